@@ -1,0 +1,168 @@
+# Every key is explained in config/README.md. Override one with --config key=value, or several with --configfile.
+
+data: synthetic
+site: auto
+size: demo
+experiments: [exp1, exp2, exp3]
+seeds: [42]
+observation_hours: 24
+learning_rate: null
+shards: auto
+split_seed: 0
+code_map_seed: 0
+
+synthetic:
+  patients: null
+  seed: 0
+
+# The corrected choices. config/paper.yaml holds the published ones.
+protocol:
+  missing_storetime: fall_back
+  onset_time: began
+  long_timelines: latest_events
+  resample: patients
+  adjust_within: metric
+
+probes:
+  logistic_c: [0.0001, 0.001, 0.01, 0.1, 1, 10, 100]
+  ridge_alpha: [0.01, 0.1, 1, 10, 100, 1000, 10000]
+  default_c: 0.01
+  default_alpha: 100
+
+statistics:
+  resamples: 2000
+  seed: 123
+  confidence: 0.95
+
+recipes:
+  packed: {sequences: packed, optimizer: adamw, per_batch: 4, accumulation: 2, weight_decay: 0, search_arm: deciles_unfused}
+  windowed: {sequences: windowed, optimizer: muon, per_batch: 1, accumulation: 2, weight_decay: 0.01, search_arm: discrete_none}
+
+sizes:
+  tiny:
+    model: {hidden_size: 32, mlp_size: 64, layers: 1, heads: 2, head_size: 16}
+    context: 128
+    learning_rates: {packed: [0.003, 0.01, 0.03], windowed: [0.01]}
+    synthetic_patients: 600
+    resources: {threads: 1, mem_mb: 4000, minutes: 15, training_minutes: 30}
+  demo:
+    model: {hidden_size: 64, mlp_size: 128, layers: 2, heads: 4, head_size: 16}
+    context: 256
+    learning_rates: {packed: [0.001, 0.003, 0.01], windowed: [0.003]}
+    synthetic_patients: 2500
+    resources: {threads: 1, mem_mb: 8000, minutes: 60, training_minutes: 120}
+  paper:
+    model: {hidden_size: 1024, mlp_size: 2048, layers: 8, heads: 8, head_size: 64}
+    context: 4096
+    learning_rates: {packed: [0.00005, 0.00016, 0.0005], windowed: [0.0001]}
+    synthetic_patients: 100000
+    resources: {threads: 4, mem_mb: 32000, minutes: 480, training_minutes: 2880}
+
+experiment_definitions:
+  exp1:
+    title: Bin count, reference-range anchoring and fusion
+    reference: deciles_unfused
+    skip_outcomes: [long_icu_stay]
+    arms:
+      - deciles_unfused
+      - deciles_fused
+      - ventiles_unfused
+      - ventiles_fused
+      - ventiles_5_10_5_unfused
+      - ventiles_5_10_5_fused
+      - trentiles_unfused
+      - trentiles_fused
+      - trentiles_10_10_10_unfused
+      - trentiles_10_10_10_fused
+      - centiles_unfused
+      - centiles_fused
+  exp2:
+    title: Value encoders and the encoding of time
+    reference: discrete_none
+    skip_outcomes: [long_icu_stay]
+    arms:
+      - discrete_none
+      - discrete_tt
+      - discrete_rope
+      - soft_none
+      - soft_tt
+      - soft_rope
+      - xval_none
+      - xval_tt
+      - xval_rope
+      - xval_affine_none
+      - xval_affine_tt
+      - xval_affine_rope
+  exp3:
+    title: Native and CLIF-mapped codes in ICU admissions
+    reference: meds
+    skip_outcomes: [icu_admission]
+    arms: [meds, mapped, randomized, freqmatched]
+
+# An axis left out has its default: 10 unfused bins, discrete, time tokens, native codes, everyone, windowed.
+arms:
+  deciles_unfused: {bins: 10, recipe: packed}
+  deciles_fused: {bins: 10, fused: true, recipe: packed}
+  ventiles_unfused: {bins: 20, recipe: packed}
+  ventiles_fused: {bins: 20, fused: true, recipe: packed}
+  ventiles_5_10_5_unfused: {bins: 20, anchoring: [5, 10, 5], recipe: packed}
+  ventiles_5_10_5_fused: {bins: 20, anchoring: [5, 10, 5], fused: true, recipe: packed}
+  trentiles_unfused: {bins: 30, recipe: packed}
+  trentiles_fused: {bins: 30, fused: true, recipe: packed}
+  trentiles_10_10_10_unfused: {bins: 30, anchoring: [10, 10, 10], recipe: packed}
+  trentiles_10_10_10_fused: {bins: 30, anchoring: [10, 10, 10], fused: true, recipe: packed}
+  centiles_unfused: {bins: 100, recipe: packed}
+  centiles_fused: {bins: 100, fused: true, recipe: packed}
+
+  discrete_none: {encoder: discrete, time: order}
+  discrete_tt: {encoder: discrete, time: tokens}
+  discrete_rope: {encoder: discrete, time: rope}
+  soft_none: {encoder: soft, time: order}
+  soft_tt: {encoder: soft, time: tokens}
+  soft_rope: {encoder: soft, time: rope}
+  xval_none: {encoder: xval, time: order}
+  xval_tt: {encoder: xval, time: tokens}
+  xval_rope: {encoder: xval, time: rope}
+  xval_affine_none: {encoder: xval_affine, time: order}
+  xval_affine_tt: {encoder: xval_affine, time: tokens}
+  xval_affine_rope: {encoder: xval_affine, time: rope}
+
+  meds: {cohort: icu, families: [lab, vital], time: rope, code_map: native}
+  mapped: {cohort: icu, families: [lab, vital], time: rope, code_map: mapped}
+  randomized: {cohort: icu, families: [lab, vital], time: rope, code_map: randomized}
+  freqmatched: {cohort: icu, families: [lab, vital], time: rope, code_map: freqmatched}
+  mapped_curated: {cohort: icu, families: [lab, vital], time: rope, code_map: mapped_curated}
+
+# Concepts such as potassium get their codes and units from the site file.
+outcomes:
+  mortality: {title: Hospital mortality, kind: death, primary: true}
+  long_stay: {title: Hospital stay > 7 d, kind: stay, over_hours: 168, primary: true}
+  icu_admission: {title: ICU admission, kind: onset, concept: icu_admission, primary: true}
+  long_icu_stay: {title: ICU stay > 48 h, kind: stay, between: [icu_admission, icu_discharge], over_hours: 48, primary: true}
+  imv: {title: Invasive ventilation, kind: onset, concept: ventilation, primary: true}
+  vasopressor: {title: Vasopressor, kind: onset, concept: vasopressor}
+  crrt: {title: CRRT, kind: onset, concept: crrt}
+  hemodialysis: {title: Hemodialysis, kind: onset, concept: hemodialysis}
+  hyperkalemia: {title: Hyperkalemia, kind: threshold, any_of: [potassium >= 6.5]}
+  severe_hypokalemia: {title: Severe hypokalemia, kind: threshold, any_of: [potassium < 2.5]}
+  severe_anemia: {title: Severe anemia, kind: threshold, any_of: [hemoglobin < 7]}
+  hypoglycemia: {title: Hypoglycemia, kind: threshold, any_of: [glucose < 54]}
+  profound_hyponatremia: {title: Profound hyponatremia, kind: threshold, any_of: [sodium < 120]}
+  severe_hypernatremia: {title: Severe hypernatremia, kind: threshold, any_of: [sodium >= 160]}
+  tachycardia: {title: Tachycardia, kind: threshold, any_of: [heart_rate >= 130]}
+  severe_hypertension: {title: Severe hypertension, kind: threshold, any_of: [sbp >= 180, dbp >= 120]}
+  hypotension: {title: Hypotension, kind: threshold, any_of: [map < 65, sbp < 90]}
+
+  los_hours: {title: Hospital stay, kind: stay, primary: true}
+  peak_creatinine: {title: Peak creatinine, kind: max, concept: creatinine}
+  min_hemoglobin: {title: Lowest hemoglobin, kind: min, concept: hemoglobin}
+  peak_potassium: {title: Peak potassium, kind: max, concept: potassium}
+  min_potassium: {title: Lowest potassium, kind: min, concept: potassium}
+  min_glucose: {title: Lowest glucose, kind: min, concept: glucose}
+  min_sodium: {title: Lowest sodium, kind: min, concept: sodium}
+  max_sodium: {title: Peak sodium, kind: max, concept: sodium}
+  peak_troponin: {title: Peak troponin, kind: max, concept: troponin}
+  peak_bnp: {title: Peak BNP, kind: max, concept: bnp}
+  max_heart_rate: {title: Peak heart rate, kind: max, concept: heart_rate}
+  max_sbp: {title: Peak systolic pressure, kind: max, concept: sbp}
+  max_dbp: {title: Peak diastolic pressure, kind: max, concept: dbp}

@@ -1,0 +1,22 @@
+# The published protocol, with the faults that the defaults correct (docs/method.md).
+#   snakemake all --cores 8 --configfile config/paper.yaml --config data=/data/mimiciv/3.1
+
+size: paper
+
+protocol:
+  missing_storetime: drop
+  onset_time: stored
+  long_timelines: first_tokens
+  resample: admissions
+  adjust_within: metric_and_outcome_group
+
+probes:
+  logistic_c: [0.01, 0.1, 1, 10, 100]
+
+arms:
+  xval_affine_none: {model: {head_size: 128, tied_embeddings: false}}
+  xval_affine_tt: {model: {head_size: 128, tied_embeddings: false}}
+  xval_affine_rope: {model: {head_size: 128, tied_embeddings: false}}
+
+outcomes:
+  peak_bnp: {concept: bnp_or_osmolality}

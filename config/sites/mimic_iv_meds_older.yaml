@@ -1,0 +1,63 @@
+# MIMIC-IV through earlier releases of its official MEDS ETL. Demographics are columns of the admission row.
+# Labs are stamped when drawn, not when reported, so a timeline can hold a result before anyone knew it.
+
+recognise:
+  columns: [hadm_id, race, insurance]
+  codes: [HOSPITAL_ADMISSION//*//*, "LAB//5????//*"]
+
+columns:
+  admission_id: hadm_id
+  as_events: {race: RACE, language: LANGUAGE, insurance: INSURANCE, marital_status: MARITAL_STATUS}
+
+coding:
+  admission: [HOSPITAL_ADMISSION//*//*]
+  discharge: [HOSPITAL_DISCHARGE//*]
+  died_at_discharge: ["*died*", "*expired*", dead, death]
+  icu_admission: [ICU_ADMISSION//*]
+  billing: [DIAGNOSIS//*, DRG//*, HCPCS//*, PROCEDURE//ICD*]
+  attributes:
+    race: [RACE//*]
+    language: [LANGUAGE//*]
+    sex: [GENDER//*]
+    insurance: [INSURANCE//*]
+    marital_status: [MARITAL_STATUS//*]
+  families:
+    lab: ["LAB//5????//*"]
+    vital: ["LAB//2?????//*"]
+    medication: [MEDICATION//*]
+    infusion: [INFUSION_START//*, INFUSION_END//*, SUBJECT_WEIGHT_AT_INFUSION//*]
+    output: [SUBJECT_FLUID_OUTPUT//*]
+    procedure: [PROCEDURE//START//*, PROCEDURE//END//*]
+    movement: [TRANSFER_TO//*, ICU_ADMISSION//*, ICU_DISCHARGE//*]
+
+code_maps:
+  mapped: clif_as_published
+  mapped_curated: clif_accepted
+
+concepts:
+  potassium: {codes: [LAB//50971//*, LAB//50822//*]}
+  hemoglobin: {codes: [LAB//51222//*, LAB//50811//*]}
+  glucose: {codes: [LAB//50931//*, LAB//50809//*]}
+  sodium: {codes: [LAB//50983//*, LAB//50824//*, LAB//52623//*]}
+  creatinine: {codes: [LAB//50912//*]}
+  troponin: {codes: [LAB//51003//*, LAB//51002//*]}
+  bnp: {codes: [LAB//50963//*]}
+  bnp_or_osmolality: {codes: [LAB//50963//*, LAB//50964//*]}
+  heart_rate: {codes: [LAB//220045//*], plausible: [20, 300]}
+  sbp: {codes: [LAB//220050//*, LAB//220179//*, LAB//225309//*], plausible: [20, 300]}
+  dbp: {codes: [LAB//220180//*, LAB//220051//*, LAB//225310//*, LAB//224643//*, LAB//227242//*], plausible: [20, 300]}
+  map: {codes: [LAB//220052//*, LAB//220181//*], plausible: [10, 250]}
+  icu_admission: {codes: [ICU_ADMISSION//*]}
+  icu_discharge: {codes: [ICU_DISCHARGE//*]}
+  ventilation: {codes: [PROCEDURE//START//224385, PROCEDURE//START//225792]}
+  vasopressor:
+    codes:
+      - INFUSION_START//221906
+      - INFUSION_START//221289
+      - INFUSION_START//222315
+      - INFUSION_START//221749
+      - INFUSION_START//229617
+      - INFUSION_START//221662
+      - INFUSION_START//221653
+  crrt: {codes: [LAB//227290//*, PROCEDURE//START//225802]}
+  hemodialysis: {codes: [LAB//226499//*, PROCEDURE//START//225441]}

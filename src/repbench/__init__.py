@@ -1,0 +1,1 @@
+"""Test how clinical events should become tokens before you train on them."""

@@ -1,0 +1,1 @@
+"""Admissions, their events and their labels."""

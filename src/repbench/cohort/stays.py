@@ -1,0 +1,50 @@
+"""Pair each admission with its discharge."""
+
+import polars as pl
+
+STAY_COLUMNS = ["subject_id", "admission_id", "admitted", "admission_code", "discharged", "discharge_code", "ambiguous"]
+
+
+def pair_stays(admissions: pl.DataFrame, discharges: pl.DataFrame, by_id: bool) -> pl.DataFrame:
+    """One row per stay. It is `ambiguous` if its rows disagree about when it began or ended."""
+    starts = admissions.select("subject_id", "admission_id", admitted="time", admission_code="code").unique()
+    ends = discharges.select("subject_id", "admission_id", discharged="time", discharge_code="code").unique()
+    ends = ends.drop_nulls("discharged")
+    paired = _by_id(starts, ends) if by_id else _by_time(starts, ends.drop("admission_id"))
+    return paired.select(STAY_COLUMNS)
+
+
+def _by_id(starts: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
+    key = ["subject_id", "admission_id"]
+    pairs = starts.join(ends, on=key, how="left").sort(*key, "admitted", "admission_code", "discharge_code")
+    disagree = (pl.col("admitted").n_unique() > 1) | (pl.col("discharged").n_unique() > 1)
+    first_of_stay = pl.struct(key).is_first_distinct() | pl.col("admission_id").is_null()
+    return pairs.with_columns(ambiguous=disagree.over(key)).filter(first_of_stay)
+
+
+def _by_time(starts: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
+    """In order where a patient has as many discharges as admissions, else the first one before the next admission."""
+    starts = starts.sort("subject_id", "admitted", "admission_code").unique(
+        ["subject_id", "admitted"], keep="first", maintain_order=True
+    )
+    ends = ends.sort("subject_id", "discharged", "discharge_code").unique(
+        ["subject_id", "discharged"], keep="first", maintain_order=True
+    )
+    turn = pl.int_range(pl.len()).over("subject_id")
+    starts = starts.with_columns(
+        turn=turn, starts=pl.len().over("subject_id"), next=pl.col("admitted").shift(-1).over("subject_id")
+    )
+    ends = ends.with_columns(end_turn=turn, ends=pl.len().over("subject_id"))
+    before_next = (pl.col("discharged") <= pl.col("next")).fill_null(True)
+    fits = (
+        pl.when(pl.col("starts") == pl.col("ends"))
+        .then(pl.col("turn") == pl.col("end_turn"))
+        .otherwise((pl.col("discharged") > pl.col("admitted")) & before_next)
+    )
+    chosen = (
+        starts.join(ends, on="subject_id")
+        .filter(fits)
+        .group_by("subject_id", "turn")
+        .agg(pl.col("discharged", "discharge_code").sort_by("discharged").first())
+    )
+    return starts.join(chosen, on=["subject_id", "turn"], how="left").with_columns(ambiguous=False)

@@ -1,0 +1,61 @@
+"""What all settings share: strict validation, with messages that name the key."""
+
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import yaml
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
+
+from repbench.errors import RepbenchError, suggest
+
+# Names become folders and Snakemake wildcards.
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_]*$")]
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, given: Any) -> Any:
+        """Refuse unknown keys, and undo what `--config` does to nulls and one-item lists."""
+        if not isinstance(given, Mapping):
+            return given
+        tidied = {}
+        for key, value in given.items():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key '{key}'. {suggest(str(key), cls.model_fields)}")
+            annotation = cls.model_fields[key].annotation
+            if value in ("null", "None") and type(None) in typing.get_args(annotation):
+                value = None
+            elif typing.get_origin(annotation) is tuple and isinstance(value, str | int | float):
+                value = [value]
+            tidied[key] = value
+        return tidied
+
+    @classmethod
+    def parse(cls, given: Any, origin: str) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            problems = []
+            for problem in error.errors():
+                where = ".".join(str(part) for part in problem["loc"])
+                message = problem["msg"].removeprefix("Value error, ")
+                problems.append(f"{where}: {message}" if where else message)
+            raise RepbenchError(f"{origin} is not valid:\n  " + "\n  ".join(problems)) from None
+
+    def plain(self) -> dict[str, Any]:
+        """Plain values, which Snakemake can compare between runs."""
+        return self.model_dump(mode="json")
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        return yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise RepbenchError(f"{path} can't be read: {error.strerror}. Check the path.") from None
+    except yaml.YAMLError as error:
+        raise RepbenchError(f"{path} is not valid YAML. Correct it at this place:\n{error}") from None

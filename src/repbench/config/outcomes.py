@@ -1,0 +1,73 @@
+"""Outcomes are declared over concepts, which the site file maps to codes."""
+
+import re
+from typing import Literal, NamedTuple, Self
+
+from pydantic import PositiveFloat, model_validator
+
+from repbench.config.base import Frozen, Name
+
+CONDITION = re.compile(r"\s*(\w+)\s*(<=|>=|<|>)\s*(-?\d+(?:\.\d+)?)\s*")
+
+# For each kind of outcome, the keys that it must have and those that it may have.
+KEYS_OF_KIND = {
+    "death": (set(), set()),
+    "stay": (set(), {"between", "over_hours"}),
+    "onset": ({"concept"}, set()),
+    "threshold": ({"any_of"}, set()),
+    "max": ({"concept"}, set()),
+    "min": ({"concept"}, set()),
+}
+
+
+class Condition(NamedTuple):
+    concept: str
+    comparison: str
+    limit: float
+
+
+def parse_condition(text: str) -> Condition:
+    """
+    >>> parse_condition("potassium >= 6.5")
+    Condition(concept='potassium', comparison='>=', limit=6.5)
+    """
+    match = CONDITION.fullmatch(text)
+    if not match:
+        raise ValueError(f"can't read the condition '{text}'. Write it like: potassium >= 6.5")
+    return Condition(match[1], match[2], float(match[3]))
+
+
+class Outcome(Frozen):
+    kind: Literal["death", "stay", "onset", "threshold", "max", "min"]
+    title: str | None = None
+    primary: bool = False
+    concept: Name | None = None
+    any_of: tuple[str, ...] = ()
+    between: tuple[Name, Name] | None = None
+    over_hours: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _keys_fit_kind(self) -> Self:
+        required, optional = KEYS_OF_KIND[self.kind]
+        given = {key for key in ("concept", "any_of", "between", "over_hours") if getattr(self, key)}
+        if missing := required - given:
+            raise ValueError(f"an outcome of kind {self.kind} needs {', '.join(missing)}. Add it.")
+        if extra := given - required - optional:
+            raise ValueError(f"an outcome of kind {self.kind} takes no {', '.join(sorted(extra))}. Remove it.")
+        for text in self.any_of:
+            parse_condition(text)
+        return self
+
+    @property
+    def conditions(self) -> list[Condition]:
+        return [parse_condition(text) for text in self.any_of]
+
+    @property
+    def concepts(self) -> list[str]:
+        named = [self.concept] if self.concept else []
+        return [*named, *(self.between or ()), *(condition.concept for condition in self.conditions)]
+
+    @property
+    def task(self) -> Literal["binary", "regression"]:
+        is_number = self.kind in ("max", "min") or (self.kind == "stay" and self.over_hours is None)
+        return "regression" if is_number else "binary"

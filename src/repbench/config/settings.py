@@ -1,0 +1,169 @@
+"""The whole of config/config.yaml."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+
+from repbench.config.arms import Arm
+from repbench.config.base import Frozen, Name
+from repbench.config.outcomes import Outcome
+from repbench.errors import suggest
+
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Grid = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
+
+
+class Synthetic(Frozen):
+    patients: PositiveInt | None
+    seed: Seed
+
+
+class Protocol(Frozen):
+    missing_storetime: Literal["fall_back", "drop"]
+    onset_time: Literal["began", "stored"]
+    long_timelines: Literal["latest_events", "first_tokens"]
+    resample: Literal["patients", "admissions"]
+    adjust_within: Literal["metric", "metric_and_outcome_group"]
+
+
+class Probes(Frozen):
+    logistic_c: Grid
+    ridge_alpha: Grid
+    default_c: PositiveFloat
+    default_alpha: PositiveFloat
+
+
+class Statistics(Frozen):
+    resamples: int = Field(ge=20)
+    seed: Seed
+    confidence: float = Field(gt=0, lt=1)
+
+
+class Recipe(Frozen):
+    sequences: Literal["packed", "windowed"]
+    optimizer: Literal["adamw", "muon"]
+    per_batch: PositiveInt
+    accumulation: PositiveInt
+    weight_decay: float = Field(ge=0)
+    search_arm: Name | None = None
+    search_seed: Seed = 42
+
+
+class Model(Frozen):
+    hidden_size: PositiveInt
+    mlp_size: PositiveInt
+    layers: PositiveInt
+    heads: PositiveInt
+    head_size: PositiveInt = Field(multiple_of=2)
+    tied_embeddings: bool = True
+
+
+class Resources(Frozen):
+    threads: PositiveInt
+    mem_mb: PositiveInt
+    minutes: PositiveInt
+    training_minutes: PositiveInt
+
+
+class Size(Frozen):
+    model: Model
+    context: int = Field(ge=16)
+    learning_rates: dict[Name, Grid]
+    synthetic_patients: PositiveInt
+    resources: Resources
+
+
+class Experiment(Frozen):
+    arms: tuple[Name, ...] = Field(min_length=1)
+    reference: Name
+    title: str | None = None
+    outcomes: tuple[Name, ...] | None = Field(None, min_length=1)
+    skip_outcomes: tuple[Name, ...] = ()
+
+
+def _check_names(key: str, names: Sequence[Any], known: Collection[str] | None = None) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{key}: {name} is listed {count} times. Keep one.")
+        if known is not None and name not in known:
+            raise ValueError(f"{key}: '{name}' is not defined. {suggest(name, known)}")
+
+
+class Settings(Frozen):
+    # A folder called 3.1 reaches us as a number.
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    data: str = Field(min_length=1)
+    site: str = Field(min_length=1)
+    size: Name
+    experiments: tuple[Name, ...] = Field(min_length=1)
+    seeds: tuple[Seed, ...] = Field(min_length=1)
+    observation_hours: PositiveFloat
+    learning_rate: PositiveFloat | None
+    shards: Literal["auto"] | PositiveInt
+    split_seed: Seed
+    code_map_seed: Seed
+    synthetic: Synthetic
+    protocol: Protocol
+    probes: Probes
+    statistics: Statistics
+    recipes: dict[Name, Recipe]
+    sizes: dict[Name, Size]
+    experiment_definitions: dict[Name, Experiment]
+    arms: dict[Name, Arm]
+    outcomes: dict[Name, Outcome]
+
+    @model_validator(mode="after")
+    def _references_resolve(self) -> Self:
+        _check_names("size", [self.size], self.sizes)
+        _check_names("experiments", self.experiments, self.experiment_definitions)
+        _check_names("seeds", self.seeds)
+        _check_names(f"sizes.{self.size}.learning_rates", list(self.chosen_size.learning_rates), self.recipes)
+        for name, arm in self.arms.items():
+            _check_names(f"arms.{name}.recipe", [arm.recipe], self.recipes)
+        for name in self.recipes:
+            self._check_recipe(name)
+        for name in self.experiment_definitions:
+            self._check_experiment(name)
+        return self
+
+    def _check_recipe(self, name: str) -> None:
+        rates = self.chosen_size.learning_rates.get(name)
+        key = f"sizes.{self.size}.learning_rates.{name}"
+        if not rates:
+            raise ValueError(f"{key}: the recipe has no learning rate. Add one, or several to search over.")
+        _check_names(key, rates)
+        search_arm = self.recipes[name].search_arm
+        if len(rates) > 1 and (search_arm not in self.arms or self.arms[search_arm].recipe != name):
+            raise ValueError(f"recipes.{name}.search_arm: name an arm of this recipe to try the learning rates on.")
+
+    def _check_experiment(self, name: str) -> None:
+        experiment, key = self.experiment_definitions[name], f"experiment_definitions.{name}"
+        _check_names(f"{key}.arms", experiment.arms, self.arms)
+        _check_names(f"{key}.outcomes", experiment.outcomes or (), self.outcomes)
+        _check_names(f"{key}.skip_outcomes", experiment.skip_outcomes, self.outcomes)
+        if experiment.reference not in experiment.arms:
+            raise ValueError(f"{key}.reference: {experiment.reference} is not among its arms. Add it to them.")
+        if len({self.arms[arm].cohort for arm in experiment.arms}) > 1:
+            raise ValueError(f"{key}.arms: a paired test needs one cohort, and these arms have two. Split them up.")
+        if not self.outcomes_of(name):
+            raise ValueError(f"{key}.skip_outcomes: no outcome is left. Skip fewer.")
+
+    @property
+    def chosen_size(self) -> Size:
+        return self.sizes[self.size]
+
+    def outcomes_of(self, experiment_name: str) -> dict[str, Outcome]:
+        experiment = self.experiment_definitions[experiment_name]
+        names = experiment.outcomes or self.outcomes
+        return {name: self.outcomes[name] for name in names if name not in experiment.skip_outcomes}
+
+    def learning_rates(self, arm_name: str) -> tuple[float, ...]:
+        """The arm's rate, or the several that its recipe's search chooses between."""
+        arm = self.arms[arm_name]
+        if arm.learning_rate:
+            return (arm.learning_rate,)
+        rates = self.chosen_size.learning_rates[arm.recipe]
+        return (self.learning_rate,) if self.learning_rate and len(rates) > 1 else rates

@@ -1,0 +1,128 @@
+"""Score one experiment's arms on the held-out split, and compare each with the reference."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from repbench.errors import RepbenchError
+from repbench.evaluation.resampling import Estimate, Resampler
+from repbench.evaluation.schemas import COMPARISONS, FEW_CASES, METRICS, METRICS_OF_TASK
+
+UNDEFINED = Estimate(np.nan, np.array([np.nan]))
+
+
+@dataclass(frozen=True)
+class ArmResults:
+    predictions: pl.DataFrame
+    probes: pl.DataFrame
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One arm on one outcome. Without estimates, the notes say why."""
+
+    rows: pl.DataFrame
+    n: int
+    notes: list[str]
+    cases: int | None = None
+    estimates: dict[str, Estimate] = field(default_factory=dict)
+
+
+def evaluate_experiment(
+    experiment: str,
+    seed: int,
+    arms: Mapping[str, ArmResults],
+    reference: str,
+    tasks: Mapping[str, str],
+    resampler: Resampler,
+    unit_column: str,
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The rows of the metrics and comparisons tables. The latter's p-values are not yet adjusted."""
+    metrics, comparisons = [], []
+    for outcome, task in tasks.items():
+        scored = {arm: _score(results, outcome, task, resampler, unit_column) for arm, results in arms.items()}
+        for arm, own in scored.items():
+            key = {"experiment": experiment, "arm": arm, "seed": seed, "outcome": outcome}
+            metrics += [key | row for row in _metric_rows(own, task, resampler)]
+            if arm != reference and reference in scored:
+                if own.estimates and scored[reference].estimates:
+                    _check_paired(own, scored[reference], f"{arm} and {reference}", outcome)
+                rows = _comparison_rows(own, scored[reference], task, resampler, unit_column)
+                comparisons += [key | {"reference": reference} | row for row in rows]
+    return _table(metrics, METRICS, list(arms)), _table(comparisons, COMPARISONS, list(arms))
+
+
+def _score(results: ArmResults, outcome: str, task: str, resampler: Resampler, unit_column: str) -> Scored:
+    probe = results.probes.filter(outcome=outcome).row(0, named=True)
+    rows = results.predictions.filter(outcome=outcome).sort("admission_id")
+    n, notes = probe["n_held_out"], [probe["note"]] if probe["note"] else []
+    if not n:
+        return Scored(rows, n, ["the held_out split has no eligible admission"])
+    if rows.is_empty():
+        return Scored(rows, n, notes)
+    labels = rows["label"].to_numpy()
+    cases = int(min(labels.sum(), n - labels.sum())) if task == "binary" else n
+    if labels.min() == labels.max():
+        return Scored(rows, n, [f"the held_out split has one {'class' if task == 'binary' else 'value'}"], cases)
+    if cases < FEW_CASES:
+        notes.insert(0, f"rests on only {cases} {'case' if cases == 1 else 'cases'}")
+    units = resampler.units(rows[unit_column].to_numpy())
+    return Scored(rows, n, notes, cases, resampler.estimates(task, labels, rows["prediction"].to_numpy(), units))
+
+
+def _check_paired(own: Scored, reference: Scored, arms: str, outcome: str) -> None:
+    if not own.rows.drop("prediction").equals(reference.rows.drop("prediction")):
+        raise RepbenchError(
+            f"The predictions of {arms} for {outcome} differ in their admissions or labels, so they can't be paired. "
+            "Delete both arms' predictions.parquet and run again."
+        )
+
+
+def _metric_rows(own: Scored, task: str, resampler: Resampler) -> Iterator[dict[str, Any]]:
+    for metric in METRICS_OF_TASK[task]:
+        estimate = own.estimates.get(metric, UNDEFINED)
+        low, high = resampler.interval(estimate)
+        notes = [*own.notes, *(_caveats(estimate, low) if own.estimates else ())]
+        row = {"value": estimate.value, "ci_low": low, "ci_high": high, "note": "; ".join(notes) or None}
+        yield {"metric": metric, "n": own.n, "cases": own.cases, **row}
+
+
+def _comparison_rows(
+    own: Scored, reference: Scored, task: str, resampler: Resampler, unit_column: str
+) -> Iterator[dict[str, Any]]:
+    if not (own.estimates and reference.estimates):
+        note = "; ".join((reference if own.estimates else own).notes)
+        yield from ({"metric": metric, "note": note} for metric in METRICS_OF_TASK[task])
+        return
+    labels, units = own.rows["label"].to_numpy(), resampler.units(own.rows[unit_column].to_numpy())
+    predictions = own.rows["prediction"].to_numpy(), reference.rows["prediction"].to_numpy()
+    p_values = resampler.paired_p_values(task, labels, *predictions, units)
+    for metric in METRICS_OF_TASK[task]:
+        delta = own.estimates[metric].minus(reference.estimates[metric])
+        low, high = resampler.interval(delta)
+        note = "; ".join(dict.fromkeys([*own.notes, *reference.notes, *_caveats(delta, low)])) or None
+        yield {
+            "metric": metric,
+            "delta": delta.value,
+            "ci_low": low,
+            "ci_high": high,
+            "p": p_values[metric],
+            "note": note,
+        }
+
+
+def _caveats(estimate: Estimate, low: float) -> list[str]:
+    undefined, total = int(np.isnan(estimate.resampled).sum()), len(estimate.resampled)
+    if np.isnan(estimate.value):
+        return ["undefined: the predictions are all the same"]
+    if np.isnan(low):
+        return [f"no interval: undefined in {undefined} of {total} resamples"]
+    return [f"the interval leaves out {undefined} of {total} resamples in which it is undefined"] if undefined else []
+
+
+def _table(rows: list[dict[str, Any]], schema: Mapping[str, type[pl.DataType]], arms: list[str]) -> pl.DataFrame:
+    table = pl.DataFrame(rows, schema=dict(schema)).fill_nan(None)
+    return table.sort(pl.col("arm").cast(pl.Enum(arms)), maintain_order=True)

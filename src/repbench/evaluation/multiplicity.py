@@ -1,0 +1,17 @@
+"""Control the false discovery rate over an experiment's many comparisons."""
+
+from collections.abc import Collection
+
+import numpy as np
+import polars as pl
+from statsmodels.stats.multitest import multipletests
+
+
+def with_adjusted_p(comparisons: pl.DataFrame, separate_outcomes: Collection[str] = ()) -> pl.DataFrame:
+    """Benjamini-Hochberg within experiment and metric. Any `separate_outcomes` form a second family in each."""
+    tested = comparisons.with_row_index("row").drop_nulls("p")
+    is_separate = pl.col("outcome").is_in(list(separate_outcomes))
+    adjusted = np.full(len(comparisons), np.nan)
+    for _, family in tested.group_by("experiment", "metric", is_separate):
+        adjusted[family["row"].to_numpy()] = multipletests(family["p"].to_numpy(), method="fdr_bh")[1]
+    return comparisons.with_columns(p_adjusted=pl.Series(adjusted, nan_to_null=True))

@@ -1,0 +1,74 @@
+"""Bootstrap intervals and the paired permutation test. Units are drawn once, for all arms and outcomes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+
+from repbench.config.settings import Statistics
+from repbench.evaluation.metrics import all_metrics, error_metrics, rank_metrics
+
+Array = NDArray[Any]
+
+# Rounding must not make a difference that equals the observed one look smaller.
+TIE_TOLERANCE = 1e-10
+
+
+class Estimate(NamedTuple):
+    value: float
+    resampled: Array
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value - other.value, self.resampled - other.resampled)
+
+
+class Resampler:
+    def __init__(self, unit_ids: Array, settings: Statistics) -> None:
+        self.settings = settings
+        self.unit_ids = np.unique(unit_ids)
+        count, rng = len(self.unit_ids), np.random.default_rng(settings.seed)
+        # Row 0 of each is the data as observed.
+        self._draws = np.ones((settings.resamples + 1, count), dtype=np.uint8)
+        for draw in self._draws[1:] if count else ():
+            draw[:] = np.bincount(rng.integers(count, size=count), minlength=count)
+        swaps = rng.integers(2, size=self._draws.shape, dtype=np.uint8)
+        swaps[0] = 0
+        self._swapped = np.hstack([1 - swaps, swaps])
+
+    def units(self, ids: Array) -> Array:
+        if not np.isin(ids, self.unit_ids).all():
+            raise ValueError("Some rows belong to no unit of this resampler")
+        return np.searchsorted(self.unit_ids, ids)
+
+    def estimates(self, task: str, labels: Array, predictions: Array, units: Array) -> dict[str, Estimate]:
+        results = all_metrics(task, labels, predictions, units, self._draws)
+        return {metric: Estimate(float(values[0]), values[1:]) for metric, values in results.items()}
+
+    def interval(self, estimate: Estimate) -> tuple[float, float]:
+        """Percentiles of the resamples in which the metric is defined, or NaN if that is under half of them."""
+        defined = estimate.resampled[~np.isnan(estimate.resampled)]
+        if 2 * len(defined) < len(estimate.resampled):
+            return np.nan, np.nan
+        tail = (1 - self.settings.confidence) / 2
+        low, high = np.quantile(defined, [tail, 1 - tail])
+        return float(low), float(high)
+
+    def paired_p_values(self, task: str, labels: Array, first: Array, second: Array, units: Array) -> dict[str, float]:
+        """Two-sided, from swapping the two arms' scores within units."""
+        # With both arms' rows stacked, a swap is a weighting. Its complement is the same weighting of the other stack.
+        both_labels, both_units = np.tile(labels, 2), np.concatenate([units, units + len(self.unit_ids)])
+
+        def metrics_of(kept: Array, swapped_in: Array) -> dict[str, Array]:
+            # Ranks put the arms on one scale. Mixing raw scores of different scales loses most of the power.
+            ranks, scores = np.concatenate([rankdata(kept), rankdata(swapped_in)]), np.concatenate([kept, swapped_in])
+            by_rank = rank_metrics(task, both_labels, ranks, both_units, self._swapped)
+            return by_rank | error_metrics(task, both_labels, scores, both_units, self._swapped)
+
+        of_first, of_second = metrics_of(first, second), metrics_of(second, first)
+        p_values = {}
+        for metric in of_first:
+            gaps = np.abs(of_first[metric] - of_second[metric])
+            smaller = gaps[1:] < gaps[0] - TIE_TOLERANCE * max(1, abs(of_first[metric][0]))
+            p_values[metric] = np.nan if np.isnan(gaps[0]) else float((1 + np.sum(~smaller)) / len(gaps))
+        return p_values

@@ -1,0 +1,55 @@
+"""The columns of predictions and of the tables made from them."""
+
+import polars as pl
+
+PREDICTIONS = pl.Schema(
+    {
+        "subject_id": pl.Int64,
+        "admission_id": pl.Int64,
+        "outcome": pl.String,
+        "label": pl.Float64,
+        "prediction": pl.Float64,
+    }
+)
+
+PROBES = {
+    "outcome": pl.String,
+    "n_train": pl.Int64,
+    "n_tuning": pl.Int64,
+    "n_held_out": pl.Int64,
+    "penalty": pl.Float64,
+    "tuning_score": pl.Float64,
+    "note": pl.String,
+}
+
+METRICS = {
+    "experiment": pl.String,
+    "arm": pl.String,
+    "seed": pl.Int64,
+    "outcome": pl.String,
+    "metric": pl.String,
+    "n": pl.Int64,
+    "value": pl.Float64,
+    "ci_low": pl.Float64,
+    "ci_high": pl.Float64,
+    "note": pl.String,
+    "cases": pl.Int64,
+}
+
+COMPARISONS = {
+    "experiment": pl.String,
+    "arm": pl.String,
+    "reference": pl.String,
+    "seed": pl.Int64,
+    "outcome": pl.String,
+    "metric": pl.String,
+    "delta": pl.Float64,
+    "ci_low": pl.Float64,
+    "ci_high": pl.Float64,
+    "p": pl.Float64,
+    "p_adjusted": pl.Float64,
+    "note": pl.String,
+}
+
+METRICS_OF_TASK = {"binary": ("auroc", "auprc", "brier", "ece"), "regression": ("spearman", "mae", "rmse", "r2")}
+FEW_CASES = 10

@@ -1,0 +1,29 @@
+"""Read and write Polars frames as stamped parquet files and CSV tables."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import polars as pl
+
+from repbench import storage
+from repbench.storage import StrPath
+
+
+def write_frame(frame: pl.DataFrame, path: StrPath, kind: str, data_name: str) -> None:
+    storage.write_parquet(frame.to_arrow(), path, kind, data_name)
+
+
+def read_frame(path: StrPath, kind: str) -> pl.DataFrame:
+    return pl.DataFrame(storage.read_parquet(path, kind))
+
+
+def write_table(frame: pl.DataFrame, path: StrPath, data_name: str) -> None:
+    storage.write_csv(frame.iter_rows(named=True), frame.columns, path, data_name)
+
+
+def read_table(path: StrPath, schema: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
+    frame = pl.read_csv(Path(path).read_bytes(), infer_schema=False)
+    for version in frame["format_version"].unique():
+        storage.check_stamp({"format": "table", "format_version": int(version)}, "table", path)
+    typed = frame.select(pl.col(name).cast(dtype) for name, dtype in schema.items())
+    return typed.with_columns(pl.col(pl.String).str.strip_prefix("'"))

@@ -1,0 +1,1 @@
+"""Pretraining and hidden states. Needs only torch, transformers, NumPy, PyArrow and tqdm."""

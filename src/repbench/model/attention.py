@@ -1,0 +1,108 @@
+"""Causal attention over sequences laid end to end, with their boundaries given explicitly.
+
+Stock transformers guesses boundaries from the positions, which goes silently wrong when those are minutes.
+"""
+
+import importlib.util
+import inspect
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from itertools import accumulate
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
+
+from repbench.errors import RepbenchError
+
+log = logging.getLogger(__name__)
+
+NAME = "repbench_unpadded"
+
+
+@dataclass(frozen=True)
+class Boundaries:
+    lengths: list[int]
+    offsets: Tensor
+
+    @classmethod
+    def of(cls, lengths: list[int], device: torch.device) -> Self:
+        return cls(lengths, torch.tensor([0, *accumulate(lengths)], dtype=torch.int32, device=device))
+
+
+# Takes query, key and value as (tokens, heads, head size), and returns that shape.
+Kernel = Callable[[Tensor, Tensor, Tensor, Boundaries, float], Tensor]
+
+
+def one_by_one(query: Tensor, key: Tensor, value: Tensor, boundaries: Boundaries, scale: float) -> Tensor:
+    pieces = (tensor.transpose(0, 1)[None].split(boundaries.lengths, dim=2) for tensor in (query, key, value))
+    outputs = [scaled_dot_product_attention(*qkv, is_causal=True, scale=scale) for qkv in zip(*pieces, strict=True)]
+    return torch.cat([output[0].transpose(0, 1) for output in outputs])
+
+
+def flash_attn_varlen(query: Tensor, key: Tensor, value: Tensor, boundaries: Boundaries, scale: float) -> Tensor:
+    from flash_attn import flash_attn_varlen_func
+
+    offsets, longest = boundaries.offsets, max(boundaries.lengths)
+    return flash_attn_varlen_func(
+        query, key, value, offsets, offsets, longest, longest, softmax_scale=scale, causal=True
+    )
+
+
+def torch_varlen(query: Tensor, key: Tensor, value: Tensor, boundaries: Boundaries, scale: float) -> Tensor:
+    from torch.nn.attention.varlen import varlen_attn
+
+    offsets, longest = boundaries.offsets, max(boundaries.lengths)
+    return varlen_attn(query, key, value, offsets, offsets, longest, longest, scale=scale, window_size=(-1, 0))
+
+
+def check_kernel(kernel: Kernel, device: torch.device, dtype: torch.dtype, head_size: int) -> None:
+    """A kernel that is not causal, or that looks across a boundary, would still train. So try it first."""
+    boundaries, scale = Boundaries.of([5, 1, 26], device), head_size**-0.5
+    inputs = torch.randn(3, 32, 2, head_size, generator=torch.Generator().manual_seed(0)).to(device, dtype)
+    found, expected = (run(inputs[0], inputs[1], inputs[2], boundaries, scale) for run in (kernel, one_by_one))
+    if not torch.allclose(found.float(), expected.float(), atol=0.05):
+        raise RepbenchError(
+            f"The attention kernel {kernel.__name__} disagrees with torch's own on this machine. "
+            "Install the versions of torch and flash-attn that the lock file and the gpu extra name."
+        )
+
+
+@cache
+def kernel_for(device: torch.device, dtype: torch.dtype, head_size: int) -> Kernel:
+    if device.type != "cuda" or dtype != torch.bfloat16 or head_size % 8 or head_size > 256:
+        return one_by_one
+    kernel: Kernel = one_by_one
+    if importlib.util.find_spec("flash_attn"):
+        kernel = flash_attn_varlen
+    elif (
+        "window_size" in inspect.signature(importlib.import_module("torch.nn.attention.varlen").varlen_attn).parameters
+    ):
+        kernel = torch_varlen
+    check_kernel(kernel, device, dtype, head_size)
+    log.info("Attention kernel: %s", kernel.__name__)
+    return kernel
+
+
+def unpadded_attention(
+    module: torch.nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    *,
+    scaling: float,
+    boundaries: Boundaries,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    # Under autocast the rotation leaves query and key in float32.
+    query, key, value = (tensor[0].transpose(0, 1).to(value.dtype) for tensor in (query, key, value))
+    kernel = kernel_for(value.device, value.dtype, value.shape[-1])
+    return kernel(query, key, value, boundaries, scaling)[None], None
+
+
+AttentionInterface.register(NAME, unpadded_attention)

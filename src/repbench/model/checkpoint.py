@@ -1,0 +1,40 @@
+"""A checkpoint is a Llama folder as transformers writes it, beside the value encoder and our settings."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from safetensors.torch import load_file, save_file
+
+from repbench import storage
+from repbench.model.network import EventModel, llama_config
+from repbench.model.settings import Architecture
+from repbench.timelines import Layout
+
+BACKBONE, ENCODER, SETTINGS = "model.safetensors", "encoder.safetensors", "repbench.json"
+HEAD, EMBEDDINGS = "lm_head.weight", "model.embed_tokens.weight"
+
+
+def save_checkpoint(model: EventModel, folder: Path, data_name: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    weights = model.llama.state_dict()
+    if model.architecture.tied_embeddings:
+        del weights[HEAD]
+    metadata = {"format": "pt"}
+    save_file(weights, folder / BACKBONE, metadata)
+    save_file(model.encoder.state_dict(), folder / ENCODER, metadata)
+    config = llama_config(model.architecture, model.layout.vocab_size)
+    config.architectures = [type(model.llama).__name__]
+    config.save_pretrained(folder)
+    settings = {"architecture": asdict(model.architecture), "layout": asdict(model.layout)}
+    storage.write_json(settings, folder / SETTINGS, "checkpoint", data_name)
+
+
+def load_checkpoint(folder: Path) -> EventModel:
+    settings = storage.read_json(folder / SETTINGS, "checkpoint")
+    model = EventModel(Architecture(**settings["architecture"]), Layout(**settings["layout"]))
+    weights = load_file(folder / BACKBONE)
+    if model.architecture.tied_embeddings:
+        weights[HEAD] = weights[EMBEDDINGS]
+    model.llama.load_state_dict(weights)
+    model.encoder.load_state_dict(load_file(folder / ENCODER))
+    return model.eval()

@@ -1,0 +1,93 @@
+"""Value encoders: how a number enters the model, and how predicting it is scored. Losses are sums over tokens."""
+
+import torch
+from torch import Tensor, nn
+
+from repbench.timelines import Layout
+
+INITIAL_SPREAD = 0.02
+
+
+class Discrete(nn.Module):
+    """A bin is a token like any other."""
+
+    def __init__(self, layout: Layout, hidden_size: int) -> None:
+        super().__init__()
+        self.layout = layout
+
+    def is_value(self, tokens: Tensor) -> Tensor:
+        first = self.layout.first_value_token
+        return (tokens >= first) & (tokens < first + self.layout.value_tokens)
+
+    def embed(self, embeddings: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
+        return embeddings
+
+    def token_loss(self, log_probabilities: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
+        return nn.functional.nll_loss(log_probabilities, tokens, reduction="sum")
+
+    def has_value_loss(self, tokens: Tensor, values: Tensor) -> Tensor:
+        return torch.zeros_like(tokens, dtype=torch.bool)
+
+    def value_loss(self, hidden: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
+        """`hidden` holds the state just before each token."""
+        return values.new_zeros(())
+
+
+class Soft(Discrete):
+    """A value is a mix of its bin and the one below, both as an input and as a target."""
+
+    def __init__(self, layout: Layout, hidden_size: int) -> None:
+        super().__init__(layout, hidden_size)
+        self.bins = nn.Embedding(layout.value_tokens, hidden_size)
+        nn.init.normal_(self.bins.weight, std=INITIAL_SPREAD)
+
+    def _mix(self, tokens: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Each token's pair of the token below and itself, with their weights."""
+        is_bin = self.is_value(tokens)
+        below = torch.where(is_bin & (tokens > self.layout.first_value_token), tokens - 1, tokens)
+        weight = torch.where(is_bin, values, 1.0)
+        return torch.stack([below, tokens], dim=1), torch.stack([1 - weight, weight], dim=1)
+
+    def embed(self, embeddings: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
+        pairs, weights = self._mix(tokens, values)
+        bins = (pairs - self.layout.first_value_token).clamp(0, self.layout.value_tokens - 1)
+        mixed = (self.bins(bins) * weights[..., None]).sum(dim=1)
+        return torch.where(self.is_value(tokens)[:, None], mixed, embeddings)
+
+    def token_loss(self, log_probabilities: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
+        pairs, weights = self._mix(tokens, values)
+        return -(log_probabilities.gather(1, pairs) * weights).sum()
+
+
+class XVal(Discrete):
+    """The embedding of [NUM] is scaled by the z-score, which a head predicts. Without a z-score neither happens."""
+
+    def __init__(self, layout: Layout, hidden_size: int) -> None:
+        super().__init__(layout, hidden_size)
+        self.head = nn.Linear(hidden_size, 1)
+        nn.init.normal_(self.head.weight, std=INITIAL_SPREAD)
+        nn.init.zeros_(self.head.bias)
+
+    def has_value_loss(self, tokens: Tensor, values: Tensor) -> Tensor:
+        return self.is_value(tokens) & ~values.isnan()
+
+    def embed(self, embeddings: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
+        return embeddings * torch.where(self.has_value_loss(tokens, values), values, 1.0)[:, None]
+
+    def value_loss(self, hidden: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
+        errors = self.head(hidden)[:, 0].float() - values.nan_to_num()
+        return (errors.square() * self.has_value_loss(tokens, values)).sum()
+
+
+class AffineXVal(XVal):
+    """xVal with a learned offset, so that a value at the median is not a zero vector."""
+
+    def __init__(self, layout: Layout, hidden_size: int) -> None:
+        super().__init__(layout, hidden_size)
+        self.offset = nn.Parameter(torch.zeros(hidden_size))
+
+    def embed(self, embeddings: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
+        return super().embed(embeddings, tokens, values) + self.has_value_loss(tokens, values)[:, None] * self.offset
+
+
+ENCODERS: dict[str, type[Discrete]] = {"discrete": Discrete, "soft": Soft, "xval": XVal, "xval_affine": AffineXVal}

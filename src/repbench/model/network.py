@@ -1,0 +1,77 @@
+"""A Llama backbone with a value encoder."""
+
+import torch
+from torch import Tensor, nn
+from transformers import LlamaConfig, LlamaForCausalLM
+
+from repbench.model import attention
+from repbench.model.batching import Batch
+from repbench.model.encoders import ENCODERS
+from repbench.model.settings import Architecture
+from repbench.timelines import END, START, Layout
+
+LLAMA_3_2_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 500_000.0,
+    "factor": 32.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 8192,
+}
+
+
+def llama_config(architecture: Architecture, vocab_size: int) -> LlamaConfig:
+    return LlamaConfig.from_dict(
+        {
+            "vocab_size": vocab_size,
+            "hidden_size": architecture.hidden_size,
+            "intermediate_size": architecture.mlp_size,
+            "num_hidden_layers": architecture.layers,
+            "num_attention_heads": architecture.heads,
+            "num_key_value_heads": architecture.heads,
+            "head_dim": architecture.head_size,
+            "tie_word_embeddings": architecture.tied_embeddings,
+            "rms_norm_eps": 1e-5,
+            "rope_parameters": dict(LLAMA_3_2_ROPE),
+            "max_position_embeddings": 131_072,
+            "bos_token_id": START,
+            "eos_token_id": END,
+        }
+    )
+
+
+class EventModel(nn.Module):
+    def __init__(self, architecture: Architecture, layout: Layout) -> None:
+        super().__init__()
+        self.architecture, self.layout = architecture, layout
+        config = llama_config(architecture, layout.vocab_size)
+        config._attn_implementation = attention.NAME
+        self.llama = LlamaForCausalLM(config)
+        self.encoder = ENCODERS[architecture.encoder](layout, architecture.hidden_size)
+
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
+    def hidden_states(self, batch: Batch) -> Tensor:
+        """The final layer, after its norm, at every token."""
+        embeddings = self.encoder.embed(self.llama.model.embed_tokens(batch.tokens), batch.tokens, batch.values)
+        output = self.llama.model(
+            inputs_embeds=embeddings[None],
+            position_ids=batch.positions[None],
+            use_cache=False,
+            boundaries=batch.boundaries,
+        )
+        return output.last_hidden_state[0]
+
+    def forward(self, batch: Batch) -> Tensor:
+        """The token loss and the value loss, each summed over its targets."""
+        before = self.hidden_states(batch).index_select(0, batch.targets - 1)
+        tokens, values = batch.tokens[batch.targets], batch.values[batch.targets]
+        log_probabilities = self.llama.lm_head(before).log_softmax(dim=-1, dtype=torch.float32)
+        token_loss = self.encoder.token_loss(log_probabilities, tokens, values)
+        return torch.stack([token_loss, self.encoder.value_loss(before, tokens, values)])
+
+    def target_counts(self, batch: Batch) -> Tensor:
+        """How many terms each of the two losses sums."""
+        tokens, values = batch.tokens[batch.targets], batch.values[batch.targets]
+        return torch.stack([tokens.new_tensor(len(tokens)), self.encoder.has_value_loss(tokens, values).sum()])

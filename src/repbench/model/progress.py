@@ -1,0 +1,23 @@
+"""Progress as whole lines, which read well in a log and beside other jobs."""
+
+import logging
+import time
+
+from tqdm import tqdm
+
+log = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_LINES = 15
+
+
+class Progress:
+    def __init__(self, total: int, unit: str) -> None:
+        self.total, self.unit = total, unit
+        self.started = self.last_line = time.monotonic()
+
+    def report(self, done: int, remark: str | None = None) -> None:
+        now = time.monotonic()
+        if done == self.total or now - self.last_line >= SECONDS_BETWEEN_LINES:
+            self.last_line = now
+            meter = tqdm.format_meter(done, self.total, now - self.started, ascii=True, unit=self.unit, postfix=remark)
+            log.info("%s", meter)

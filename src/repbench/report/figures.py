@@ -1,0 +1,21 @@
+"""The figures that each experiment gets."""
+
+from collections.abc import Callable
+
+import matplotlib
+import polars as pl
+from matplotlib.figure import Figure
+
+from repbench.report.style import RC
+from repbench.report.sweep import ExperimentView, sweep
+from repbench.storage import StrPath
+
+FIGURES: dict[str, Callable[[pl.DataFrame, ExperimentView], Figure]] = {"sweep": sweep}
+
+
+def save_figure(kind: str, metrics: pl.DataFrame, view: ExperimentView, pdf: StrPath, png: StrPath) -> None:
+    with matplotlib.rc_context(RC):
+        figure = FIGURES[kind](metrics, view)
+        # Without a date, the same results give the same file.
+        figure.savefig(pdf, metadata={"Title": f"{view.title} ({view.data_name})", "CreationDate": None})
+        figure.savefig(png, dpi=200)

@@ -1,0 +1,96 @@
+"""Find a table's columns and dialect without reading its rows."""
+
+import codecs
+import csv
+import gzip
+import io
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from repbench.errors import RepbenchError
+
+SUFFIXES = (".csv.gz", ".parquet", ".csv")
+DELIMITERS = ",;\t|"
+HEADER_SEARCH_BYTES = 1 << 16
+HEADER_SEARCH_LINES = 20
+GZIP_MAGIC = b"\x1f\x8b"
+
+
+@dataclass(frozen=True)
+class Header:
+    path: Path
+    columns: tuple[str, ...]
+    delimiter: str = ","
+    lines_above: int = 0
+
+    @property
+    def is_parquet(self) -> bool:
+        return self.path.suffix.lower() == ".parquet"
+
+
+def damaged(path: Path) -> RepbenchError:
+    return RepbenchError(f"{path} is truncated or corrupt. Download or export it again.")
+
+
+def is_gzipped(path: Path) -> bool:
+    """By content, since browsers unpack a download and keep its name."""
+    with path.open("rb") as file:
+        return file.read(2) == GZIP_MAGIC
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
+    try:
+        with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
+            yield file
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise damaged(path) from None
+    except OSError as error:
+        raise RepbenchError(f"{path} can't be read: {error.strerror}. Check the file and its permissions.") from None
+
+
+def is_utf16(start: bytes) -> bool:
+    return start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
+def read_header(path: Path, required: Collection[str]) -> Header:
+    """Column names come back trimmed and in lower case."""
+    if path.suffix.lower() == ".parquet":
+        header = _parquet_header(path)
+    else:
+        header = max(_csv_candidates(path), key=lambda found: len(set(required) & set(found.columns)))
+    # The columns found are never quoted: in a file without a header they are a patient's row.
+    if missing := [name for name in required if name not in header.columns]:
+        raise RepbenchError(f"{path} has no column {', '.join(missing)}. Export the table again with all its columns.")
+    if repeated := [name for name in required if header.columns.count(name) > 1]:
+        raise RepbenchError(f"{path} has the column {', '.join(repeated)} more than once. Keep one.")
+    return header
+
+
+def _parquet_header(path: Path) -> Header:
+    try:
+        with pq.ParquetFile(path) as file:
+            return Header(path, tuple(name.strip().lower() for name in file.schema_arrow.names))
+    except PermissionError:
+        raise RepbenchError(f"{path} can't be read. Check its permissions.") from None
+    except (pa.ArrowException, OSError):
+        raise damaged(path) from None
+
+
+def _csv_candidates(path: Path) -> Iterator[Header]:
+    """Each way to read one of the first lines as the header."""
+    with open_bytes(path) as file:
+        start = file.read(HEADER_SEARCH_BYTES)
+    text = start.decode("utf-16" if is_utf16(start) else "utf-8-sig", errors="replace")
+    if not text.strip():
+        raise RepbenchError(f"{path} is empty. Download or export it again.")
+    for number, line in enumerate(io.StringIO(text, newline=None).readlines()[:HEADER_SEARCH_LINES]):
+        for delimiter in DELIMITERS:
+            names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            yield Header(path, tuple(name.strip().lower() for name in names), delimiter, number)

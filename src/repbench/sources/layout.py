@@ -1,0 +1,46 @@
+"""The MEDS dataset that every source is turned into, and that the rest of the package reads."""
+
+from pathlib import Path
+from typing import Any
+
+import meds
+import polars as pl
+
+from repbench import storage
+from repbench.frames import read_frame
+
+SPLITS = (meds.train_split, meds.tuning_split, meds.held_out_split)
+
+# `time` is when an event became known, `onset_time` when it began.
+COLUMNS = {
+    "subject_id": "BIGINT",
+    "time": "TIMESTAMP",
+    "code": "VARCHAR",
+    "numeric_value": "FLOAT",
+    "hadm_id": "BIGINT",
+    "onset_time": "TIMESTAMP",
+    "ref_range_lower": "FLOAT",
+    "ref_range_upper": "FLOAT",
+}
+
+
+def shard_path(folder: Path, shard: int) -> Path:
+    return folder / meds.data_subdirectory / f"{shard}.parquet"
+
+
+def read_description(folder: Path) -> dict[str, Any]:
+    return storage.read_json(folder / meds.dataset_metadata_filepath, "meds")
+
+
+def read_codes(folder: Path) -> list[str]:
+    return read_frame(folder / meds.code_metadata_filepath, "meds")["code"].to_list()
+
+
+def read_splits(folder: Path) -> pl.DataFrame:
+    return read_frame(folder / meds.subject_splits_filepath, "meds")
+
+
+def scan_shard(folder: Path, shard: int) -> pl.LazyFrame:
+    rows = pl.scan_parquet(shard_path(folder, shard), glob=False, hive_partitioning=False)
+    names = {"hadm_id": "admission_id", "numeric_value": "value", "ref_range_lower": "low", "ref_range_upper": "high"}
+    return rows.rename(names)

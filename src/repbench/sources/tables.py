@@ -1,0 +1,179 @@
+"""Stream a CSV or parquet table through DuckDB with checked types.
+
+A value that can't be converted is an error, never a null. DuckDB's own messages quote rows, so none is passed on.
+"""
+
+import codecs
+import io
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import duckdb
+
+from repbench.errors import RepbenchError
+from repbench.sources.headers import Header, damaged, is_gzipped, is_utf16, open_bytes, read_header
+
+Kind = Literal["id", "number", "time", "text"]
+
+SQL_TYPES = {"id": "BIGINT", "number": "FLOAT", "time": "TIMESTAMP", "text": "VARCHAR"}
+EXPECTED = {
+    "id": "a whole number. Export ids as integers",
+    "number": "a number. Leave the cell empty where there is none",
+    "time": "a time with the year first. Day and month are ambiguous otherwise, so write it as 2180-07-23 14:30:00",
+}
+MISSING_MARKS = r"('', 'NA', 'N/A', 'NULL', 'null', 'None', 'NaN', 'nan', 'NaT', '\N')"
+DATE = r"\d{4}[-/]\d{1,2}[-/]\d{1,2}"
+CLOCK = r"[ T]\d{1,2}:\d{2}(:\d{2}(\.\d+)?)?"
+ZONE = r" ?(Z|UTC|[+-]\d{2}(:?\d{2})?)"
+END_OF_DAY = "INTERVAL 86399 SECOND"
+CHUNK_BYTES = 1 << 24
+EXACT_IN_DOUBLE = 2**53
+
+
+def literal(text: object) -> str:
+    """
+    >>> print(literal("St Mary's"))
+    'St Mary''s'
+    """
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def file_literal(path: Path) -> str:
+    """DuckDB takes every path for a pattern."""
+    return literal(re.sub(r"([*?\[])", r"[\1]", str(path)))
+
+
+@contextmanager
+def typed_rows(
+    db: duckdb.DuckDBPyConnection,
+    path: Path,
+    scratch: Path,
+    required: Mapping[str, Kind],
+    optional: Mapping[str, Kind] | None = None,
+) -> Iterator[str]:
+    """Yield a SELECT of these columns, to be run inside the block. An absent optional column is null."""
+    header = read_header(path, required)
+    wanted = {**required, **(optional or {})}
+    rewritten = scratch / "rewritten.csv"
+    try:
+        scan = _parquet_scan(header) if header.is_parquet else _csv_scan(header, rewritten)
+        types = [row[1] for row in db.execute(f"DESCRIBE SELECT * FROM {scan}").fetchall()]
+        selected = []
+        for number, (name, kind) in enumerate(wanted.items()):
+            if name in header.columns:
+                position = header.columns.index(name)
+                fail = f"error('repbench-column-{number}')"
+                value = _converted(f"c{position}", types[position], kind, fail, header.delimiter != ",")
+            else:
+                value = f"NULL::{SQL_TYPES[kind]}"
+            selected.append(f"{value} AS {identifier(name)}")
+        yield f"SELECT {', '.join(selected)} FROM {scan}"
+    except duckdb.Error as error:
+        raise _explained(error, header, wanted) from None
+    finally:
+        rewritten.unlink(missing_ok=True)
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _parquet_scan(header: Header) -> str:
+    names = ", ".join(f"c{position}" for position in range(len(header.columns)))
+    return f"read_parquet({file_literal(header.path)}, hive_partitioning = false) AS source({names})"
+
+
+def _csv_scan(header: Header, rewritten: Path) -> str:
+    path = header.path
+    if encoding := _encoding_to_rewrite(path):
+        _rewrite(path, encoding, rewritten)
+        path = rewritten
+    columns = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(header.columns)))
+    return (
+        f"read_csv({file_literal(path)}, columns = {{{columns}}}, delim = {literal(header.delimiter)}, "
+        f"skip = {header.lines_above}, compression = '{'gzip' if is_gzipped(path) else 'none'}', header = true, "
+        """quote = '"', escape = '"', auto_detect = false, strict_mode = true, hive_partitioning = false)"""
+    )
+
+
+def _encoding_to_rewrite(path: Path) -> str | None:
+    """None if DuckDB can read the file as it is. Reading to the end checks gzip's checksum, which DuckDB does not."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    returns = newlines = 0
+    with open_bytes(path) as file:
+        chunk = file.read(CHUNK_BYTES)
+        if is_utf16(chunk):
+            return "utf-16"
+        while chunk:
+            try:
+                decoder.decode(chunk)
+            except UnicodeDecodeError:
+                return "latin-1"
+            returns += chunk.count(b"\r")
+            newlines += chunk.count(b"\n")
+            chunk = file.read(CHUNK_BYTES)
+    has_mixed_line_ends = returns and returns != newlines
+    return "utf-8-sig" if has_mixed_line_ends else None
+
+
+def _rewrite(path: Path, encoding: str, target: Path) -> None:
+    """Copy as UTF-8 with one kind of line end."""
+    with open_bytes(path) as file, target.open("wb") as copy:
+        text = io.TextIOWrapper(io.BufferedReader(file), encoding=encoding, newline=None)  # type: ignore[type-var]
+        try:
+            while chunk := text.read(CHUNK_BYTES):
+                copy.write(chunk.encode())
+        except UnicodeError:
+            raise damaged(path) from None
+
+
+def _converted(column: str, stored_type: str, kind: Kind, fail: str, decimal_comma: bool) -> str:
+    """SQL that converts a column, and calls `fail` on a value that doesn't convert."""
+    is_float = stored_type in ("FLOAT", "DOUBLE")
+    if kind == "time" and stored_type.startswith("TIMESTAMP"):
+        return f"{column}::TIMESTAMP"
+    if kind == "number" and is_float:
+        return f"nullif({column}, 'NaN'::{stored_type})::FLOAT"
+    if kind == "id" and stored_type in ("BIGINT", "INTEGER"):
+        return f"{column}::BIGINT"
+    text = f"trim({column}::VARCHAR)"
+    if kind == "text":
+        return f"nullif({text}, '')"
+    if kind == "id":
+        # Past this size a float has already merged neighbouring ids.
+        exact = f" AND abs({column}) < {2**24 if stored_type == 'FLOAT' else EXACT_IN_DOUBLE}" if is_float else ""
+        digits = f"split_part(replace({text}, ',', '.'), '.', 1)" if decimal_comma else f"split_part({text}, '.', 1)"
+        whole = rf"regexp_full_match({text}, '-?\d+([.{',' if decimal_comma else ''}]0{{1,2}})?')"
+        value = f"CASE WHEN {whole}{exact} THEN try_cast({digits} AS BIGINT) END"
+    elif kind == "number":
+        number = f"replace({text}, ',', '.')" if decimal_comma else text
+        value = f"try_cast(try_cast({number} AS DOUBLE) AS FLOAT)"
+    else:
+        value = (
+            f"CASE WHEN regexp_full_match({text}, '{DATE}{CLOCK}') THEN try_cast({text} AS TIMESTAMP) "
+            f"WHEN regexp_full_match({text}, '{DATE}') THEN try_cast({text} AS TIMESTAMP) + {END_OF_DAY} "
+            f"WHEN regexp_full_match({text}, '{DATE}{CLOCK}{ZONE}') THEN try_cast({text} AS TIMESTAMPTZ)::TIMESTAMP END"
+        )
+    return f"CASE WHEN {column} IS NULL OR {text} IN {MISSING_MARKS} THEN NULL ELSE coalesce({value}, {fail}) END"
+
+
+def _explained(error: duckdb.Error, header: Header, wanted: Mapping[str, Kind]) -> Exception:
+    path, first_line = header.path, str(error).partition("\n")[0]
+    if match := re.search(r"repbench-column-(\d+)", first_line):
+        name, kind = list(wanted.items())[int(match[1])]
+        return RepbenchError(f"{path}: the column {name} holds a value that is not {EXPECTED[kind]}.")
+    if match := re.search(r"CSV Error on Line: (\d+)", first_line):
+        return RepbenchError(
+            f"{path}, line {match[1]}: the row does not have the header's {len(header.columns)} fields, or a quote is "
+            "left open. The file is truncated or was edited. Download or export it again."
+        )
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return RepbenchError(f"Memory ran out while reading {path}. Raise mem_mb in this size's resources.")
+    if "No space left" in first_line or "quota" in first_line:
+        return RepbenchError(f"The disk filled up while reading {path}. Free some space beside results/.")
+    if isinstance(error, duckdb.BinderException | duckdb.ParserException | duckdb.CatalogException):
+        return error  # A fault in our SQL, raised before any row is read.
+    return damaged(path)

@@ -1,0 +1,94 @@
+"""Stored files carry a stamp: their format, its version, and the name of the data they came from."""
+
+import csv
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from repbench.errors import RepbenchError
+
+FORMAT_VERSIONS = {
+    "meds": 1,
+    "stays": 1,
+    "admissions": 1,
+    "codes": 1,
+    "events": 1,
+    "labels": 1,
+    "training_counts": 1,
+    "tokenizer": 1,
+    "timelines": 1,
+    "timeline_summary": 1,
+    "checkpoint": 1,
+    "training": 1,
+    "search": 1,
+    "hidden": 1,
+    "predictions": 1,
+    "table": 1,
+}
+STAMP_KEY = b"repbench"
+# A spreadsheet runs a cell that starts with one of these as a formula. The quote is here so that escaping reverses.
+FORMULA_STARTS = tuple("=+-@\t\r'")
+
+StrPath = str | Path
+
+
+def stamp(kind: str, data_name: str) -> dict[str, Any]:
+    return {"format": kind, "format_version": FORMAT_VERSIONS[kind], "data": data_name}
+
+
+def check_stamp(found: Mapping[str, Any], kind: str, path: StrPath) -> None:
+    if found.get("format") != kind:
+        raise RepbenchError(f"{path} is not a repbench {kind} file. Delete it and run again.")
+    if found["format_version"] > FORMAT_VERSIONS[kind]:
+        raise RepbenchError(
+            f"{path} has {kind} format {found['format_version']}, and this repbench reads up to "
+            f"{FORMAT_VERSIONS[kind]}. Upgrade repbench."
+        )
+
+
+def write_json(content: Mapping[str, Any], path: StrPath, kind: str, data_name: str) -> None:
+    text = json.dumps({**stamp(kind, data_name), **content}, indent=1, allow_nan=False)
+    Path(path).write_text(text + "\n", encoding="utf-8")
+
+
+def read_json(path: StrPath, kind: str) -> dict[str, Any]:
+    content: dict[str, Any] = json.loads(Path(path).read_text(encoding="utf-8"))
+    check_stamp(content, kind, path)
+    return content
+
+
+def stamped(table: pa.Table, kind: str, data_name: str, **extra: Any) -> pa.Table:
+    return table.replace_schema_metadata({STAMP_KEY: json.dumps({**stamp(kind, data_name), **extra})})
+
+
+def read_stamp(schema: pa.Schema, kind: str, path: StrPath) -> dict[str, Any]:
+    found: dict[str, Any] = json.loads((schema.metadata or {}).get(STAMP_KEY, "{}"))
+    check_stamp(found, kind, path)
+    return found
+
+
+def write_parquet(table: pa.Table, path: StrPath, kind: str, data_name: str) -> None:
+    pq.write_table(stamped(table, kind, data_name), path, compression="zstd")
+
+
+def read_parquet(path: StrPath, kind: str) -> pa.Table:
+    with pq.ParquetFile(path) as file:
+        read_stamp(file.schema_arrow, kind, path)
+        return file.read()
+
+
+def write_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], path: StrPath, data_name: str) -> None:
+    """The stamp goes in the last two columns."""
+
+    def inert(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+
+    with Path(path).open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow([*columns, "data", "format_version"])
+        for row in rows:
+            writer.writerow(map(inert, [*(row[name] for name in columns), data_name, FORMAT_VERSIONS["table"]]))

@@ -1,0 +1,1 @@
+"""Fit a tokenizer on the training split, then apply it to every split."""

@@ -1,0 +1,93 @@
+"""Breakpoints and scales from counted values, and the bins that they give.
+
+Values and breakpoints are both float32, so a value equal to a breakpoint compares as equal.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int64]
+
+IQR_PER_STANDARD_DEVIATION = 1.35
+Z_LIMIT = 5.0
+
+
+def quantiles(values: Floats, counts: Ints, parts: int) -> NDArray[np.float64]:
+    """The linearly interpolated cuts into equal parts, of sorted values that each occur `counts` times.
+
+    >>> quantiles(np.float32([1, 2, 10]), np.array([1, 2, 1]), 4).tolist()
+    [1.75, 2.0, 4.0]
+    """
+    ends = np.cumsum(counts)
+    # Whole numbers, so that a cut that falls on a value is that value exactly.
+    below, remainder = np.divmod(np.arange(1, parts) * (ends[-1] - 1), parts)
+    lower, upper = (
+        values[np.searchsorted(ends, rank, side="right")].astype(np.float64)
+        for rank in (below, np.minimum(below + 1, ends[-1] - 1))
+    )
+    return lower + (upper - lower) * remainder / parts
+
+
+def population_breakpoints(values: Floats, counts: Ints, bins: int) -> Floats:
+    return quantiles(values, counts, bins).astype(np.float32)
+
+
+def anchored_breakpoints(values: Floats, counts: Ints, bins: tuple[int, int, int], low: float, high: float) -> Floats:
+    """Quantiles below, within and above the reference range. Both limits count as normal."""
+    first_normal, first_high = np.float32(low), np.nextafter(np.float32(high), np.float32(np.inf))
+
+    def cuts(inside: NDArray[np.bool_], parts: int, if_empty: np.float32) -> Floats:
+        if not inside.any():
+            return np.full(parts - 1, if_empty)
+        return population_breakpoints(values[inside], counts[inside], parts)
+
+    is_low, is_high = values < first_normal, values >= first_high
+    below, within, above = (
+        cuts(is_low, bins[0], first_normal),
+        cuts(~is_low & ~is_high, bins[1], first_normal),
+        cuts(is_high, bins[2], first_high),
+    )
+    return np.array([*below, first_normal, *within, first_high, *above], dtype=np.float32)
+
+
+def reachable_bins(breakpoints: Floats) -> Ints:
+    """
+    >>> reachable_bins(np.float32([1, 2, 2, 2, 3])).tolist()
+    [0, 1, 4, 5]
+    """
+    return np.union1d([0], np.searchsorted(breakpoints, breakpoints, side="right"))
+
+
+def assign_bins(table: Floats, rows: NDArray[np.integer], values: Floats) -> Ints:
+    """How many breakpoints in its row of the table each value is at or above: one binary search for all values."""
+    width = table.shape[1]
+    bins = np.zeros(len(values), dtype=np.int64)
+    for power in reversed(range(width.bit_length())):
+        candidate = np.minimum(bins + (1 << power), width)
+        bins = np.where(table[rows, candidate - 1] <= values, candidate, bins)
+    return bins
+
+
+def soft_weights(table: Floats, rows: NDArray[np.integer], values: Floats, bins: Ints) -> Floats:
+    """How far each value lies through its bin: that bin's weight against the one below. The outer bins stand alone."""
+    weights = np.ones(len(values), dtype=np.float32)
+    inner = (bins > 0) & (bins < table.shape[1])
+    lower, upper = (table[rows[inner], bins[inner] + step].astype(np.float64) for step in (-1, 0))
+    weights[inner] = (values[inner] - lower) / (upper - lower)
+    return weights
+
+
+def median_and_scale(values: Floats, counts: Ints) -> tuple[float, float]:
+    """Where the quartiles coincide, the scale is the median distance of the values that differ, or else 1."""
+    first, median, third = quantiles(values, counts, 4).tolist()
+    if third > first:
+        return median, (third - first) / IQR_PER_STANDARD_DEVIATION
+    distances = np.abs(values - np.float32(median))
+    order = np.argsort(distances)
+    order = order[distances[order] > 0]
+    return median, float(quantiles(distances[order], counts[order], 2)[0]) if len(order) else 1.0
+
+
+def z_scores(values: Floats, medians: NDArray[np.float64], scales: NDArray[np.float64]) -> Floats:
+    return np.clip((values - medians) / scales, -Z_LIMIT, Z_LIMIT).astype(np.float32)

@@ -1,0 +1,81 @@
+"""A fitted tokenizer, and the vocabulary that follows from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from repbench import storage
+from repbench.config.arms import CONTROL_MAPS, Tokenization
+from repbench.config.site import ItemCategories
+from repbench.storage import StrPath
+from repbench.timelines import SPECIAL_TOKENS, UNKNOWN, Layout
+from repbench.tokens.bins import reachable_bins
+from repbench.tokens.code_maps import categorised
+from repbench.tokens.time_gaps import TIME_TOKENS
+
+FIRST_TIME_TOKEN = len(SPECIAL_TOKENS)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Special tokens, time tokens, shared value tokens, then each code followed by its fused bins."""
+
+    names: list[str]
+    layout: Layout
+    code_tokens: NDArray[np.int32]  # By position in `Tokenizer.codes`.
+    fused_tokens: NDArray[np.int32]  # By that position and the bin.
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    spec: Tokenization
+    codes: list[str]
+    breakpoints: dict[str, list[float]]
+    reference_ranges: dict[str, list[float]]
+    medians_and_scales: dict[str, list[float]]
+    code_map: dict[str, str]
+    item_categories: ItemCategories
+
+    def rename(self, code: str, family: str | None) -> str | None:
+        """A native code's name here, or None if it has none."""
+        if code in self.code_map:
+            return self.code_map[code]
+        if family not in self.item_categories:
+            return code
+        # A category also covers items that training never saw. A control has nowhere to put them.
+        return None if self.spec.code_map in CONTROL_MAPS else categorised(code, self.item_categories[family])
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        spec = self.spec
+        names = [*SPECIAL_TOKENS, *(TIME_TOKENS if spec.time_tokens else ())]
+        first_value_token = len(names)
+        if spec.values == "xval":
+            names.append("[NUM]")
+        elif not spec.fused:
+            names += [f"[Q{number}]" for number in range(spec.bins)]
+        value_tokens = len(names) - first_value_token
+        code_tokens = np.empty(len(self.codes), dtype=np.int32)
+        fused_tokens = np.full((len(self.codes), spec.bins if spec.fused else 0), UNKNOWN, dtype=np.int32)
+        for row, code in enumerate(self.codes):
+            code_tokens[row] = len(names)
+            names.append(code)
+            if spec.fused and code in self.breakpoints:
+                bins = reachable_bins(np.array(self.breakpoints[code], dtype=np.float32))
+                fused_tokens[row, bins] = len(names) + np.arange(len(bins))
+                names += [f"{code}[Q{number}]" for number in bins]
+        return Vocabulary(names, Layout(len(names), first_value_token, value_tokens), code_tokens, fused_tokens)
+
+    def save(self, path: StrPath, data_name: str) -> None:
+        fitted = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        content = {**fitted, "spec": self.spec.plain(), "tokens": self.vocabulary.names}
+        storage.write_json(content, path, "tokenizer", data_name)
+
+    @classmethod
+    def load(cls, path: StrPath) -> Self:
+        content = storage.read_json(path, "tokenizer")
+        content["spec"] = Tokenization.parse(content["spec"], str(path))
+        return cls(**{name: content[name] for name in cls.__dataclass_fields__})

@@ -1,0 +1,67 @@
+rule cohort:
+    """Choose the admissions, with their splits and the attrition table."""
+    input:
+        meds=rules.meds.output[0],
+    output:
+        admissions="results/cohort/admissions.parquet",
+        stays="results/cohort/stays.parquet",
+        codes="results/cohort/codes.parquet",
+        attrition="results/tables/attrition.csv",
+    log:
+        "results/logs/cohort.log",
+    resources:
+        **STAGE,
+    params:
+        data=DATA,
+        coding=plan.site.coding.plain(),
+        observation_hours=settings.observation_hours,
+    script:
+        "../scripts/cohort.py"
+
+
+rule events:
+    """Join one shard's events to the cohort, and put them in timeline order."""
+    input:
+        meds=rules.meds.output[0],
+        admissions=rules.cohort.output.admissions,
+        stays=rules.cohort.output.stays,
+        codes=rules.cohort.output.codes,
+    output:
+        events="results/cohort/events/{shard}.parquet",
+        fates="results/cohort/events/{shard}.csv",
+    log:
+        "results/logs/events/{shard}.log",
+    resources:
+        **STAGE,
+    params:
+        data=DATA,
+    script:
+        "../scripts/events.py"
+
+
+EVENTS = expand(rules.events.output.events, shard=plan.shards)
+
+
+rule labels:
+    """Label every outcome, leaving out the admissions that had it before the cut."""
+    input:
+        events=EVENTS,
+        admissions=rules.cohort.output.admissions,
+        codes=rules.cohort.output.codes,
+    output:
+        labels="results/cohort/labels.parquet",
+        summary="results/tables/outcomes.csv",
+    log:
+        "results/logs/labels.log",
+    resources:
+        **STAGE,
+    params:
+        data=DATA,
+        outcomes={
+            name: outcome.model_dump(mode="json", exclude={"title"}) for name, outcome in settings.outcomes.items()
+        },
+        concepts={name: concept.plain() for name, concept in plan.site.concepts.items()},
+        observation_hours=settings.observation_hours,
+        onset_time=settings.protocol.onset_time,
+    script:
+        "../scripts/labels.py"

@@ -1,0 +1,58 @@
+import re
+import sys
+
+from repbench.errors import RepbenchError
+from repbench.plan import Plan
+
+try:
+    plan = Plan.of(config, CONFIG_FOLDER, search_from=[Path.cwd(), Path(workflow.workdir_init)])
+except RepbenchError as error:
+    # Snakemake would wrap an exception in a traceback.
+    sys.exit(f"Error: {error}")
+
+settings = plan.settings
+size = settings.chosen_size
+DATA = plan.data_name
+RUN = "results/arms/{arm}/seed-{seed}"
+STAGE = {"mem_mb": size.resources.mem_mb, "runtime": size.resources.minutes}
+TRIVIAL = {"mem_mb": 2000, "runtime": 10}
+
+if workflow.is_main_process:
+    for experiment, arm, reason in plan.skipped_arms:
+        logger.warning(f"Skipping {arm} in {experiment}: {reason}.")
+
+
+def one_of(names):
+    return "|".join(re.escape(str(name)) for name in names)
+
+
+wildcard_constraints:
+    arm=one_of(name for name in settings.arms if name not in plan.skipped),
+    cohort="all|icu",
+    experiment=one_of(name for name in settings.experiment_definitions if plan.arms_of(name)),
+    recipe=one_of(settings.recipes),
+    seed=r"\d+",
+    shard=one_of(plan.shards),
+    tokenization=one_of(plan.tokenizations),
+
+
+def timelines_of(arm):
+    return expand("results/tokens/{name}/{shard}.arrow", name=plan.tokenization_of(arm), shard=plan.shards)
+
+
+def search_arm(wildcards):
+    return settings.recipes[wildcards.recipe].search_arm
+
+
+def search_of(wildcards):
+    recipe = settings.arms[wildcards.arm].recipe
+    return [] if plan.fixed_rate(wildcards.arm) else f"results/search/{recipe}/choice.json"
+
+
+def source_settings():
+    """Only what this kind of source reads, so that no other setting reruns it."""
+    if plan.source.kind == "synthetic":
+        return {"patients": plan.synthetic_patients, "seed": settings.synthetic.seed}
+    if plan.source.kind == "mimic":
+        return {"folder": str(plan.source.folder), "missing_storetime": settings.protocol.missing_storetime}
+    return {"folder": str(plan.source.folder), "columns": plan.site.columns.plain()}

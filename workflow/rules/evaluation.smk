@@ -1,0 +1,45 @@
+rule probe:
+    """Fit a linear probe for each outcome, and predict the held-out split."""
+    input:
+        hidden=rules.hidden_states.output[0],
+        admissions=rules.cohort.output.admissions,
+        labels=rules.labels.output.labels,
+    output:
+        predictions=f"{RUN}/predictions.parquet",
+        probes=f"{RUN}/probes.csv",
+    log:
+        "results/logs/probe/{arm}/seed-{seed}.log",
+    threads: size.resources.threads
+    resources:
+        **STAGE,
+    params:
+        data=DATA,
+        tasks=lambda w: plan.tasks_of_arm(w.arm),
+        probes=settings.probes.plain(),
+    script:
+        "../scripts/probe.py"
+
+
+rule evaluate:
+    """Score an experiment's arms with intervals, and test each against the reference."""
+    input:
+        predictions=lambda w: expand(rules.probe.output.predictions, arm=plan.arms_of(w.experiment), seed=w.seed),
+        probes=lambda w: expand(rules.probe.output.probes, arm=plan.arms_of(w.experiment), seed=w.seed),
+        admissions=rules.cohort.output.admissions,
+    output:
+        metrics="results/evaluation/{experiment}/seed-{seed}/metrics.csv",
+        comparisons="results/evaluation/{experiment}/seed-{seed}/comparisons.csv",
+    log:
+        "results/logs/evaluate/{experiment}/seed-{seed}.log",
+    resources:
+        **STAGE,
+    params:
+        data=DATA,
+        arms=lambda w: plan.arms_of(w.experiment),
+        reference=lambda w: settings.experiment_definitions[w.experiment].reference,
+        cohort=lambda w: settings.arms[plan.arms_of(w.experiment)[0]].cohort,
+        tasks=lambda w: plan.tasks_of_experiment(w.experiment),
+        statistics=settings.statistics.plain(),
+        resample=settings.protocol.resample,
+    script:
+        "../scripts/evaluate.py"

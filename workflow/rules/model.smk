@@ -1,0 +1,77 @@
+ON_GPU = {**STAGE, "gpu": 1}
+TRAINING = {**ON_GPU, "runtime": size.resources.training_minutes}
+
+
+rule search_trial:
+    """Train a recipe's search arm at one learning rate, and keep its tuning loss."""
+    input:
+        timelines=lambda w: timelines_of(search_arm(w)),
+    output:
+        "results/search/{recipe}/rate-{rate}.json",
+    log:
+        "results/logs/search/{recipe}/rate-{rate}.log",
+    threads: size.resources.threads
+    resources:
+        **TRAINING,
+    params:
+        data=DATA,
+        training=lambda w: plan.training(search_arm(w)),
+        seed=lambda w: settings.recipes[w.recipe].search_seed,
+    script:
+        "../scripts/search_trial.py"
+
+
+rule choose_rate:
+    """Choose the rate that all arms of a recipe share."""
+    input:
+        lambda w: [f"results/search/{w.recipe}/rate-{rate}.json" for rate in size.learning_rates[w.recipe]],
+    output:
+        "results/search/{recipe}/choice.json",
+    log:
+        "results/logs/search/{recipe}/choice.log",
+    resources:
+        **TRIVIAL,
+    params:
+        data=DATA,
+    script:
+        "../scripts/choose_rate.py"
+
+
+rule train:
+    """Pretrain one arm with one seed."""
+    input:
+        timelines=lambda w: timelines_of(w.arm),
+        search=search_of,
+    output:
+        checkpoint=directory(f"{RUN}/checkpoint"),
+        summary=f"{RUN}/training.json",
+        curve=f"{RUN}/loss.csv",
+    log:
+        "results/logs/train/{arm}/seed-{seed}.log",
+    threads: size.resources.threads
+    resources:
+        **TRAINING,
+    params:
+        data=DATA,
+        training=lambda w: plan.training(w.arm),
+        rate=lambda w: plan.fixed_rate(w.arm),
+    script:
+        "../scripts/train.py"
+
+
+rule hidden_states:
+    """Take each admission's hidden state at the cut."""
+    input:
+        checkpoint=rules.train.output.checkpoint,
+        timelines=lambda w: timelines_of(w.arm),
+    output:
+        f"{RUN}/hidden.parquet",
+    log:
+        "results/logs/hidden_states/{arm}/seed-{seed}.log",
+    threads: size.resources.threads
+    resources:
+        **ON_GPU,
+    params:
+        data=DATA,
+    script:
+        "../scripts/hidden_states.py"

@@ -1,0 +1,58 @@
+rule training_counts:
+    """Count the training split's codes and values, once for all of a cohort's tokenizations."""
+    input:
+        events=EVENTS,
+        admissions=rules.cohort.output.admissions,
+        codes=rules.cohort.output.codes,
+    output:
+        directory("results/training_counts/{cohort}"),
+    log:
+        "results/logs/training_counts/{cohort}.log",
+    resources:
+        **STAGE,
+    params:
+        data=DATA,
+    script:
+        "../scripts/training_counts.py"
+
+
+rule vocabulary:
+    """Fit one tokenization: its code map, its bins or scales, and its vocabulary."""
+    input:
+        counts=lambda w: f"results/training_counts/{plan.tokenizations[w.tokenization].cohort}",
+    output:
+        "results/vocab/{tokenization}/tokenizer.json",
+    log:
+        "results/logs/vocabulary/{tokenization}.log",
+    resources:
+        **STAGE,
+    params:
+        data=DATA,
+        spec=lambda w: plan.tokenizations[w.tokenization].plain(),
+        categories=lambda w: plan.items_for(w.tokenization),
+        seed=lambda w: settings.code_map_seed if plan.tokenizations[w.tokenization].code_map == "randomized" else 0,
+    script:
+        "../scripts/vocabulary.py"
+
+
+rule timelines:
+    """Tokenize one shard."""
+    input:
+        tokenizer=rules.vocabulary.output[0],
+        events=rules.events.output.events,
+        admissions=rules.cohort.output.admissions,
+        codes=rules.cohort.output.codes,
+    output:
+        timelines="results/tokens/{tokenization}/{shard}.arrow",
+        summary="results/tokens/{tokenization}/{shard}.json",
+    log:
+        "results/logs/timelines/{tokenization}/{shard}.log",
+    resources:
+        **STAGE,
+    params:
+        data=DATA,
+        observation_hours=settings.observation_hours,
+        context=size.context,
+        long_timelines=settings.protocol.long_timelines,
+    script:
+        "../scripts/timelines.py"

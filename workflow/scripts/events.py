@@ -1,0 +1,17 @@
+from pathlib import Path
+
+from repbench.cohort.events import shard_events
+from repbench.frames import read_frame, write_frame, write_table
+from repbench.job import job
+
+with job(snakemake.log[0]):
+    inputs = snakemake.input
+    events, fates = shard_events(
+        Path(inputs.meds),
+        int(snakemake.wildcards.shard),
+        read_frame(inputs.stays, "stays"),
+        read_frame(inputs.admissions, "admissions"),
+        read_frame(inputs.codes, "codes"),
+    )
+    write_frame(events, snakemake.output.events, "events", snakemake.params.data)
+    write_table(fates, snakemake.output.fates, snakemake.params.data)

@@ -1,0 +1,19 @@
+from pathlib import Path
+
+from repbench.config.site import Columns
+from repbench.job import job
+from repbench.sources.meds_folder import add_meds
+from repbench.sources.mimic import add_mimic
+from repbench.sources.synthetic import add_synthetic
+from repbench.sources.writer import writing_meds
+
+with job(snakemake.log[0]):
+    params, source = snakemake.params, snakemake.params.source
+    limits = {"threads": snakemake.threads, "memory_mb": snakemake.resources.mem_mb}
+    with writing_meds(Path(snakemake.output[0]), params.data, params.shards, params.split_seed, **limits) as writer:
+        if params.kind == "synthetic":
+            add_synthetic(writer, source["patients"], source["seed"])
+        elif params.kind == "mimic":
+            add_mimic(writer, Path(source["folder"]), drop_missing_storetime=source["missing_storetime"] == "drop")
+        else:
+            add_meds(writer, Path(source["folder"]), Columns(**source["columns"]))

@@ -1,0 +1,15 @@
+from pathlib import Path
+
+from repbench.frames import read_frame
+from repbench.job import job
+from repbench.tokens.counts import count_training
+
+with job(snakemake.log[0]):
+    inputs = snakemake.input
+    counts = count_training(
+        (read_frame(path, "events") for path in inputs.events),
+        read_frame(inputs.admissions, "admissions"),
+        read_frame(inputs.codes, "codes"),
+        snakemake.wildcards.cohort,
+    )
+    counts.save(Path(snakemake.output[0]), snakemake.params.data)
