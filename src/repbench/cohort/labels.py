@@ -79,7 +79,8 @@ def _digest(rows: pl.DataFrame, concept: Concept, cut: int, onset: str) -> pl.Da
     value = pl.col("value")
     plausible = value.is_not_null()
     if concept.plausible:
-        plausible &= value.is_between(*(pl.lit(limit, pl.Float32) for limit in concept.plausible))
+        lowest, highest = (pl.lit(limit, pl.Float32) for limit in concept.plausible)
+        plausible &= value.is_between(lowest, highest)
     early, late = (value.filter(plausible, period) for period in (pl.col("offset") <= cut, pl.col("offset") > cut))
     return rows.group_by("admission_id").agg(
         early_min=early.min(),

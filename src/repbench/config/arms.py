@@ -61,7 +61,7 @@ class ModelOverrides(Frozen):
     mlp_size: PositiveInt | None = None
     layers: PositiveInt | None = None
     heads: PositiveInt | None = None
-    head_size: PositiveInt | None = Field(None, multiple_of=2)
+    head_size: PositiveInt | None = Field(default=None, multiple_of=2)
     tied_embeddings: bool | None = None
 
 
@@ -70,14 +70,14 @@ class Budget(Frozen):
 
 
 class Arm(Frozen):
-    bins: int = Field(10, ge=2, le=1000)
+    bins: int = Field(default=10, ge=2, le=1000)
     anchoring: Anchoring | None = None
     fused: bool = False
     encoder: str = "discrete"
     time: Literal["order", "tokens", "rope"] = "tokens"
     code_map: Name = "native"
     cohort: Cohort = "all"
-    families: tuple[Name, ...] | None = Field(None, min_length=1)
+    families: tuple[Name, ...] | None = Field(default=None, min_length=1)
     recipe: Name = "windowed"
     budget: Budget = Budget()
     learning_rate: PositiveFloat | None = None

@@ -79,7 +79,7 @@ class Experiment(Frozen):
     arms: tuple[Name, ...] = Field(min_length=1)
     reference: Name
     title: str | None = None
-    outcomes: tuple[Name, ...] | None = Field(None, min_length=1)
+    outcomes: tuple[Name, ...] | None = Field(default=None, min_length=1)
     skip_outcomes: tuple[Name, ...] = ()
 
 

@@ -94,8 +94,8 @@ def _comparison_rows(
     own: Scored, reference: Scored, task: str, resampler: Resampler, unit_column: str
 ) -> Iterator[dict[str, Any]]:
     if not (own.estimates and reference.estimates):
-        note = "; ".join((reference if own.estimates else own).notes)
-        yield from ({"metric": metric, "note": note} for metric in METRICS_OF_TASK[task])
+        reason = "; ".join((reference if own.estimates else own).notes)
+        yield from ({"metric": metric, "note": reason} for metric in METRICS_OF_TASK[task])
         return
     labels, units = own.rows["label"].to_numpy(), resampler.units(own.rows[unit_column].to_numpy())
     predictions = own.rows["prediction"].to_numpy(), reference.rows["prediction"].to_numpy()

@@ -23,7 +23,7 @@ def auroc_and_auprc(labels: Array, units: Array, ends: Array, weights: Array) ->
         for end in ends:
             tied = tied_positives = 0
             for row in range(start, end):
-                weight = np.int64(weight_of[units[row]])
+                weight = weight_of[units[row]]
                 tied += weight
                 tied_positives += weight * labels[row]
             start = end

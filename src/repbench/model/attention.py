@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor
@@ -40,7 +40,9 @@ Kernel = Callable[[Tensor, Tensor, Tensor, Boundaries, float], Tensor]
 
 def one_by_one(query: Tensor, key: Tensor, value: Tensor, boundaries: Boundaries, scale: float) -> Tensor:
     pieces = (tensor.transpose(0, 1)[None].split(boundaries.lengths, dim=2) for tensor in (query, key, value))
-    outputs = [scaled_dot_product_attention(*qkv, is_causal=True, scale=scale) for qkv in zip(*pieces, strict=True)]
+    outputs = [
+        scaled_dot_product_attention(q, k, v, is_causal=True, scale=scale) for q, k, v in zip(*pieces, strict=True)
+    ]
     return torch.cat([output[0].transpose(0, 1) for output in outputs])
 
 
@@ -57,7 +59,10 @@ def torch_varlen(query: Tensor, key: Tensor, value: Tensor, boundaries: Boundari
     from torch.nn.attention.varlen import varlen_attn
 
     offsets, longest = boundaries.offsets, max(boundaries.lengths)
-    return varlen_attn(query, key, value, offsets, offsets, longest, longest, scale=scale, window_size=(-1, 0))
+    causal = (-1, 0)
+    return cast(
+        Tensor, varlen_attn(query, key, value, offsets, offsets, longest, longest, scale=scale, window_size=causal)
+    )
 
 
 def check_kernel(kernel: Kernel, device: torch.device, dtype: torch.dtype, head_size: int) -> None:

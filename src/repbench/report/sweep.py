@@ -55,7 +55,8 @@ def sweep(metrics: pl.DataFrame, view: ExperimentView) -> Figure:
     figure = Figure(
         figsize=(PAGE_WIDTH, plot_height + 1.35 + 0.14 * math.ceil(len(labels) / columns)), layout="constrained"
     )
-    top, bottom = figure.subfigures(2, 1, height_ratios=[figure.get_figheight() - 0.4, 0.4], hspace=0)
+    heights = [figure.get_figheight() - 0.4, 0.4]
+    top, bottom = figure.subfigures(2, 1, height_ratios=heights, hspace=0, squeeze=False)[:, 0]
 
     source = "synthetic data" if view.data_name == SYNTHETIC else view.data_name
     top.suptitle(textwrap.fill(f"{view.title}: {source}", 85), fontsize=10, fontweight="bold")

@@ -122,7 +122,7 @@ def _encoding_to_rewrite(path: Path) -> str | None:
 def _rewrite(path: Path, encoding: str, target: Path) -> None:
     """Copy as UTF-8 with one kind of line end."""
     with open_bytes(path) as file, target.open("wb") as copy:
-        text = io.TextIOWrapper(io.BufferedReader(file), encoding=encoding, newline=None)  # type: ignore[type-var]
+        text = io.TextIOWrapper(io.BufferedReader(file), encoding=encoding, newline=None)
         try:
             while chunk := text.read(CHUNK_BYTES):
                 copy.write(chunk.encode())

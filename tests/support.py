@@ -1,0 +1,148 @@
+"""Small hand-written hospitals, and the stages of the workflow run in one process."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import polars as pl
+import yaml
+from snakemake.utils import update_config
+
+from repbench.cohort.admissions import Cohort, build_cohort
+from repbench.cohort.events import code_table, shard_events
+from repbench.cohort.labels import label_cohort
+from repbench.config.arms import Tokenization
+from repbench.config.settings import Settings
+from repbench.config.site import Site, read_site
+from repbench.plan import Plan
+from repbench.sources import layout
+from repbench.sources.writer import writing_meds
+from repbench.timelines import Timelines
+from repbench.tokens.apply import Window, tokenize
+from repbench.tokens.counts import count_training
+from repbench.tokens.fit import fit_tokenizer
+
+ROOT = Path(__file__).parents[1]
+CONFIG = ROOT / "config"
+DAY_ONE = datetime(2150, 1, 1)
+SECOND = 1 / 3600
+
+ROW_SCHEMA = {
+    "subject_id": pl.Int64,
+    "time": pl.Datetime("us"),
+    "code": pl.String,
+    "numeric_value": pl.Float32,
+    "hadm_id": pl.Int64,
+    "onset_time": pl.Datetime("us"),
+    "ref_range_lower": pl.Float32,
+    "ref_range_upper": pl.Float32,
+}
+
+
+def config(*files, **overrides):
+    merged = yaml.safe_load((CONFIG / "config.yaml").read_text())
+    for extra in [*(yaml.safe_load((CONFIG / name).read_text()) for name in files), overrides]:
+        update_config(merged, extra)
+    return merged
+
+
+def plan(*files, **overrides):
+    return Plan.of(config(*files, **overrides), CONFIG, [Path.cwd()])
+
+
+def site(name="mimic_iv"):
+    return read_site(CONFIG / "sites" / f"{name}.yaml")
+
+
+def at(hours):
+    return None if hours is None else DAY_ONE + timedelta(hours=hours)
+
+
+def event(hours, code, value=None, began=None, normal=(None, None)):
+    return {
+        "time": at(hours),
+        "code": code,
+        "numeric_value": value,
+        "onset_time": at(began),
+        "ref_range_lower": normal[0],
+        "ref_range_upper": normal[1],
+    }
+
+
+def stay(number, *events, start=0, end=100, to="HOME", patient=None):
+    """Admission `number` of the patient with that number, unless another is named."""
+    rows = [event(start, "HOSPITAL_ADMISSION//URGENT//CLINIC"), *events]
+    if end is not None:
+        rows.append(event(end, f"HOSPITAL_DISCHARGE//{to}"))
+    return [{"subject_id": patient or number, "hadm_id": number, **row} for row in rows]
+
+
+def personal(patient, hours, code):
+    return [{"subject_id": patient, **event(hours, code)}]
+
+
+def rows_of(*parts):
+    return pl.DataFrame([row for part in parts for row in part], schema=ROW_SCHEMA)
+
+
+def write_meds(folder, rows, splits=None, shards=1):
+    """Everyone is in the train split unless `splits` says otherwise."""
+    with writing_meds(folder, "handmade", shards, split_seed=0) as writer:
+        writer.db.register("given", rows.to_arrow())
+        writer.add("test", "SELECT * FROM given")
+        writer.own_splits = dict.fromkeys(rows["subject_id"], "train") | (splits or {})
+    return folder
+
+
+def read_meds(folder):
+    return pl.read_parquet(folder / "data" / "*.parquet").sort(pl.all())
+
+
+@dataclass
+class Prepared:
+    site: Site
+    cohort: Cohort
+    codes: pl.DataFrame
+    shards: list
+    fates: dict
+    hours: float
+
+    def labelled(self, *files, **overrides):
+        settings = Settings.parse(config(*files, **overrides), "config")
+        by_storetime = settings.protocol.onset_time == "stored"
+        admissions, concepts = self.cohort.admissions, self.site.concepts
+        return label_cohort(admissions, self.shards, self.codes, settings.outcomes, concepts, self.hours, by_storetime)
+
+    def labels(self, outcome, *files, **overrides):
+        labels = self.labelled(*files, **overrides).labels
+        return dict(labels.filter(outcome=outcome).select("admission_id", "value").rows())
+
+    def fit(self, spec=None, items=None, **axes):
+        spec = spec or Tokenization(**axes)
+        counts = count_training(self.shards, self.cohort.admissions, self.codes, spec.cohort)
+        return fit_tokenizer(counts, spec, items or {}, code_map_seed=0)
+
+    def tokenized(self, tokenizer, context=4096, keep_first_tokens=False):
+        window = Window(self.hours, context, keep_first_tokens)
+        return [tokenize(tokenizer, events, self.cohort.admissions, self.codes, window) for events in self.shards]
+
+    def timelines(self, tokenizer, **window):
+        return Timelines([table for table, _ in self.tokenized(tokenizer, **window)], tokenizer.vocabulary.layout)
+
+
+def prepare(folder, site_name="mimic_iv", hours=24):
+    chosen = site(site_name) if isinstance(site_name, str) else site_name
+    cohort = build_cohort(folder, chosen.coding, hours)
+    codes = code_table(layout.read_codes(folder), cohort.admissions, chosen.coding)
+    shards = range(layout.read_description(folder)["shards"])
+    results = [shard_events(folder, shard, cohort.stays, cohort.admissions, codes) for shard in shards]
+    fates = dict(pl.concat(fates for _, fates in results).group_by("fate").sum().rows())
+    return Prepared(chosen, cohort, codes, [events for events, _ in results], fates, hours)
+
+
+def hospital(tmp_path, *parts, splits=None, hours=24):
+    return prepare(write_meds(tmp_path / "meds", rows_of(*parts), splits), hours=hours)
+
+
+def spelled(tokenizer, timeline):
+    return [tokenizer.vocabulary.names[token] for token in timeline.tokens]

@@ -1,0 +1,122 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from repbench.cohort.events import BODY_SLOT
+from repbench.errors import RepbenchError
+from repbench.sources.splits import hashed_splits
+from support import SECOND, event, hospital, personal, prepare, rows_of, stay, write_meds
+
+
+def body_codes(data):
+    events = pl.concat(data.shards).filter(slot=BODY_SLOT)
+    named = events.with_columns(code=data.codes["code"].gather(events["code"]))
+    return {number: codes for number, codes in named.group_by("admission_id").agg("code").rows()}
+
+
+def test_attrition_counts_each_reason(tmp_path):
+    data = hospital(
+        tmp_path,
+        stay(1, event(3, "ICU_ADMISSION//MICU")),
+        stay(2, end=23),
+        stay(3, end=None),
+        stay(4, start=50, end=10),
+        stay(5),
+        stay(5, patient=6),
+        stay(7, event(90, "HOSPITAL_DISCHARGE//HOME")),
+        stay(8),
+        stay(9),
+        stay(9),
+        splits={8: "external", 9: "held_out"},
+    )
+    assert data.cohort.attrition.select("admissions", "removed").rows() == [
+        (9, None),
+        (9, 0),
+        (7, 2),
+        (6, 1),
+        (5, 1),
+        (4, 1),
+        (3, 1),
+        (2, 1),
+        (1, None),
+        (1, None),
+        (0, None),
+        (1, None),
+    ]
+    assert data.cohort.admissions.select("admission_id", "split", "icu").rows() == [
+        (1, "train", True),
+        (9, "held_out", False),
+    ]
+
+
+def test_an_empty_cohort_is_an_error_that_shows_the_attrition(tmp_path):
+    with pytest.raises(RepbenchError, match="Lasting 24 hours or more: 0"):
+        hospital(tmp_path, stay(1, end=5))
+
+
+def test_every_row_is_accounted_for(tmp_path):
+    rows = [
+        stay(
+            1,
+            event(1, "LAB//1//x", 1),
+            event(1, "LAB//1//x", float("inf")),
+            event(None, "LAB//1//x", 1),
+            event(1, "PROCEDURE//ICD//9//5491"),
+            event(1, "DIAGNOSIS//ICD//9//496"),
+            event(1, "ED_OUT"),
+        ),
+        personal(1, 2, "LAB//1//x"),
+        stay(2, event(1, "LAB//1//x", 1), end=3),
+    ]
+    data = hospital(tmp_path, *rows)
+    assert data.fates == {
+        "describes the patient or the stay": 4,
+        "kept": 1,
+        "kept: without its value, which is not finite": 1,
+        "kept for labels only: in no family": 1,
+        "left out: billing code": 2,
+        "left out: no time": 1,
+        "left out: in no admission": 1,
+        "left out: admission not in the cohort": 1,
+    }
+    assert sum(data.fates.values()) == len(rows_of(*rows))
+
+
+def test_the_prefix_comes_from_this_admission_and_from_before_the_cut(tmp_path):
+    data = hospital(
+        tmp_path,
+        stay(1, event(0, "INSURANCE//Medicaid"), event(25, "LANGUAGE//French")),
+        stay(2, event(500, "INSURANCE//Medicare"), start=500, end=600, patient=1),
+        personal(1, None, "GENDER//F"),
+        personal(1, -50 * 365.25 * 24, "MEDS_BIRTH"),
+    )
+    first, second = data.cohort.admissions.select("insurance", "language", "sex", "admission_type", "age").rows()
+    assert first == ("Medicaid", "UNK", "F", "URGENT", 50)
+    assert second == ("Medicare", "UNK", "F", "URGENT", pytest.approx(50 + 500 / 24 / 365.25))
+
+
+def test_without_ids_an_event_joins_the_latest_stay_that_has_begun_and_not_ended(tmp_path):
+    hours = {"a": -1, "b": 0, "c": 49, "d": 50, "e": 100 + SECOND, "f": 150, "g": 150 + SECOND, "h": 310, "i": 340}
+    rows = rows_of(
+        stay(1, *(event(hour, f"LAB//{name}") for name, hour in hours.items()), end=100),
+        stay(2, start=50, end=150, patient=1),
+        stay(3, start=300, end=320, patient=1),
+    )
+    data = prepare(write_meds(tmp_path / "meds", rows.with_columns(hadm_id=None)))
+    assert body_codes(data) == {1: ["LAB//b", "LAB//c"], 2: ["LAB//d", "LAB//e", "LAB//f"]}
+    assert (data.fates["left out: in no admission"], data.fates["left out: admission not in the cohort"]) == (3, 1)
+
+
+def test_without_ids_a_stay_never_takes_the_next_ones_discharge(tmp_path):
+    rows = rows_of(stay(1, end=None), stay(2, start=500, end=600, patient=1))
+    data = prepare(write_meds(tmp_path / "meds", rows.with_columns(hadm_id=None)))
+    assert data.labels("los_hours") == {2: 100}
+
+
+def test_splits_are_70_10_20_and_depend_on_the_id_and_seed_alone():
+    ids = np.arange(10_000_000, 10_020_000)
+    splits = hashed_splits(ids, seed=0)
+    shares = [splits.count(name) / len(ids) for name in ("train", "tuning", "held_out")]
+    assert shares == pytest.approx([0.7, 0.1, 0.2], abs=0.01)
+    assert hashed_splits(ids[::-7], seed=0) == splits[::-7]
+    assert hashed_splits(ids, seed=1) != splits
