@@ -49,7 +49,7 @@ sizes:
     model: {hidden_size: 64, mlp_size: 128, layers: 2, heads: 4, head_size: 16}
     context: 256
     learning_rates: {packed: [0.001, 0.003, 0.01], windowed: [0.003]}
-    synthetic_patients: 2500
+    synthetic_patients: 2200
     resources: {threads: 1, mem_mb: 8000, minutes: 60, training_minutes: 120}
   paper:
     model: {hidden_size: 1024, mlp_size: 2048, layers: 8, heads: 8, head_size: 64}
@@ -136,9 +136,9 @@ arms:
 # Concepts such as potassium get their codes and units from the site file.
 outcomes:
   mortality: {title: Hospital mortality, kind: death, primary: true}
-  long_stay: {title: Hospital stay > 7 d, kind: stay, over_hours: 168, primary: true}
+  long_stay: {title: Hospital stay over 7 days, kind: stay, over_hours: 168, primary: true}
   icu_admission: {title: ICU admission, kind: onset, concept: icu_admission, primary: true}
-  long_icu_stay: {title: ICU stay > 48 h, kind: stay, between: [icu_admission, icu_discharge], over_hours: 48, primary: true}
+  long_icu_stay: {title: ICU stay over 48 hours, kind: stay, between: [icu_admission, icu_discharge], over_hours: 48, primary: true}
   imv: {title: Invasive ventilation, kind: onset, concept: ventilation, primary: true}
   vasopressor: {title: Vasopressor, kind: onset, concept: vasopressor}
   crrt: {title: CRRT, kind: onset, concept: crrt}
@@ -153,7 +153,7 @@ outcomes:
   severe_hypertension: {title: Severe hypertension, kind: threshold, any_of: [sbp >= 180, dbp >= 120]}
   hypotension: {title: Hypotension, kind: threshold, any_of: [map < 65, sbp < 90]}
 
-  los_hours: {title: Hospital stay, kind: stay, primary: true}
+  los_hours: {title: Length of stay, kind: stay, primary: true}
   peak_creatinine: {title: Peak creatinine, kind: max, concept: creatinine}
   min_hemoglobin: {title: Lowest hemoglobin, kind: min, concept: hemoglobin}
   peak_potassium: {title: Peak potassium, kind: max, concept: potassium}

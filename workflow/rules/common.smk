@@ -1,11 +1,17 @@
+import os
 import re
 import sys
 
 from repbench.errors import RepbenchError
 from repbench.plan import Plan
 
+# --directory has already moved us. Jobs that parse this file again inherit where the user typed the command.
+if workflow.is_main_process:
+    os.environ["REPBENCH_STARTED_IN"] = os.environ.get("PWD", ".")
+STARTED_IN = Path(os.environ.get("REPBENCH_STARTED_IN", "."))
+
 try:
-    plan = Plan.of(config, CONFIG_FOLDER, search_from=[Path.cwd(), Path(workflow.workdir_init)])
+    plan = Plan.of(config, CONFIG_FOLDER, search_from=[Path.cwd(), STARTED_IN])
 except RepbenchError as error:
     # Snakemake would wrap an exception in a traceback.
     sys.exit(f"Error: {error}")

@@ -1,6 +1,6 @@
 """Lay sequences end to end as one batch. Nothing is padded."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -32,3 +32,19 @@ class Batch:
             boundaries=Boundaries.of(lengths, device),
             targets=torch.from_numpy(np.flatnonzero((order > 0) & (flat.tokens != PAD))).to(device),
         )
+
+
+def runs_within(lengths: list[int], most_tokens: int) -> Iterator[range]:
+    """Cut a list of lengths into runs that each fit a batch.
+
+    >>> list(runs_within([3, 3, 5, 9, 1], 6))
+    [range(0, 2), range(2, 3), range(3, 4), range(4, 5)]
+    """
+    start = tokens = 0
+    for row, length in enumerate(lengths):
+        if tokens and tokens + length > most_tokens:
+            yield range(start, row)
+            start, tokens = row, 0
+        tokens += length
+    if tokens:
+        yield range(start, len(lengths))

@@ -1,13 +1,11 @@
 """The final hidden state at the last token before the cut."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pyarrow as pa
 import torch
 
 from repbench.errors import RepbenchError
-from repbench.model.batching import Batch
+from repbench.model.batching import Batch, runs_within
 from repbench.model.device import autocast
 from repbench.model.network import EventModel
 from repbench.model.progress import Progress
@@ -24,7 +22,7 @@ def hidden_at_cut(model: EventModel, timelines: Timelines, device: torch.device)
     architecture = model.architecture
     states = np.empty((len(timelines), architecture.hidden_size), dtype=np.float32)
     progress = Progress(len(timelines), "admission")
-    for rows in _groups(timelines.early_lengths.tolist(), CONTEXTS_PER_BATCH * architecture.context):
+    for rows in runs_within(timelines.early_lengths.tolist(), CONTEXTS_PER_BATCH * architecture.context):
         batch = Batch.of([timelines.early(row) for row in rows], architecture.minute_positions, device)
         with autocast(device):
             hidden = model.hidden_states(batch)
@@ -34,18 +32,3 @@ def hidden_at_cut(model: EventModel, timelines: Timelines, device: torch.device)
         raise RepbenchError("Some hidden states are NaN. Train the arm again with a lower learning rate.")
     column = pa.FixedSizeListArray.from_arrays(pa.array(states.ravel()), architecture.hidden_size)
     return pa.table({"admission_id": timelines.admission_ids, "state": column})
-
-
-def _groups(lengths: list[int], most_tokens: int) -> Iterator[range]:
-    """
-    >>> list(_groups([3, 3, 5, 9, 1], 6))
-    [range(0, 2), range(2, 3), range(3, 4), range(4, 5)]
-    """
-    start = tokens = 0
-    for row, length in enumerate(lengths):
-        if tokens and tokens + length > most_tokens:
-            yield range(start, row)
-            start, tokens = row, 0
-        tokens += length
-    if tokens:
-        yield range(start, len(lengths))

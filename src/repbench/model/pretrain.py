@@ -11,7 +11,7 @@ import torch
 
 from repbench import storage
 from repbench.errors import RepbenchError
-from repbench.model.batching import Batch
+from repbench.model.batching import Batch, runs_within
 from repbench.model.device import autocast
 from repbench.model.network import EventModel
 from repbench.model.optimizers import build_optimizers
@@ -47,10 +47,7 @@ def pretrain(timelines: Timelines, training: Training, rate: float, seed: int, d
     model = EventModel(training.architecture, timelines.layout).to(device)
     optimizers = build_optimizers(model, training, rate)
     epochs = [_epoch(timelines, "train", training, [seed, number]) for number in range(training.epochs)]
-    per_step = training.per_batch * training.accumulation
-    steps = [
-        (epoch, range(len(epoch))[at : at + per_step]) for epoch in epochs for at in range(0, len(epoch), per_step)
-    ]
+    steps = [(epoch, indices) for epoch in epochs for indices in _steps(epoch, training)]
     log.info("%s parameters, %s steps at rate %g on %s", f"{model.parameter_count():,}", len(steps), rate, device)
 
     progress, logged_every = Progress(len(steps), "step"), math.ceil(len(steps) / MOST_LOGGED_POINTS)
@@ -103,9 +100,15 @@ def _epoch(timelines: Timelines, split: str, training: Training, seed: Sequence[
 
 
 def _batches(epoch: Epoch, indices: range, training: Training, device: torch.device) -> Iterator[Batch]:
-    for at in range(0, len(indices), training.per_batch):
-        sequences = [epoch[index] for index in indices[at : at + training.per_batch]]
-        yield Batch.of(sequences, training.architecture.minute_positions, device)
+    """Short sequences share a pass, as long as it holds no more tokens than `per_batch` full ones."""
+    sequences, architecture = [epoch[index] for index in indices], training.architecture
+    for run in runs_within([sequence.length for sequence in sequences], training.per_batch * architecture.context):
+        yield Batch.of(sequences[run.start : run.stop], architecture.minute_positions, device)
+
+
+def _steps(epoch: Epoch, training: Training) -> list[range]:
+    per_step = training.per_batch * training.accumulation
+    return [range(at, min(at + per_step, len(epoch))) for at in range(0, len(epoch), per_step)]
 
 
 def _step(
@@ -141,7 +144,7 @@ def tuning_losses(
     unigram = ((token_counts + 1) / (token_counts + 1).sum()).log()
     sums, counts = torch.zeros(2, 2, dtype=torch.float64, device=device)
     unigram_sum = 0.0
-    for batch in _batches(epoch, range(len(epoch)), training, device):
+    for batch in (batch for step in _steps(epoch, training) for batch in _batches(epoch, step, training, device)):
         with autocast(device):
             sums += model(batch)
         counts += model.target_counts(batch)

@@ -75,7 +75,7 @@ def _caption(rows: pl.DataFrame, view: ExperimentView) -> str:
     if other_seeds:
         sentences.append("Ticks are the other seeds.")
     if len(rows.filter(pl.col("value").is_not_null(), pl.col("cases") < FEW_CASES)):
-        sentences.append(f"Open markers rest on fewer than {FEW_CASES} cases.")
+        sentences.append(f"Open markers rest on fewer than {FEW_CASES} cases, and their intervals can be too narrow.")
     if view.data_name == SYNTHETIC:
         sentences.append("The patients are simulated, so the scores say nothing about real ones.")
     return " ".join(sentences)
@@ -92,11 +92,11 @@ def _draw_panel(
         shift = 0.86 * ((turn + 0.5) / len(style) - 0.5)
         scored = rows.filter(pl.col("value").is_not_null(), arm=arm).with_columns(pl.col("y") + shift)
         main, others = scored.filter(seed=first_seed), scored.filter(pl.col("seed") != first_seed)
-        bounded = main.drop_nulls(["ci_low", "ci_high"])
-        axes.hlines(bounded["y"], bounded["ci_low"], bounded["ci_high"], color=look.colour, lw=0.7)
         axes.plot(others["value"], others["y"], "|", color=look.colour, ms=size, mew=0.6)
         is_thin = pl.col("cases").fill_null(FEW_CASES) < FEW_CASES
-        for points, fill in ((main.filter(~is_thin), look.colour), (main.filter(is_thin), "white")):
+        for points, fill, dashes in ((main.filter(~is_thin), look.colour, "-"), (main.filter(is_thin), "white", ":")):
+            bounded = points.drop_nulls(["ci_low", "ci_high"])
+            axes.hlines(bounded["y"], bounded["ci_low"], bounded["ci_high"], color=look.colour, lw=0.7, ls=dashes)
             axes.plot(points["value"], points["y"], look.marker, mec=look.colour, mfc=fill, ms=size, mew=0.5)
 
     for position, outcome in enumerate(outcomes):

@@ -50,7 +50,7 @@ class Simulation:
         age = rng.uniform(20, 88, len(visits))[patient]
         frailty = rng.normal(size=len(visits))[patient]
         severity = 0.3 * (age - 54) / 20 + 0.3 * frailty + 0.9 * rng.normal(size=len(patient))
-        dies = self._happens(-3.6 + 2.0 * severity)
+        dies = self._happens(-4.2 + 2.8 * severity)
         deaths_before = np.cumsum(dies) - dies
         alive = deaths_before == deaths_before[np.arange(len(patient)) - visit]
 

@@ -20,10 +20,10 @@ class Measure(NamedTuple):
 LABS = (
     Measure("LAB//50912//mg/dL", "kidney", 0.7, 1.1, 0.55, 1, (0.5, 1.2), skewed=True, chance=0.9),
     Measure("LAB//51006//mg/dL", "kidney", 0.8, 20, 0.6, 0, (6, 20), skewed=True, chance=0.5),
-    Measure("LAB//50971//mEq/L", "potassium", 0.3, 4.1, 0.17, 1, (3.3, 5.1), skewed=True, chance=0.9),
-    Measure("LAB//50822//mEq/L", "potassium", 0.3, 4.1, 0.17, 1, (3.3, 5.1), skewed=True, chance=0.05),
-    Measure("LAB//50983//mEq/L", "sodium", 0.0, 139, 7.5, 0, (133, 145), chance=0.8),
-    Measure("LAB//50824//mEq/L", "sodium", 0.0, 138, 7.5, 0, (133, 145), chance=0.05),
+    Measure("LAB//50971//mEq/L", "potassium", 0.3, 3.9, 0.22, 1, (3.3, 5.1), skewed=True, chance=0.9),
+    Measure("LAB//50822//mEq/L", "potassium", 0.3, 3.9, 0.22, 1, (3.3, 5.1), skewed=True, chance=0.05),
+    Measure("LAB//50983//mEq/L", "sodium", 0.0, 140, 9, 0, (133, 145), chance=0.8),
+    Measure("LAB//50824//mEq/L", "sodium", 0.0, 140, 9, 0, (133, 145), chance=0.05),
     Measure("LAB//50931//mg/dL", "glucose", 0.2, 120, 0.35, 0, (70, 100), skewed=True, chance=0.8),
     Measure("LAB//50809//mg/dL", "glucose", 0.2, 125, 0.35, 0, (70, 105), skewed=True, chance=0.05),
     Measure("LAB//51222//g/dL", "blood", -0.6, 11, 0.19, 1, (13.7, 17.5), skewed=True, chance=0.8),
@@ -39,8 +39,8 @@ LABS = (
 
 VITALS = (
     Measure("VITAL//220045//bpm", "heart", 0.6, 82, 0.19, 0, skewed=True),
-    Measure("VITAL//220179//mmHg", "pressure", -0.3, 130, 0.16, 0, skewed=True, chance=0.8),
-    Measure("VITAL//220050//mmHg", "pressure", -0.3, 128, 0.16, 0, skewed=True, chance=0.06),
+    Measure("VITAL//220179//mmHg", "pressure", -0.3, 134, 0.19, 0, skewed=True, chance=0.8),
+    Measure("VITAL//220050//mmHg", "pressure", -0.3, 132, 0.19, 0, skewed=True, chance=0.06),
     Measure("VITAL//220180//mmHg", "pressure", -0.3, 70, 0.18, 0, skewed=True, chance=0.6),
     Measure("VITAL//220181//mmHg", "pressure", -0.4, 90, 0.15, 0, skewed=True, chance=0.5),
     Measure("VITAL//220210//insp/min", "shock", 0.8, 17, 0.2, 0, skewed=True, chance=0.4),
