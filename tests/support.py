@@ -95,7 +95,7 @@ def write_meds(folder, rows, splits=None, shards=1):
 
 
 def read_meds(folder):
-    return pl.read_parquet(folder / "data" / "*.parquet").sort(pl.all())
+    return pl.concat(pl.read_parquet(path.read_bytes()) for path in (folder / "data").iterdir()).sort(pl.all())
 
 
 @dataclass

@@ -19,11 +19,12 @@ def save_checkpoint(model: EventModel, folder: Path, data_name: str) -> None:
     weights = model.llama.state_dict()
     if model.architecture.tied_embeddings:
         del weights[HEAD]
-    metadata = {"format": "pt"}
+    metadata = {"format": "pt", "data": data_name}
     save_file(weights, folder / BACKBONE, metadata)
     save_file(model.encoder.state_dict(), folder / ENCODER, metadata)
     config = llama_config(model.architecture, model.layout.vocab_size)
     config.architectures = [type(model.llama).__name__]
+    config.update({"trained_on": data_name})
     config.save_pretrained(folder)
     settings = {"architecture": asdict(model.architecture), "layout": asdict(model.layout)}
     storage.write_json(settings, folder / SETTINGS, "checkpoint", data_name)

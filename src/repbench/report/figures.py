@@ -14,8 +14,9 @@ FIGURES: dict[str, Callable[[pl.DataFrame, ExperimentView], Figure]] = {"sweep":
 
 
 def save_figure(kind: str, metrics: pl.DataFrame, view: ExperimentView, pdf: StrPath, png: StrPath) -> None:
+    title = f"{view.title} ({view.data_name})"
     with matplotlib.rc_context(RC):
         figure = FIGURES[kind](metrics, view)
         # Without a date, the same results give the same file.
-        figure.savefig(pdf, metadata={"Title": f"{view.title} ({view.data_name})", "CreationDate": None})
-        figure.savefig(png, dpi=200)
+        figure.savefig(pdf, metadata={"Title": title, "CreationDate": None})
+        figure.savefig(png, metadata={"Title": title}, dpi=200)

@@ -1,0 +1,89 @@
+import json
+
+import pytest
+
+from repbench import storage
+from repbench.config.arms import ENCODER_INPUTS
+from repbench.errors import RepbenchError
+from repbench.model.encoders import ENCODERS
+from support import plan
+
+
+def test_the_defaults_are_28_arms_19_tokenizations_and_29_outcomes_each():
+    planned = plan()
+    assert [len(planned.arms_of(name)) for name in planned.experiments] == [12, 12, 4]
+    assert len({planned.tokenization_of(arm) for arm in planned.arms}) == 19
+    for experiment in planned.experiments:
+        tasks = list(planned.tasks_of_experiment(experiment).values())
+        assert (tasks.count("binary"), tasks.count("regression")) == (16, 13)
+    assert planned.tokenization_of("deciles_unfused") == planned.tokenization_of("soft_tt")
+
+
+def test_every_encoder_says_what_it_needs():
+    assert set(ENCODERS) == set(ENCODER_INPUTS)
+
+
+def test_a_given_rate_replaces_the_search_and_nothing_else():
+    searching, given = plan(size="paper"), plan(size="paper", learning_rate="2e-4")
+    assert (searching.fixed_rate("centiles_fused"), searching.fixed_rate("soft_tt")) == (None, 1e-4)
+    assert (given.fixed_rate("centiles_fused"), given.fixed_rate("soft_tt")) == (2e-4, 1e-4)
+
+
+def test_values_arrive_from_the_command_line_as_text():
+    settings = plan(
+        seeds="7", experiments="exp2", arms={"new": {"fused": "false", "bins": "5", "anchoring": "null"}}
+    ).settings
+    assert (settings.seeds, settings.experiments) == ((7,), ("exp2",))
+    assert settings.arms["new"].tokenization.name == "bins5-unfused-tt"
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"sead": [1]}, "unknown key 'sead'. Did you mean seeds?"),
+        ({"arms": {"mine": {"fuse": True}}}, "arms.mine: unknown key 'fuse'. Did you mean fused?"),
+        ({"arms": {"mine": {"fused": True, "encoder": "xval"}}}, "arms.mine: the xval encoder .* can't be fused"),
+        ({"arms": {"mine": {"fused": True, "encoder": "soft"}}}, "arms.mine: the soft encoder .* can't be fused"),
+        ({"arms": {"mine": {"encoder": "xval", "bins": 20}}}, "arms.mine: the xval encoder has no bins"),
+        ({"arms": {"mine": {"anchoring": [5, 10, 5]}}}, "arms.mine: anchoring .* makes 20 bins, not 10"),
+        ({"arms": {"mine": {"encoder": "xvall"}}}, "arms.mine.encoder: .* Did you mean xval?"),
+        ({"arms": {"mine": {"families": ["labs"]}}}, "arms.mine.families: .* Did you mean lab?"),
+        ({"arms": {"mine": {"code_map": "maped"}}}, "arms.mine.code_map: .* Did you mean mapped?"),
+        ({"arms": {"mine": {"recipe": "quick"}}}, "arms.mine.recipe: 'quick' is not defined"),
+        ({"arms": {"mine": {"model": {"head_size": 7}}}}, "arms.mine.model.head_size"),
+        ({"arms": {"../up": {}}}, "arms.../up"),
+        ({"size": "huge"}, "size: 'huge' is not defined"),
+        ({"seeds": [1, 1]}, "seeds: 1 is listed 2 times"),
+        ({"experiments": []}, "experiments"),
+        ({"experiments": ["exp4"]}, "experiments: 'exp4' is not defined"),
+        ({"observation_hours": 0}, "observation_hours"),
+        ({"experiment_definitions": {"exp3": {"reference": "soft_tt"}}}, "exp3.reference: soft_tt is not among"),
+        ({"experiment_definitions": {"exp3": {"arms": ["meds", "soft_tt"]}}}, "a paired test needs one cohort"),
+        ({"outcomes": {"mine": {"kind": "max"}}}, "outcomes.mine: an outcome of kind max needs concept"),
+        ({"outcomes": {"mine": {"kind": "max", "concept": "sodum"}}}, "outcomes.mine: .* Did you mean sodium?"),
+        ({"outcomes": {"mine": {"kind": "threshold", "any_of": ["sodium high"]}}}, "can't read the condition"),
+        ({"data": "/no/such/folder"}, "/no/such/folder is not a folder"),
+        ({"site": "mimic"}, "site: mimic is neither a file nor a shipped site"),
+        ({"site": "clif"}, "site: clif describes a MEDS dataset"),
+    ],
+)
+def test_a_bad_config_is_refused_by_name(overrides, message):
+    with pytest.raises(RepbenchError, match=message):
+        plan(**overrides)
+
+
+def test_a_folder_of_neither_kind_is_refused(tmp_path):
+    with pytest.raises(RepbenchError, match="neither raw MIMIC-IV"):
+        plan(data=str(tmp_path))
+
+
+def test_the_simulators_meds_stays_synthetic_when_given_as_a_folder(simulated_meds):
+    planned = plan(data=str(simulated_meds))
+    assert (planned.source.kind, planned.data_name, len(planned.arms)) == ("meds", "synthetic", 28)
+
+
+def test_a_file_from_a_newer_release_is_refused(tmp_path):
+    path = tmp_path / "tokenizer.json"
+    path.write_text(json.dumps({"format": "tokenizer", "format_version": 99}))
+    with pytest.raises(RepbenchError, match="Upgrade repbench"):
+        storage.read_json(path, "tokenizer")

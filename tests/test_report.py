@@ -1,0 +1,78 @@
+import csv
+
+import numpy as np
+import polars as pl
+import pytest
+
+from repbench.config.arms import Arm
+from repbench.evaluation.schemas import METRICS
+from repbench.frames import read_table, write_table
+from repbench.report.figures import save_figure
+from repbench.report.style import looks
+from repbench.report.sweep import ExperimentView, sweep
+from support import plan
+
+PLAN = plan()
+
+
+def arms_of(experiment):
+    return {name: PLAN.settings.arms[name] for name in PLAN.arms_of(experiment)}
+
+
+def view(arms, data_name="synthetic"):
+    return ExperimentView("A title", data_name, arms, next(iter(arms)), {"death": "Death"}, "95% intervals")
+
+
+def metrics(*rows):
+    names = "arm", "outcome", "metric", "value", "ci_low", "ci_high", "cases", "note"
+    return pl.DataFrame([{"seed": 42, **dict(zip(names, row, strict=True))} for row in rows], schema=METRICS)
+
+
+def texts(figure):
+    return " ".join(text.get_text() for text in figure.findobj(lambda artist: hasattr(artist, "get_text")))
+
+
+def test_each_point_and_whisker_is_its_row_of_the_table():
+    arms = {"a": Arm(), "b": Arm(fused=True)}
+    table = metrics(
+        ("a", "death", "auroc", 0.7, 0.6, 0.8, 50, None),
+        ("b", "death", "auroc", 0.9, 0.85, 0.95, 5, None),
+        ("a", "death", "brier", 0.1, 0.05, 0.2, 50, None),
+        ("a", "stay", "spearman", None, None, None, None, "the held_out split has one value"),
+    )
+    figure = sweep(table, view(arms))
+    binary = figure.axes[0]
+    points = [line for line in binary.lines if len(line.get_xdata()) == 1]
+    drawn = [(line.get_xdata()[0], line.get_marker(), line.get_markerfacecolor() == "white") for line in points]
+    assert drawn == [(0.7, "o", False), (0.9, "s", True)]
+    whiskers = [segment for lines in binary.collections for segment in lines.get_segments()]
+    assert np.array(whiskers)[:, :, 0].tolist() == [[0.6, 0.8], [0.85, 0.95]]
+    assert [whisker[0, 1] for whisker in whiskers] == [line.get_ydata()[0] for line in points]
+    for expected in ("synthetic data", "a (reference)", "Death", "the held_out split has one value"):
+        assert expected in texts(figure)
+    assert "synthetic" not in texts(sweep(table, view(arms, "a hospital")))
+
+
+@pytest.mark.parametrize("count", [1, 40])
+def test_any_number_of_arms_is_drawn_and_told_apart(tmp_path, count):
+    arms = {f"arm_{number}": Arm(bins=number + 2) for number in range(count)}
+    table = metrics(*((name, "death", "auroc", 0.7, 0.6, 0.8, 50, None) for name in arms))
+    save_figure("sweep", table, view(arms, r"$\odd{ name"), tmp_path / "it.pdf", tmp_path / "it.png")
+    assert (tmp_path / "it.pdf").read_bytes().startswith(b"%PDF")
+    assert len(set(looks(arms).values())) == count
+
+
+def test_colour_and_marker_follow_the_axes():
+    first, second = looks(arms_of("exp1")), looks(arms_of("exp2"))
+    assert {look.marker for name, look in first.items() if name.endswith("_fused")} == {"s"}
+    assert first["centiles_fused"].colour == first["centiles_unfused"].colour != first["deciles_fused"].colour
+    assert len({look.colour for name, look in second.items() if name.startswith("soft")}) == 1
+    assert len({look.marker for name, look in second.items() if name.endswith("_rope")}) == 1
+
+
+def test_text_stays_text_in_a_spreadsheet_and_reads_back(tmp_path):
+    frame = pl.DataFrame({"note": ["=1+1", "-x", "'quoted", 'a,"b"\nc', None], "delta": [-0.5, 1e-9, 0.1, None, 2.0]})
+    write_table(frame, tmp_path / "it.csv", "@ward")
+    with (tmp_path / "it.csv").open() as file:
+        assert list(csv.reader(file))[1] == ["'=1+1", "-0.5", "'@ward", "1"]
+    assert read_table(tmp_path / "it.csv", frame.schema).equals(frame)

@@ -1,0 +1,150 @@
+"""The whole DAG at size=tiny, on the simulator's data."""
+
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from raw_mimic import write_raw
+from repbench.evaluation.probes import probe_outcomes
+from support import plan
+from workflow_support import failure, jobs_to_run, snakemake, succeeded
+
+pytestmark = pytest.mark.workflow
+
+PLAN = plan(size="tiny")
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny run")
+    succeeded(snakemake(folder, "all", shards=2))
+    return folder / "results"
+
+
+def table(results, name):
+    return pl.read_csv(results / "tables" / f"{name}.csv", infer_schema_length=None)
+
+
+def test_a_dry_run_shows_the_whole_dag_before_anything_exists(tmp_path):
+    jobs = jobs_to_run(tmp_path)
+    assert [jobs[rule] for rule in ("vocabulary", "search_trial", "train", "probe", "figure")] == [19, 3, 28, 28, 3]
+    assert not (tmp_path / "results").exists()
+
+
+def test_one_figure_needs_only_its_own_experiment(tmp_path):
+    jobs = jobs_to_run(tmp_path, "results/figures/exp2_sweep.pdf")
+    assert [jobs[rule] for rule in ("vocabulary", "search_trial", "train", "evaluate", "figure")] == [4, 0, 12, 1, 1]
+
+
+def test_a_given_rate_skips_the_search(tmp_path):
+    jobs = jobs_to_run(tmp_path, learning_rate="1e-3", seeds="[1,2]")
+    assert (jobs["search_trial"], jobs["train"], jobs["vocabulary"]) == (0, 56, 19)
+
+
+def test_every_arm_has_every_metric_or_the_reason(results):
+    metrics, comparisons = table(results, "metrics"), table(results, "comparisons")
+    assert metrics.select("arm", "outcome", "metric").n_unique() == len(metrics) == 28 * 29 * 4
+    assert len(comparisons) == 25 * 29 * 4
+    assert metrics.filter(pl.col("value").is_null() | pl.col("ci_low").is_null())["note"].null_count() == 0
+    assert metrics["value"].is_not_null().mean() > 0.9
+    assert comparisons["p_adjusted"].is_null().equals(comparisons["delta"].is_null())
+    assert (comparisons["p_adjusted"] >= comparisons["p"]).all()
+
+
+def test_the_files_of_the_interface_are_there(results):
+    run = results / "arms" / "soft_rope" / "seed-42"
+    for path, columns in {
+        results / "cohort" / "admissions.parquet": ["subject_id", "admission_id", "split"],
+        results / "cohort" / "labels.parquet": ["admission_id", "outcome", "value"],
+        run / "hidden.parquet": ["admission_id", "state"],
+        run / "predictions.parquet": ["subject_id", "admission_id", "outcome", "label", "prediction"],
+    }.items():
+        assert pl.read_parquet(path).columns[: len(columns)] == columns
+    assert table(results, "models").columns[:4] == ["arm", "vocab_size", "parameters", "train_tokens"]
+    assert [len(list((results / name).iterdir())) for name in ("vocab", "tokens", "arms", "figures")] == [19, 19, 28, 6]
+    splits = pl.read_parquet(run / "predictions.parquet").join(
+        pl.read_parquet(results / "cohort" / "admissions.parquet"), on=["subject_id", "admission_id"], how="left"
+    )
+    assert set(splits["split"]) == {"held_out"}
+
+
+def test_every_output_says_synthetic(results):
+    files = [path for path in results.rglob("*") if path.is_file() and "logs" not in path.parts]
+    silent = [path for path in files if path.name[0] != "." and b"synthetic" not in path.read_bytes()]
+    # With no arm skipped, that table has no row to say it in.
+    assert [path.name for path in silent] == ["skipped.csv"]
+
+
+def test_every_arm_beats_a_unigram_model(results):
+    training = table(results, "training")
+    assert len(training) == 28
+    assert (training["tuning_token_loss"] < 0.9 * training["unigram_loss"]).all()
+
+
+def test_experiment_1_shares_the_best_rate_of_its_search(results):
+    trials = [pl.read_json(path).row(0, named=True) for path in (results / "search" / "packed").glob("rate-*")]
+    best = min(trials, key=lambda trial: trial["tuning_loss"])
+    rates = table(results, "training").filter(pl.col("arm").is_in(PLAN.arms_of("exp1")))
+    assert (len(trials), set(rates["learning_rate"])) == (3, {best["learning_rate"]})
+    assert rates.filter(arm="deciles_unfused")["tuning_loss"].item() == best["tuning_loss"]
+
+
+@pytest.mark.parametrize("arm", ["deciles_fused", "discrete_none"])
+def test_a_trained_arm_finds_the_planted_signal(results, arm):
+    metrics = table(results, "metrics").filter(arm=arm)
+    assert metrics.filter(outcome="mortality", metric="auroc")["ci_low"].item() > 0.55
+    assert metrics.filter(outcome="peak_creatinine", metric="spearman")["ci_low"].item() > 0.1
+
+
+def test_shuffled_labels_score_at_chance(results):
+    hidden = pl.read_parquet(results / "arms" / "discrete_none" / "seed-42" / "hidden.parquet")
+    admissions = pl.read_parquet(results / "cohort" / "admissions.parquet")
+    deaths = pl.read_parquet(results / "cohort" / "labels.parquet").filter(outcome="mortality")
+    shuffles = [deaths.with_columns(pl.col("value").shuffle(seed), outcome=pl.lit(str(seed))) for seed in range(40)]
+    tasks = dict.fromkeys(map(str, range(40)), "binary")
+    predictions = probe_outcomes(hidden, admissions, pl.concat(shuffles), tasks, PLAN.settings.probes).predictions
+    scores = [roc_auc_score(rows["label"], rows["prediction"]) for _, rows in predictions.group_by("outcome")]
+    assert np.mean(scores) == pytest.approx(0.5, abs=0.04)
+
+
+def test_another_run_with_other_shards_gives_the_same_predictions(results, tmp_path):
+    target = "arms/soft_rope/seed-42/predictions.parquet"
+    succeeded(snakemake(tmp_path, f"results/{target}", shards=1))
+    assert pl.read_parquet(tmp_path / "results" / target).equals(pl.read_parquet(results / target))
+
+
+def test_a_finished_run_has_nothing_to_do_and_a_new_outcome_retrains_nothing(results):
+    assert not jobs_to_run(results.parent, shards=2)
+    jobs = jobs_to_run(results.parent, shards=2, outcomes="{max_glucose: {kind: max, concept: glucose}}")
+    assert (jobs["labels"], jobs["probe"], jobs["train"], jobs["hidden_states"]) == (1, 28, 0, 0)
+    assert jobs_to_run(results.parent, shards=2, observation_hours=12)["train"] == 28
+
+
+def test_a_nan_loss_fails_that_arm_loudly(results, tmp_path):
+    shutil.copytree(results.parent, tmp_path / "copy")
+    target = "results/arms/wild/seed-42/checkpoint"
+    output = failure(snakemake(tmp_path / "copy", target, shards=2, arms="{wild: {learning_rate: 1e30}}"))
+    assert "[train wild seed-42] Error: The loss or its gradient turned NaN" in output
+    assert not (tmp_path / "copy" / target).exists()
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [({"sizee": "tiny"}, "unknown key 'sizee'"), ({"arms": "{odd: {encoder: xval, fused: true}}"}, "arms.odd: ")],
+)
+def test_a_bad_config_stops_before_any_job(tmp_path, config, message):
+    assert message in failure(snakemake(tmp_path, "all", **config))
+    assert not (tmp_path / "results").exists()
+
+
+def test_bad_tables_stop_the_run_with_a_message_and_no_partial_output(tmp_path):
+    raw = write_raw(tmp_path / "raw {data}")
+    charts = raw / "icu" / "chartevents.csv"
+    charts.write_bytes(charts.read_bytes()[:-20])
+    assert "chartevents.csv, line 2" in failure(snakemake(tmp_path, "all", data=raw))
+    assert [path.name for path in (tmp_path / "results").iterdir()] == ["logs"]
+    charts.unlink()
+    assert "has no table icu/chartevents" in failure(snakemake(tmp_path, "--dry-run", data=raw))
