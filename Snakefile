@@ -12,14 +12,16 @@ include: "workflow/rules/common.smk"
 include: "workflow/rules/sources.smk"
 include: "workflow/rules/cohort.smk"
 include: "workflow/rules/tokens.smk"
+include: "workflow/rules/checks.smk"
 include: "workflow/rules/model.smk"
 include: "workflow/rules/evaluation.smk"
 include: "workflow/rules/report.smk"
 
 
 rule all:
-    """Every table and figure of the chosen experiments."""
+    """The preflight page, and every table and figure of the chosen experiments."""
     default_target: True
     input:
-        expand("results/tables/{table}.csv", table=TABLES),
+        "results/preflight.html",
+        expand("results/tables/{table}.csv", table=["metrics", "comparisons", "models", "training"]),
         expand("results/figures/{name}_sweep.{form}", name=plan.experiments, form=["pdf", "png"]),

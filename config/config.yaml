@@ -8,6 +8,7 @@ seeds: [42]
 observation_hours: 24
 learning_rate: null
 shards: auto
+gpu_tflops: 100
 split_seed: 0
 code_map_seed: 0
 

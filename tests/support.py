@@ -120,7 +120,9 @@ class Prepared:
     def fit(self, spec=None, items=None, **axes):
         spec = spec or Tokenization(**axes)
         counts = count_training(self.shards, self.cohort.admissions, self.codes, spec.cohort)
-        return fit_tokenizer(counts, spec, items or {}, code_map_seed=0)
+        return fit_tokenizer(
+            counts, spec, items or {}, 0, [c for c in self.site.concepts.values() if c.reference_range]
+        )
 
     def tokenized(self, tokenizer, context=4096, keep_first_tokens=False):
         window = Window(self.hours, context, keep_first_tokens)
@@ -135,7 +137,10 @@ def prepare(folder, site_name="mimic_iv", hours=24):
     cohort = build_cohort(folder, chosen.coding, hours)
     codes = code_table(layout.read_codes(folder), cohort.admissions, chosen.coding)
     shards = range(layout.read_description(folder)["shards"])
-    results = [shard_events(folder, shard, cohort.stays, cohort.admissions, codes) for shard in shards]
+    results = [
+        shard_events(folder, shard, cohort.stays, cohort.admissions, codes, chosen.coding.duplicates == "drop")
+        for shard in shards
+    ]
     fates = dict(pl.concat(fates for _, fates in results).group_by("fate").sum().rows())
     return Prepared(chosen, cohort, codes, [events for events, _ in results], fates, hours)
 

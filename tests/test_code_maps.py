@@ -2,8 +2,8 @@ import csv
 
 import pytest
 
-from repbench.config.site import read_item_categories
 from repbench.errors import RepbenchError
+from repbench.sources.code_map_files import read_item_categories
 from repbench.tokens.code_maps import fit_code_map
 from support import CONFIG, event, hospital, spelled, stay
 
@@ -13,7 +13,7 @@ LAB_TARGETS = {"LAB//salt//u", "LAB//3//u", "LAB//salt//v"}
 
 
 def shipped(name):
-    return read_item_categories(name, CONFIG / "sites" / "mimic_iv.yaml", CONFIG)
+    return read_item_categories([name], CONFIG / "sites" / "mimic_iv.yaml", CONFIG)
 
 
 def test_mapped_keeps_units_and_unmapped_codes():

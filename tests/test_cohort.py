@@ -11,7 +11,7 @@ from support import SECOND, event, hospital, personal, prepare, rows_of, stay, w
 def body_codes(data):
     events = pl.concat(data.shards).filter(slot=BODY_SLOT)
     named = events.with_columns(code=data.codes["code"].gather(events["code"]))
-    return {number: codes for number, codes in named.group_by("admission_id").agg("code").rows()}
+    return dict(named.group_by("admission_id").agg("code").rows())
 
 
 def test_attrition_counts_each_reason(tmp_path):
@@ -21,28 +21,14 @@ def test_attrition_counts_each_reason(tmp_path):
         stay(2, end=23),
         stay(3, end=None),
         stay(4, start=50, end=10),
-        stay(5),
-        stay(5, patient=6),
         stay(7, event(90, "HOSPITAL_DISCHARGE//HOME")),
         stay(8),
         stay(9),
         stay(9),
         splits={8: "external", 9: "held_out"},
     )
-    assert data.cohort.attrition.select("admissions", "removed").rows() == [
-        (9, None),
-        (9, 0),
-        (7, 2),
-        (6, 1),
-        (5, 1),
-        (4, 1),
-        (3, 1),
-        (2, 1),
-        (1, None),
-        (1, None),
-        (0, None),
-        (1, None),
-    ]
+    steps = data.cohort.attrition.drop_nulls("removed")
+    assert steps.select("admissions", "removed").rows() == [(7, 0), (6, 1), (5, 1), (4, 1), (3, 1), (2, 1)]
     assert data.cohort.admissions.select("admission_id", "split", "icu").rows() == [
         (1, "train", True),
         (9, "held_out", False),

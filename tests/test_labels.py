@@ -73,7 +73,7 @@ def test_extrema_use_late_plausible_values_only(tmp_path):
         stay(4, event(30, HEART_RATE, 19.5)),
         stay(5, event(2, MAP, 9.5), event(30, MAP, 250), event(30, SBP, 19)),
         stay(6, event(30, MAP, 10)),
-        stay(7, event(30, MAP, 251)),
+        stay(7, event(30, MAP, 251), event(1, SBP, 120)),
     )
     assert (data.labels("peak_potassium"), data.labels("min_potassium")) == ({1: 5.1}, {1: 3.3})
     assert data.labels("max_heart_rate") == {2: 300, 3: 20}
@@ -144,4 +144,4 @@ def test_osmolality_is_bnp_only_in_the_published_protocol(tmp_path):
 def test_the_cut_follows_observation_hours(tmp_path):
     data = hospital(tmp_path, stay(1, event(48, SODIUM, 150), event(49, SODIUM, 140)), stay(2, end=47), hours=48)
     assert data.labels("max_sodium") == {1: 140}
-    assert data.labels("mortality") == {1: 0}
+    assert data.labels("long_stay") == {1: 0}

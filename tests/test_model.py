@@ -18,6 +18,7 @@ from repbench.model.checkpoint import load_checkpoint, save_checkpoint
 from repbench.model.encoders import ENCODERS, AffineXVal, Soft, XVal
 from repbench.model.network import EventModel, llama_config
 from repbench.model.settings import Architecture, Training
+from repbench.model.token_loss import summed_cross_entropy
 from repbench.timelines import PAD, Layout, Timeline
 from support import plan
 
@@ -155,8 +156,26 @@ def test_soft_inputs_and_targets_by_hand():
     soft.bins.weight.data = torch.tensor([[10.0], [20], [40], [80]])
     tokens, values = torch.tensor([4, 5, 6, 7, 8, 9]), torch.tensor([NAN, 1, 0, 0.25, 1, NAN])
     assert soft.embed(-torch.ones(6, 1), tokens, values)[:, 0].tolist() == [-1, 10, 10, 25, 80, -1]
-    log_probabilities = -torch.arange(20.0).expand(6, -1)
-    assert soft.token_loss(log_probabilities, tokens, values) == 4 + 5 + 5 + (0.75 * 6 + 0.25 * 7) + 8 + 9
+    targets, weights = soft.targets(tokens, values)
+    assert torch.zeros(6, 10).scatter_add(1, targets, weights)[:, 4:].tolist() == [
+        [1, 0, 0, 0, 0, 0],
+        [0, 1, 0, 0, 0, 0],
+        [0, 1, 0, 0, 0, 0],
+        [0, 0, 0.75, 0.25, 0, 0],
+        [0, 0, 0, 0, 1, 0],
+        [0, 0, 0, 0, 0, 1],
+    ]
+
+
+def test_the_chunked_loss_and_its_gradients_equal_torchs():
+    torch.manual_seed(0)
+    hidden, head = torch.randn(150, 8, requires_grad=True), torch.randn(5000, 8, requires_grad=True)
+    targets, weights = torch.randint(3, (150, 2)), torch.randn(150, 2).softmax(1)
+    dense = torch.zeros(150, 5000).scatter_add(1, targets, weights)
+    ours = summed_cross_entropy(hidden, head, targets, weights) / 150
+    theirs = torch.nn.functional.cross_entropy(hidden @ head.T, dense)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, (hidden, head)) for loss in (ours, theirs)))
 
 
 @pytest.mark.parametrize(("kind", "embedded"), [(XVal, [3, -6, 0, 3]), (AffineXVal, [3, 94, 100, 3])])

@@ -1,5 +1,4 @@
 # MEDS whose labs and vitals carry CLIF category names. Events join an admission by time.
-# Concepts name their units, so that a value on another scale can't meet a threshold.
 
 recognise:
   codes: [HOSPITAL_ADMISSION//*, LAB//creatinine//*, VITAL//heart_rate//*]
@@ -20,15 +19,41 @@ coding:
     movement: [ICU_ADMISSION//*, ICU_DISCHARGE//*]
 
 concepts:
-  potassium: {codes: [LAB//potassium//mmol/L, LAB//potassium//mEq/L]}
-  hemoglobin: {codes: [LAB//hemoglobin//g/dL]}
-  glucose: {codes: [LAB//glucose_serum//mg/dL]}
-  sodium: {codes: [LAB//sodium//mmol/L, LAB//sodium//mEq/L]}
-  creatinine: {codes: [LAB//creatinine//mg/dL]}
-  troponin: {codes: [LAB//troponin_t//ng/mL, LAB//troponin_i//ng/mL]}
-  heart_rate: {codes: [VITAL//heart_rate//*], plausible: [20, 300]}
-  sbp: {codes: [VITAL//sbp//mmHg], plausible: [20, 300]}
-  dbp: {codes: [VITAL//dbp//mmHg], plausible: [20, 300]}
-  map: {codes: [VITAL//map//mmHg], plausible: [10, 250]}
-  icu_admission: {codes: [ICU_ADMISSION//*]}
-  icu_discharge: {codes: [ICU_DISCHARGE//*]}
+  potassium:
+    codes: [LAB//potassium//*]
+    units: {mEq/L: 1, mmol/L: 1}
+  hemoglobin:
+    codes: [LAB//hemoglobin//*]
+    units: {g/dL: 1, g/L: 0.1, mmol/L: 1.611}
+  glucose:
+    codes: [LAB//glucose_serum//*]
+    units: {mg/dL: 1, mmol/L: 18.016}
+  sodium:
+    codes: [LAB//sodium//*]
+    units: {mEq/L: 1, mmol/L: 1}
+  creatinine:
+    codes: [LAB//creatinine//*]
+    units: {mg/dL: 1, umol/L: 0.011312}
+  troponin:
+    codes: [LAB//troponin_t//*, LAB//troponin_i//*]
+    units: {ng/mL: 1, ug/L: 1, ng/L: 0.001}
+  heart_rate:
+    codes: [VITAL//heart_rate//*]
+    units: {bpm: 1, /min: 1, beats/min: 1}
+    plausible: [20, 300]
+  sbp:
+    codes: [VITAL//sbp//*]
+    units: {mmHg: 1, kPa: 7.50062}
+    plausible: [20, 300]
+  dbp:
+    codes: [VITAL//dbp//*]
+    units: {mmHg: 1, kPa: 7.50062}
+    plausible: [20, 300]
+  map:
+    codes: [VITAL//map//*]
+    units: {mmHg: 1, kPa: 7.50062}
+    plausible: [10, 250]
+  icu_admission:
+    codes: [ICU_ADMISSION//*]
+  icu_discharge:
+    codes: [ICU_DISCHARGE//*]

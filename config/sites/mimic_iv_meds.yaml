@@ -14,6 +14,7 @@ coding:
   died_at_discharge: ["*died*", "*expired*", dead, death]
   icu_admission: [ICU_ADMISSION//*]
   billing: [DIAGNOSIS//*, DRG//*, HCPCS//*, PROCEDURE//ICD*]
+  duplicates: keep  # Rows that look alike are separate records, such as two drugs hung at one weight.
   attributes:
     race: [RACE//*]
     language: [LANGUAGE//*]
@@ -33,22 +34,54 @@ code_maps:
   mapped: clif_as_published
   mapped_curated: clif_accepted
 
+# An item is always reported in one unit, so a value without a unit (UNK) is taken as it is.
 concepts:
-  potassium: {codes: [LAB//RESULT//50971//*, LAB//RESULT//50822//*]}
-  hemoglobin: {codes: [LAB//RESULT//51222//*, LAB//RESULT//50811//*]}
-  glucose: {codes: [LAB//RESULT//50931//*, LAB//RESULT//50809//*]}
-  sodium: {codes: [LAB//RESULT//50983//*, LAB//RESULT//50824//*, LAB//RESULT//52623//*]}
-  creatinine: {codes: [LAB//RESULT//50912//*]}
-  troponin: {codes: [LAB//RESULT//51003//*, LAB//RESULT//51002//*]}
-  bnp: {codes: [LAB//RESULT//50963//*]}
-  bnp_or_osmolality: {codes: [LAB//RESULT//50963//*, LAB//RESULT//50964//*]}
-  heart_rate: {codes: [LAB//220045//*], plausible: [20, 300]}
-  sbp: {codes: [LAB//220050//*, LAB//220179//*, LAB//225309//*], plausible: [20, 300]}
-  dbp: {codes: [LAB//220180//*, LAB//220051//*, LAB//225310//*, LAB//224643//*, LAB//227242//*], plausible: [20, 300]}
-  map: {codes: [LAB//220052//*, LAB//220181//*], plausible: [10, 250]}
-  icu_admission: {codes: [ICU_ADMISSION//*]}
-  icu_discharge: {codes: [ICU_DISCHARGE//*]}
-  ventilation: {codes: [PROCEDURE//START//224385, PROCEDURE//START//225792]}
+  potassium:
+    codes: [LAB//RESULT//50971//*, LAB//RESULT//50822//*]
+    units: {mEq/L: 1, mmol/L: 1, UNK: 1}
+  hemoglobin:
+    codes: [LAB//RESULT//51222//*, LAB//RESULT//50811//*]
+    units: {g/dL: 1, g/L: 0.1, mmol/L: 1.611, UNK: 1}
+  glucose:
+    codes: [LAB//RESULT//50931//*, LAB//RESULT//50809//*]
+    units: {mg/dL: 1, mmol/L: 18.016, UNK: 1}
+  sodium:
+    codes: [LAB//RESULT//50983//*, LAB//RESULT//50824//*, LAB//RESULT//52623//*]
+    units: {mEq/L: 1, mmol/L: 1, UNK: 1}
+  creatinine:
+    codes: [LAB//RESULT//50912//*]
+    units: {mg/dL: 1, umol/L: 0.011312, UNK: 1}
+  troponin:
+    codes: [LAB//RESULT//51003//*, LAB//RESULT//51002//*]
+    units: {ng/mL: 1, ug/L: 1, ng/L: 0.001, UNK: 1}
+  bnp:
+    codes: [LAB//RESULT//50963//*]
+    units: {pg/mL: 1, ng/L: 1, UNK: 1}
+  bnp_or_osmolality:
+    codes: [LAB//RESULT//50963//*, LAB//RESULT//50964//*]
+    units: {pg/mL: 1, mOsm/kg: 1, UNK: 1}
+  heart_rate:
+    codes: [LAB//220045//*]
+    units: {bpm: 1, /min: 1, beats/min: 1, UNK: 1}
+    plausible: [20, 300]
+  sbp:
+    codes: [LAB//220050//*, LAB//220179//*, LAB//225309//*]
+    units: {mmHg: 1, kPa: 7.50062, UNK: 1}
+    plausible: [20, 300]
+  dbp:
+    codes: [LAB//220180//*, LAB//220051//*, LAB//225310//*, LAB//224643//*, LAB//227242//*]
+    units: {mmHg: 1, kPa: 7.50062, UNK: 1}
+    plausible: [20, 300]
+  map:
+    codes: [LAB//220052//*, LAB//220181//*]
+    units: {mmHg: 1, kPa: 7.50062, UNK: 1}
+    plausible: [10, 250]
+  icu_admission:
+    codes: [ICU_ADMISSION//*]
+  icu_discharge:
+    codes: [ICU_DISCHARGE//*]
+  ventilation:
+    codes: [PROCEDURE//START//224385, PROCEDURE//START//225792]
   vasopressor:
     codes:
       - INFUSION_START//221906
@@ -58,5 +91,7 @@ concepts:
       - INFUSION_START//229617
       - INFUSION_START//221662
       - INFUSION_START//221653
-  crrt: {codes: [LAB//227290//*, PROCEDURE//START//225802]}
-  hemodialysis: {codes: [LAB//226499//*, PROCEDURE//START//225441]}
+  crrt:
+    codes: [LAB//227290//*, PROCEDURE//START//225802]
+  hemodialysis:
+    codes: [LAB//226499//*, PROCEDURE//START//225441]

@@ -15,6 +15,7 @@ coding:
   died_at_discharge: ["*died*", "*expired*", dead, death]
   icu_admission: [ICU_ADMISSION//*]
   billing: [DIAGNOSIS//*, DRG//*, HCPCS//*, PROCEDURE//ICD*]
+  duplicates: keep  # Rows that look alike are separate records, such as two drugs hung at one weight.
   attributes:
     race: [RACE//*]
     language: [LANGUAGE//*]
@@ -34,22 +35,54 @@ code_maps:
   mapped: clif_as_published
   mapped_curated: clif_accepted
 
+# An item is always reported in one unit, so a value without a unit (UNK) is taken as it is.
 concepts:
-  potassium: {codes: [LAB//50971//*, LAB//50822//*]}
-  hemoglobin: {codes: [LAB//51222//*, LAB//50811//*]}
-  glucose: {codes: [LAB//50931//*, LAB//50809//*]}
-  sodium: {codes: [LAB//50983//*, LAB//50824//*, LAB//52623//*]}
-  creatinine: {codes: [LAB//50912//*]}
-  troponin: {codes: [LAB//51003//*, LAB//51002//*]}
-  bnp: {codes: [LAB//50963//*]}
-  bnp_or_osmolality: {codes: [LAB//50963//*, LAB//50964//*]}
-  heart_rate: {codes: [LAB//220045//*], plausible: [20, 300]}
-  sbp: {codes: [LAB//220050//*, LAB//220179//*, LAB//225309//*], plausible: [20, 300]}
-  dbp: {codes: [LAB//220180//*, LAB//220051//*, LAB//225310//*, LAB//224643//*, LAB//227242//*], plausible: [20, 300]}
-  map: {codes: [LAB//220052//*, LAB//220181//*], plausible: [10, 250]}
-  icu_admission: {codes: [ICU_ADMISSION//*]}
-  icu_discharge: {codes: [ICU_DISCHARGE//*]}
-  ventilation: {codes: [PROCEDURE//START//224385, PROCEDURE//START//225792]}
+  potassium:
+    codes: [LAB//50971//*, LAB//50822//*]
+    units: {mEq/L: 1, mmol/L: 1, UNK: 1}
+  hemoglobin:
+    codes: [LAB//51222//*, LAB//50811//*]
+    units: {g/dL: 1, g/L: 0.1, mmol/L: 1.611, UNK: 1}
+  glucose:
+    codes: [LAB//50931//*, LAB//50809//*]
+    units: {mg/dL: 1, mmol/L: 18.016, UNK: 1}
+  sodium:
+    codes: [LAB//50983//*, LAB//50824//*, LAB//52623//*]
+    units: {mEq/L: 1, mmol/L: 1, UNK: 1}
+  creatinine:
+    codes: [LAB//50912//*]
+    units: {mg/dL: 1, umol/L: 0.011312, UNK: 1}
+  troponin:
+    codes: [LAB//51003//*, LAB//51002//*]
+    units: {ng/mL: 1, ug/L: 1, ng/L: 0.001, UNK: 1}
+  bnp:
+    codes: [LAB//50963//*]
+    units: {pg/mL: 1, ng/L: 1, UNK: 1}
+  bnp_or_osmolality:
+    codes: [LAB//50963//*, LAB//50964//*]
+    units: {pg/mL: 1, mOsm/kg: 1, UNK: 1}
+  heart_rate:
+    codes: [LAB//220045//*]
+    units: {bpm: 1, /min: 1, beats/min: 1, UNK: 1}
+    plausible: [20, 300]
+  sbp:
+    codes: [LAB//220050//*, LAB//220179//*, LAB//225309//*]
+    units: {mmHg: 1, kPa: 7.50062, UNK: 1}
+    plausible: [20, 300]
+  dbp:
+    codes: [LAB//220180//*, LAB//220051//*, LAB//225310//*, LAB//224643//*, LAB//227242//*]
+    units: {mmHg: 1, kPa: 7.50062, UNK: 1}
+    plausible: [20, 300]
+  map:
+    codes: [LAB//220052//*, LAB//220181//*]
+    units: {mmHg: 1, kPa: 7.50062, UNK: 1}
+    plausible: [10, 250]
+  icu_admission:
+    codes: [ICU_ADMISSION//*]
+  icu_discharge:
+    codes: [ICU_DISCHARGE//*]
+  ventilation:
+    codes: [PROCEDURE//START//224385, PROCEDURE//START//225792]
   vasopressor:
     codes:
       - INFUSION_START//221906
@@ -59,5 +92,7 @@ concepts:
       - INFUSION_START//229617
       - INFUSION_START//221662
       - INFUSION_START//221653
-  crrt: {codes: [LAB//227290//*, PROCEDURE//START//225802]}
-  hemodialysis: {codes: [LAB//226499//*, PROCEDURE//START//225441]}
+  crrt:
+    codes: [LAB//227290//*, PROCEDURE//START//225802]
+  hemodialysis:
+    codes: [LAB//226499//*, PROCEDURE//START//225441]

@@ -21,9 +21,13 @@ def write_table(frame: pl.DataFrame, path: StrPath, data_name: str) -> None:
     storage.write_csv(frame.iter_rows(named=True), frame.columns, path, data_name)
 
 
-def read_table(path: StrPath, schema: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
-    frame = pl.read_csv(Path(path).read_bytes(), infer_schema=False)
+def read_table(path: StrPath, schema: Mapping[str, type[pl.DataType]] | None = None) -> pl.DataFrame:
+    """Without a schema, the types are inferred."""
+    frame = pl.read_csv(Path(path).read_bytes(), infer_schema=schema is None, infer_schema_length=None)
     for version in frame["format_version"].unique():
         storage.check_stamp({"format": "table", "format_version": int(version)}, "table", path)
-    typed = frame.select(pl.col(name).cast(dtype) for name, dtype in schema.items())
-    return typed.with_columns(pl.col(pl.String).str.strip_prefix("'"))
+    if schema is not None:
+        frame = frame.select(pl.col(name).cast(dtype) for name, dtype in schema.items())
+    elif blank := [name for name in frame.columns if not frame[name].count()]:
+        frame = frame.with_columns(pl.lit(None).alias(name) for name in blank).head(len(frame))
+    return frame.with_columns(pl.col(pl.String).str.strip_prefix("'"))

@@ -6,13 +6,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from repbench.config.arms import CONTROL_MAPS, Arm, Tokenization
+from repbench.config.arms import Tokenization
 from repbench.config.settings import Settings
-from repbench.config.site import ItemCategories, Site, read_item_categories, read_site, recognise_site, shipped_sites
+from repbench.config.site import ItemCategories, Site, read_site, shipped_sites
 from repbench.errors import RepbenchError, suggest
-from repbench.sources.locate import SYNTHETIC, Source, locate, meds_columns, sample_codes
+from repbench.site_fit import Support, check_names, check_site_columns, recognise_site
+from repbench.sources.code_map_files import read_item_categories
+from repbench.sources.label_files import label_files
+from repbench.sources.locate import SYNTHETIC, Source, locate
+from repbench.sources.meds_files import MedsFiles
 
-OWN_SITE = "mimic_iv"
+PAPERS_SITE = "mimic_iv"
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,9 @@ class Plan:
     settings: Settings
     source: Source
     site: Site
+    site_name: str
     item_lists: dict[str, ItemCategories]
+    label_files: dict[str, list[Path]]
     skipped: dict[str, str]  # The arms that this data can't support, with the reason.
 
     @classmethod
@@ -31,16 +37,23 @@ class Plan:
             source = Source("synthetic", SYNTHETIC)
         else:
             source = locate(_resolve(settings.data, search_from))
-        columns = meds_columns(source.folder) if source.kind == "meds" and source.folder else None
-        site_path = _site_path(settings.site, source, columns, config_folder, search_from)
+        files = MedsFiles(source.folder) if source.kind == "meds" and source.folder else None
+        site_path, shipped = _site_path(settings.site, files, config_folder, search_from), shipped_sites(config_folder)
         site = read_site(site_path)
-        has_ranges = columns is None or _check_site_columns(site, site_path, source, columns)
-        _check_names_against_site(settings, site, read_site(shipped_sites(config_folder)[OWN_SITE]))
+        if files:
+            check_site_columns(site, site_path, files, is_shipped=site_path in shipped.values())
+        check_names(settings, site, read_site(shipped[PAPERS_SITE]))
         item_lists = {
-            name: read_item_categories(file, site_path, config_folder) for name, file in site.code_maps.items()
+            name: read_item_categories(each, site_path, config_folder) for name, each in site.code_maps.items()
         }
-        reasons = {name: _why_unsupported(arm, site, has_ranges) for name, arm in settings.arms.items()}
-        plan = cls(settings, source, site, item_lists, {name: why for name, why in reasons.items() if why})
+        support = Support(site, item_lists, files)
+        skipped = {name: reason for name, arm in settings.arms.items() if (reason := support.why_not(arm))}
+        own_labels = {
+            name: label_files(_resolve(outcome.file, search_from), outcome.label_column)
+            for name, outcome in settings.outcomes.items()
+            if outcome.file
+        }
+        plan = cls(settings, source, site, site_path.stem, item_lists, own_labels, skipped)
         if not plan.arms:
             causes = "; ".join(sorted({why for _, _, why in plan.skipped_arms}))
             raise RepbenchError(f"experiments: {source.name} supports none of their arms: {causes}. Choose others.")
@@ -89,6 +102,11 @@ class Plan:
         items = self.item_lists[spec.item_list] if spec.item_list else {}
         return {family: items[family] for family in items if not spec.families or family in spec.families}
 
+    def ranged_concepts_for(self, tokenization: str) -> list[dict[str, Any]]:
+        """The concepts whose reference range this tokenization may anchor on."""
+        ranged = (concept for concept in self.site.concepts.values() if concept.reference_range)
+        return [concept.plain() for concept in ranged if self.tokenizations[tokenization].anchoring]
+
     def tasks_of_experiment(self, experiment: str) -> dict[str, str]:
         return {name: outcome.task for name, outcome in self.settings.outcomes_of(experiment).items()}
 
@@ -111,6 +129,16 @@ class Plan:
         recipe = self.settings.recipes[arm.recipe].model_dump(exclude={"search_arm", "search_seed"})
         return {"architecture": architecture, **recipe, "epochs": arm.budget.epochs}
 
+    def search_trials(self, arm: str) -> int:
+        """How many trials of a search train this arm. If its search arm is not in the run, the first one stands in."""
+        recipe = self.settings.arms[arm].recipe
+        searching = [
+            name for name in self.arms if self.settings.arms[name].recipe == recipe and not self.fixed_rate(name)
+        ]
+        search_arm = self.settings.recipes[recipe].search_arm
+        charged = [search_arm] if searching and search_arm in self.arms else searching[:1]
+        return len(self.settings.chosen_size.learning_rates[recipe]) if arm in charged else 0
+
     def fixed_rate(self, arm: str) -> float | None:
         """None if the rate comes from the recipe's search."""
         rates = self.settings.learning_rates(arm)
@@ -122,56 +150,13 @@ def _resolve(given: str, search_from: Sequence[Path]) -> Path:
     return next((path for path in candidates if path.exists()), candidates[0])
 
 
-def _site_path(
-    given: str, source: Source, columns: set[str] | None, config_folder: Path, search_from: Sequence[Path]
-) -> Path:
+def _site_path(given: str, files: MedsFiles | None, config_folder: Path, search_from: Sequence[Path]) -> Path:
     shipped = shipped_sites(config_folder)
-    if given == "auto" and source.folder and columns is not None:
-        return recognise_site(config_folder, source.folder, columns, sample_codes(source.folder))
-    if given in shipped and given != OWN_SITE and source.kind != "meds":
-        raise RepbenchError(f"site: {given} describes a MEDS dataset, and {source.name} is not one. Set site: auto.")
-    path = shipped.get(OWN_SITE if given == "auto" else given) or _resolve(given, search_from)
+    if given == "auto":
+        return recognise_site(config_folder, files) if files else shipped[PAPERS_SITE]
+    if given in shipped and given != PAPERS_SITE and not files:
+        raise RepbenchError(f"site: {given} describes a MEDS dataset, and this data is not one. Set site: auto.")
+    path = shipped.get(given) or _resolve(given, search_from)
     if not path.is_file():
         raise RepbenchError(f"site: {given} is neither a file nor a shipped site. {suggest(given, ['auto', *shipped])}")
     return path
-
-
-def _check_site_columns(site: Site, site_path: Path, source: Source, columns: set[str]) -> bool:
-    """Refuse a site whose essential columns the data lacks, and say whether the data has reference ranges."""
-    essential = ["numeric_value", *filter(None, [site.columns.admission_id]), *site.columns.as_events]
-    if missing := [name for name in essential if name.lower() not in columns]:
-        raise RepbenchError(
-            f"No shard of {source.folder} has the column {', '.join(missing)}, which the site {site_path} needs. "
-            "Add the column, or use another site."
-        )
-    return bool(site.columns.reference_range) and all(n.lower() in columns for n in site.columns.reference_range or ())
-
-
-def _check_names_against_site(settings: Settings, site: Site, own_site: Site) -> None:
-    """A name that neither this site nor the paper's has is a typing error, not something to skip."""
-
-    def check(key: str, name: str, *known: Mapping[str, Any] | Sequence[str]) -> None:
-        names = {entry for entries in known for entry in entries}
-        if name not in names:
-            raise RepbenchError(f"{key}: the site does not define '{name}'. {suggest(name, names)}")
-
-    for name, arm in settings.arms.items():
-        check(f"arms.{name}.code_map", arm.code_map, ["native", *CONTROL_MAPS], site.code_maps, own_site.code_maps)
-        for family in arm.families or ():
-            check(f"arms.{name}.families", family, site.coding.families, own_site.coding.families)
-    for name, outcome in settings.outcomes.items():
-        for concept in outcome.concepts:
-            check(f"outcomes.{name}", concept, site.concepts, own_site.concepts)
-
-
-def _why_unsupported(arm: Arm, site: Site, has_ranges: bool) -> str | None:
-    item_list = arm.tokenization.item_list
-    if arm.anchoring and not has_ranges:
-        return "the data has no reference ranges to anchor bins on"
-    if item_list and item_list not in site.code_maps:
-        return f"the site has no code map {item_list}"
-    if arm.families and not set(arm.families) & set(site.coding.families):
-        return f"the site has no family {' or '.join(arm.families)}"
-    if arm.cohort == "icu" and not site.coding.icu_admission:
-        return "the site has no code for ICU admission"
-    return None

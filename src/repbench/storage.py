@@ -22,6 +22,7 @@ FORMAT_VERSIONS = {
     "tokenizer": 1,
     "timelines": 1,
     "timeline_summary": 1,
+    "audit": 1,
     "checkpoint": 1,
     "training": 1,
     "search": 1,

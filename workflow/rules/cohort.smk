@@ -1,3 +1,9 @@
+OUTCOMES = {
+    name: outcome.model_dump(mode="json", exclude={"title", "primary"}) for name, outcome in settings.outcomes.items()
+}
+CONCEPTS = {name: concept.plain() for name, concept in plan.site.concepts.items()}
+
+
 rule cohort:
     """Choose the admissions, with their splits and the attrition table."""
     input:
@@ -9,6 +15,7 @@ rule cohort:
         attrition="results/tables/attrition.csv",
     log:
         "results/logs/cohort.log",
+    priority: BEFORE_TRAINING
     resources:
         **STAGE,
     params:
@@ -31,10 +38,12 @@ rule events:
         fates="results/cohort/events/{shard}.csv",
     log:
         "results/logs/events/{shard}.log",
+    priority: BEFORE_TRAINING
     resources:
         **STAGE,
     params:
         data=DATA,
+        duplicates=plan.site.coding.duplicates,
     script:
         "../scripts/events.py"
 
@@ -47,21 +56,23 @@ rule labels:
     input:
         events=EVENTS,
         admissions=rules.cohort.output.admissions,
+        stays=rules.cohort.output.stays,
         codes=rules.cohort.output.codes,
+        own=lambda _: [str(file) for files in plan.label_files.values() for file in files],
     output:
         labels="results/cohort/labels.parquet",
         summary="results/tables/outcomes.csv",
     log:
         "results/logs/labels.log",
+    priority: BEFORE_TRAINING
     resources:
         **STAGE,
     params:
         data=DATA,
-        outcomes={
-            name: outcome.model_dump(mode="json", exclude={"title"}) for name, outcome in settings.outcomes.items()
-        },
-        concepts={name: concept.plain() for name, concept in plan.site.concepts.items()},
+        outcomes=OUTCOMES,
+        concepts=CONCEPTS,
         observation_hours=settings.observation_hours,
+        label_files=lambda _: {name: list(map(str, files)) for name, files in plan.label_files.items()},
         onset_time=settings.protocol.onset_time,
     script:
         "../scripts/labels.py"

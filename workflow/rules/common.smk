@@ -22,6 +22,8 @@ DATA = plan.data_name
 RUN = "results/arms/{arm}/seed-{seed}"
 STAGE = {"mem_mb": size.resources.mem_mb, "runtime": size.resources.minutes}
 TRIVIAL = {"mem_mb": 2000, "runtime": 10}
+# A priority, so that the preflight page is there to read while the first arms train.
+BEFORE_TRAINING = 1
 
 if workflow.is_main_process:
     for experiment, arm, reason in plan.skipped_arms:
@@ -44,6 +46,11 @@ wildcard_constraints:
 
 def timelines_of(arm):
     return expand("results/tokens/{name}/{shard}.arrow", name=plan.tokenization_of(arm), shard=plan.shards)
+
+
+def audit_of(arm):
+    """Training waits for the audit, but a repeated audit retrains nothing."""
+    return ancient(f"results/audit/{plan.tokenization_of(arm)}.json")
 
 
 def search_arm(wildcards):

@@ -6,6 +6,7 @@ rule search_trial:
     """Train a recipe's search arm at one learning rate, and keep its tuning loss."""
     input:
         timelines=lambda w: timelines_of(search_arm(w)),
+        audit=lambda w: audit_of(search_arm(w)),
     output:
         "results/search/{recipe}/rate-{rate}.json",
     log:
@@ -41,6 +42,7 @@ rule train:
     """Pretrain one arm with one seed."""
     input:
         timelines=lambda w: timelines_of(w.arm),
+        audit=lambda w: audit_of(w.arm),
         search=search_of,
     output:
         checkpoint=directory(f"{RUN}/checkpoint"),

@@ -1,7 +1,3 @@
-TABLES = ["metrics", "comparisons", "models", "training", "attrition", "outcomes", "events", "tokenizations", "skipped"]
-TOKENIZATIONS = list(dict.fromkeys(plan.tokenization_of(arm) for arm in plan.arms))
-
-
 rule result_tables:
     """Gather the metrics and the comparisons, and adjust the p-values."""
     input:
@@ -38,27 +34,6 @@ rule model_tables:
         tokenizations={arm: plan.tokenization_of(arm) for arm in plan.arms},
     script:
         "../scripts/model_tables.py"
-
-
-rule data_tables:
-    """Count what was left out on the way to the timelines, and list the arms that were skipped."""
-    input:
-        meds=rules.meds.output[0],
-        fates=expand(rules.events.output.fates, shard=plan.shards),
-        summaries=expand(rules.timelines.output.summary, tokenization=TOKENIZATIONS, shard=plan.shards),
-    output:
-        events="results/tables/events.csv",
-        tokenizations="results/tables/tokenizations.csv",
-        skipped="results/tables/skipped.csv",
-    log:
-        "results/logs/tables/data.log",
-    resources:
-        **TRIVIAL,
-    params:
-        data=DATA,
-        skipped=[list(row) for row in plan.skipped_arms],
-    script:
-        "../scripts/data_tables.py"
 
 
 rule figure:

@@ -1,3 +1,10 @@
+WINDOW = {
+    "observation_hours": settings.observation_hours,
+    "context": size.context,
+    "keep_first_tokens": settings.protocol.long_timelines == "first_tokens",
+}
+
+
 rule training_counts:
     """Count the training split's codes and values, once for all of a cohort's tokenizations."""
     input:
@@ -8,6 +15,7 @@ rule training_counts:
         directory("results/training_counts/{cohort}"),
     log:
         "results/logs/training_counts/{cohort}.log",
+    priority: BEFORE_TRAINING
     resources:
         **STAGE,
     params:
@@ -24,12 +32,14 @@ rule vocabulary:
         "results/vocab/{tokenization}/tokenizer.json",
     log:
         "results/logs/vocabulary/{tokenization}.log",
+    priority: BEFORE_TRAINING
     resources:
         **STAGE,
     params:
         data=DATA,
         spec=lambda w: plan.tokenizations[w.tokenization].plain(),
         categories=lambda w: plan.items_for(w.tokenization),
+        ranged_concepts=lambda w: plan.ranged_concepts_for(w.tokenization),
         seed=lambda w: settings.code_map_seed if plan.tokenizations[w.tokenization].code_map == "randomized" else 0,
     script:
         "../scripts/vocabulary.py"
@@ -47,12 +57,11 @@ rule timelines:
         summary="results/tokens/{tokenization}/{shard}.json",
     log:
         "results/logs/timelines/{tokenization}/{shard}.log",
+    priority: BEFORE_TRAINING
     resources:
         **STAGE,
     params:
         data=DATA,
-        observation_hours=settings.observation_hours,
-        context=size.context,
-        long_timelines=settings.protocol.long_timelines,
+        window=WINDOW,
     script:
         "../scripts/timelines.py"

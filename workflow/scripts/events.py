@@ -12,6 +12,7 @@ with job(snakemake.log[0]):
         read_frame(inputs.stays, "stays"),
         read_frame(inputs.admissions, "admissions"),
         read_frame(inputs.codes, "codes"),
+        drop_duplicates=snakemake.params.duplicates == "drop",
     )
     write_frame(events, snakemake.output.events, "events", snakemake.params.data)
     write_table(fates, snakemake.output.fates, snakemake.params.data)

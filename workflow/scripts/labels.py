@@ -1,19 +1,30 @@
+from pathlib import Path
+
 from repbench.cohort.labels import label_cohort
+from repbench.cohort.own_labels import match_labels
+from repbench.config.concepts import Concept
 from repbench.config.outcomes import Outcome
-from repbench.config.site import Concept
 from repbench.frames import read_frame, write_frame, write_table
 from repbench.job import job
+from repbench.sources.label_files import read_labels
 
 with job(snakemake.log[0]):
     inputs, params = snakemake.input, snakemake.params
+    admissions, stays = read_frame(inputs.admissions, "admissions"), read_frame(inputs.stays, "stays")
+    outcomes = {name: Outcome(**plain) for name, plain in params.outcomes.items()}
+    own = {}
+    for name, files in params.label_files.items():
+        given = read_labels(list(map(Path, files)), outcomes[name].label_column, Path(snakemake.output.labels).parent)
+        own[name] = match_labels(given, stays, admissions, params.observation_hours, outcomes[name].file)
     labelled = label_cohort(
-        read_frame(inputs.admissions, "admissions"),
+        admissions,
         (read_frame(path, "events") for path in inputs.events),
         read_frame(inputs.codes, "codes"),
-        {name: Outcome(**plain) for name, plain in params.outcomes.items()},
+        outcomes,
         {name: Concept(**plain) for name, plain in params.concepts.items()},
         params.observation_hours,
         onsets_by_storetime=params.onset_time == "stored",
+        own=own,
     )
     write_frame(labelled.labels, snakemake.output.labels, "labels", params.data)
     write_table(labelled.summary, snakemake.output.summary, params.data)

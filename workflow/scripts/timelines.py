@@ -13,9 +13,7 @@ with job(snakemake.log[0]):
         read_frame(inputs.events, "events"),
         read_frame(inputs.admissions, "admissions"),
         read_frame(inputs.codes, "codes"),
-        Window(params.observation_hours, params.context, keep_first_tokens=params.long_timelines == "first_tokens"),
+        Window(**params.window),
     )
-    layout = tokenizer.vocabulary.layout
-    write_timelines(table, layout, snakemake.output.timelines, params.data)
-    summary = {"tokenization": tokenizer.spec.name, "vocab_size": layout.vocab_size, "counts": counts}
-    write_json(summary, snakemake.output.summary, "timeline_summary", params.data)
+    write_timelines(table, tokenizer.vocabulary.layout, snakemake.output.timelines, params.data)
+    write_json({"counts": counts}, snakemake.output.summary, "timeline_summary", params.data)

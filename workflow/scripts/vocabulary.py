@@ -1,11 +1,13 @@
 from pathlib import Path
 
 from repbench.config.arms import Tokenization
+from repbench.config.concepts import Concept
 from repbench.job import job
 from repbench.tokens.counts import TrainingCounts
 from repbench.tokens.fit import fit_tokenizer
 
 with job(snakemake.log[0]):
     params, counts = snakemake.params, TrainingCounts.load(Path(snakemake.input.counts))
-    tokenizer = fit_tokenizer(counts, Tokenization(**params.spec), params.categories, params.seed)
+    ranged = [Concept(**plain) for plain in params.ranged_concepts]
+    tokenizer = fit_tokenizer(counts, Tokenization(**params.spec), params.categories, params.seed, ranged)
     tokenizer.save(snakemake.output[0], params.data)

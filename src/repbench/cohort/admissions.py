@@ -12,14 +12,14 @@ import polars as pl
 
 from repbench.cohort.linking import link
 from repbench.cohort.stays import pair_stays
-from repbench.config.site import Attribute, Coding, captured, matching
+from repbench.config.patterns import UNKNOWN, captured, fits, matching
+from repbench.config.site import Attribute, Coding
 from repbench.errors import RepbenchError
 from repbench.sources import layout
 
 log = logging.getLogger(__name__)
 
 KEY = ["subject_id", "admission_id"]
-UNKNOWN = "UNK"
 YEAR = timedelta(days=365.25)
 
 
@@ -38,33 +38,29 @@ def build_cohort(folder: Path, coding: Coding, observation_hours: float) -> Coho
     def rows_of(patterns: Sequence[str]) -> pl.DataFrame:
         return markers.filter(pl.col("code").is_in(matching(codes, patterns)))
 
-    stays = pair_stays(rows_of(coding.admission), rows_of(coding.discharge), by_id).sort("subject_id", "admitted")
+    stays = pair_stays(rows_of(coding.admission), rows_of(coding.discharge), by_id)
     if stays.is_empty():
         raise RepbenchError(
             f"No code in {description['data']} matches the site's admission patterns {list(coding.admission)}. "
             "Check site, or coding.admission in the site file."
         )
-    if not by_id:
-        stays = stays.with_columns(admission_id=pl.int_range(1, pl.len() + 1, dtype=pl.Int64))
     window = timedelta(hours=observation_hours)
     cohort, attrition = _select(stays.join(layout.read_splits(folder), on="subject_id", how="left"), window)
 
-    discharge_type = _captures(codes, coding.discharge, "discharge_code")
-    died_there = [text for text in cohort.select(discharge_type).to_series().unique() if _means_death(text, coding)]
-    deaths = cohort.join(rows_of([meds.death_code]).select("subject_id", "time"), on="subject_id")
-    deaths = deaths.filter(pl.col("time").is_between(pl.col("admitted"), pl.col("discharged")))
-    births = rows_of([meds.birth_code]).group_by("subject_id").agg(born=pl.col("time").min())
-    icu_ids = link(rows_of(coding.icu_admission), stays, by_id).join(cohort, on=KEY)["admission_id"]
+    cohort = cohort.with_columns(discharge_type=_captures(codes, coding.discharge, "discharge_code"))
+    births = rows_of(coding.birth).group_by("subject_id").agg(born=pl.col("time").min())
+    icu_ids = link(rows_of(coding.icu_admission), stays, by_id)["admission_id"].drop_nulls()
     cohort = cohort.join(births, on="subject_id", how="left").select(
         *KEY,
         "split",
+        "source_id",
         "admitted",
         "discharged",
-        died=discharge_type.is_in(died_there) | pl.col("admission_id").is_in(deaths["admission_id"].implode()),
+        "discharge_type",
+        died=_died(cohort, stays, rows_of(coding.death), coding),
         icu=pl.col("admission_id").is_in(icu_ids.implode()),
-        age=((pl.col("admitted") - pl.col("born")) / YEAR).cast(pl.Float32),
+        age=pl.when(pl.col("born") <= pl.col("admitted") + window).then(_age()),
         admission_type=_captures(codes, coding.admission, "admission_code"),
-        discharge_type=discharge_type,
     )
     for name in get_args(Attribute):
         patterns = coding.attributes.get(name, ())
@@ -72,12 +68,18 @@ def build_cohort(folder: Path, coding: Coding, observation_hours: float) -> Coho
         cohort = cohort.join(known, on="admission_id", how="left")
         cohort = cohort.with_columns(_captures(codes, patterns, "code").alias(name)).drop("code")
 
-    attrition.append(_attrition_row("Of those, with an ICU stay", cohort.filter("icu"), None))
+    noteworthy = {
+        "with an ICU stay": pl.col("icu"),
+        "overlapping another admission": pl.col("admission_id").is_in(_overlapping(stays).implode()),
+        "renumbered, as another patient has the same id": pl.col("admission_id") != pl.col("source_id"),
+        "without a mortality label, as the death has no time": pl.col("died").is_null(),
+    }
+    attrition += [_attrition_row(f"Of those, {what}", cohort.filter(test), None) for what, test in noteworthy.items()]
     attrition += [_attrition_row(f"Split {name}", cohort.filter(split=name), None) for name in layout.SPLITS]
     table = pl.DataFrame(attrition, schema_overrides={"removed": pl.Int64})
     _check_splits(cohort, table, description["data"])
     log.info("%s of %s admissions are in the cohort", f"{len(cohort):,}", f"{len(stays):,}")
-    return Cohort(stays.select(*KEY, "admitted", "discharged"), cohort.sort("admission_id"), table)
+    return Cohort(stays.select(*KEY, "source_id", "admitted", "discharged"), cohort.sort("admission_id"), table)
 
 
 def in_cohort(admissions: pl.DataFrame, cohort: str) -> pl.DataFrame:
@@ -86,19 +88,17 @@ def in_cohort(admissions: pl.DataFrame, cohort: str) -> pl.DataFrame:
 
 def _read_markers(folder: Path, shards: int, codes: list[str], coding: Coding) -> pl.DataFrame:
     """The few rows that describe a patient or a stay."""
-    attributes = [pattern for patterns in coding.attributes.values() for pattern in patterns]
-    stay = [*coding.admission, *coding.discharge, *coding.icu_admission]
-    wanted = matching(codes, [meds.birth_code, meds.death_code, *stay, *attributes])
-    scans = (layout.scan_shard(folder, shard).select(*KEY, "time", "code") for shard in range(shards))
+    wanted = matching(codes, [*coding.descriptions, *coding.icu_admission])
+    scans = (
+        layout.scan_shard(folder, shard).select("subject_id", "source_id", "time", "code") for shard in range(shards)
+    )
     return pl.concat(scan.filter(pl.col("code").is_in(wanted)).collect() for scan in scans)
 
 
 def _select(stays: pl.DataFrame, window: timedelta) -> tuple[pl.DataFrame, list[dict[str, object]]]:
-    shared_ids = stays.filter(pl.col("admission_id").is_duplicated())["admission_id"].implode()
     length = pl.col("discharged") - pl.col("admitted")
     steps = {
         "With an id and a time of admission": pl.col("admission_id").is_not_null() & pl.col("admitted").is_not_null(),
-        "With an id that no other patient has": ~pl.col("admission_id").is_in(shared_ids),
         "With one time of admission and of discharge": ~pl.col("ambiguous"),
         "With a discharge": pl.col("discharged").is_not_null(),
         "Discharged no earlier than admitted": length >= timedelta(0),
@@ -129,15 +129,42 @@ def _captures(codes: list[str], patterns: Sequence[str], column: str) -> pl.Expr
     return pl.col(column).replace_strict(values, default=UNKNOWN, return_dtype=pl.String)
 
 
-def _means_death(discharge_type: str, coding: Coding) -> bool:
-    return captured(discharge_type.lower(), [pattern.lower() for pattern in coding.died_at_discharge]) is not None
+def _age() -> pl.Expr:
+    return ((pl.col("admitted") - pl.col("born")) / YEAR).cast(pl.Float32)
+
+
+def _overlapping(stays: pl.DataFrame) -> pl.Series:
+    """`stays` is in order of admission. One that begins just as another ends does not overlap it."""
+    ended_before = pl.col("discharged").cum_max().forward_fill().shift().over("subject_id")
+    next_begins = pl.col("admitted").shift(-1).over("subject_id")
+    return stays.filter((pl.col("admitted") < ended_before) | (next_begins < pl.col("discharged")))["admission_id"]
+
+
+def _died(cohort: pl.DataFrame, stays: pl.DataFrame, deaths: pl.DataFrame, coding: Coding) -> pl.Expr:
+    """Null where a death without a time may or may not have ended the patient's last stay."""
+    fatal_patterns = [pattern.lower() for pattern in coding.died_at_discharge]
+    fatal_types = [text for text in cohort["discharge_type"].unique() if fits(text.lower(), fatal_patterns)]
+    timed = deaths.select("subject_id", "time").drop_nulls()
+    during = cohort.join(timed, on="subject_id").filter(pl.col("time").is_between("admitted", "discharged"))
+    untimed = deaths.join(timed, on="subject_id", how="anti").select("subject_id")
+    last_stays = stays.filter(pl.col("admitted") == pl.col("admitted").max().over("subject_id"))
+    unknown = last_stays.join(untimed, on="subject_id", how="semi")
+    is_known_dead = pl.col("discharge_type").is_in(fatal_types) | pl.col("admission_id").is_in(
+        during["admission_id"].implode()
+    )
+    return (
+        pl.when(is_known_dead)
+        .then(True)
+        .when(~pl.col("admission_id").is_in(unknown["admission_id"].drop_nulls().implode()))
+        .then(False)
+    )
 
 
 def _latest_known(cohort: pl.DataFrame, rows: pl.DataFrame, window: timedelta) -> pl.DataFrame:
     """Each admission's own code if it has one by the cut, else the latest that belongs to no admission."""
-    candidates = cohort.select(*KEY, "admitted").join(rows.rename({"admission_id": "owner"}), on="subject_id")
+    candidates = cohort.select(*KEY, "source_id", "admitted").join(rows.rename({"source_id": "owner"}), on="subject_id")
     known = candidates.filter(
         (pl.col("time") <= pl.col("admitted") + window).fill_null(True),
-        (pl.col("owner") == pl.col("admission_id")).fill_null(True),
+        (pl.col("owner") == pl.col("source_id")).fill_null(True),
     )
     return known.group_by("admission_id").agg(pl.col("code").sort_by("owner", "time", "code").last())

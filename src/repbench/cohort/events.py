@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
-import meds
 import polars as pl
 
 from repbench.cohort.admissions import KEY
 from repbench.cohort.linking import link
-from repbench.config.site import Coding, captured
+from repbench.config.site import Coding
 from repbench.sources import layout
 
 # A timeline has seven slots of prefix, then the events, then the discharge.
@@ -38,27 +37,14 @@ def microseconds(hours: float) -> int:
 
 def code_table(source_codes: Sequence[str], admissions: pl.DataFrame, coding: Coding) -> pl.DataFrame:
     """Every code with its role and family. A code's number is its row, so numbers sort as the codes do."""
-    roles = {
-        "billing": coding.billing,
-        "description": (
-            meds.birth_code,
-            meds.death_code,
-            *coding.admission,
-            *coding.discharge,
-            *(pattern for patterns in coding.attributes.values() for pattern in patterns),
-        ),
-    }
     rows: dict[str, tuple[str, str | None]] = dict.fromkeys(_frame(admissions)["code"].unique(), ("description", None))
-    for code in source_codes:
-        role = next((name for name, patterns in roles.items() if captured(code, patterns) is not None), "event")
-        family = next((name for name, fit in coding.families.items() if captured(code, fit) is not None), None)
-        rows[code] = (role, family if role == "event" else None)
+    rows = {code: coding.role_and_family(code) for code in source_codes} | rows
     schema = {"code": pl.String, "role": pl.String, "family": pl.String}
     return pl.DataFrame([(code, *rows[code]) for code in sorted(rows)], schema=schema, orient="row")
 
 
 def shard_events(
-    folder: Path, shard: int, stays: pl.DataFrame, admissions: pl.DataFrame, codes: pl.DataFrame
+    folder: Path, shard: int, stays: pl.DataFrame, admissions: pl.DataFrame, codes: pl.DataFrame, drop_duplicates: bool
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The shard's events, and a count of what became of each of its rows."""
     numbered = pl.col("code").cast(pl.Enum(codes["code"])).to_physical().cast(pl.Int32)
@@ -77,6 +63,7 @@ def shard_events(
         "left out: no time": pl.col("time").is_null(),
         "left out: in no admission": pl.col("admission_id").is_null(),
         "left out: admission not in the cohort": pl.col("admitted").is_null(),
+        f"{'left out' if drop_duplicates else 'kept'}: repeats another row": ~pl.struct(pl.all()).is_first_distinct(),
         "kept for labels only: in no family": has(pl.col("family").is_null()),
         "kept: without its value, which is not finite": not_finite,
         "kept": pl.lit(True),

@@ -7,15 +7,27 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from repbench.cohort.events import BODY_SLOT, microseconds
+from repbench.cohort.concepts import ConceptCodes
+from repbench.cohort.events import microseconds
+from repbench.config.concepts import Concept
 from repbench.config.outcomes import Outcome
-from repbench.config.site import Concept, matching
 from repbench.sources.layout import SPLITS
 
 log = logging.getLogger(__name__)
 
 COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 LABEL_SCHEMA = pl.Schema({"admission_id": pl.Int64, "outcome": pl.String, "value": pl.Float64})
+OUTCOME_SUMMARY: dict[str, type[pl.DataType]] = {
+    "outcome": pl.String,
+    "task": pl.String,
+    **{
+        f"{count}{suffix}": pl.Int64
+        for suffix in ("", *(f"_{name}" for name in SPLITS))
+        for count in ("eligible", "positive")
+    },
+    **dict.fromkeys(("left_out_early", "left_out_unmeasured", "implausible_values", "values_in_other_units"), pl.Int64),
+    "note": pl.String,
+}
 
 
 @dataclass(frozen=True)
@@ -32,74 +44,83 @@ def label_cohort(
     concepts: Mapping[str, Concept],
     observation_hours: float,
     onsets_by_storetime: bool,
+    own: Mapping[str, tuple[pl.DataFrame, Mapping[str, int]]] | None = None,
 ) -> Labelled:
-    names = codes["code"].to_list()
-    number_of = {code: number for number, code in enumerate(names) if codes["role"][number] == "event"}
+    """`own` holds the user's labels for each outcome that comes from a file, and the counts of rows left out."""
     needed = sorted({name for outcome in outcomes.values() for name in outcome.concepts} & set(concepts))
-    numbers = {name: [number_of[code] for code in matching(number_of, concepts[name].codes)] for name in needed}
-    onset = "offset" if onsets_by_storetime else "onset"
-    cut = microseconds(observation_hours)
+    found = {name: ConceptCodes(concepts[name], codes) for name in needed}
+    cut, onset = microseconds(observation_hours), "offset" if onsets_by_storetime else "onset"
     parts: dict[str, list[pl.DataFrame]] = {name: [] for name in needed}
     for events in shards:
         for name in needed:
-            rows = events.filter(pl.col("code").is_in(numbers[name]), slot=BODY_SLOT)
-            parts[name].append(_digest(rows, concepts[name], cut, onset))
+            parts[name].append(_digest(found[name].rows(events), cut, onset))
     digests = {name: pl.concat(frames) for name, frames in parts.items()}
 
     labels, summary = [LABEL_SCHEMA.to_frame()], []
     for name, outcome in outcomes.items():
-        if reason := _unsupported(outcome, digests):
-            log.warning("No labels for %s: %s", name, reason)
+        if note := _unsupported(outcome, digests, admissions):
+            log.warning("No labels for %s: %s", name, note)
             verdicts = admissions.select("admission_id", value=pl.lit(None, pl.Float64), early=False)
+        elif outcome.kind == "labels":
+            given, left_out = (own or {})[name]
+            verdicts = given.with_columns(early=False)
+            note = "; ".join(f"rows {reason}: {count:,} left out" for reason, count in left_out.items()) or None
         else:
             verdicts = _verdicts(outcome, admissions, digests)
         eligible = verdicts.filter(~pl.col("early"), pl.col("value").is_not_null())
         labels.append(eligible.select("admission_id", outcome=pl.lit(name), value="value").sort("admission_id"))
-        by_split = eligible.join(admissions, on="admission_id")["split"]
-        early = int(verdicts["early"].sum())
+        early, used = int(verdicts["early"].sum()), [digests[c] for c in set(outcome.concepts) if c in digests]
         summary.append(
             {
                 "outcome": name,
                 "task": outcome.task,
-                "eligible": len(eligible),
-                "positive": int(eligible["value"].sum()) if outcome.task == "binary" else None,
-                **{f"eligible_{split}": int((by_split == split).sum()) for split in SPLITS},
+                **_counts(eligible.join(admissions, on="admission_id"), outcome),
                 "left_out_early": early,
                 "left_out_unmeasured": len(admissions) - len(eligible) - early,
-                "implausible_values": sum(digests[c]["implausible"].sum() for c in outcome.concepts if c in digests),
-                "note": reason,
+                "implausible_values": sum(digest["implausible"].sum() for digest in used),
+                "values_in_other_units": sum(digest["other_unit"].sum() for digest in used),
+                "note": note,
             }
         )
-    overrides = {"positive": pl.Int64, "note": pl.String}
-    return Labelled(pl.concat(labels), pl.DataFrame(summary, schema_overrides=overrides, infer_schema_length=None))
+    return Labelled(pl.concat(labels), pl.DataFrame(summary, schema=OUTCOME_SUMMARY))
 
 
-def _digest(rows: pl.DataFrame, concept: Concept, cut: int, onset: str) -> pl.DataFrame:
+def _counts(eligible: pl.DataFrame, outcome: Outcome) -> dict[str, int | None]:
+    counts: dict[str, int | None] = {}
+    for suffix, rows in {"": eligible, **{f"_{name}": eligible.filter(split=name) for name in SPLITS}}.items():
+        counts[f"eligible{suffix}"] = len(rows)
+        counts[f"positive{suffix}"] = int(rows["value"].sum()) if outcome.task == "binary" else None
+    return counts
+
+
+def _digest(rows: pl.DataFrame, cut: int, onset: str) -> pl.DataFrame:
     """All that any kind of outcome needs of one concept, per admission."""
-    value = pl.col("value")
-    plausible = value.is_not_null()
-    if concept.plausible:
-        lowest, highest = (pl.lit(limit, pl.Float32) for limit in concept.plausible)
-        plausible &= value.is_between(lowest, highest)
-    early, late = (value.filter(plausible, period) for period in (pl.col("offset") <= cut, pl.col("offset") > cut))
+    early, late = (pl.col("value").filter(period) for period in (pl.col("offset") <= cut, pl.col("offset") > cut))
     return rows.group_by("admission_id").agg(
+        pl.col("implausible", "other_unit").sum(),
         early_min=early.min(),
         early_max=early.max(),
         late_min=late.min(),
         late_max=late.max(),
         began_early=pl.col(onset).min() <= cut,
         onsets=pl.col(onset).unique().sort(),
-        implausible=(value.is_not_null() & ~plausible).sum(),
     )
 
 
-def _unsupported(outcome: Outcome, digests: Mapping[str, pl.DataFrame]) -> str | None:
+def _unsupported(outcome: Outcome, digests: Mapping[str, pl.DataFrame], admissions: pl.DataFrame) -> str | None:
     """Why the data can't label this outcome. Without this, an onset that is never recorded would read as negative."""
+    if outcome.kind == "death" and not admissions["died"].any():
+        return "the cohort records no death, by the site's death or died_at_discharge patterns"
     for concept in outcome.concepts:
         if concept not in digests:
             return f"the site has no concept {concept}"
         if digests[concept].is_empty():
             return f"no event in the cohort matches the concept {concept}"
+        if (
+            outcome.kind not in ("onset", "stay")
+            and not digests[concept].select(pl.coalesce("early_max", "late_max").count()).item()
+        ):
+            return f"the concept {concept} has no plausible value in a unit that the site lists"
     return None
 
 

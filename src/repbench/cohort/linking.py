@@ -6,13 +6,18 @@ import polars as pl
 
 
 def link(rows: pl.DataFrame, stays: pl.DataFrame, by_id: bool) -> pl.DataFrame:
-    """Give the rows an `admission_id`: their own, or if the dataset has none, that of the stay they fall in."""
-    if by_id:
-        return rows
-    timed = rows.drop("admission_id").with_row_index("row").sort("time", nulls_last=True)
+    """Give the rows an `admission_id`: by their own id, or if the dataset has none, by the stay they fall in."""
+    if not by_id:
+        return link_by_time(rows, stays)
+    key = ["subject_id", "source_id"]
+    return rows.join(stays.select(*key, "admission_id").drop_nulls(), on=key, how="left", maintain_order="left")
+
+
+def link_by_time(rows: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
+    timed = rows.with_row_index("row").sort("time", nulls_last=True)
     owners = _owners(stays).sort("since")
     linked = timed.join_asof(owners, left_on="time", right_on="since", by="subject_id", check_sortedness=False)
-    return linked.sort("row").select(rows.columns)
+    return linked.sort("row").drop("row", "since")
 
 
 def _owners(stays: pl.DataFrame) -> pl.DataFrame:

@@ -1,24 +1,38 @@
 """Pair each admission with its discharge."""
 
+import hashlib
+
 import polars as pl
 
-STAY_COLUMNS = ["subject_id", "admission_id", "admitted", "admission_code", "discharged", "discharge_code", "ambiguous"]
+STAY_COLUMNS = ["subject_id", "source_id", "admitted", "admission_code", "discharged", "discharge_code", "ambiguous"]
 
 
 def pair_stays(admissions: pl.DataFrame, discharges: pl.DataFrame, by_id: bool) -> pl.DataFrame:
     """One row per stay. It is `ambiguous` if its rows disagree about when it began or ended."""
-    starts = admissions.select("subject_id", "admission_id", admitted="time", admission_code="code").unique()
-    ends = discharges.select("subject_id", "admission_id", discharged="time", discharge_code="code").unique()
+    starts = admissions.select("subject_id", "source_id", admitted="time", admission_code="code").unique()
+    ends = discharges.select("subject_id", "source_id", discharged="time", discharge_code="code").unique()
     ends = ends.drop_nulls("discharged")
-    paired = _by_id(starts, ends) if by_id else _by_time(starts, ends.drop("admission_id"))
-    return paired.select(STAY_COLUMNS)
+    paired = _by_id(starts, ends) if by_id else _by_time(starts, ends.drop("source_id"))
+    stays = paired.select(STAY_COLUMNS).sort("subject_id", "admitted", "source_id")
+    numbered = _unique_ids(stays) if by_id else pl.int_range(1, pl.len() + 1, dtype=pl.Int64)
+    return stays.with_columns(admission_id=numbered)
+
+
+def _unique_ids(stays: pl.DataFrame) -> pl.Series:
+    """The source's id. Where two patients share one, each gets a negative number made from both ids."""
+    rows = stays.select("subject_id", "source_id", pl.col("source_id").is_duplicated().alias("shared")).iter_rows()
+    ids = [
+        -int(hashlib.sha256(f"{subject}:{own}".encode()).hexdigest()[:15], 16) if shared and own is not None else own
+        for subject, own, shared in rows
+    ]
+    return pl.Series(ids, dtype=pl.Int64)
 
 
 def _by_id(starts: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
-    key = ["subject_id", "admission_id"]
+    key = ["subject_id", "source_id"]
     pairs = starts.join(ends, on=key, how="left").sort(*key, "admitted", "admission_code", "discharge_code")
     disagree = (pl.col("admitted").n_unique() > 1) | (pl.col("discharged").n_unique() > 1)
-    first_of_stay = pl.struct(key).is_first_distinct() | pl.col("admission_id").is_null()
+    first_of_stay = pl.struct(key).is_first_distinct() | pl.col("source_id").is_null()
     return pairs.with_columns(ambiguous=disagree.over(key)).filter(first_of_stay)
 
 

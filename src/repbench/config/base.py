@@ -2,10 +2,8 @@
 
 import typing
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Self
 
-import yaml
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
 
 from repbench.errors import RepbenchError, suggest
@@ -50,12 +48,3 @@ class Frozen(BaseModel):
     def plain(self) -> dict[str, Any]:
         """Plain values, which Snakemake can compare between runs."""
         return self.model_dump(mode="json")
-
-
-def read_yaml(path: Path) -> Any:
-    try:
-        return yaml.safe_load(path.read_bytes())
-    except OSError as error:
-        raise RepbenchError(f"{path} can't be read: {error.strerror}. Check the path.") from None
-    except yaml.YAMLError as error:
-        raise RepbenchError(f"{path} is not valid YAML. Correct it at this place:\n{error}") from None

@@ -17,6 +17,7 @@ KEYS_OF_KIND = {
     "threshold": ({"any_of"}, set()),
     "max": ({"concept"}, set()),
     "min": ({"concept"}, set()),
+    "labels": ({"file"}, {"column"}),
 }
 
 
@@ -38,18 +39,20 @@ def parse_condition(text: str) -> Condition:
 
 
 class Outcome(Frozen):
-    kind: Literal["death", "stay", "onset", "threshold", "max", "min"]
+    kind: Literal["death", "stay", "onset", "threshold", "max", "min", "labels"]
     title: str | None = None
     primary: bool = False
     concept: Name | None = None
     any_of: tuple[str, ...] = ()
     between: tuple[Name, Name] | None = None
     over_hours: PositiveFloat | None = None
+    file: str | None = None
+    column: Literal["boolean_value", "integer_value", "float_value"] | None = None
 
     @model_validator(mode="after")
     def _keys_fit_kind(self) -> Self:
         required, optional = KEYS_OF_KIND[self.kind]
-        given = {key for key in ("concept", "any_of", "between", "over_hours") if getattr(self, key)}
+        given = {key for key in ("concept", "any_of", "between", "over_hours", "file", "column") if getattr(self, key)}
         if missing := required - given:
             raise ValueError(f"an outcome of kind {self.kind} needs {', '.join(missing)}. Add it.")
         if extra := given - required - optional:
@@ -68,6 +71,12 @@ class Outcome(Frozen):
         return [*named, *(self.between or ()), *(condition.concept for condition in self.conditions)]
 
     @property
+    def label_column(self) -> str:
+        return self.column or "boolean_value"
+
+    @property
     def task(self) -> Literal["binary", "regression"]:
+        if self.kind == "labels":
+            return "binary" if self.label_column == "boolean_value" else "regression"
         is_number = self.kind in ("max", "min") or (self.kind == "stay" and self.over_hours is None)
         return "regression" if is_number else "binary"

@@ -103,6 +103,7 @@ class Settings(Frozen):
     observation_hours: PositiveFloat
     learning_rate: PositiveFloat | None
     shards: Literal["auto"] | PositiveInt
+    gpu_tflops: PositiveFloat
     split_seed: Seed
     code_map_seed: Seed
     synthetic: Synthetic

@@ -1,4 +1,4 @@
-"""Value encoders: how a number enters the model, and how predicting it is scored. Losses are sums over tokens."""
+"""Value encoders: how a number enters the model, and how predicting it is scored."""
 
 import torch
 from torch import Tensor, nn
@@ -22,14 +22,15 @@ class Discrete(nn.Module):
     def embed(self, embeddings: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
         return embeddings
 
-    def token_loss(self, log_probabilities: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
-        return nn.functional.nll_loss(log_probabilities, tokens, reduction="sum")
+    def targets(self, tokens: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        """For each position, the tokens that count as right, and their weights."""
+        return tokens[:, None], torch.ones_like(values)[:, None]
 
     def has_value_loss(self, tokens: Tensor, values: Tensor) -> Tensor:
         return torch.zeros_like(tokens, dtype=torch.bool)
 
     def value_loss(self, hidden: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
-        """`hidden` holds the state just before each token."""
+        """A sum over tokens. `hidden` holds the state just before each."""
         return values.new_zeros(())
 
 
@@ -41,7 +42,7 @@ class Soft(Discrete):
         self.bins = nn.Embedding(layout.value_tokens, hidden_size)
         nn.init.normal_(self.bins.weight, std=INITIAL_SPREAD)
 
-    def _mix(self, tokens: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    def targets(self, tokens: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """Each token's pair of the token below and itself, with their weights."""
         is_bin = self.is_value(tokens)
         below = torch.where(is_bin & (tokens > self.layout.first_value_token), tokens - 1, tokens)
@@ -49,14 +50,10 @@ class Soft(Discrete):
         return torch.stack([below, tokens], dim=1), torch.stack([1 - weight, weight], dim=1)
 
     def embed(self, embeddings: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
-        pairs, weights = self._mix(tokens, values)
+        pairs, weights = self.targets(tokens, values)
         bins = (pairs - self.layout.first_value_token).clamp(0, self.layout.value_tokens - 1)
         mixed = (self.bins(bins) * weights[..., None]).sum(dim=1)
         return torch.where(self.is_value(tokens)[:, None], mixed, embeddings)
-
-    def token_loss(self, log_probabilities: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
-        pairs, weights = self._mix(tokens, values)
-        return -(log_probabilities.gather(1, pairs) * weights).sum()
 
 
 class XVal(Discrete):

@@ -8,6 +8,7 @@ from repbench.model import attention
 from repbench.model.batching import Batch
 from repbench.model.encoders import ENCODERS
 from repbench.model.settings import Architecture
+from repbench.model.token_loss import summed_cross_entropy
 from repbench.timelines import END, START, Layout
 
 LLAMA_3_2_ROPE = {
@@ -67,8 +68,7 @@ class EventModel(nn.Module):
         """The token loss and the value loss, each summed over its targets."""
         before = self.hidden_states(batch).index_select(0, batch.targets - 1)
         tokens, values = batch.tokens[batch.targets], batch.values[batch.targets]
-        log_probabilities = self.llama.lm_head(before).log_softmax(dim=-1, dtype=torch.float32)
-        token_loss = self.encoder.token_loss(log_probabilities, tokens, values)
+        token_loss = summed_cross_entropy(before, self.llama.lm_head.weight, *self.encoder.targets(tokens, values))
         return torch.stack([token_loss, self.encoder.value_loss(before, tokens, values)])
 
     def target_counts(self, batch: Batch) -> Tensor:

@@ -148,8 +148,8 @@ def tuning_losses(
         with autocast(device):
             sums += model(batch)
         counts += model.target_counts(batch)
-        tokens, values = batch.tokens[batch.targets], batch.values[batch.targets]
-        unigram_sum += model.encoder.token_loss(unigram.expand(len(tokens), -1), tokens, values).item()
+        targets, weights = model.encoder.targets(batch.tokens[batch.targets], batch.values[batch.targets])
+        unigram_sum -= (unigram[targets] * weights).sum().item()
     token_loss, value_loss = (sums / counts.clamp(min=1)).tolist()
     if not math.isfinite(token_loss + value_loss):
         raise DivergedError("The tuning loss is NaN. No checkpoint was written. Lower the learning rate.")

@@ -31,10 +31,5 @@ def events_table(read: Records, joined: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat([reading, joining.select(pl.lit("joining the cohort").alias("stage"), "fate", "events")])
 
 
-def tokenizations_table(shard_summaries: Records) -> pl.DataFrame:
-    shards = pl.DataFrame(shard_summaries).select("tokenization", "vocab_size", "counts").unnest("counts")
-    return shards.group_by("tokenization", "vocab_size", maintain_order=True).sum()
-
-
 def skipped_table(skipped: Sequence[Sequence[str]]) -> pl.DataFrame:
     return pl.DataFrame(skipped, schema=dict.fromkeys(("experiment", "arm", "reason"), pl.String), orient="row")

@@ -5,8 +5,8 @@ import csv
 import gzip
 import io
 import zlib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -73,6 +73,16 @@ def read_header(path: Path, required: Collection[str]) -> Header:
     return header
 
 
+def read_any_header(path: Path, layouts: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+    """The first of these sets of columns that the table has."""
+    for columns in layouts:
+        with suppress(RepbenchError):
+            read_header(path, columns)
+            return columns
+    read_header(path, layouts[0])
+    return layouts[0]
+
+
 def _parquet_header(path: Path) -> Header:
     try:
         with pq.ParquetFile(path) as file:
@@ -92,5 +102,5 @@ def _csv_candidates(path: Path) -> Iterator[Header]:
         raise RepbenchError(f"{path} is empty. Download or export it again.")
     for number, line in enumerate(io.StringIO(text, newline=None).readlines()[:HEADER_SEARCH_LINES]):
         for delimiter in DELIMITERS:
-            names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            names = next(csv.reader([line.replace("\0", "")], delimiter=delimiter, skipinitialspace=True), [])
             yield Header(path, tuple(name.strip().lower() for name in names), delimiter, number)

@@ -22,6 +22,7 @@ COLUMNS = {
     "ref_range_lower": "FLOAT",
     "ref_range_upper": "FLOAT",
 }
+SHORT_NAMES = {"hadm_id": "source_id", "numeric_value": "value", "ref_range_lower": "low", "ref_range_upper": "high"}
 
 
 def shard_path(folder: Path, shard: int) -> Path:
@@ -42,5 +43,8 @@ def read_splits(folder: Path) -> pl.DataFrame:
 
 def scan_shard(folder: Path, shard: int) -> pl.LazyFrame:
     rows = pl.scan_parquet(shard_path(folder, shard), glob=False, hive_partitioning=False)
-    names = {"hadm_id": "admission_id", "numeric_value": "value", "ref_range_lower": "low", "ref_range_upper": "high"}
-    return rows.rename(names)
+    return rows.rename(SHORT_NAMES)
+
+
+def with_meds_names(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.rename({short: name for name, short in SHORT_NAMES.items()})

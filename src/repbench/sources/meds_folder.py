@@ -1,63 +1,86 @@
 """Read an existing MEDS dataset."""
 
+import logging
 from pathlib import Path
-
-import meds
 
 from repbench.config.site import Columns
 from repbench.errors import RepbenchError
+from repbench.sources.conversions import Kind
 from repbench.sources.layout import SPLITS
-from repbench.sources.locate import meds_shards
-from repbench.sources.tables import Kind, identifier, literal, typed_rows
+from repbench.sources.meds_files import MedsFiles, metadata_table, shard_root
+from repbench.sources.tables import identifier, literal, typed_rows
 from repbench.sources.writer import MedsWriter
 
-REQUIRED: dict[str, Kind] = {"subject_id": "id", "time": "time", "code": "text"}
+log = logging.getLogger(__name__)
+
+REQUIRED: dict[str, Kind] = {"subject_id": "key", "time": "time", "code": "text"}
+SPLIT_SYNONYMS = {
+    "training": "train",
+    **dict.fromkeys(("tune", "val", "valid", "validation", "dev"), "tuning"),
+    **dict.fromkeys(("test", "heldout", "held-out", "holdout"), "held_out"),
+}
 
 
 def add_meds(writer: MedsWriter, folder: Path, columns: Columns) -> None:
+    log.info("Reading %s", folder)
     low, high = columns.reference_range or (None, None)
     renamed: list[tuple[str | None, str, Kind]] = [
         ("numeric_value", "numeric_value", "number"),
-        (columns.admission_id, "hadm_id", "id"),
+        (columns.admission_id, "hadm_id", "key"),
         (columns.onset_time, "onset_time", "time"),
         (low, "ref_range_lower", "number"),
         (high, "ref_range_upper", "number"),
     ]
     optional: dict[str, Kind] = {theirs.lower(): kind for theirs, _, kind in renamed if theirs}
-    optional |= {column.lower(): "text" for column in columns.as_events}
+    optional |= {column.lower(): "text" for column in [columns.unit, *columns.as_events] if column}
     kept = ", ".join(f"{identifier(theirs)} AS {ours}" for theirs, ours, _ in renamed if theirs)
     admission = identifier(columns.admission_id) if columns.admission_id else "NULL"
-    queries = [f"SELECT subject_id, time, code, {kept} FROM t"] + [
-        f"""SELECT subject_id, time, {literal(prefix + "//")} || {identifier(column)} AS code, {admission} AS hadm_id,
-            'made from a column' AS amended FROM t WHERE {identifier(column)} IS NOT NULL"""
+    queries = [f"SELECT subject_id, time, {code_with_unit(columns.unit)} AS code, {kept} FROM t"] + [
+        f"""SELECT DISTINCT subject_id, time, {literal(prefix + "//")} || {identifier(column)} AS code,
+            {admission} AS hadm_id, 'made from a column' AS amended FROM t WHERE {identifier(column)} IS NOT NULL"""
         for column, prefix in columns.as_events.items()
     ]
-    events = " UNION ALL BY NAME ".join(f"({query})" for query in queries)
-    for path in meds_shards(folder):
-        with typed_rows(writer.db, path, writer.scratch, REQUIRED, optional) as rows:
-            writer.add("MEDS shards", f"WITH t AS ({rows}) {events}")
-    writer.own_splits = _own_splits(writer, folder)
+    paths = [header.path for header in MedsFiles(folder).headers]
+    for path in paths:
+        writer.add_table("MEDS shards", path, REQUIRED, optional, queries)
+    writer.own_splits = _own_splits(writer, folder, paths)
 
 
-def _own_splits(writer: MedsWriter, folder: Path) -> dict[int, str | None] | None:
-    """The dataset's splits, from its metadata or else from the names of its shard folders."""
-    origin = folder / meds.subject_splits_filepath
+def code_with_unit(unit_column: str | None) -> str:
+    """SQL for the code, with the unit as its last part so that each unit is binned and converted on its own."""
+    if not unit_column:
+        return "code"
+    unit = identifier(unit_column)
+    return f"CASE WHEN {unit} IS NULL OR ends_with(code, '//' || {unit}) THEN code ELSE code || '//' || {unit} END"
+
+
+def _split_name(given: str | None) -> str | None:
+    name = (given or "").lower().removeprefix("split=")
+    return SPLIT_SYNONYMS.get(name, name) or None
+
+
+def _own_splits(writer: MedsWriter, folder: Path, shards: list[Path]) -> dict[int, str | None] | None:
+    """The dataset's splits, from its metadata or else from the names of its shards' folders."""
     pairs: list[tuple[int | None, str | None]] = []
-    if origin.exists():
-        with typed_rows(writer.db, origin, writer.scratch, {"subject_id": "id", "split": "text"}) as rows:
+    if origin := metadata_table(folder, "subject_splits"):
+        with typed_rows(writer.db, origin, writer.scratch, {"subject_id": "key", "split": "text"}) as rows:
             pairs = writer.db.execute(rows).fetchall()
     else:
-        origin = folder / meds.data_subdirectory
-        split_of = {path: path.relative_to(origin).parts[0] for path in meds_shards(folder)}
-        if not set(split_of.values()) & set(SPLITS):
+        origin = shard_root(folder)
+        names = {
+            path: [_split_name(part.partition(".")[0]) for part in path.relative_to(origin).parts] for path in shards
+        }
+        split_of = {path: next((name for name in parts if name in SPLITS), None) for path, parts in names.items()}
+        # An ETL that makes no splits files everyone under train.
+        if len(set(split_of.values()) - {None}) < 2:
             return None
         for path, name in split_of.items():
-            with typed_rows(writer.db, path, writer.scratch, {"subject_id": "id"}) as rows:
+            with typed_rows(writer.db, path, writer.scratch, {"subject_id": "key"}) as rows:
                 pairs += writer.db.execute(f"SELECT DISTINCT subject_id, ? FROM ({rows})", [name]).fetchall()
-    distinct = {(subject, split) for subject, split in pairs if subject is not None}
+    distinct = {(subject, _split_name(split)) for subject, split in pairs if subject is not None and split}
     splits = dict(distinct)
     if len(splits) < len(distinct):
-        raise RepbenchError(f"{origin} puts a patient in more than one split. Give each patient one.")
+        raise RepbenchError(f"{origin} puts a patient in more than one split, which would leak. Give each patient one.")
     if missing := [name for name in SPLITS if name not in splits.values()]:
         raise RepbenchError(
             f"{origin} has no patient in the split {', '.join(missing)}. Name the splits {', '.join(SPLITS)}, "

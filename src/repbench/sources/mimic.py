@@ -4,8 +4,8 @@ import logging
 from pathlib import Path
 
 from repbench.errors import RepbenchError
-from repbench.sources.mimic_tables import TABLES, checked_tables
-from repbench.sources.tables import typed_rows
+from repbench.sources.conversions import END_OF_DAY
+from repbench.sources.mimic_tables import OPTIONAL, TABLES, checked_tables
 from repbench.sources.writer import MedsWriter
 
 log = logging.getLogger(__name__)
@@ -17,12 +17,8 @@ def add_mimic(writer: MedsWriter, folder: Path, drop_missing_storetime: bool) ->
     events_of = _event_queries(drop_missing_storetime)
     for table, path in checked_tables(folder).items():
         log.info("Reading %s", path)
-        with typed_rows(writer.db, path, writer.scratch, TABLES[table]) as rows:
-            if table == "hosp/admissions":
-                deaths = f"SELECT subject_id, min(deathtime) AS deathtime FROM ({rows}) GROUP BY subject_id"
-                writer.db.execute(f"CREATE TEMP TABLE deaths AS {deaths}")
-            events = " UNION ALL BY NAME ".join(f"({query})" for query in events_of[table])
-            count = writer.add(table, f"WITH t AS ({rows}) {events}")
+        keep_as = "admissions" if table == "hosp/admissions" else None
+        count = writer.add_table(table, path, TABLES[table], OPTIONAL.get(table, {}), events_of[table], keep_as)
         if not count and table in ESSENTIAL_TABLES:
             raise RepbenchError(f"{path} has a header and no rows. Download or export it again.")
         if not count:
@@ -66,9 +62,14 @@ def _event_queries(drop_missing_storetime: bool) -> dict[str, list[str]]:
                 try(make_timestamp(anchor_year - anchor_age, 1, 1, 0, 0, 0)) AS time,
                 CASE WHEN time IS NULL THEN 'no birth year' END AS dropped FROM t""",
             # A parquet export holds the date of death as a timestamp at midnight.
-            """SELECT subject_id, 'MEDS_DEATH' AS code,
-                coalesce(deathtime, date_trunc('day', dod) + INTERVAL 86399 SECOND) AS time
-                FROM t LEFT JOIN deaths USING (subject_id) WHERE coalesce(deathtime, dod) IS NOT NULL""",
+            f"""SELECT subject_id, 'MEDS_DEATH' AS code,
+                coalesce(deathtime, flagged, date_trunc('day', dod) + {END_OF_DAY}) AS time,
+                CASE WHEN deathtime IS NULL AND flagged IS NOT NULL THEN 'death flag without a time, timed by dischtime'
+                END AS amended
+                FROM t LEFT JOIN (
+                    SELECT subject_id, min(deathtime) AS deathtime,
+                        min(dischtime) FILTER (hospital_expire_flag) AS flagged FROM admissions GROUP BY subject_id
+                ) USING (subject_id) WHERE coalesce(deathtime, flagged, dod) IS NOT NULL""",
         ],
         "hosp/transfers": [_timed(_code("TRANSFER_TO", "eventtype", "careunit"), "intime")],
         "icu/icustays": [

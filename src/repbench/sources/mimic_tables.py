@@ -1,12 +1,12 @@
 """Which raw MIMIC-IV tables and columns are read. They are the same in versions 2.2 and 3.1."""
 
 from pathlib import Path
-from typing import Literal
 
 from repbench.errors import RepbenchError
+from repbench.sources.conversions import Kind
 from repbench.sources.headers import SUFFIXES, read_header
 
-Columns = dict[str, Literal["id", "number", "time", "text"]]
+Columns = dict[str, Kind]
 
 STAY: Columns = {"subject_id": "id", "hadm_id": "id"}
 CHARTED: Columns = {**STAY, "charttime": "time", "storetime": "time"}
@@ -37,6 +37,7 @@ TABLES: dict[str, Columns] = {
     "hosp/labevents": {**ITEM, "valuenum": "number", "ref_range_lower": "number", "ref_range_upper": "number"},
     "icu/chartevents": {**ITEM, "valuenum": "number"},
 }
+OPTIONAL: dict[str, Columns] = {"hosp/admissions": {"hospital_expire_flag": "flag"}}
 
 
 def present_tables(folder: Path) -> dict[str, Path]:

@@ -22,8 +22,8 @@ EPOCH = np.datetime64("2150-01-01T00:00", "us")
 def add_synthetic(writer: MedsWriter, patients: int, seed: int) -> None:
     for first in range(0, patients, PATIENTS_PER_BATCH):
         subject_ids = FIRST_SUBJECT_ID + np.arange(first, min(first + PATIENTS_PER_BATCH, patients))
-        writer.db.register("simulated", Simulation(subject_ids, np.random.default_rng([seed, first])).run().to_arrow())
-        writer.add("simulator", "SELECT * FROM simulated")
+        writer.db.register("t", Simulation(subject_ids, np.random.default_rng([seed, first])).run().to_arrow())
+        writer.add_rows("simulator", ["FROM t"])
 
 
 def _timestamps(hours: Array) -> Array:

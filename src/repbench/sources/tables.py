@@ -9,28 +9,17 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import duckdb
+import pyarrow as pa
 
+from repbench import limits
 from repbench.errors import RepbenchError
+from repbench.sources.conversions import EXPECTED, SQL_TYPES, Kind, converted
 from repbench.sources.headers import Header, damaged, is_gzipped, is_utf16, open_bytes, read_header
 
-Kind = Literal["id", "number", "time", "text"]
-
-SQL_TYPES = {"id": "BIGINT", "number": "FLOAT", "time": "TIMESTAMP", "text": "VARCHAR"}
-EXPECTED = {
-    "id": "a whole number. Export ids as integers",
-    "number": "a number. Leave the cell empty where there is none",
-    "time": "a time with the year first. Day and month are ambiguous otherwise, so write it as 2180-07-23 14:30:00",
-}
-MISSING_MARKS = r"('', 'NA', 'N/A', 'NULL', 'null', 'None', 'NaN', 'nan', 'NaT', '\N')"
-DATE = r"\d{4}[-/]\d{1,2}[-/]\d{1,2}"
-CLOCK = r"[ T]\d{1,2}:\d{2}(:\d{2}(\.\d+)?)?"
-ZONE = r" ?(Z|UTC|[+-]\d{2}(:?\d{2})?)"
-END_OF_DAY = "INTERVAL 86399 SECOND"
 CHUNK_BYTES = 1 << 24
-EXACT_IN_DOUBLE = 2**53
 
 
 def literal(text: object) -> str:
@@ -66,7 +55,7 @@ def typed_rows(
             if name in header.columns:
                 position = header.columns.index(name)
                 fail = f"error('repbench-column-{number}')"
-                value = _converted(f"c{position}", types[position], kind, fail, header.delimiter != ",")
+                value = converted(f"c{position}", types[position], kind, fail, header.delimiter == ";")
             else:
                 value = f"NULL::{SQL_TYPES[kind]}"
             selected.append(f"{value} AS {identifier(name)}")
@@ -75,6 +64,17 @@ def typed_rows(
         raise _explained(error, header, wanted) from None
     finally:
         rewritten.unlink(missing_ok=True)
+
+
+def connect(**settings: Any) -> duckdb.DuckDBPyConnection:
+    db = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
+    db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return db
+
+
+def read_small_table(path: Path, scratch: Path, columns: Mapping[str, Kind]) -> pa.Table:
+    with connect() as db, typed_rows(db, path, scratch, columns) as rows:
+        return db.sql(rows).to_arrow_table()
 
 
 def identifier(name: str) -> str:
@@ -95,6 +95,7 @@ def _csv_scan(header: Header, rewritten: Path) -> str:
     return (
         f"read_csv({file_literal(path)}, columns = {{{columns}}}, delim = {literal(header.delimiter)}, "
         f"skip = {header.lines_above}, compression = '{'gzip' if is_gzipped(path) else 'none'}', header = true, "
+        f"max_line_size = {limits.ROW_BYTES}, "
         """quote = '"', escape = '"', auto_detect = false, strict_mode = true, hive_partitioning = false)"""
     )
 
@@ -108,6 +109,8 @@ def _encoding_to_rewrite(path: Path) -> str | None:
         if is_utf16(chunk):
             return "utf-16"
         while chunk:
+            if len(chunk) == CHUNK_BYTES and b"\n" not in chunk and b"\r" not in chunk:
+                raise _row_too_long(path)
             try:
                 decoder.decode(chunk)
             except UnicodeDecodeError:
@@ -130,41 +133,13 @@ def _rewrite(path: Path, encoding: str, target: Path) -> None:
             raise damaged(path) from None
 
 
-def _converted(column: str, stored_type: str, kind: Kind, fail: str, decimal_comma: bool) -> str:
-    """SQL that converts a column, and calls `fail` on a value that doesn't convert."""
-    is_float = stored_type in ("FLOAT", "DOUBLE")
-    if kind == "time" and stored_type.startswith("TIMESTAMP"):
-        return f"{column}::TIMESTAMP"
-    if kind == "number" and is_float:
-        return f"nullif({column}, 'NaN'::{stored_type})::FLOAT"
-    if kind == "id" and stored_type in ("BIGINT", "INTEGER"):
-        return f"{column}::BIGINT"
-    text = f"trim({column}::VARCHAR)"
-    if kind == "text":
-        return f"nullif({text}, '')"
-    if kind == "id":
-        # Past this size a float has already merged neighbouring ids.
-        exact = f" AND abs({column}) < {2**24 if stored_type == 'FLOAT' else EXACT_IN_DOUBLE}" if is_float else ""
-        digits = f"split_part(replace({text}, ',', '.'), '.', 1)" if decimal_comma else f"split_part({text}, '.', 1)"
-        whole = rf"regexp_full_match({text}, '-?\d+([.{',' if decimal_comma else ''}]0{{1,2}})?')"
-        value = f"CASE WHEN {whole}{exact} THEN try_cast({digits} AS BIGINT) END"
-    elif kind == "number":
-        number = f"replace({text}, ',', '.')" if decimal_comma else text
-        value = f"try_cast(try_cast({number} AS DOUBLE) AS FLOAT)"
-    else:
-        value = (
-            f"CASE WHEN regexp_full_match({text}, '{DATE}{CLOCK}') THEN try_cast({text} AS TIMESTAMP) "
-            f"WHEN regexp_full_match({text}, '{DATE}') THEN try_cast({text} AS TIMESTAMP) + {END_OF_DAY} "
-            f"WHEN regexp_full_match({text}, '{DATE}{CLOCK}{ZONE}') THEN try_cast({text} AS TIMESTAMPTZ)::TIMESTAMP END"
-        )
-    return f"CASE WHEN {column} IS NULL OR {text} IN {MISSING_MARKS} THEN NULL ELSE coalesce({value}, {fail}) END"
-
-
 def _explained(error: duckdb.Error, header: Header, wanted: Mapping[str, Kind]) -> Exception:
     path, first_line = header.path, str(error).partition("\n")[0]
     if match := re.search(r"repbench-column-(\d+)", first_line):
         name, kind = list(wanted.items())[int(match[1])]
         return RepbenchError(f"{path}: the column {name} holds a value that is not {EXPECTED[kind]}.")
+    if re.search("Maximum line size|maximum line size", str(error)):
+        return _row_too_long(path)
     if match := re.search(r"CSV Error on Line: (\d+)", first_line):
         return RepbenchError(
             f"{path}, line {match[1]}: the row does not have the header's {len(header.columns)} fields, or a quote is "
@@ -177,3 +152,9 @@ def _explained(error: duckdb.Error, header: Header, wanted: Mapping[str, Kind]) 
     if isinstance(error, duckdb.BinderException | duckdb.ParserException | duckdb.CatalogException):
         return error  # A fault in our SQL, raised before any row is read.
     return damaged(path)
+
+
+def _row_too_long(path: Path) -> RepbenchError:
+    return RepbenchError(
+        f"{path} has a row over the limit of {limits.ROW_BYTES:,} bytes. Look for a quote left open, or shorten it."
+    )

@@ -2,22 +2,23 @@
 
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
-import duckdb
 import meds
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from repbench import storage
+from repbench import limits, storage
 from repbench.errors import RepbenchError
+from repbench.sources.conversions import Kind
 from repbench.sources.layout import COLUMNS, SPLITS, shard_path
+from repbench.sources.meds_files import too_many_codes
 from repbench.sources.splits import hashed_splits
-from repbench.sources.tables import file_literal, literal
+from repbench.sources.tables import connect, file_literal, literal, typed_rows
 
 log = logging.getLogger(__name__)
 
@@ -34,16 +35,41 @@ class MedsWriter:
         self.counts: dict[tuple[str, str], int] = {}
         self.own_splits: dict[int, str | None] | None = None
         self._parts = 0
-        self.db = duckdb.connect(
-            config={
-                "threads": threads,
-                "memory_limit": f"{memory_mb // 2}MB",
-                "temp_directory": str(self.scratch / "spill"),
-                "preserve_insertion_order": False,
-                "autoinstall_known_extensions": False,
-            }
+        self.column_counts: dict[tuple[str, str], tuple[int, int]] = {}
+        self.db = connect(
+            threads=threads,
+            memory_limit=f"{memory_mb // 2}MB",
+            temp_directory=str(self.scratch / "spill"),
+            preserve_insertion_order=False,
+            # One scratch file is rewritten for each table.
+            enable_external_file_cache=False,
         )
-        self.db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+
+    def add_table(
+        self,
+        source: str,
+        path: Path,
+        required: Mapping[str, Kind],
+        optional: Mapping[str, Kind],
+        queries: Sequence[str],
+        keep_as: str | None = None,
+    ) -> int:
+        """Stage the events that these queries make of a file's rows, which they know as `t`."""
+        typed = self.scratch / f"{keep_as or 'typed'}.parquet"
+        with typed_rows(self.db, path, self.scratch, required, optional) as rows:
+            self.db.execute(f"COPY ({rows}) TO {literal(typed)} (FORMAT parquet)")
+        for view in filter(None, ("t", keep_as)):
+            self.db.execute(f"CREATE OR REPLACE TEMP VIEW {view} AS FROM {_scan([typed])}")
+        return self.add_rows(source, queries)
+
+    def add_rows(self, source: str, queries: Sequence[str]) -> int:
+        """As `add_table`, for rows that are already there as `t`."""
+        filled = self.db.sql("SELECT count(COLUMNS(*)), count(*) FROM t")
+        *counts, rows = filled.fetchall()[0]
+        for column, count in zip(filled.columns, counts, strict=False):
+            rows_before, count_before = self.column_counts.get((source, column), (0, 0))
+            self.column_counts[source, column] = (rows_before + rows, count_before + count)
+        return self.add(source, " UNION ALL BY NAME ".join(f"({query})" for query in queries))
 
     def add(self, source: str, select: str) -> int:
         """Stage the rows of a SELECT that has any of `STAGED_COLUMNS`, and return how many it had."""
@@ -65,6 +91,7 @@ class MedsWriter:
         return sum(count for _, count in fates)
 
     def finish(self, data_name: str, split_seed: int) -> None:
+        self._check_codes(data_name)
         (self.folder / meds.data_subdirectory).mkdir()
         (self.folder / meds.code_metadata_filepath).parent.mkdir()
         for shard in range(self.shards):
@@ -87,11 +114,28 @@ class MedsWriter:
             "other_extension_columns": ["onset_time", "ref_range_lower", "ref_range_upper"],
             "shards": self.shards,
             "has_admission_ids": has_ids,
+            "column_counts": [
+                {"source": source, "column": column, "rows": rows, "filled": filled}
+                for (source, column), (rows, filled) in self.column_counts.items()
+            ],
             "event_counts": [{"source": s, "fate": f, "events": n} for (s, f), n in sorted(self.counts.items())],
         }
         storage.write_json(description, self.folder / meds.dataset_metadata_filepath, "meds", data_name)
         for (source, fate), count in sorted(self.counts.items()):
             log.info("%s: %s events %s", source, f"{count:,}", fate)
+
+    def _check_codes(self, data_name: str) -> None:
+        staged = _scan(list(self.scratch.glob("part-*/*/*")))
+        distinct, longest = self.db.execute(f"SELECT count(DISTINCT code), max(length(code)) FROM {staged}").fetchall()[
+            0
+        ]
+        if distinct > limits.DISTINCT_CODES:
+            raise too_many_codes(data_name)
+        if (longest or 0) > limits.CODE_CHARACTERS:
+            raise RepbenchError(
+                f"{data_name} has a code over the limit of {limits.CODE_CHARACTERS:,} characters. "
+                "Move free text out of the codes."
+            )
 
     def _write_shard(self, shard: int, data_name: str) -> None:
         staged = list(self.scratch.glob(f"part-*/shard={shard}/*"))

@@ -53,7 +53,7 @@ def tokenize(
     offset = events["offset"].to_numpy().copy()
     offset[last] = np.maximum(offset[last], offset[last - 1])
     gap = np.where(slot >= BODY_SLOT, gap_classes(np.diff(offset, prepend=0)), NONE)
-    coded = _encode(tokenizer, codes, events["code"].to_numpy(), value)
+    coded = encode(tokenizer, codes, events["code"].to_numpy(), value)
 
     columns = np.full((len(events), 3), NONE, dtype=np.int32)
     if tokenizer.spec.time_tokens:
@@ -104,7 +104,7 @@ def _latest_that_fit(widths: Array, first: Array, body: Array, cut: Array, conte
     return np.maximum(body, np.searchsorted(before, before[cut] - room))
 
 
-def _encode(tokenizer: Tokenizer, codes: pl.DataFrame, code: Array, value: Array) -> Coded:
+def encode(tokenizer: Tokenizer, codes: pl.DataFrame, code: Array, value: Array) -> Coded:
     spec, vocabulary = tokenizer.spec, tokenizer.vocabulary
     # An unseen code takes an extra last row, which has no statistics.
     row_of = {name: row for row, name in enumerate(tokenizer.codes)}

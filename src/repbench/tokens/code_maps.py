@@ -7,9 +7,8 @@ from itertools import cycle
 
 import numpy as np
 
+from repbench.config.patterns import SEPARATOR
 from repbench.config.site import ItemCategories
-
-SEPARATOR = "//"
 
 # Family, then code, then its count in the training split.
 FamilyCounts = Mapping[str, Mapping[str, int]]

@@ -1,11 +1,13 @@
 """Fit a tokenizer to the training split's counts."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
 from repbench.config.arms import Tokenization
+from repbench.config.concepts import Concept
+from repbench.config.patterns import fits
 from repbench.config.site import ItemCategories
 from repbench.errors import RepbenchError
 from repbench.tokens import bins
@@ -22,7 +24,14 @@ def in_timeline(spec: Tokenization) -> pl.Expr:
     return (pl.col("role") == "description") | wanted.fill_null(False)
 
 
-def fit_tokenizer(counts: TrainingCounts, spec: Tokenization, items: ItemCategories, code_map_seed: int) -> Tokenizer:
+def fit_tokenizer(
+    counts: TrainingCounts,
+    spec: Tokenization,
+    items: ItemCategories,
+    code_map_seed: int,
+    ranged: Sequence[Concept] = (),
+) -> Tokenizer:
+    """The reference ranges of the `ranged` concepts stand in for codes that have none in the data."""
     codes = counts.codes.filter(in_timeline(spec))
     if not codes["family"].count():
         raise RepbenchError(
@@ -36,7 +45,9 @@ def fit_tokenizer(counts: TrainingCounts, spec: Tokenization, items: ItemCategor
         summed = table.join(names, on="code").group_by("renamed", *keys).agg(pl.col("count").sum())
         return summed.rename({"renamed": "code"}).sort("code", *keys)
 
-    ranges = _commonest_ranges(pooled(counts.ranges, "low", "high")) if spec.anchoring else {}
+    ranges = {}
+    if spec.anchoring:
+        ranges = _site_ranges(names, ranged) | _commonest_ranges(pooled(counts.ranges, "low", "high"))
     breakpoints, scales = {}, {}
     for code, values, value_counts in _by_code(pooled(counts.values, "value")):
         if spec.values == "xval":
@@ -64,6 +75,15 @@ def _fit_code_map(codes: pl.DataFrame, spec: Tokenization, items: ItemCategories
             "the native one under another name. Check code_maps in the site file, or leave the arm out."
         )
     return fit_code_map(spec.code_map, counts, items, seed)
+
+
+def _site_ranges(names: pl.DataFrame, concepts: Sequence[Concept]) -> dict[str, list[float]]:
+    return {
+        renamed: [conversion.undo(limit) for limit in concept.reference_range]
+        for concept in concepts
+        for code, renamed in names.rows()
+        if concept.reference_range and fits(code, concept.codes) and (conversion := concept.conversion(code))
+    }
 
 
 def _commonest_ranges(ranges: pl.DataFrame) -> dict[str, list[float]]:

@@ -1,0 +1,76 @@
+"""The leakage audit of one tokenization. Each check raises on a leak, and no arm trains until all have passed."""
+
+import numpy as np
+import polars as pl
+
+from repbench.checks.future import Rewritten
+from repbench.config.patterns import billing_prefix, fits, looks_like_billing
+from repbench.config.site import Coding
+from repbench.errors import RepbenchError
+from repbench.timelines import Timeline, Timelines
+from repbench.tokens.apply import Window, tokenize
+from repbench.tokens.tokenizer import Tokenizer
+
+
+def audit(
+    tokenizer: Tokenizer,
+    stored: Timelines,
+    admissions: pl.DataFrame,
+    rewritten: Rewritten,
+    coding: Coding,
+    window: Window,
+) -> dict[str, int]:
+    return {
+        "patients_checked": _check_splits(tokenizer.spec.name, stored, admissions),
+        "codes_checked": _check_billing(tokenizer, coding),
+        **_check_future(tokenizer, stored, rewritten, window),
+    }
+
+
+def _check_splits(name: str, stored: Timelines, admissions: pl.DataFrame) -> int:
+    """Training reads its splits from the timelines and the probes from the cohort, so both count."""
+    trained = pl.DataFrame({"admission_id": stored.admission_ids, "split": stored.splits.tolist()})
+    trained = trained.join(admissions.select("admission_id", "subject_id"), on="admission_id")
+    pairs = pl.concat(frame.select("subject_id", "split") for frame in (trained, admissions)).unique()
+    if shared := pairs.filter(pl.col("subject_id").is_duplicated())["subject_id"].n_unique():
+        raise RepbenchError(
+            f"Leakage audit of {name}: {shared} patients are in more than one split. If results/cohort or "
+            "results/tokens was edited, delete it and run again."
+        )
+    return len(pairs)
+
+
+def _check_billing(tokenizer: Tokenizer, coding: Coding) -> int:
+    """A site that forgets its billing codes must not pass, so the usual names count too."""
+    codes = {*tokenizer.codes, *tokenizer.code_map}
+    billing = sorted(
+        code
+        for code in codes
+        if fits(code, coding.billing) or (looks_like_billing(code) and not fits(code, coding.not_billing))
+    )
+    if billing:
+        kinds = sorted({billing_prefix(code) for code in billing})[:5]
+        raise RepbenchError(
+            f"Leakage audit of {tokenizer.spec.name}: the vocabulary holds {len(billing)} billing codes "
+            f"({', '.join(kinds)}), which are assigned after discharge. Add them to coding.billing in the site file, "
+            "or to coding.not_billing if they are recorded as care happens."
+        )
+    return len(codes)
+
+
+def _check_future(tokenizer: Tokenizer, stored: Timelines, rewritten: Rewritten, window: Window) -> dict[str, int]:
+    table, _ = tokenize(tokenizer, rewritten.events, rewritten.admissions, rewritten.codes, window)
+    again = Timelines([table], stored.layout)
+    rows = list(enumerate(np.searchsorted(stored.admission_ids, again.admission_ids)))
+    if leaks := sum(_differ(again.early(new), stored.early(old)) for new, old in rows):
+        raise RepbenchError(
+            f"Leakage audit of {tokenizer.spec.name}: {leaks} of {len(rows)} sampled early timelines changed when the "
+            "events after the cut were rewritten. Delete results/tokens and run again; if the audit still fails, "
+            "report it as a fault in repbench."
+        )
+    changed = sum(_differ(again.full(new), stored.full(old)) for new, old in rows)
+    return {"admissions_rewritten": len(rows), "full_timelines_changed": changed}
+
+
+def _differ(one: Timeline, other: Timeline) -> bool:
+    return not all(np.array_equal(a, b, equal_nan=True) for a, b in zip(one, other, strict=True))

@@ -1,0 +1,63 @@
+"""A concept is one clinical thing, such as potassium, under all the codes and units that a site has for it."""
+
+from typing import Any, Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from repbench.config.base import Frozen
+from repbench.config.patterns import Patterns, unit_of
+
+
+class Conversion(Frozen):
+    """From a code's unit to the concept's own. A bare number is a factor."""
+
+    multiply: PositiveFloat = 1
+    add: float = 0
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _from_factor(cls, given: Any, handler: Any) -> Any:
+        return handler({"multiply": given} if isinstance(given, int | float | str) else given)
+
+    def apply(self, value: Any) -> Any:
+        return value * self.multiply + self.add
+
+    def undo(self, value: float) -> float:
+        return (value - self.add) / self.multiply
+
+
+def unit_key(unit: str) -> str:
+    """
+    >>> unit_key("µmol/L") == unit_key("umol/l"), unit_key("mm Hg") == unit_key("mmHg")
+    (True, True)
+    """
+    return unit.casefold().replace(" ", "").replace("\N{GREEK SMALL LETTER MU}", "u")
+
+
+class Concept(Frozen):
+    codes: Patterns = Field(min_length=1)
+    units: dict[str, Conversion] = Field(default_factory=dict)
+    plausible: tuple[float, float] | None = None
+    reference_range: tuple[float, float] | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for key in ("plausible", "reference_range"):
+            if (limits := getattr(self, key)) and limits[0] >= limits[1]:
+                raise ValueError(f"{key} takes a lower value, then a higher one.")
+        by_key: dict[str, Conversion] = {}
+        for unit, conversion in self.units.items():
+            if by_key.setdefault(unit_key(unit), conversion) != conversion:
+                raise ValueError(f"units lists {unit} twice, in different letter case or spacing. Keep one.")
+        return self
+
+    @property
+    def unit(self) -> str | None:
+        """The unit that thresholds and labels are in."""
+        return next((unit for unit, conversion in self.units.items() if conversion == Conversion()), None)
+
+    def conversion(self, code: str) -> Conversion | None:
+        """None for a code whose unit is not listed. A concept that lists no units takes values as they are."""
+        if not self.units:
+            return Conversion()
+        return {unit_key(unit): conversion for unit, conversion in self.units.items()}.get(unit_key(unit_of(code)))

@@ -1,0 +1,84 @@
+"""Patterns over codes. `*` stands for any text and `?` for one character; all else stands for itself."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from repbench import limits
+
+SEPARATOR = "//"
+UNKNOWN = "UNK"
+
+# The names under which billing codes usually travel, as a code's first or second part.
+BILLING_SYSTEM = re.compile(
+    r"([^/:]*[/:]+)??(BILLING|DIAGNOS[EI]S(_ICD\w*)?|ICD[-_]?(9|10|11)?[-_]?(CM|PCS|PROC)?|((APR|MS)[-_]?)?DRG|HCPCS|CPT4?)"
+    r"([/:]|$)",
+    re.IGNORECASE,
+)
+
+
+def _few_stars(pattern: str) -> str:
+    if pattern.count("*") > limits.STARS_IN_PATTERN:
+        raise ValueError(f"a pattern may have at most {limits.STARS_IN_PATTERN} stars. Split it into several.")
+    return pattern
+
+
+Patterns = tuple[Annotated[str, AfterValidator(_few_stars)], ...]
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(re.escape(pattern).replace(r"\*", "(.*?)").replace(r"\?", "."), re.DOTALL)
+
+
+def captured(code: str, patterns: Sequence[str]) -> str | None:
+    """What the first `*` stands for in the first pattern that fits, or None if none fits.
+
+    >>> captured("HOSPITAL_ADMISSION//URGENT//CLINIC", ["HOSPITAL_ADMISSION//*//*"])
+    'URGENT'
+    >>> captured("LAB//220045//bpm", ["LAB//5????//*"]) is None
+    True
+    """
+    for pattern in patterns:
+        if match := _compiled(pattern).fullmatch(code):
+            return match[1] if match.groups() else code
+    return None
+
+
+def fits(code: str, patterns: Sequence[str]) -> bool:
+    return captured(code, patterns) is not None
+
+
+def matching(codes: Iterable[str], patterns: Sequence[str]) -> list[str]:
+    return [code for code in codes if fits(code, patterns)]
+
+
+def unit_of(code: str) -> str:
+    """The last of three or more parts.
+
+    >>> unit_of("LAB//50931//mg/dL"), unit_of("LAB//glucose")
+    ('mg/dL', 'UNK')
+    """
+    parts = code.split(SEPARATOR)
+    return (parts[-1].strip() if len(parts) > 2 else "") or UNKNOWN
+
+
+def billing_prefix(code: str) -> str:
+    """Enough of a billing code to find its kind, and not the diagnosis itself.
+
+    >>> billing_prefix("PROCEDURE//ICD//9//5491"), billing_prefix("CHARGE//123")
+    ('PROCEDURE//ICD/', 'CHARGE')
+    """
+    match = BILLING_SYSTEM.match(code)
+    return match[0] if match else code.partition(SEPARATOR)[0]
+
+
+def looks_like_billing(code: str) -> bool:
+    """
+    >>> [looks_like_billing(code) for code in ("PROCEDURE//ICD//9//5491", "ICD10CM/E11", "MEDICATION//CPT-11//Given")]
+    [True, True, False]
+    """
+    return BILLING_SYSTEM.match(code) is not None

@@ -1,0 +1,65 @@
+"""Read the YAML files that users write."""
+
+import codecs
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from repbench import limits
+from repbench.errors import RepbenchError
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """PyYAML would keep the last of two equal keys without a word."""
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"the key {key.value} comes twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            content = file.read(limits.YAML_BYTES + 1)
+    except OSError as error:
+        raise RepbenchError(f"{path} can't be read: {error.strerror}. Check the path.") from None
+    if len(content) > limits.YAML_BYTES:
+        raise RepbenchError(f"{path} is over the limit of {limits.YAML_BYTES:,} bytes. Use patterns, or a CSV map.")
+    try:
+        text = content.decode("utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
+    except UnicodeDecodeError:
+        text = content.decode("latin-1")
+    try:
+        _check_size(text, path)
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        raise RepbenchError(f"{path} is not valid YAML. Correct it at this place:\n{error}") from None
+
+
+def _check_size(text: str, path: Path) -> None:
+    """Count depth and values before building anything, since a few aliases can stand for billions."""
+    values, opened = 0, []
+    values_under: dict[str | None, int] = {}
+    for event in yaml.parse(text, yaml.SafeLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            values_under[event.anchor] = limits.YAML_VALUES
+            values += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            values_under[anchor] = values - before
+        elif isinstance(event, yaml.AliasEvent):
+            values += values_under.get(event.anchor, 1)
+        elif isinstance(event, yaml.ScalarEvent):
+            values += 1
+        if len(opened) > limits.YAML_DEPTH:
+            raise RepbenchError(f"{path} is nested over the limit of {limits.YAML_DEPTH} levels. Flatten it.")
+        if values > limits.YAML_VALUES:
+            raise RepbenchError(
+                f"{path} expands to over the limit of {limits.YAML_VALUES:,} values. Use fewer aliases."
+            )

@@ -1,0 +1,1 @@
+"""From an unknown MEDS dataset to a draft of its site file."""

@@ -1,0 +1,80 @@
+"""`repbench inspect`: describe a dataset, and write a site file to start from."""
+
+from pathlib import Path
+
+import polars as pl
+
+from repbench.cohort.concepts import FEWEST_VALUES_SHOWN
+from repbench.config.patterns import fits
+from repbench.config.site import fitting_sites, read_site, shipped_sites
+from repbench.config.yaml_files import read_yaml
+from repbench.errors import RepbenchError
+from repbench.onboarding.draft import as_yaml, draft_site, printable, role_of
+from repbench.onboarding.survey import Survey, survey
+from repbench.plan import PAPERS_SITE
+from repbench.sources.locate import locate
+
+MOST_FAMILIES_SHOWN = 60
+
+
+def inspect(data: Path, output: Path, config_folder: Path) -> list[str]:
+    """Write the draft, and return the lines to print."""
+    if output.exists():
+        raise RepbenchError(f"{output} already exists, and may hold your edits. Move it, or give another --output.")
+    shipped = shipped_sites(config_folder)
+    if locate(data.resolve()).kind == "mimic":
+        families = read_site(shipped[PAPERS_SITE]).coding.families
+        lines = ["Raw MIMIC-IV, with every table and column that repbench reads. Its code families will be:"]
+        lines += [f"  {name:<12}{', '.join(patterns)}" for name, patterns in families.items()]
+        fitting = [PAPERS_SITE]
+    else:
+        found = survey(data)
+        site, to_do = draft_site(found, read_yaml(config_folder / "concept_hints.yaml"))
+        lines = [
+            f"Columns: {', '.join(sorted(found.files.columns))}",
+            "",
+            *_family_lines(found, site["coding"]["billing"]),
+        ]
+        fitting = fitting_sites(config_folder, found.files.columns, found.files.all_codes())
+    if len(fitting) == 1:
+        text = shipped[fitting[0]].read_text(encoding="utf-8")
+        lines += [
+            "",
+            f"site: auto recognises this data as {fitting[0]}. {output} is a copy of that site, to edit if you wish.",
+        ]
+    else:
+        text = as_yaml(site, to_do)
+        lines += [
+            "",
+            f"Wrote a draft site to {output}. Check every line of it.",
+            *(f"  To do: {line}" for line in to_do),
+        ]
+    try:
+        output.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise RepbenchError(f"{output} can't be written: {error.strerror}. Give another --output.") from None
+    return [printable(line) for line in lines]
+
+
+def _family_lines(found: Survey, billing: list[str]) -> list[str]:
+    codes = found.codes.with_columns(billing=pl.Series([fits(code, billing) for code in found.codes["code"]]))
+    families = codes.group_by("prefix", "billing", maintain_order=True).agg(
+        pl.col("events", "with_value", "with_time", "with_admission").sum(),
+        codes=pl.len(),
+        # A rare code may be free text about one patient.
+        example=pl.col("code").filter(pl.col("events") >= FEWEST_VALUES_SHOWN).first(),
+    )
+    is_common = pl.col("events") >= FEWEST_VALUES_SHOWN
+    shown = families.filter(is_common).sort("events", "prefix", descending=[True, False]).head(MOST_FAMILIES_SHOWN)
+    width = min(34, max([6, *map(len, shown["prefix"])]))
+    lines = [f"{'Family':<{width}} {'Events':>12} {'Codes':>7} Value  Time Adm.id  {'Taken for':<15}Commonest code"]
+    for row in shown.iter_rows(named=True):
+        shares = " ".join(
+            f"{row[name] / row['events']:>5.0%}" for name in ("with_value", "with_time", "with_admission")
+        )
+        role = "billing" if row["billing"] else role_of(row["prefix"]) or "?"
+        counts = f"{row['events']:>12,} {row['codes']:>7,}"
+        lines.append(f"{row['prefix'][:width]:<{width}} {counts} {shares}   {role:<15}{(row['example'] or '')[:50]}")
+    if len(rest := families.join(shown, on=["prefix", "billing"], how="anti")):
+        lines.append(f"and {len(rest):,} rarer families, with {rest['events'].sum():,} events")
+    return lines

@@ -1,0 +1,101 @@
+"""Which site describes the data, and which arms the two can support."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from repbench.config.arms import CONTROL_MAPS, Arm
+from repbench.config.patterns import fits
+from repbench.config.settings import Settings
+from repbench.config.site import ItemCategories, Site, fitting_sites, shipped_sites
+from repbench.errors import RepbenchError, suggest
+from repbench.sources.meds_files import MedsFiles
+from repbench.tokens.code_maps import categorised
+
+
+def recognise_site(config_folder: Path, files: MedsFiles) -> Path:
+    shipped = shipped_sites(config_folder)
+    fitting = fitting_sites(config_folder, files.columns, files.first_codes)
+    fitting = fitting or fitting_sites(config_folder, files.columns, files.all_codes())
+    if len(fitting) != 1:
+        cause = f"fits several sites ({', '.join(fitting)})" if fitting else "fits none of the shipped sites"
+        raise RepbenchError(
+            f"The MEDS data in {files.folder} {cause}. Set site to one of {', '.join(shipped)}, or run "
+            "`repbench inspect` on the folder to draft a site file of its own."
+        )
+    return shipped[fitting[0]]
+
+
+def check_site_columns(site: Site, site_path: Path, files: MedsFiles, is_shipped: bool) -> None:
+    """A shipped site may name onset and range columns that some extracts lack. In a user's it is a slip."""
+    columns = site.columns
+    needed = ["numeric_value", columns.admission_id, columns.unit, *columns.as_events]
+    if not is_shipped:
+        needed += [columns.onset_time, *(columns.reference_range or ())]
+    if missing := [name for name in needed if name and name.lower() not in files.columns]:
+        raise RepbenchError(
+            f"No shard of {files.folder} has the column {', '.join(missing)}, which the site {site_path} needs. "
+            "Add the column, or correct the site."
+        )
+
+
+def check_names(settings: Settings, site: Site, papers_site: Site) -> None:
+    """A name that neither this site nor the paper's has is a typing error, not something to skip."""
+
+    def check(key: str, name: str, *known: Mapping[str, Any] | Sequence[str]) -> None:
+        names = {entry for entries in known for entry in entries}
+        if name not in names:
+            raise RepbenchError(f"{key}: the site does not define '{name}'. {suggest(name, names)}")
+
+    for name, arm in settings.arms.items():
+        check(f"arms.{name}.code_map", arm.code_map, ["native", *CONTROL_MAPS], site.code_maps, papers_site.code_maps)
+        for family in arm.families or ():
+            check(f"arms.{name}.families", family, site.coding.families, papers_site.coding.families)
+    for name, outcome in settings.outcomes.items():
+        for concept in outcome.concepts:
+            check(f"outcomes.{name}", concept, site.concepts, papers_site.concepts)
+
+
+@dataclass(frozen=True)
+class Support:
+    """`files` is None for raw MIMIC-IV and the simulator, whose codes and columns are known."""
+
+    site: Site
+    item_lists: Mapping[str, ItemCategories]
+    files: MedsFiles | None
+
+    def why_not(self, arm: Arm) -> str | None:
+        coding, item_list = self.site.coding, arm.tokenization.item_list
+        families = set(arm.families or coding.families) & set(coding.families)
+        if arm.anchoring and not self._has_ranges:
+            return "neither the data nor the site has reference ranges to anchor bins on"
+        if arm.families and not (families and self._has(lambda code: coding.role_and_family(code)[1] in families)):
+            return f"the data has no event of the family {' or '.join(arm.families)}"
+        if arm.cohort == "icu" and not (coding.icu_admission and self._has(lambda c: fits(c, coding.icu_admission))):
+            return "the data has no ICU admission"
+        if item_list and item_list not in self.item_lists:
+            return f"the site has no code map {item_list}"
+        if item_list and not self._renames_any(item_list, families):
+            return f"the code map {item_list} changes no code in the data"
+        return None
+
+    def _has(self, test: Callable[[str], bool]) -> bool:
+        return self.files is None or self.files.has_code(test)
+
+    def _renames_any(self, item_list: str, families: set[str]) -> bool:
+        items = {family: items for family, items in self.item_lists[item_list].items() if family in families}
+
+        def is_renamed(code: str) -> bool:
+            return categorised(code, items.get(self.site.coding.role_and_family(code)[1] or "", {})) != code
+
+        return bool(items) and self._has(is_renamed)
+
+    @cached_property
+    def _has_ranges(self) -> bool:
+        columns = self.site.columns.reference_range
+        if self.files is None or (columns and self.files.has_values_in(columns)):
+            return True
+        ranged = [pattern for each in self.site.concepts.values() if each.reference_range for pattern in each.codes]
+        return bool(ranged) and self.files.has_code(lambda code: fits(code, ranged))

@@ -1,0 +1,80 @@
+"""SQL that converts a column as people save it to the type that we need."""
+
+from typing import Literal
+
+# An id must be a whole number. A key may also be text, and an item is text even if it looks like a number.
+Kind = Literal["id", "key", "item", "number", "precise_number", "flag", "time", "text"]
+
+SQL_TYPES: dict[Kind, str] = {
+    "id": "BIGINT",
+    "key": "BIGINT",
+    "item": "VARCHAR",
+    "number": "FLOAT",
+    "precise_number": "DOUBLE",
+    "flag": "BOOLEAN",
+    "time": "TIMESTAMP",
+    "text": "VARCHAR",
+}
+A_NUMBER = "a number, or is ambiguous, like 1,234. Write numbers with a decimal point and no grouping"
+EXPECTED: dict[Kind, str] = {
+    "id": "a whole number. Export ids as integers",
+    "key": "a whole number or a name. It may have lost digits as a float. Export ids as integers or as text",
+    "number": A_NUMBER,
+    "precise_number": A_NUMBER,
+    "flag": "true or false. Write true, false, 1 or 0",
+    "time": "a time with the year first. Day and month are ambiguous otherwise, as is the unit of a bare number, "
+    "so write it as 2180-07-23 14:30:00",
+}
+MISSING_MARKS = r"('', 'NA', 'N/A', '#N/A', 'NULL', 'null', 'None', 'NaN', 'nan', 'NaT', '<NA>', '\N')"
+DATE = r"\d{4}[-/]\d{1,2}[-/]\d{1,2}"
+CLOCK = r"[ T]\d{1,2}:\d{2}(:\d{2}(\.\d+)?)?"
+ZONE = r" ?(Z|UTC|[+-]\d{2}(:?\d{2})?)"
+END_OF_DAY = "INTERVAL 86399 SECOND"
+# Past these a float has already merged neighbouring ids.
+LARGEST_EXACT = {"FLOAT": 2**24, "DOUBLE": 2**53}
+
+
+def converted(column: str, stored_type: str, kind: Kind, fail: str, decimal_comma: bool) -> str:
+    """The SQL calls `fail` on a value that doesn't convert."""
+    target = SQL_TYPES[kind]
+    if kind == "time" and stored_type.startswith("TIMESTAMP"):
+        return f"{column}::TIMESTAMP"
+    if kind in ("number", "precise_number") and stored_type == target:
+        return f"nullif({column}, 'NaN'::{target})"
+    if target == "BIGINT" and stored_type in ("BIGINT", "INTEGER"):
+        return f"{column}::BIGINT"
+    text = f"trim({column}::VARCHAR, ' ' || chr(9) || chr(160))"
+    whole = rf"regexp_extract({text}, '^(-?\d+)([.{',' if decimal_comma else ''}]0{{1,2}})?$', 1)"
+    if kind == "text":
+        return f"nullif({text}, '')"
+    if kind == "item":
+        return f"coalesce(nullif({whole}, ''), nullif({text}, ''))"
+    if kind == "time":
+        value = _time(text)
+    elif kind == "flag":
+        value = f"try_cast(coalesce(nullif({whole}, ''), {text}) AS BOOLEAN)"
+    elif target == "BIGINT" and stored_type in LARGEST_EXACT:
+        is_exact = f"{column} = round({column}) AND abs({column}) < {LARGEST_EXACT[stored_type]}"
+        value = f"CASE WHEN {is_exact} THEN {column}::BIGINT END"
+    elif target == "BIGINT":
+        value = f"try_cast({whole} AS BIGINT)"
+        if kind == "key":
+            value = f"coalesce({value}, {_hashed(text)})"
+    else:
+        number = f"replace({text}, ',', '.')" if decimal_comma else text
+        value = f"try_cast(try_cast({number} AS DOUBLE) AS {target})"
+    return f"CASE WHEN {column} IS NULL OR {text} IN {MISSING_MARKS} THEN NULL ELSE coalesce({value}, {fail}) END"
+
+
+def _hashed(text: str) -> str:
+    """A name becomes minus the first 15 hex digits of its MD5. A mangled number, like 1.2E+07, is not a name."""
+    is_mangled = rf"regexp_full_match({text}, '-?\d[\d ]*([.,]\d+)+([eE][+-]?\d+)?|\d[eE]\+\d+')"
+    return f"CASE WHEN NOT {is_mangled} THEN -('0x' || md5({text})[:15])::BIGINT END"
+
+
+def _time(text: str) -> str:
+    return (
+        f"CASE WHEN regexp_full_match({text}, '{DATE}{CLOCK}') THEN try_cast({text} AS TIMESTAMP) "
+        f"WHEN regexp_full_match({text}, '{DATE}') THEN try_cast({text} AS TIMESTAMP) + {END_OF_DAY} "
+        f"WHEN regexp_full_match({text}, '{DATE}{CLOCK}{ZONE}') THEN try_cast({text} AS TIMESTAMPTZ)::TIMESTAMP END"
+    )

@@ -1,0 +1,45 @@
+"""Read a user's labels in the MEDS label schema."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from repbench.errors import RepbenchError
+from repbench.sources.conversions import Kind
+from repbench.sources.headers import read_header
+from repbench.sources.meds_files import shard_files
+from repbench.sources.tables import read_small_table
+
+
+def label_files(path: Path, column: str) -> list[Path]:
+    """The file, or the tables in the folder, once each is known to have its columns."""
+    files = shard_files(path) if path.is_dir() else [path]
+    if not path.exists() or not files:
+        raise RepbenchError(f"{path} is neither a label file nor a folder of them. Correct the outcome's file.")
+    for file in files:
+        if column not in read_header(file, ("subject_id", "prediction_time")).columns:
+            raise _no_values(file, column)
+    return files
+
+
+def read_labels(files: Sequence[Path], column: str, scratch_parent: Path) -> pl.DataFrame:
+    kinds: dict[str, Kind] = {
+        "subject_id": "key",
+        "prediction_time": "time",
+        column: "flag" if column == "boolean_value" else "precise_number",
+    }
+    with tempfile.TemporaryDirectory(dir=scratch_parent) as scratch:
+        tables = [pl.DataFrame(read_small_table(file, Path(scratch), kinds)) for file in files]
+    labels = pl.concat(tables).select("subject_id", time="prediction_time", value=pl.col(column).cast(pl.Float64))
+    if not labels["value"].count():
+        raise _no_values(files[0], column)
+    return labels
+
+
+def _no_values(path: Path, column: str) -> RepbenchError:
+    return RepbenchError(
+        f"{path} has no labels in {column}. Set the outcome's column to the one that holds them: "
+        "boolean_value, integer_value or float_value."
+    )

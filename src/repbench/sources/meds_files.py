@@ -1,0 +1,144 @@
+"""The files of an existing MEDS dataset, and a look inside them that reads no further than it must."""
+
+import csv
+import io
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from repbench import limits
+from repbench.errors import RepbenchError
+from repbench.sources.headers import SUFFIXES, Header, damaged, is_utf16, open_bytes, read_header
+
+REQUIRED_COLUMNS = ("subject_id", "time", "code")
+ROWS_PER_LOOK = 500_000
+
+
+def shard_root(folder: Path) -> Path:
+    return folder / "data" if (folder / "data").is_dir() else folder
+
+
+def shard_files(folder: Path) -> list[Path]:
+    """Tables at any depth, less hidden files and the markers that Spark leaves."""
+
+    def under(parent: Path) -> Iterator[Path]:
+        for path in sorted(parent.iterdir()):
+            if path.name[0] in "._" or path == folder / "metadata":
+                continue
+            if path.is_dir():
+                yield from under(path)
+            elif path.name.lower().endswith(SUFFIXES):
+                yield path
+
+    return list(under(shard_root(folder)))
+
+
+def metadata_table(folder: Path, name: str) -> Path | None:
+    return next((path for suffix in SUFFIXES if (path := folder / "metadata" / f"{name}{suffix}").is_file()), None)
+
+
+def too_many_codes(where: object) -> RepbenchError:
+    return RepbenchError(
+        f"{where} has over the limit of {limits.DISTINCT_CODES:,} distinct codes. "
+        "Codes probably hold values, ids or free text: move those to other columns."
+    )
+
+
+class MedsFiles:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.headers = [read_header(path, REQUIRED_COLUMNS) for path in shard_files(folder) if not _is_blank(path)]
+        self.columns = {name for header in self.headers for name in header.columns}
+        self._codes: set[str] = set()
+        self._unread = self._batches(["code"])
+
+    @cached_property
+    def first_codes(self) -> set[str]:
+        rows = 0
+        while rows < ROWS_PER_LOOK and (read := self._read_on()) is not None:
+            rows += read
+        return set(self._codes)
+
+    def has_code(self, test: Callable[[str], bool]) -> bool:
+        tested: set[str] = set()
+        while not any(map(test, self._codes - tested)):
+            tested = set(self._codes)
+            if self._read_on() is None:
+                return False
+        return True
+
+    def all_codes(self) -> set[str]:
+        self.has_code(lambda _: False)
+        return self._codes
+
+    def has_values_in(self, columns: Sequence[str]) -> bool:
+        """Whether any row has something in all these columns."""
+        blank = ("", "nan", "na", "null", "none")
+        for batch in self._batches([name.lower() for name in columns]):
+            distinct = batch.drop_null().group_by(batch.column_names).aggregate([]).to_pylist()
+            if any(all(cell.strip().lower() not in blank for cell in row.values()) for row in distinct):
+                return True
+        return False
+
+    def _read_on(self) -> int | None:
+        batch = next(self._unread, None)
+        if batch is None:
+            return None
+        self._codes.update(code.strip() for code in batch[0].unique().drop_null().to_pylist())
+        if len(self._codes) > limits.DISTINCT_CODES:
+            raise too_many_codes(self.folder)
+        return len(batch)
+
+    def _batches(self, columns: list[str]) -> Iterator[pa.Table]:
+        """These columns as text, from each shard that has them."""
+        for header in self.headers:
+            if set(columns) <= set(header.columns):
+                positions = [header.columns.index(name) for name in columns]
+                yield from (_parquet_batches if header.is_parquet else _csv_batches)(header, positions)
+
+
+def _is_blank(path: Path) -> bool:
+    """Some tools write an empty shard without its columns."""
+    if not Header(path, ()).is_parquet:
+        return False
+    try:
+        with pq.ParquetFile(path) as file:
+            return bool(file.metadata.num_rows == 0)
+    except (pa.ArrowException, OSError):
+        return False
+
+
+def _parquet_batches(header: Header, positions: list[int]) -> Iterator[pa.Table]:
+    try:
+        with pq.ParquetFile(header.path) as file:
+            names = [file.schema_arrow.names[position] for position in positions]
+            for batch in file.iter_batches(ROWS_PER_LOOK, columns=names):
+                yield pa.table({name: batch[name].cast(pa.string()) for name in names})
+    except (pa.ArrowException, OSError):
+        raise damaged(header.path) from None
+
+
+def _csv_batches(header: Header, positions: list[int]) -> Iterator[pa.Table]:
+    """Lenient, since the reader proper reports what is wrong with a file."""
+    csv.field_size_limit(limits.ROW_BYTES)
+    with open_bytes(header.path) as file:
+        buffered = io.BufferedReader(file)
+        text = io.TextIOWrapper(buffered, "utf-16" if is_utf16(buffered.peek(2)) else "latin-1", errors="replace")
+        lines = iter(lambda: text.readline(limits.ROW_BYTES), "")
+        rows = csv.reader(islice(lines, header.lines_above + 1, None), delimiter=header.delimiter)
+        try:
+            while batch := list(islice((row for row in rows if len(row) > max(positions)), ROWS_PER_LOOK)):
+                yield pa.table({str(position): [_as_utf8(row[position]) for row in batch] for position in positions})
+        except csv.Error:
+            return
+
+
+def _as_utf8(cell: str) -> str:
+    try:
+        return cell.encode("latin-1").decode("utf-8")
+    except UnicodeError:
+        return cell

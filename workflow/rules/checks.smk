@@ -1,0 +1,164 @@
+TOKENIZATIONS = list(dict.fromkeys(plan.tokenization_of(arm) for arm in plan.arms))
+DATA_TABLES = [
+    "attrition",
+    "events",
+    "columns",
+    "skipped",
+    "concepts",
+    "outcomes",
+    "tokenizations",
+    "thresholds",
+    "cost",
+]
+
+
+rule audit_sample:
+    """Give a sample of admissions another future."""
+    input:
+        meds=rules.meds.output[0],
+        admissions=rules.cohort.output.admissions,
+    output:
+        directory("results/audit/sample"),
+    log:
+        "results/logs/audit/sample.log",
+    priority: BEFORE_TRAINING
+    resources:
+        **STAGE,
+    params:
+        data=DATA,
+        coding=plan.site.coding.plain(),
+        observation_hours=settings.observation_hours,
+    script:
+        "../scripts/audit_sample.py"
+
+
+rule audit:
+    """Fail if the future reaches an early timeline, a patient is in two splits, or a billing code has a token."""
+    input:
+        sample=rules.audit_sample.output[0],
+        tokenizer=rules.vocabulary.output[0],
+        timelines=expand(rules.timelines.output.timelines, shard=plan.shards, allow_missing=True),
+        admissions=rules.cohort.output.admissions,
+    output:
+        "results/audit/{tokenization}.json",
+    log:
+        "results/logs/audit/{tokenization}.log",
+    priority: BEFORE_TRAINING
+    resources:
+        **STAGE,
+    params:
+        data=DATA,
+        coding=plan.site.coding.plain(),
+        window=WINDOW,
+    script:
+        "../scripts/audit.py"
+
+
+rule concepts_table:
+    """Each concept's codes, units and range of values."""
+    input:
+        events=EVENTS,
+        codes=rules.cohort.output.codes,
+    output:
+        "results/tables/concepts.csv",
+    log:
+        "results/logs/tables/concepts.log",
+    priority: BEFORE_TRAINING
+    resources:
+        **STAGE,
+    params:
+        data=DATA,
+        concepts=CONCEPTS,
+    script:
+        "../scripts/concepts_table.py"
+
+
+rule data_tables:
+    """Count what the source held and what was left out, and list the arms that were skipped."""
+    input:
+        meds=rules.meds.output[0],
+        fates=expand(rules.events.output.fates, shard=plan.shards),
+    output:
+        events="results/tables/events.csv",
+        columns="results/tables/columns.csv",
+        skipped="results/tables/skipped.csv",
+    log:
+        "results/logs/tables/data.log",
+    priority: BEFORE_TRAINING
+    resources:
+        **TRIVIAL,
+    params:
+        data=DATA,
+        skipped=[list(row) for row in plan.skipped_arms],
+    script:
+        "../scripts/data_tables.py"
+
+
+rule tokenization_tables:
+    """Each tokenization's sizes and lengths, and the thresholds that it blurs."""
+    input:
+        tokenizers=expand(rules.vocabulary.output[0], tokenization=TOKENIZATIONS),
+        timelines=expand(rules.timelines.output.timelines, tokenization=TOKENIZATIONS, shard=plan.shards),
+        summaries=expand(rules.timelines.output.summary, tokenization=TOKENIZATIONS, shard=plan.shards),
+        counts=[f"results/training_counts/{plan.tokenizations[name].cohort}" for name in TOKENIZATIONS],
+    output:
+        tokenizations="results/tables/tokenizations.csv",
+        thresholds="results/tables/thresholds.csv",
+    log:
+        "results/logs/tables/tokenizations.log",
+    priority: BEFORE_TRAINING
+    resources:
+        **STAGE,
+    params:
+        data=DATA,
+        outcomes=OUTCOMES,
+        concepts=CONCEPTS,
+    script:
+        "../scripts/tokenization_tables.py"
+
+
+rule cost_table:
+    """Each arm's tokens, parameters and estimated GPU hours."""
+    input:
+        [timelines_of(arm) for arm in plan.arms],
+    output:
+        "results/tables/cost.csv",
+    log:
+        "results/logs/tables/cost.log",
+    priority: BEFORE_TRAINING
+    resources:
+        **STAGE,
+    params:
+        data=DATA,
+        arms={arm: [timelines_of(arm), plan.training(arm), plan.search_trials(arm)] for arm in plan.arms},
+        seeds=len(settings.seeds),
+        gpu_tflops=settings.gpu_tflops,
+    script:
+        "../scripts/cost_table.py"
+
+
+rule preflight:
+    """One page on the data, the labels, the tokenizations and the cost, before any training."""
+    input:
+        tables=expand("results/tables/{table}.csv", table=DATA_TABLES),
+        audits=expand(rules.audit.output[0], tokenization=TOKENIZATIONS),
+    output:
+        "results/preflight.html",
+    log:
+        "results/logs/preflight.log",
+    priority: BEFORE_TRAINING
+    resources:
+        **TRIVIAL,
+    params:
+        outcomes=OUTCOMES,
+        run={
+            "data": DATA,
+            "site": plan.site_name,
+            "size": settings.size,
+            "context": size.context,
+            "observation_hours": settings.observation_hours,
+            "confidence": settings.statistics.confidence,
+            "gpu_tflops": settings.gpu_tflops,
+        },
+    script:
+        "../scripts/preflight.py"

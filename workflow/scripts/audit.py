@@ -1,0 +1,23 @@
+from pathlib import Path
+
+from repbench.checks.audit import audit
+from repbench.checks.future import Rewritten
+from repbench.config.site import Coding
+from repbench.frames import read_frame
+from repbench.job import job
+from repbench.storage import write_json
+from repbench.timelines import Timelines
+from repbench.tokens.apply import Window
+from repbench.tokens.tokenizer import Tokenizer
+
+with job(snakemake.log[0]):
+    inputs, params = snakemake.input, snakemake.params
+    checked = audit(
+        Tokenizer.load(inputs.tokenizer),
+        Timelines.open(inputs.timelines),
+        read_frame(inputs.admissions, "admissions"),
+        Rewritten.load(Path(inputs.sample)),
+        Coding(**params.coding),
+        Window(**params.window),
+    )
+    write_json(checked, snakemake.output[0], "audit", params.data)

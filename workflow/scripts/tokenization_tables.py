@@ -1,0 +1,29 @@
+from pathlib import Path
+
+import polars as pl
+
+from repbench.checks.tokenizations import profile, threshold_survival
+from repbench.config.concepts import Concept
+from repbench.config.outcomes import Outcome
+from repbench.frames import write_table
+from repbench.job import job
+from repbench.storage import read_json
+from repbench.timelines import Timelines
+from repbench.tokens.counts import TrainingCounts
+from repbench.tokens.tokenizer import Tokenizer
+
+with job(snakemake.log[0]):
+    inputs, params = snakemake.input, snakemake.params
+    outcomes = {name: Outcome(**plain) for name, plain in params.outcomes.items()}
+    concepts = {name: Concept(**plain) for name, plain in params.concepts.items()}
+    profiles, thresholds = [], []
+    for tokenizer, counts in zip(map(Tokenizer.load, inputs.tokenizers), inputs.counts, strict=True):
+        timelines, summaries = (
+            [path for path in paths if Path(path).parent.name == tokenizer.spec.name]
+            for paths in (inputs.timelines, inputs.summaries)
+        )
+        losses = [read_json(path, "timeline_summary")["counts"] for path in summaries]
+        profiles.append(profile(tokenizer, Timelines.open(timelines), losses))
+        thresholds.append(threshold_survival(tokenizer, TrainingCounts.load(Path(counts)), outcomes, concepts))
+    write_table(pl.DataFrame(profiles, infer_schema_length=None), snakemake.output.tokenizations, params.data)
+    write_table(pl.concat(thresholds), snakemake.output.thresholds, params.data)
