@@ -103,7 +103,7 @@ def write_raw(folder, save=lambda path, text: path.write_bytes(text.encode()), s
     return folder
 
 
-def ingest(raw, target, drop_missing_storetime=False):
+def read_raw(raw, target, drop_missing_storetime=False):
     with writing_meds(target, "raw", shards=2, split_seed=0) as writer:
         add_mimic(writer, raw, drop_missing_storetime)
     return read_meds(target)

@@ -16,6 +16,8 @@ from repbench.config.settings import Settings
 from repbench.config.site import Site, read_site
 from repbench.plan import Plan
 from repbench.sources import layout
+from repbench.sources.meds_folder import add_meds
+from repbench.sources.mimic import add_mimic
 from repbench.sources.writer import writing_meds
 from repbench.timelines import Timelines
 from repbench.tokens.apply import Window, tokenize
@@ -132,8 +134,26 @@ class Prepared:
         return Timelines([table for table, _ in self.tokenized(tokenizer, **window)], tokenizer.vocabulary.layout)
 
 
-def prepare(folder, site_name="mimic_iv", hours=24):
-    chosen = site(site_name) if isinstance(site_name, str) else site_name
+def ingest(folder, **overrides):
+    """Read the data that the config names, as the workflow does, and take it as far as its events."""
+    planned = plan(**overrides)
+    with writing_meds(folder, planned.data_name, shards=2, split_seed=0, threads=2) as writer:
+        if planned.source.kind == "mimic":
+            add_mimic(writer, planned.source.folder, drop_missing_storetime=False)
+        else:
+            add_meds(writer, planned.source.folder, planned.site.columns)
+    return prepare(folder, planned.site)
+
+
+def write_site(path, base="mimic_iv", **changes):
+    content = yaml.safe_load((CONFIG / "sites" / f"{base}.yaml").read_text(encoding="utf-8"))
+    update_config(content, changes)
+    path.write_text(yaml.safe_dump(content), encoding="utf-8")
+    return path
+
+
+def prepare(folder, chosen=None, hours=24):
+    chosen = chosen or site()
     cohort = build_cohort(folder, chosen.coding, hours)
     codes = code_table(layout.read_codes(folder), cohort.admissions, chosen.coding)
     shards = range(layout.read_description(folder)["shards"])
@@ -145,8 +165,9 @@ def prepare(folder, site_name="mimic_iv", hours=24):
     return Prepared(chosen, cohort, codes, [events for events, _ in results], fates, hours)
 
 
-def hospital(tmp_path, *parts, splits=None, hours=24):
-    return prepare(write_meds(tmp_path / "meds", rows_of(*parts), splits), hours=hours)
+def hospital(tmp_path, *parts, splits=None, hours=24, **site_changes):
+    changed = read_site(write_site(tmp_path / "site.yaml", **site_changes)) if site_changes else site()
+    return prepare(write_meds(tmp_path / "meds", rows_of(*parts), splits), changed, hours)
 
 
 def spelled(tokenizer, timeline):

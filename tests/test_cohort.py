@@ -106,3 +106,37 @@ def test_splits_are_70_10_20_and_depend_on_the_id_and_seed_alone():
     assert shares == pytest.approx([0.7, 0.1, 0.2], abs=0.01)
     assert hashed_splits(ids[::-7], seed=0) == splits[::-7]
     assert hashed_splits(ids, seed=1) != splits
+
+
+def noted(data, what):
+    return data.cohort.attrition.filter(pl.col("step").str.contains(what))["admissions"].item()
+
+
+def test_an_id_shared_by_two_patients_is_two_admissions(tmp_path):
+    data = hospital(tmp_path, stay(5, event(1, "LAB//a")), stay(5, event(1, "LAB//b"), patient=6), stay(7))
+    ids = dict(data.cohort.admissions.select("subject_id", "admission_id").rows())
+    assert body_codes(data) == {ids[5]: ["LAB//a"], ids[6]: ["LAB//b"]}
+    assert (ids[7], noted(data, "renumbered")) == (7, 2)
+
+
+def test_overlapping_admissions_are_kept_and_counted(tmp_path):
+    spans = {1: (0, 300), 2: (50, 100), 3: (200, 400), 4: (400, 500)}
+    data = hospital(tmp_path, *(stay(n, start=start, end=end, patient=1) for n, (start, end) in spans.items()))
+    assert (len(data.cohort.admissions), noted(data, "overlapping")) == (4, 3)
+
+
+def test_a_death_without_a_time_leaves_the_last_stay_unlabelled_unless_its_discharge_says_so(tmp_path):
+    stays = stay(1), stay(2, start=500, end=600, patient=1), stay(3, to="DIED")
+    data = hospital(tmp_path, *stays, personal(1, None, "MEDS_DEATH"), personal(3, None, "MEDS_DEATH"))
+    assert (data.labels("mortality"), noted(data, "death has no time")) == ({1: 0, 3: 1}, 1)
+
+
+def test_data_that_records_no_death_has_no_mortality_labels(tmp_path):
+    assert hospital(tmp_path, stay(1), stay(2)).labels("mortality") == {}
+
+
+@pytest.mark.parametrize(("rule", "fate", "kept"), [("drop", "left out", 2), ("keep", "kept", 4)])
+def test_duplicate_rows_follow_the_sites_rule_and_are_counted(tmp_path, rule, fate, kept):
+    rows = stay(1, *[event(1, "LAB//a", 5)] * 3, event(1, "LAB//a", 6))
+    data = hospital(tmp_path, rows, coding={"duplicates": rule})
+    assert (data.fates[f"{fate}: repeats another row"], len(body_codes(data)[1])) == (2, kept)

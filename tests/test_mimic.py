@@ -1,56 +1,21 @@
-import csv
 import gzip
-import io
 import re
 
 import polars as pl
 import pytest
 
-from raw_mimic import EVENTS, TABLES, ingest, write_raw
+from raw_mimic import EVENTS, TABLES, january, read_raw, write_raw
 from repbench.errors import RepbenchError
 from repbench.sources.layout import read_description
+from text_forms import TEXT_FORMS
 
 LABS = TABLES["hosp/labevents"]
-
-
-def cells(text):
-    return list(csv.reader(io.StringIO(text, newline="")))
-
-
-def joined(rows, **dialect):
-    buffer = io.StringIO()
-    csv.writer(buffer, **{"lineterminator": "\n", **dialect}).writerows(rows)
-    return buffer.getvalue()
-
-
-def each_cell(text, pattern, replacement, **dialect):
-    return joined([[re.sub(pattern, replacement, cell) for cell in row] for row in cells(text)], **dialect)
-
-
-TEXT_FORMS = {
-    "plain": lambda text: text.encode(),
-    "gzip under a csv name": lambda text: gzip.compress(text.encode()),
-    "bom": lambda text: text.encode("utf-8-sig"),
-    "utf-16 with tabs": lambda text: joined(cells(text), delimiter="\t").encode("utf-16"),
-    "latin-1": lambda text: text.encode("latin-1"),
-    "crlf": lambda text: joined(cells(text), lineterminator="\r\n").encode(),
-    "mixed line ends": lambda text: text.replace("\n", "\r\n", 1).encode(),
-    "no last line end": lambda text: text.rstrip().encode(),
-    "all quoted": lambda text: joined(cells(text), quoting=csv.QUOTE_ALL).encode(),
-    "semicolons and decimal commas": lambda text: each_cell(text, r"^(\d+)\.", r"\1,", delimiter=";").encode(),
-    "upper-case reversed header": lambda text: joined(
-        [row[::-1] for row in [[name.upper() for name in cells(text)[0]], *cells(text)[1:]]]
-    ).encode(),
-    "title and blank rows": lambda text: f"Export of 3 May\n\n{text}\n\n".encode(),
-    "ids as floats": lambda text: each_cell(text, r"^(\d+)$", r"\1.0").encode(),
-    "times with a zone": lambda text: each_cell(text, r" (\d\d:\d\d:\d\d)$", r"T\1+00:00").encode(),
-}
 
 
 @pytest.mark.parametrize("form", TEXT_FORMS)
 def test_csv_as_people_save_it_gives_the_events_worked_by_hand(tmp_path, form):
     raw = write_raw(tmp_path / "raw", lambda path, text: path.write_bytes(TEXT_FORMS[form](text)))
-    events = ingest(raw, tmp_path / "meds")
+    events = read_raw(raw, tmp_path / "meds")
     assert (len(events), set(events.rows())) == (len(EVENTS), EVENTS)
 
 
@@ -64,20 +29,20 @@ def test_csv_as_people_save_it_gives_the_events_worked_by_hand(tmp_path, form):
 )
 def test_gzip_and_parquet_in_an_awkward_folder(tmp_path, suffix, save):
     folder = tmp_path / "St Mary's données [v3.1] x=1"
-    assert set(ingest(write_raw(folder / "raw", save, suffix), folder / "meds").rows()) == EVENTS
+    assert set(read_raw(write_raw(folder / "raw", save, suffix), folder / "meds").rows()) == EVENTS
 
 
 def test_a_zone_is_converted_to_utc(tmp_path):
     raw = write_raw(tmp_path / "raw")
     (raw / "hosp/labevents.csv").write_text(LABS.replace("2150-01-01 10:00:00", "2150-01-01 05:00:00-05:00"), "utf-8")
-    assert set(ingest(raw, tmp_path / "meds").rows()) == EVENTS
+    assert set(read_raw(raw, tmp_path / "meds").rows()) == EVENTS
 
 
 @pytest.mark.parametrize(
     ("drop", "fate"), [(False, "kept: no storetime, timed by charttime"), (True, "left out: no storetime")]
 )
 def test_what_is_dropped_or_amended_is_counted(tmp_path, drop, fate):
-    events = ingest(write_raw(tmp_path / "raw"), tmp_path / "meds", drop)
+    events = read_raw(write_raw(tmp_path / "raw"), tmp_path / "meds", drop)
     assert ("LAB//50971//UNK" in events["code"]) != drop
     counts = read_description(tmp_path / "meds")["event_counts"]
     assert [tuple(count.values()) for count in counts if count["fate"] != "kept"] == [
@@ -119,7 +84,7 @@ def test_a_bad_table_is_named_without_its_rows_and_leaves_nothing(tmp_path, cont
     if content is not None:
         (raw / "hosp/labevents.csv").write_bytes(content)
     with pytest.raises(RepbenchError, match=message) as caught:
-        ingest(raw, tmp_path / "meds")
+        read_raw(raw, tmp_path / "meds")
     assert not re.search("secret|2161-|2150-|Hemolysed|mg/dL", str(caught.value))
     assert [path.name for path in tmp_path.iterdir()] == ["raw"]
 
@@ -129,14 +94,30 @@ def test_truncated_parquet(tmp_path):
     path = raw / "icu/chartevents.parquet"
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(RepbenchError, match=r"chartevents\.parquet is truncated or corrupt"):
-        ingest(raw, tmp_path / "meds")
+        read_raw(raw, tmp_path / "meds")
 
 
 def test_a_table_without_rows_is_an_error_if_essential_and_else_a_warning(tmp_path, caplog):
     raw = write_raw(tmp_path / "raw")
     (raw / "hosp/emar.csv").write_text(TABLES["hosp/emar"].partition("\n")[0])
-    assert len(ingest(raw, tmp_path / "meds")) == len(EVENTS) - 1
+    assert len(read_raw(raw, tmp_path / "meds")) == len(EVENTS) - 1
     assert "emar.csv has a header and no rows" in caplog.text
     (raw / "hosp/patients.csv").write_text(TABLES["hosp/patients"].partition("\n")[0])
     with pytest.raises(RepbenchError, match=r"patients\.csv has a header and no rows"):
-        ingest(raw, tmp_path / "again")
+        read_raw(raw, tmp_path / "again")
+
+
+def test_a_death_flag_without_a_time_is_a_death_at_discharge(tmp_path):
+    raw = write_raw(tmp_path / "raw")
+    header, row = TABLES["hosp/admissions"].replace("2150-01-04 07:30:00", "").splitlines()
+    (raw / "hosp/admissions.csv").write_text(f"{header},hospital_expire_flag\n{row},1\n")
+    assert read_raw(raw, tmp_path / "meds").filter(code="MEDS_DEATH", subject_id=1)["time"].item() == january(4, 8)
+    assert "death flag without a time" in str(read_description(tmp_path / "meds")["event_counts"])
+
+
+@pytest.mark.parametrize("megabytes", [3, 40])
+def test_a_row_past_the_limit_is_refused(tmp_path, megabytes):
+    raw = write_raw(tmp_path / "raw")
+    (raw / "hosp/labevents.csv").write_text(LABS.replace("___", "x" * megabytes * 10**6), "utf-8")
+    with pytest.raises(RepbenchError, match=r"labevents\.csv has a row over the limit of 2,000,000 bytes"):
+        read_raw(raw, tmp_path / "meds")

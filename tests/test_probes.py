@@ -75,7 +75,8 @@ def test_a_tuning_split_that_cannot_score_gives_the_default_penalty_and_says_so(
         (np.where(TRAIN, 1, SICK), "binary", 90, "no probe: the train split has one class"),
         (np.where(TRAIN, np.nan, SIGNAL), "regression", 90, "no probe: the train split has no eligible admission"),
         (np.where(np.arange(300) > 210, np.nan, SIGNAL), "regression", 1, "the held_out split has one value"),
-        (np.full(300, np.nan), "binary", 0, "the held_out split has no eligible admission"),
+        (np.full(300, np.nan), "binary", 0, "no admission is eligible"),
+        (np.where(HELD_OUT, np.nan, SICK), "binary", 0, "the held_out split has no eligible admission"),
     ],
 )
 def test_a_metric_that_cannot_be_computed_is_empty_with_the_reason(labels, task, n, reason):

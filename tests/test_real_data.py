@@ -4,25 +4,12 @@ import polars as pl
 import pytest
 
 from repbench.sources.layout import read_splits
-from repbench.sources.meds_folder import add_meds
-from repbench.sources.mimic import add_mimic
-from repbench.sources.writer import writing_meds
-from support import plan, prepare, site
-
-
-def prepared(data, folder):
-    planned = plan(data=str(data))
-    with writing_meds(folder, planned.data_name, shards=3, split_seed=0, threads=2) as writer:
-        if planned.source.kind == "mimic":
-            add_mimic(writer, data, drop_missing_storetime=False)
-        else:
-            add_meds(writer, data, planned.site.columns)
-    return prepare(folder, planned.site)
+from support import ingest, plan, site
 
 
 @pytest.fixture(scope="module")
 def raw(real_data, tmp_path_factory):
-    return prepared(real_data / "mimic-iv-demo", tmp_path_factory.mktemp("raw") / "meds")
+    return ingest(tmp_path_factory.mktemp("raw") / "meds", data=str(real_data / "mimic-iv-demo"))
 
 
 def test_the_raw_demo_gives_the_expected_labels(raw, real_data):
@@ -41,7 +28,7 @@ def test_the_published_protocol_brings_back_the_published_faults(raw):
 
 @pytest.mark.parametrize("name", ["mimic-iv-demo-meds", "mimic-iv-demo-meds-older"])
 def test_the_official_meds_copies_agree_with_the_raw_tables(raw, real_data, tmp_path, name):
-    copy = prepared(real_data / name, tmp_path / "meds")
+    copy = ingest(tmp_path / "meds", data=str(real_data / name))
     stay = ["mortality", "los_hours", "long_stay", "icu_admission", "long_icu_stay", "imv"]
     vital = ["tachycardia", "hypotension", "severe_hypertension", "max_heart_rate", "max_sbp", "max_dbp"]
     chosen = pl.col("outcome").is_in(stay + vital)
@@ -54,7 +41,7 @@ def test_the_official_meds_copies_agree_with_the_raw_tables(raw, real_data, tmp_
 
 
 def test_eicu_is_joined_by_time_and_skips_what_it_cannot_support(real_data, tmp_path):
-    eicu = prepared(real_data / "eicu-demo-meds", tmp_path / "meds")
+    eicu = ingest(tmp_path / "meds", data=str(real_data / "eicu-demo-meds"))
     deaths = eicu.labels("mortality")
     assert (eicu.site, len(deaths), sum(deaths.values())) == (site("clif"), 1830, 131)
     assert eicu.labels("imv") == {}

@@ -30,7 +30,7 @@ def table(results, name):
 
 def test_a_dry_run_shows_the_whole_dag_before_anything_exists(tmp_path):
     jobs = jobs_to_run(tmp_path)
-    assert [jobs[rule] for rule in ("vocabulary", "search_trial", "train", "probe", "figure")] == [19, 3, 28, 28, 3]
+    assert [jobs[rule] for rule in ("audit", "search_trial", "train", "probe", "figure")] == [19, 3, 28, 28, 3]
     assert not (tmp_path / "results").exists()
 
 
@@ -76,6 +76,24 @@ def test_every_output_says_synthetic(results):
     silent = [path for path in files if path.name[0] != "." and b"synthetic" not in path.read_bytes()]
     # With no arm skipped, that table has no row to say it in.
     assert [path.name for path in silent] == ["skipped.csv"]
+
+
+def test_the_preflight_page_needs_no_training_and_predicts_its_size(results, tmp_path):
+    jobs = jobs_to_run(tmp_path, "results/preflight.html")
+    assert (jobs["audit"], jobs["train"], jobs["search_trial"]) == (19, 0, 0)
+    columns, cost = ["arm", "vocab_size", "parameters", "train_tokens"], table(results, "cost")
+    assert cost.select(columns).equals(table(results, "models").select(columns))
+    assert cost["trainings"].sum() == 28 + 3
+
+
+def test_a_failed_audit_stops_training(tmp_path, simulated_meds):
+    data = shutil.copytree(simulated_meds, tmp_path / "data")
+    shard = pl.read_parquet(data / "data" / "0.parquet")
+    billed = shard.with_columns(pl.col("code").str.replace("^TRANSFER_TO//discharge", "PROCEDURE//CPT"))
+    billed.write_parquet(data / "data" / "0.parquet")
+    output = failure(snakemake(tmp_path, "results/arms/soft_tt/seed-42/checkpoint", data=data))
+    assert "the vocabulary holds 1 billing codes (PROCEDURE//CPT/)" in output
+    assert not (tmp_path / "results" / "arms").exists()
 
 
 def test_every_arm_beats_a_unigram_model(results):

@@ -4,6 +4,7 @@ rule probe:
         hidden=rules.hidden_states.output[0],
         admissions=rules.cohort.output.admissions,
         labels=rules.labels.output.labels,
+        summary=rules.labels.output.summary,
     output:
         predictions=f"{RUN}/predictions.parquet",
         probes=f"{RUN}/probes.csv",

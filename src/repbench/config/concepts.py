@@ -11,8 +11,8 @@ from repbench.config.patterns import Patterns, unit_of
 class Conversion(Frozen):
     """From a code's unit to the concept's own. A bare number is a factor."""
 
-    multiply: PositiveFloat = 1
-    add: float = 0
+    multiply: PositiveFloat = 1.0
+    add: float = 0.0
 
     @model_validator(mode="wrap")
     @classmethod

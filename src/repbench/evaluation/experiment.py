@@ -59,7 +59,7 @@ def _score(results: ArmResults, outcome: str, task: str, resampler: Resampler, u
     probe = results.probes.filter(outcome=outcome).row(0, named=True)
     rows = results.predictions.filter(outcome=outcome).sort("admission_id")
     n, notes = probe["n_held_out"], [probe["note"]] if probe["note"] else []
-    if not n:
+    if not n and (probe["n_train"] or probe["n_tuning"]):
         return Scored(rows, n, ["the held_out split has no eligible admission"])
     if rows.is_empty():
         return Scored(rows, n, notes)

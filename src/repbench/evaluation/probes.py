@@ -44,7 +44,12 @@ class Probed:
 
 
 def probe_outcomes(
-    hidden: pl.DataFrame, admissions: pl.DataFrame, labels: pl.DataFrame, tasks: Mapping[str, str], settings: Probes
+    hidden: pl.DataFrame,
+    admissions: pl.DataFrame,
+    labels: pl.DataFrame,
+    tasks: Mapping[str, str],
+    settings: Probes,
+    why_unlabelled: Mapping[str, str] | None = None,
 ) -> Probed:
     """`tasks` says of each outcome whether it is binary or a regression."""
     rows = hidden.select("admission_id").with_row_index("row").join(admissions, on="admission_id").sort("row")
@@ -62,6 +67,8 @@ def probe_outcomes(
             Sample((states[part["row"].to_numpy()] - mean) / spread, part["value"].to_numpy()) for part in parts
         )
         probe, score, note = _choose(task, train, tuning, settings)
+        if labelled.is_empty():
+            note = (why_unlabelled or {}).get(outcome, "no admission is eligible")
         if probe:
             scores = probe.scores(held_out.features)
             prediction = pl.Series(np.exp(-np.logaddexp(0, -scores)) if task == "binary" else scores)

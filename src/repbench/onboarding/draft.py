@@ -7,6 +7,7 @@ from typing import Any, get_args
 import polars as pl
 import yaml
 
+from repbench.cohort.concepts import FEWEST_VALUES_SHOWN
 from repbench.config.concepts import Concept
 from repbench.config.patterns import SEPARATOR, UNKNOWN, billing_prefix, fits, looks_like_billing, unit_of
 from repbench.config.site import Attribute
@@ -51,8 +52,10 @@ def draft_site(survey: Survey, hints: Mapping[str, Any]) -> tuple[dict[str, Any]
     billing = sorted({_billing_pattern(code) for code in survey.codes["code"] if looks_like_billing(code)})
     codes = survey.codes.filter(pl.Series([not fits(code, billing) for code in survey.codes["code"]]))
     by_role: dict[str | None, list[str]] = {}
-    for prefix in codes["prefix"].unique(maintain_order=True):
-        by_role.setdefault(role_of(prefix), []).append(prefix + "*" if prefix[-1:] in "/:|" else prefix)
+    for prefix, events in codes.group_by("prefix", maintain_order=True).agg(pl.col("events").sum()).rows():
+        # A rare code of no known kind may be free text about one patient.
+        if (role := role_of(prefix)) or events >= FEWEST_VALUES_SHOWN:
+            by_role.setdefault(role, []).append(prefix + "*" if prefix[-1:] in "/:|" else prefix)
 
     as_events = {name: name.upper() for name in get_args(Attribute) if name in survey.files.columns}
     attributes = {name: by_role.pop(name, []) for name in get_args(Attribute)}

@@ -83,7 +83,9 @@ def identifier(name: str) -> str:
 
 def _parquet_scan(header: Header) -> str:
     names = ", ".join(f"c{position}" for position in range(len(header.columns)))
-    return f"read_parquet({file_literal(header.path)}, hive_partitioning = false) AS source({names})"
+    # Without can_have_nan, DuckDB trusts column statistics that leave NaN out.
+    options = "hive_partitioning = false, can_have_nan = true"
+    return f"read_parquet({file_literal(header.path)}, {options}) AS source({names})"
 
 
 def _csv_scan(header: Header, rewritten: Path) -> str:
