@@ -101,14 +101,21 @@ def test_clifs_own_tables_give_the_curated_map(real_data):
     [
         ("family,item,category\nlab,1,a\nlab,1,b\n", "puts the lab item 1 in a second category"),
         ("family,item,category\nlab,1,\n", "has a row without its family, item or category"),
+        ('family,item,category\nlab,"50,931",a\n', "the column item holds a value that is not an item"),
         ("family,item,category\n", "maps no item"),
         ("family,item\nlab,1\n", "has no column category"),
     ],
 )
 def test_a_bad_code_map(tmp_path, text, message):
     (tmp_path / "map.csv").write_text(text)
-    with pytest.raises(RepbenchError, match=rf"map\.csv {message}"):
+    with pytest.raises(RepbenchError, match=rf"map\.csv:? {message}"):
         code_map(tmp_path / "map.csv")
+
+
+def test_a_code_map_with_a_mistyped_family_is_refused(tmp_path):
+    (tmp_path / "map.csv").write_text("family,item,category\nlab,1,a\nlabs,2,a\n")
+    with pytest.raises(RepbenchError, match="code map mapped: the site does not define 'labs'"):
+        skipped(tmp_path, RANGED, code_maps={"mapped": "map.csv"})
 
 
 SMALLEST = "coding:\n  admission: IN\n  discharge: OUT\n  families: {lab: µ*}\n"

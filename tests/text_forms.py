@@ -35,6 +35,7 @@ TEXT_FORMS = {
         [row[::-1] for row in [[name.upper() for name in cells(text)[0]], *cells(text)[1:]]]
     ).encode(),
     "title and blank rows": lambda text: f"Export of 3 May\n\n{text}\n\n".encode(),
+    "lines of spaces": lambda text: (text.replace("\n", "\n   \n", 1) + " \n ").encode(),
     "ids as floats": lambda text: each_cell(text, r"^(\d+)$", r"\1.0").encode(),
     "times with a zone": lambda text: each_cell(text, r" (\d\d:\d\d:\d\d)$", r"T\1+00:00").encode(),
 }

@@ -25,6 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     given = parser.parse_args(arguments)
     try:
         output = given.output or Path(f"{given.data.resolve().name}.site.yaml")
-        print("\n".join(inspect(given.data, output, workflow_folder() / "config")))
+        text = "\n".join(inspect(given.data, output, workflow_folder() / "config"))
+        # A unit such as µmol/L must not fail on a terminal that has no µ.
+        print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
     except RepbenchError as error:
         sys.exit(f"Error: {error}")

@@ -42,10 +42,10 @@ class Plan:
         site = read_site(site_path)
         if files:
             check_site_columns(site, site_path, files, is_shipped=site_path in shipped.values())
-        check_names(settings, site, read_site(shipped[PAPERS_SITE]))
         item_lists = {
             name: read_item_categories(each, site_path, config_folder) for name, each in site.code_maps.items()
         }
+        check_names(settings, site, read_site(shipped[PAPERS_SITE]), item_lists)
         support = Support(site, item_lists, files)
         skipped = {name: reason for name, arm in settings.arms.items() if (reason := support.why_not(arm))}
         own_labels = {

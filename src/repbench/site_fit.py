@@ -41,7 +41,7 @@ def check_site_columns(site: Site, site_path: Path, files: MedsFiles, is_shipped
         )
 
 
-def check_names(settings: Settings, site: Site, papers_site: Site) -> None:
+def check_names(settings: Settings, site: Site, papers_site: Site, item_lists: Mapping[str, ItemCategories]) -> None:
     """A name that neither this site nor the paper's has is a typing error, not something to skip."""
 
     def check(key: str, name: str, *known: Mapping[str, Any] | Sequence[str]) -> None:
@@ -49,6 +49,9 @@ def check_names(settings: Settings, site: Site, papers_site: Site) -> None:
         if name not in names:
             raise RepbenchError(f"{key}: the site does not define '{name}'. {suggest(name, names)}")
 
+    for name, families in item_lists.items():
+        for family in families:
+            check(f"The families of the code map {name}", family, site.coding.families, papers_site.coding.families)
     for name, arm in settings.arms.items():
         check(f"arms.{name}.code_map", arm.code_map, ["native", *CONTROL_MAPS], site.code_maps, papers_site.code_maps)
         for family in arm.families or ():

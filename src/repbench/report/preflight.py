@@ -32,12 +32,13 @@ def preflight_page(
     rows = {name: table.to_dicts() for name, table in tables.items()}
     for row in rows["outcomes"]:
         row["width"] = precision.expected_width(row["eligible_held_out"], row["positive_held_out"], run["confidence"])
+        row["unscorable"] = _unscorable(row)
     survival: dict[str, list[dict[str, Any]]] = {}
     for row in rows["thresholds"]:
         survival.setdefault(row["tokenization"], []).append(row)
 
     pages = Environment(loader=PackageLoader("repbench.report"), autoescape=True, undefined=StrictUndefined)
-    pages.filters.update(count=_count, number=_number, share=_share)
+    pages.filters.update(count=_count, number=_number, share=_share, hours=_hours)
     return pages.get_template("preflight.html").render(
         **rows,
         run=run,
@@ -49,6 +50,15 @@ def preflight_page(
         precision=precision,
         fewest_values=FEWEST_VALUES_SHOWN,
     )
+
+
+def _unscorable(outcome: Mapping[str, Any]) -> str | None:
+    for split in ("train", "held_out"):
+        if not outcome[f"eligible_{split}"]:
+            return f"no eligible admission in {split}"
+        if outcome[f"positive_{split}"] in (0, outcome[f"eligible_{split}"]):
+            return f"one class in {split}"
+    return None
 
 
 def _count(value: int | None) -> str:
@@ -63,6 +73,10 @@ def _number(value: float | None, digits: int = 4) -> str:
     if value is None:
         return NOTHING
     return f"{float(f'{value:.{digits}g}'):,.12f}".rstrip("0").rstrip(".")
+
+
+def _hours(value: float) -> str:
+    return "<0.01" if value < 0.01 else _number(value, 2)
 
 
 def _share(part: int | None, whole: int | None) -> str:

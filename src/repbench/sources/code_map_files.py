@@ -1,6 +1,7 @@
 """Read a code map: our YAML lists, a table of family, item and category, or CLIF's own mapping tables."""
 
 import tempfile
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -32,10 +33,15 @@ def read_item_categories(names: Sequence[str], site_path: Path, config_folder: P
         entries = list(_from_yaml(path) if path.suffix.lower() in (".yaml", ".yml") else _from_table(path))
         if not entries:
             raise RepbenchError(f"{path} maps no item. Add rows, or take it out of {site_path}.")
-        for family, item, category in entries:
+        for family, item, category in ((_plain(family), item, _plain(category)) for family, item, category in entries):
             if categories.setdefault(family, {}).setdefault(item, category) != category:
                 raise RepbenchError(f"{path} puts the {family} item {item} in a second category. Keep one.")
     return {family: dict(sorted(items.items())) for family, items in sorted(categories.items())}
+
+
+def _plain(name: str) -> str:
+    """Two spellings that look the same must not make two categories."""
+    return unicodedata.normalize("NFKC", name)
 
 
 def _from_yaml(path: Path) -> Iterator[Entry]:

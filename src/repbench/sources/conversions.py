@@ -19,13 +19,14 @@ A_NUMBER = "a number, or is ambiguous, like 1,234. Write numbers with a decimal 
 EXPECTED: dict[Kind, str] = {
     "id": "a whole number. Export ids as integers",
     "key": "a whole number or a name. It may have lost digits as a float. Export ids as integers or as text",
+    "item": "an item as the codes spell it. Write numbers without grouping or an exponent",
     "number": A_NUMBER,
     "precise_number": A_NUMBER,
     "flag": "true or false. Write true, false, 1 or 0",
     "time": "a time with the year first. Day and month are ambiguous otherwise, as is the unit of a bare number, "
     "so write it as 2180-07-23 14:30:00",
 }
-MISSING_MARKS = r"('', 'NA', 'N/A', '#N/A', 'NULL', 'null', 'None', 'NaN', 'nan', 'NaT', '<NA>', '\N')"
+MISSING_MARKS = r"('', 'NA', 'N/A', '#N/A', 'NULL', 'NONE', 'NAN', 'NAT', '<NA>', '\N')"
 DATE = r"\d{4}[-/]\d{1,2}[-/]\d{1,2}"
 CLOCK = r"[ T]\d{1,2}:\d{2}(:\d{2}(\.\d+)?)?"
 ZONE = r" ?(Z|UTC|[+-]\d{2}(:?\d{2})?)"
@@ -48,7 +49,8 @@ def converted(column: str, stored_type: str, kind: Kind, fail: str, decimal_comm
     if kind == "text":
         return f"nullif({text}, '')"
     if kind == "item":
-        return f"coalesce(nullif({whole}, ''), nullif({text}, ''))"
+        is_mangled = rf"regexp_full_match({text}, '\d{{1,3}}([, \xa0]\d{{3}})+|\d([.,]\d+)?[eE]\+\d+')"
+        return f"CASE WHEN {is_mangled} THEN {fail} ELSE coalesce(nullif({whole}, ''), nullif({text}, '')) END"
     if kind == "time":
         value = _time(text)
     elif kind == "flag":
@@ -63,7 +65,9 @@ def converted(column: str, stored_type: str, kind: Kind, fail: str, decimal_comm
     else:
         number = f"replace({text}, ',', '.')" if decimal_comma else text
         value = f"try_cast(try_cast({number} AS DOUBLE) AS {target})"
-    return f"CASE WHEN {column} IS NULL OR {text} IN {MISSING_MARKS} THEN NULL ELSE coalesce({value}, {fail}) END"
+    return (
+        f"CASE WHEN {column} IS NULL OR upper({text}) IN {MISSING_MARKS} THEN NULL ELSE coalesce({value}, {fail}) END"
+    )
 
 
 def _hashed(text: str) -> str:

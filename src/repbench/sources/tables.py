@@ -20,6 +20,7 @@ from repbench.sources.conversions import EXPECTED, SQL_TYPES, Kind, converted
 from repbench.sources.headers import Header, damaged, is_gzipped, is_utf16, open_bytes, read_header
 
 CHUNK_BYTES = 1 << 24
+LINE_OF_SPACES = r"\n[ \t]+(?=\r?\n|\Z)"
 
 
 def literal(text: object) -> str:
@@ -106,6 +107,7 @@ def _encoding_to_rewrite(path: Path) -> str | None:
     """None if DuckDB can read the file as it is. Reading to the end checks gzip's checksum, which DuckDB does not."""
     decoder = codecs.getincrementaldecoder("utf-8")()
     returns = newlines = 0
+    has_line_of_spaces = False
     with open_bytes(path) as file:
         chunk = file.read(CHUNK_BYTES)
         if is_utf16(chunk):
@@ -117,20 +119,21 @@ def _encoding_to_rewrite(path: Path) -> str | None:
                 decoder.decode(chunk)
             except UnicodeDecodeError:
                 return "latin-1"
+            has_line_of_spaces |= re.search(LINE_OF_SPACES.encode(), chunk) is not None
             returns += chunk.count(b"\r")
             newlines += chunk.count(b"\n")
             chunk = file.read(CHUNK_BYTES)
     has_mixed_line_ends = returns and returns != newlines
-    return "utf-8-sig" if has_mixed_line_ends else None
+    return "utf-8-sig" if has_mixed_line_ends or has_line_of_spaces else None
 
 
 def _rewrite(path: Path, encoding: str, target: Path) -> None:
-    """Copy as UTF-8 with one kind of line end."""
+    """Copy as UTF-8, with one kind of line end and nothing on blank lines."""
     with open_bytes(path) as file, target.open("wb") as copy:
         text = io.TextIOWrapper(io.BufferedReader(file), encoding=encoding, newline=None)
         try:
-            while chunk := text.read(CHUNK_BYTES):
-                copy.write(chunk.encode())
+            while chunk := text.read(CHUNK_BYTES) + text.readline(limits.ROW_BYTES):
+                copy.write(re.sub(LINE_OF_SPACES, "\n", "\n" + chunk)[1:].encode())
         except UnicodeError:
             raise damaged(path) from None
 
