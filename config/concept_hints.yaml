@@ -14,7 +14,7 @@ dbp: {named: "dbp|diastolic( (bp|blood pressure))?|(bp|blood pressure) diastolic
 map: {named: "map|mean (arterial|blood) pressure", units: {mmHg: 1, kPa: 7.50062}, plausible: [10, 250]}
 icu_admission: {named: "(icu|itu) (admission|admit|in|start|arrival)"}
 icu_discharge: {named: "(icu|itu) (discharge|out|end)"}
-ventilation: {named: "imv|intubation|(invasive( mechanical)?|mechanical) ventilation"}
-vasopressor: {named: "(nor)?(epinephrine|adrenaline)|vasopressin|phenylephrine|dopamine|dobutamine"}
-crrt: {named: "crrt|cvvh(df?)?|dialysis crrt"}
-hemodialysis: {named: "(intermittent )?ha?emodialysis"}
+ventilation: {named: "imv|intubation|(invasive( mechanical)?|mechanical) ventilation", zero_is_absent: true}
+vasopressor: {named: "(nor)?(epinephrine|adrenaline)|vasopressin|phenylephrine|dopamine|dobutamine", zero_is_absent: true}
+crrt: {named: "crrt|cvvh(df?)?|dialysis crrt", zero_is_absent: true}
+hemodialysis: {named: "(intermittent )?ha?emodialysis", zero_is_absent: true}

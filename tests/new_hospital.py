@@ -41,7 +41,7 @@ def export(simulated_meds, folder):
         "code",
         subject_id="P" + pl.col("subject_id").cast(pl.String),
         numeric_value=pl.col("numeric_value").cast(pl.Float64) * pl.col("code").replace_strict(FACTORS, default=1.0),
-        unit=pl.col("code").replace_strict(UNITS, default=None),
+        unit=pl.col("code").replace_strict(UNITS, default="NA"),
         encounter_id="hadm_id",
     ).write_csv(folder / "data" / "events.csv")
     return folder

@@ -23,12 +23,13 @@ def test_attrition_counts_each_reason(tmp_path):
         stay(4, start=50, end=10),
         stay(7, event(90, "HOSPITAL_DISCHARGE//HOME")),
         stay(8),
+        stay(10, end=7849 * 365 * 24),
         stay(9),
         stay(9),
         splits={8: "external", 9: "held_out"},
     )
     steps = data.cohort.attrition.drop_nulls("removed")
-    assert steps.select("admissions", "removed").rows() == [(7, 0), (6, 1), (5, 1), (4, 1), (3, 1), (2, 1)]
+    assert steps.select("admissions", "removed").rows() == [(8, 0), (7, 1), (6, 1), (5, 1), (4, 1), (3, 1), (2, 1)]
     assert data.cohort.admissions.select("admission_id", "split", "icu").rows() == [
         (1, "train", True),
         (9, "held_out", False),
@@ -47,6 +48,7 @@ def test_every_row_is_accounted_for(tmp_path):
             event(1, "LAB//1//x", 1),
             event(1, "LAB//1//x", float("inf")),
             event(None, "LAB//1//x", 1),
+            event(-250 * 365 * 24, "LAB//1//x", 1),
             event(1, "PROCEDURE//ICD//9//5491"),
             event(1, "DIAGNOSIS//ICD//9//496"),
             event(1, "ED_OUT"),
@@ -62,6 +64,7 @@ def test_every_row_is_accounted_for(tmp_path):
         "kept for labels only: in no family": 1,
         "left out: billing code": 2,
         "left out: no time": 1,
+        "left out: placeholder time, over a year outside its admission": 1,
         "left out: in no admission": 1,
         "left out: admission not in the cohort": 1,
     }
@@ -140,3 +143,25 @@ def test_duplicate_rows_follow_the_sites_rule_and_are_counted(tmp_path, rule, fa
     rows = stay(1, *[event(1, "LAB//a", 5)] * 3, event(1, "LAB//a", 6))
     data = hospital(tmp_path, rows, coding={"duplicates": rule})
     assert (data.fates[f"{fate}: repeats another row"], len(body_codes(data)[1])) == (2, kept)
+
+
+def test_without_ids_an_extract_may_open_with_a_discharge_and_close_with_an_admission(tmp_path):
+    stays = stay(1), stay(2, start=200, end=250, patient=1), stay(3, start=400, end=None, patient=1)
+    rows = rows_of(personal(1, -50, "HOSPITAL_DISCHARGE//HOME"), *stays)
+    assert prepare(write_meds(tmp_path / "meds", rows.with_columns(hadm_id=None))).labels("los_hours") == {
+        1: 100,
+        2: 50,
+    }
+
+
+@pytest.mark.parametrize(
+    ("other", "label", "what"), [("HOME", 1, "counted as dying"), ("DIED", 0, "counted as surviving")]
+)
+def test_a_date_of_death_on_the_day_of_discharge_counts_only_where_discharges_never_say(tmp_path, other, label, what):
+    data = hospital(tmp_path, stay(1, end=100), personal(1, 120 - SECOND, "MEDS_DEATH"), stay(2, to=other))
+    assert (data.labels("mortality")[1], noted(data, what)) == (label, 1)
+
+
+def test_died_at_discharge_may_give_the_whole_code(tmp_path):
+    data = hospital(tmp_path, stay(1, to="20"), stay(2), coding={"died_at_discharge": ["HOSPITAL_DISCHARGE//20"]})
+    assert data.labels("mortality") == {1: 1, 2: 0}

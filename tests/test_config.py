@@ -27,6 +27,8 @@ def test_a_given_rate_replaces_the_search_and_nothing_else():
     searching, given = plan(size="paper"), plan(size="paper", learning_rate="2e-4")
     assert (searching.fixed_rate("centiles_fused"), searching.fixed_rate("soft_tt")) == (None, 1e-4)
     assert (given.fixed_rate("centiles_fused"), given.fixed_rate("soft_tt")) == (2e-4, 1e-4)
+    assert not given.warnings
+    assert "learning_rate has no effect" in plan(learning_rate=0.5, experiments="exp2").warnings[0]
 
 
 def test_values_arrive_from_the_command_line_as_text():
@@ -59,6 +61,10 @@ def test_values_arrive_from_the_command_line_as_text():
         ({"observation_hours": 0}, "observation_hours"),
         ({"experiment_definitions": {"exp3": {"reference": "soft_tt"}}}, "exp3.reference: soft_tt is not among"),
         ({"experiment_definitions": {"exp3": {"arms": ["meds", "soft_tt"]}}}, "a paired test needs one cohort"),
+        (
+            {"experiment_definitions": {"exp1": {"arms": ["deciles_unfused", "soft_tt"]}}},
+            "soft_tt would train by another",
+        ),
         ({"outcomes": {"mine": {"kind": "max"}}}, "outcomes.mine: an outcome of kind max needs concept"),
         ({"outcomes": {"mine": {"kind": "max", "concept": "sodum"}}}, "outcomes.mine: .* Did you mean sodium?"),
         ({"outcomes": {"mine": {"kind": "threshold", "any_of": ["sodium high"]}}}, "can't read the condition"),

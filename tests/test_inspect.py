@@ -22,7 +22,7 @@ def drafted(simulated_meds, tmp_path, capsys):
 
 def test_the_draft_of_an_unknown_hospital_gives_the_true_labels(drafted, simulated, tmp_path):
     data, draft, printed = drafted
-    assert re.search(r"^Chemistry// +[\d,]+ +15 +\d+% +100% +100% +lab ", printed, re.MULTILINE)
+    assert re.search(r"^Chemistry// +[\d,]+ +18 +\d+% +100% +100% +lab ", printed, re.MULTILINE)
     assert re.search(r"^ICD10// .* billing", printed, re.MULTILINE)
     assert re.search(r"To do: In no family.*Misc//\*", printed)
     assert re.search("To do: No code looks like sodium", printed)
@@ -62,6 +62,15 @@ def test_text_from_the_data_stays_text_and_rare_codes_stay_unprinted(tmp_path, c
     assert read_yaml(tmp_path / "site.yaml")["coding"]["admission"] == []
 
 
+def test_only_what_marks_a_stay_is_drafted_as_one(tmp_path):
+    codes = ["ADMISSION", "ADMISSION_WEIGHT", "DISCHARGE", "DISCHARGE_MEDICATION//x", "DISCHARGE_PLANNED"]
+    rows = pl.DataFrame({"subject_id": 1, "time": at(0), "code": codes, "numeric_value": [None, 70, None, None, None]})
+    rows.write_parquet(tmp_path / "0.parquet")
+    draft, to_do = draft_site(survey(tmp_path), {})
+    assert draft["coding"]["admission"] == ["ADMISSION"]
+    assert "several families look like it: DISCHARGE, DISCHARGE_PLANNED." in to_do[0]
+
+
 def test_the_draft_for_eicu_gives_the_shipped_sites_labels(real_data, tmp_path):
     data, draft = real_data / "eicu-demo-meds", tmp_path / "draft.yaml"
     draft.write_text(as_yaml(*draft_site(survey(data), read_yaml(CONFIG / "concept_hints.yaml"))), encoding="utf-8")
@@ -78,7 +87,7 @@ def test_from_inspect_to_a_first_result(drafted, tmp_path):
     discharges = events.filter(pl.col("code").str.starts_with("Discharge"))
     labels = discharges.select("subject_id", prediction_time="time", boolean_value=pl.col("code") == "Discharge//HOME")
     labels.write_csv(tmp_path / "home.csv")
-    experiment = "{first: {arms: [discrete_tt, ventiles_5_10_5_fused], reference: discrete_tt}}"
+    experiment = "{first: {arms: [discrete_tt, ventiles_5_10_5_fused], reference: discrete_tt, mixed_recipes: true}}"
     config = {"experiments": "[first]", "experiment_definitions": experiment, "data": data, "site": draft}
     succeeded(snakemake(tmp_path, "all", outcomes="{home: {kind: labels, file: home.csv}}", **config))
 

@@ -9,8 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from repbench import limits
+from repbench.checks.findings import source_warnings
 from repbench.errors import RepbenchError
-from repbench.sources.layout import read_splits
+from repbench.report.tables import FATES, events_table
+from repbench.sources.layout import read_description, read_splits
 from support import event, ingest, personal, plan, read_meds, rows_of, stay, write_site
 from text_forms import TEXT_FORMS
 
@@ -188,3 +190,39 @@ def test_too_many_or_too_long_codes_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "DISTINCT_CODES", 3)
     with pytest.raises(RepbenchError, match="over the limit of 3 distinct codes"):
         read(tmp_path, {"data/1.parquet": ROWS})
+
+
+def test_a_unit_reaches_a_code_of_one_part_and_na_is_no_unit(tmp_path):
+    rows = rows_of(stay(1, event(30, "LOINC/718-7", 6.2), event(31, "LOINC/718-7", 12), event(32, "LOINC/718-7", 1)))
+    files = {"data/0.csv": as_csv(rows.with_columns(uom=pl.Series(["NA", "mmol/L", "g/dL", "NA", "x"]))).encode()}
+    site = write_site(
+        tmp_path / "site.yaml", columns={"unit": "uom"}, concepts={"hemoglobin": {"codes": "LOINC/718-7//*"}}
+    )
+    data = ingest(tmp_path / "meds", data=saved(tmp_path / "in", files), site=str(site))
+    assert data.labels("min_hemoglobin") == pytest.approx({1: 6.2 * 1.611})
+    assert {"LOINC/718-7", "HOSPITAL_DISCHARGE//HOME"} < set(read_meds(tmp_path / "meds")["code"])
+
+
+@pytest.mark.parametrize("name", ["1.csv.zip", "1.csv.crdownload", "1.parquet.gzip", "part-00001"])
+def test_a_file_that_might_be_a_shard_is_not_passed_over(tmp_path, name):
+    with pytest.raises(RepbenchError, match=f"{name} lies among the tables"):
+        read(tmp_path, {"data/0.parquet": ROWS, "data/README.txt": b"", f"data/{name}": b""})
+
+
+@pytest.mark.parametrize(
+    ("second", "warning"),
+    [
+        (ROWS.drop("numeric_value"), "numeric_value is empty in all 15 rows of MEDS shards without numeric_value"),
+        (ROWS.with_columns(RETYPED["a zone"]), "Some times have a zone and some have none"),
+        (
+            ROWS.drop_nulls("numeric_value").with_columns(TIMES.dt.to_string("%F %T-05:00")),
+            "Some times have a zone and some have none",
+        ),
+    ],
+)
+def test_shards_that_disagree_draw_a_warning(tmp_path, second, warning):
+    data = ingest(tmp_path / "meds", data=saved(tmp_path / "in", {"data/0.parquet": ROWS, "data/1.parquet": second}))
+    described = read_description(tmp_path / "meds")
+    events = events_table(described["event_counts"], [pl.DataFrame(list(data.fates.items()), FATES, orient="row")])
+    found = source_warnings(pl.DataFrame(described["column_counts"]), events, data.cohort.attrition)
+    assert any(warning in text for text in found)

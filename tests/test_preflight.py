@@ -42,10 +42,11 @@ def test_a_concepts_summary_by_hand(tmp_path):
         (measured("LAB//50931//g/L", [1]), "the site lists no unit g/L"),
         (measured("VITAL//220179//mmHg", np.linspace(12, 22, 50)), "of VITAL//220179//mmHg is implausible"),
         (measured("LAB//50912//mg/dL", [1] * 20) + measured("LAB//50912//UNK", [88] * 20), "medians run from 1 to 88"),
+        (measured("INFUSION_START//221906", [0, 0, 1]), "67% of INFUSION_START//221906 is 0, and counts as an onset"),
         (measured("LAB//50931//mmol/L", np.linspace(3, 12, 50)), None),
     ],
 )
-def test_a_wrong_unit_draws_a_warning(tmp_path, rows, warning):
+def test_a_wrong_unit_or_a_flag_draws_a_warning(tmp_path, rows, warning):
     found = [text for _, text in concept_warnings(concepts(hospital(tmp_path, stay(1, *rows))), OUTCOMES)]
     assert any(warning in text for text in found) if warning else not found
 

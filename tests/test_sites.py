@@ -149,3 +149,20 @@ def test_a_bad_site_file(tmp_path, text, message):
     (tmp_path / "site.yaml").write_text(text, encoding="utf-8")
     with pytest.raises(RepbenchError, match=rf"(?s)site\.yaml.*{message}"):
         read_site(tmp_path / "site.yaml")
+
+
+def test_a_flag_of_zero_is_no_onset_if_the_site_says_so(tmp_path):
+    stays = stay(1, event(1, "VITAL//imv", 0), event(30, "VITAL//imv", 1)), stay(2, event(30, "VITAL//imv", 0))
+    data = hospital(tmp_path, *stays, concepts={"ventilation": {"codes": "VITAL//imv", "zero_is_absent": True}})
+    assert data.labels("imv") == {1: 1, 2: 0}
+
+
+def test_an_arm_that_would_copy_another_is_skipped_and_a_skipped_search_arm_is_replaced(tmp_path):
+    planned = plan(
+        data=str(write_meds(tmp_path / "data", rows_of(stay(1, ICU, event(1, IN_MG, 90))))),
+        arms={"labs": {"families": ["lab"]}, "more": {"families": ["lab", "medication"]}},
+        experiment_definitions={"mine": {"arms": ["more", "labs", "discrete_tt"], "reference": "labs"}},
+        recipes={"packed": {"search_arm": "ventiles_5_10_5_fused"}},
+    )
+    assert (planned.arms_of("mine"), planned.search_arm("packed")) == (["labs", "discrete_tt"], "deciles_unfused")
+    assert "a copy of labs" in planned.skipped["more"]

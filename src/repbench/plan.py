@@ -48,6 +48,7 @@ class Plan:
         check_names(settings, site, read_site(shipped[PAPERS_SITE]), item_lists)
         support = Support(site, item_lists, files)
         skipped = {name: reason for name, arm in settings.arms.items() if (reason := support.why_not(arm))}
+        skipped |= support.copies(settings, skipped)
         own_labels = {
             name: label_files(_resolve(outcome.file, search_from), outcome.label_column)
             for name, outcome in settings.outcomes.items()
@@ -129,13 +130,30 @@ class Plan:
         recipe = self.settings.recipes[arm.recipe].model_dump(exclude={"search_arm", "search_seed"})
         return {"architecture": architecture, **recipe, "epochs": arm.budget.epochs}
 
+    def search_arm(self, recipe: str) -> str:
+        """The recipe's search arm, or if that is skipped, its first arm that isn't."""
+        usable = [name for name, arm in self.settings.arms.items() if arm.recipe == recipe and name not in self.skipped]
+        named = self.settings.recipes[recipe].search_arm
+        return named if named in usable else usable[0]
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [f"Skipping {arm} in {experiment}: {reason}." for experiment, arm, reason in self.skipped_arms]
+        rate = self.settings.learning_rate
+        if rate and all(self.fixed_rate(arm) != rate for arm in self.arms):
+            found.append(
+                "learning_rate has no effect: it replaces a search, and no arm of this run has one. "
+                f"Set sizes.{self.settings.size}.learning_rates, or an arm's own learning_rate."
+            )
+        return found
+
     def search_trials(self, arm: str) -> int:
         """How many trials of a search train this arm. If its search arm is not in the run, the first one stands in."""
         recipe = self.settings.arms[arm].recipe
         searching = [
             name for name in self.arms if self.settings.arms[name].recipe == recipe and not self.fixed_rate(name)
         ]
-        search_arm = self.settings.recipes[recipe].search_arm
+        search_arm = self.search_arm(recipe) if searching else None
         charged = [search_arm] if searching and search_arm in self.arms else searching[:1]
         return len(self.settings.chosen_size.learning_rates[recipe]) if arm in charged else 0
 

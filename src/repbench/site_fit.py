@@ -1,8 +1,9 @@
 """Which site describes the data, and which arms the two can support."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +75,7 @@ class Support:
         families = set(arm.families or coding.families) & set(coding.families)
         if arm.anchoring and not self._has_ranges:
             return "neither the data nor the site has reference ranges to anchor bins on"
-        if arm.families and not (families and self._has(lambda code: coding.role_and_family(code)[1] in families)):
+        if arm.families and not self._has_family(families):
             return f"the data has no event of the family {' or '.join(arm.families)}"
         if arm.cohort == "icu" and not (coding.icu_admission and self._has(lambda c: fits(c, coding.icu_admission))):
             return "the data has no ICU admission"
@@ -83,6 +84,25 @@ class Support:
         if item_list and not self._renames_any(item_list, families):
             return f"the code map {item_list} changes no code in the data"
         return None
+
+    def copies(self, settings: Settings, skipped: Collection[str]) -> dict[str, str]:
+        """The arms that differ from another of their experiment only in families that the data lacks."""
+        found: dict[str, str] = {}
+        for experiment in settings.experiment_definitions.values():
+            names = [name for name in dict.fromkeys([experiment.reference, *experiment.arms]) if name not in skipped]
+            for (first, one), (second, other) in combinations(((name, settings.arms[name]) for name in names), 2):
+                every = self.site.coding.families
+                differing = set(one.families or every) ^ set(other.families or every)
+                if one != other and one.model_copy(update={"families": other.families}) == other:
+                    has_any = self._has_family(differing & set(every))
+                    if not has_any and first not in found:
+                        found[second] = (
+                            f"it would be a copy of {first}, since the data has no family that sets them apart"
+                        )
+        return found
+
+    def _has_family(self, families: set[str]) -> bool:
+        return bool(families) and self._has(lambda code: self.site.coding.role_and_family(code)[1] in families)
 
     def _has(self, test: Callable[[str], bool]) -> bool:
         return self.files is None or self.files.has_code(test)

@@ -26,8 +26,8 @@ TRIVIAL = {"mem_mb": 2000, "runtime": 10}
 BEFORE_TRAINING = 1
 
 if workflow.is_main_process:
-    for experiment, arm, reason in plan.skipped_arms:
-        logger.warning(f"Skipping {arm} in {experiment}: {reason}.")
+    for warning in plan.warnings:
+        logger.warning(warning)
 
 
 def one_of(names):
@@ -54,7 +54,7 @@ def audit_of(arm):
 
 
 def search_arm(wildcards):
-    return settings.recipes[wildcards.recipe].search_arm
+    return plan.search_arm(wildcards.recipe)
 
 
 def search_of(wildcards):

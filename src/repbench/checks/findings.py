@@ -1,6 +1,7 @@
 """Read the preflight tables for what a user should see before training."""
 
 from collections.abc import Iterator, Mapping
+from itertools import product
 
 import polars as pl
 
@@ -9,55 +10,82 @@ from repbench.config.concepts import unit_key
 from repbench.config.outcomes import Outcome
 from repbench.config.patterns import UNKNOWN
 from repbench.evaluation.schemas import FEW_CASES
+from repbench.report.tables import JOINING
+from repbench.sources.conversions import WITH_ZONE
 
 # Two units for one thing rarely differ by less than this factor, and two assays rarely by more.
 SUSPECT_FACTOR = 3
-SUSPECT_SHARE = 0.05
+SUSPECT_SHARE, LARGE_SHARE = 0.05, 0.25
 
 
 def concept_warnings(concepts: pl.DataFrame, outcomes: Mapping[str, Outcome]) -> Iterator[tuple[str, str]]:
-    """Pairs of a concept and a warning about it, for the concepts whose values some outcome reads."""
-    conditions = [
-        (name, text, each) for name, o in outcomes.items() for text, each in zip(o.any_of, o.conditions, strict=True)
-    ]
-    measured = {o.concept for o in outcomes.values() if o.kind in ("max", "min")} | {
-        c.concept for _, _, c in conditions
-    }
+    """Pairs of a concept and a warning about it, for the concepts that some outcome reads."""
     for (concept,), codes in concepts.filter(pl.col("values") > 0).group_by("concept", maintain_order=True):
-        if concept not in measured:
-            continue
-        for row in codes.iter_rows(named=True):
-            code = row["code"]
-            if row["multiply"] is None:
-                yield (
-                    concept,
-                    f"{row['values']:,} values of {code} get no label, as the site lists no unit {row['unit']}.",
-                )
-            elif row["implausible"] > SUSPECT_SHARE * row["values"]:
-                yield concept, f"{row['implausible'] / row['values']:.0%} of {code} is implausible. Check its unit."
-            for outcome, text, condition in conditions:
-                if condition.concept == concept and row["median"] is not None:
-                    if COMPARISONS[condition.comparison](row["median"], condition.limit):
-                        where = f"most values of {code} are beyond it (median {row['median']:g})"
-                    elif (
-                        not row["p01"] / SUSPECT_FACTOR <= condition.limit <= row["p99"] * SUSPECT_FACTOR
-                        and row["p01"] > 0
-                    ):
-                        where = f"{code} runs from {row['p01']:g} to {row['p99']:g}"
-                    else:
-                        continue
-                    yield concept, f"The threshold of {outcome}, {text}, sits implausibly: {where}. Check the unit."
-        units = {unit_key(unit): unit for unit in codes["unit"] if unit != UNKNOWN}
-        if codes["concept_unit"][0] is None and codes["multiply"].eq(1).all() and len(units) > 1:
-            yield concept, f"Values in {' and '.join(units.values())} are pooled as they are. List the concept's units."
-        medians = codes["median"].drop_nulls().to_list()
-        if medians and max(medians) > SUSPECT_FACTOR * min(medians) > 0:
-            yield concept, f"Its codes' medians run from {min(medians):g} to {max(medians):g}. Check their units."
+        readers = {name: outcome for name, outcome in outcomes.items() if concept in outcome.concepts}
+        kinds = {outcome.kind for outcome in readers.values()}
+        if "onset" in kinds:
+            yield from ((concept, warning) for warning in _zero_warnings(codes))
+        if kinds & {"threshold", "max", "min"}:
+            warnings = [*_threshold_warnings(concept, codes, readers), *_unit_warnings(codes)]
+            yield from ((concept, warning) for warning in warnings)
+
+
+def _zero_warnings(codes: pl.DataFrame) -> Iterator[str]:
+    for row in codes.filter(pl.col("zeros") > LARGE_SHARE * pl.col("events")).iter_rows(named=True):
+        share = row["zeros"] / row["events"]
+        yield f"{share:.0%} of {row['code']} is 0, and counts as an onset. If 0 means no, set zero_is_absent."
+
+
+def _threshold_warnings(concept: str, codes: pl.DataFrame, outcomes: Mapping[str, Outcome]) -> Iterator[str]:
+    ranges = codes.drop_nulls("median").select("code", "p01", "median", "p99").rows()
+    for (name, outcome), (code, low, median, high) in product(outcomes.items(), ranges):
+        for text, (own_concept, comparison, limit) in zip(outcome.any_of, outcome.conditions, strict=True):
+            opening = f"The threshold of {name}, {text}, sits implausibly:"
+            if own_concept != concept:
+                continue
+            if COMPARISONS[comparison](median, limit):
+                yield f"{opening} most values of {code} are beyond it (median {median:g}). Check the unit."
+            elif limit < low / SUSPECT_FACTOR or 0 < high * SUSPECT_FACTOR < limit:
+                yield f"{opening} {code} runs from {low:g} to {high:g}. Check the unit."
+
+
+def _unit_warnings(codes: pl.DataFrame) -> Iterator[str]:
+    for row in codes.iter_rows(named=True):
+        if row["multiply"] is None:
+            yield f"{row['values']:,} values of {row['code']} get no label, as the site lists no unit {row['unit']}."
+        elif row["implausible"] > SUSPECT_SHARE * row["values"]:
+            yield f"{row['implausible'] / row['values']:.0%} of {row['code']} is implausible. Check its unit."
+    units = {unit_key(unit): unit for unit in codes["unit"] if unit != UNKNOWN}
+    if codes["concept_unit"][0] is None and codes["multiply"].eq(1).all() and len(units) > 1:
+        yield f"Values in {' and '.join(units.values())} are pooled as they are. List the concept's units."
+    medians = codes["median"].drop_nulls().to_list()
+    if medians and max(medians) > SUSPECT_FACTOR * min(medians) > 0:
+        yield f"Its codes' medians run from {min(medians):g} to {max(medians):g}. Check their units."
+
+
+def source_warnings(columns: pl.DataFrame, events: pl.DataFrame, attrition: pl.DataFrame) -> Iterator[str]:
+    is_zone_count = pl.col("column").str.ends_with(WITH_ZONE)
+    for row in columns.filter(pl.col("rows") > 0, ~is_zone_count, filled=0).iter_rows(named=True):
+        yield f"The column {row['column']} is empty in all {row['rows']:,} rows of {row['source']}."
+    zoned = columns.filter(is_zone_count)
+    times = columns.join(zoned.select("source", pl.col("column").str.strip_suffix(WITH_ZONE)), on=["source", "column"])
+    if 0 < zoned["filled"].sum() < times["filled"].sum():
+        yield (
+            "Some times have a zone and some have none. Those without are taken as UTC; "
+            "if they are local, labels and the cut are hours off."
+        )
+    joined = events.filter(stage=JOINING)
+    for fate, count in (
+        joined.filter(pl.col("fate").str.contains("^left out|labels only")).select("fate", "events").rows()
+    ):
+        if (share := count / joined["events"].sum()) > LARGE_SHARE:
+            yield f"{share:.0%} of all events are {fate}."
+    for step in attrition.filter(pl.col("step").str.starts_with("Split"), admissions=0)["step"]:
+        yield f"{step} has no admission."
 
 
 def other_warnings(tables: Mapping[str, pl.DataFrame]) -> Iterator[str]:
-    for row in tables["columns"].filter(pl.col("rows") > 0, filled=0).iter_rows(named=True):
-        yield f"The column {row['column']} of {row['source']} is empty."
+    yield from source_warnings(tables["columns"], tables["events"], tables["attrition"])
     for (reason,), arms in tables["skipped"].group_by("reason", maintain_order=True):
         yield f"Skipped, because {reason}: {', '.join(arms['arm'].unique(maintain_order=True))}."
 

@@ -10,9 +10,11 @@ from typing import get_args
 import meds
 import polars as pl
 
+from repbench import limits
+from repbench.cohort.deaths import with_deaths
 from repbench.cohort.linking import link
 from repbench.cohort.stays import pair_stays
-from repbench.config.patterns import UNKNOWN, captured, fits, matching
+from repbench.config.patterns import UNKNOWN, captured, matching
 from repbench.config.site import Attribute, Coding
 from repbench.errors import RepbenchError
 from repbench.sources import layout
@@ -21,6 +23,10 @@ log = logging.getLogger(__name__)
 
 KEY = ["subject_id", "admission_id"]
 YEAR = timedelta(days=365.25)
+DOUBTFUL_DEATHS = {
+    "died_by_date": "counted as dying, by a date of death on the day of discharge",
+    "died_soon_after": "counted as surviving, with a death in the 24 hours after discharge",
+}
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,7 @@ def build_cohort(folder: Path, coding: Coding, observation_hours: float) -> Coho
     cohort, attrition = _select(stays.join(layout.read_splits(folder), on="subject_id", how="left"), window)
 
     cohort = cohort.with_columns(discharge_type=_captures(codes, coding.discharge, "discharge_code"))
+    cohort = with_deaths(cohort, stays, rows_of(coding.death), coding)
     births = rows_of(coding.birth).group_by("subject_id").agg(born=pl.col("time").min())
     icu_ids = link(rows_of(coding.icu_admission), stays, by_id)["admission_id"].drop_nulls()
     cohort = cohort.join(births, on="subject_id", how="left").select(
@@ -57,7 +64,8 @@ def build_cohort(folder: Path, coding: Coding, observation_hours: float) -> Coho
         "admitted",
         "discharged",
         "discharge_type",
-        died=_died(cohort, stays, rows_of(coding.death), coding),
+        "died",
+        *DOUBTFUL_DEATHS,
         icu=pl.col("admission_id").is_in(icu_ids.implode()),
         age=pl.when(pl.col("born") <= pl.col("admitted") + window).then(_age()),
         admission_type=_captures(codes, coding.admission, "admission_code"),
@@ -73,13 +81,18 @@ def build_cohort(folder: Path, coding: Coding, observation_hours: float) -> Coho
         "overlapping another admission": pl.col("admission_id").is_in(_overlapping(stays).implode()),
         "renumbered, as another patient has the same id": pl.col("admission_id") != pl.col("source_id"),
         "without a mortality label, as the death has no time": pl.col("died").is_null(),
+        **{what: pl.col(name) for name, what in DOUBTFUL_DEATHS.items()},
     }
     attrition += [_attrition_row(f"Of those, {what}", cohort.filter(test), None) for what, test in noteworthy.items()]
     attrition += [_attrition_row(f"Split {name}", cohort.filter(split=name), None) for name in layout.SPLITS]
     table = pl.DataFrame(attrition, schema_overrides={"removed": pl.Int64})
     _check_splits(cohort, table, description["data"])
     log.info("%s of %s admissions are in the cohort", f"{len(cohort):,}", f"{len(stays):,}")
-    return Cohort(stays.select(*KEY, "source_id", "admitted", "discharged"), cohort.sort("admission_id"), table)
+    return Cohort(
+        stays.select(*KEY, "source_id", "admitted", "discharged"),
+        cohort.drop(DOUBTFUL_DEATHS).sort("admission_id"),
+        table,
+    )
 
 
 def in_cohort(admissions: pl.DataFrame, cohort: str) -> pl.DataFrame:
@@ -102,6 +115,8 @@ def _select(stays: pl.DataFrame, window: timedelta) -> tuple[pl.DataFrame, list[
         "With one time of admission and of discharge": ~pl.col("ambiguous"),
         "With a discharge": pl.col("discharged").is_not_null(),
         "Discharged no earlier than admitted": length >= timedelta(0),
+        f"Discharged within {limits.STAY_YEARS} years, so not on a placeholder date": length
+        <= limits.STAY_YEARS * YEAR,
         f"Lasting {window / timedelta(hours=1):g} hours or more": length >= window,
         "In the train, tuning or held_out split": pl.col("split").is_not_null(),
     }
@@ -118,7 +133,8 @@ def _attrition_row(step: str, stays: pl.DataFrame, removed: int | None) -> dict[
 
 def _check_splits(cohort: pl.DataFrame, attrition: pl.DataFrame, data_name: str) -> None:
     if cohort.filter(split=meds.train_split).is_empty():
-        steps = "".join(f"\n  {step}: {count}" for step, count in attrition.select("step", "admissions").rows())
+        left = attrition.drop_nulls("removed").select("step", "admissions").rows()
+        steps = "".join(f"\n  {step}: {count}" for step, count in left)
         raise RepbenchError(
             f"No admission of {data_name} is left to train on. Check observation_hours and the site:{steps}"
         )
@@ -138,26 +154,6 @@ def _overlapping(stays: pl.DataFrame) -> pl.Series:
     ended_before = pl.col("discharged").cum_max().forward_fill().shift().over("subject_id")
     next_begins = pl.col("admitted").shift(-1).over("subject_id")
     return stays.filter((pl.col("admitted") < ended_before) | (next_begins < pl.col("discharged")))["admission_id"]
-
-
-def _died(cohort: pl.DataFrame, stays: pl.DataFrame, deaths: pl.DataFrame, coding: Coding) -> pl.Expr:
-    """Null where a death without a time may or may not have ended the patient's last stay."""
-    fatal_patterns = [pattern.lower() for pattern in coding.died_at_discharge]
-    fatal_types = [text for text in cohort["discharge_type"].unique() if fits(text.lower(), fatal_patterns)]
-    timed = deaths.select("subject_id", "time").drop_nulls()
-    during = cohort.join(timed, on="subject_id").filter(pl.col("time").is_between("admitted", "discharged"))
-    untimed = deaths.join(timed, on="subject_id", how="anti").select("subject_id")
-    last_stays = stays.filter(pl.col("admitted") == pl.col("admitted").max().over("subject_id"))
-    unknown = last_stays.join(untimed, on="subject_id", how="semi")
-    is_known_dead = pl.col("discharge_type").is_in(fatal_types) | pl.col("admission_id").is_in(
-        during["admission_id"].implode()
-    )
-    return (
-        pl.when(is_known_dead)
-        .then(True)
-        .when(~pl.col("admission_id").is_in(unknown["admission_id"].drop_nulls().implode()))
-        .then(False)
-    )
 
 
 def _latest_known(cohort: pl.DataFrame, rows: pl.DataFrame, window: timedelta) -> pl.DataFrame:

@@ -21,6 +21,7 @@ CONCEPT_SUMMARY = {
     "add": pl.Float64,
     "events": pl.Int64,
     "values": pl.Int64,
+    "zeros": pl.Int64,
     "implausible": pl.Int64,
     "p01": pl.Float64,
     "median": pl.Float64,
@@ -48,7 +49,10 @@ class ConceptCodes:
         converted = (pl.col("value") * multiply + add).cast(pl.Float32)
         lowest, highest = (pl.lit(limit, pl.Float32) for limit in self.concept.plausible or (-np.inf, np.inf))
         is_plausible = converted.is_between(lowest, highest)
-        return events.filter(pl.col("code").is_in(list(self.names)), slot=BODY_SLOT).with_columns(
+        own = events.filter(pl.col("code").is_in(list(self.names)), slot=BODY_SLOT)
+        if self.concept.zero_is_absent:
+            own = own.filter(pl.col("value").ne_missing(0))
+        return own.with_columns(
             value=pl.when(is_plausible).then(converted),
             converted=converted,
             other_unit=pl.col("value").is_not_null() & multiply.is_null(),
@@ -71,7 +75,7 @@ def summarise_concepts(
         counted = pl.concat(parts[name]).group_by(keys).sum().sort(keys)
         head = {"concept": name, "concept_unit": own.concept.unit}
         if counted.is_empty():
-            rows.append({**head, "events": 0, "values": 0, "implausible": 0})
+            rows.append({**head, "events": 0, "values": 0, "zeros": 0, "implausible": 0})
         for (number,), of_code in counted.group_by("code", maintain_order=True):
             valued, conversion = of_code.drop_nulls("converted"), own.conversions[number]
             row = {
@@ -81,6 +85,7 @@ def summarise_concepts(
                 **(conversion.plain() if conversion else {}),
                 "events": of_code["count"].sum(),
                 "values": of_code.filter(pl.col("converted").is_not_null() | pl.col("other_unit"))["count"].sum(),
+                "zeros": valued.filter(converted=0)["count"].sum(),
                 "implausible": of_code.filter("implausible")["count"].sum(),
             }
             if valued["count"].sum() >= FEWEST_VALUES_SHOWN:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from repbench import limits
 from repbench.cohort.admissions import KEY
 from repbench.cohort.linking import link
 from repbench.config.site import Coding
@@ -51,18 +52,21 @@ def shard_events(
     rows = layout.scan_shard(folder, shard).with_columns(numbered).collect()
     admissions = admissions.filter(pl.col("subject_id").is_in(rows["subject_id"].unique().implode()))
     rows = link(rows, stays, layout.read_description(folder)["has_admission_ids"])
-    rows = rows.join(admissions.select(*KEY, "admitted"), on=KEY, how="left")
+    rows = rows.join(admissions.select(*KEY, "admitted", "discharged"), on=KEY, how="left")
 
     def has(condition: pl.Expr) -> pl.Expr:
         return pl.col("code").is_in(codes.select(condition.arg_true().cast(pl.Int32)).to_series().implode())
 
     not_finite = ~pl.col("value").is_finite()
+    margin = timedelta(days=limits.DAYS_OUTSIDE_STAY)
+    near_stay = pl.col("time").is_between(pl.col("admitted") - margin, pl.col("discharged") + margin)
     fates = {
         "describes the patient or the stay": has(pl.col("role") == "description"),
         "left out: billing code": has(pl.col("role") == "billing"),
         "left out: no time": pl.col("time").is_null(),
         "left out: in no admission": pl.col("admission_id").is_null(),
         "left out: admission not in the cohort": pl.col("admitted").is_null(),
+        "left out: placeholder time, over a year outside its admission": ~near_stay,
         f"{'left out' if drop_duplicates else 'kept'}: repeats another row": ~pl.struct(pl.all()).is_first_distinct(),
         "kept for labels only: in no family": has(pl.col("family").is_null()),
         "kept: without its value, which is not finite": not_finite,

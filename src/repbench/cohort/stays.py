@@ -37,7 +37,7 @@ def _by_id(starts: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
 
 
 def _by_time(starts: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
-    """In order where a patient has as many discharges as admissions, else the first one before the next admission."""
+    """In order where that pairs them all, else each admission with the first discharge before the next one."""
     starts = starts.sort("subject_id", "admitted", "admission_code").unique(
         ["subject_id", "admitted"], keep="first", maintain_order=True
     )
@@ -50,9 +50,12 @@ def _by_time(starts: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
     )
     ends = ends.with_columns(end_turn=turn, ends=pl.len().over("subject_id"))
     before_next = (pl.col("discharged") <= pl.col("next")).fill_null(True)
+    in_turn = pl.col("turn") == pl.col("end_turn")
+    # An extract cut to a range of dates can open with a discharge, and the counts may still agree.
+    is_backwards = (in_turn & (pl.col("discharged") < pl.col("admitted"))).any().over("subject_id")
     fits = (
-        pl.when(pl.col("starts") == pl.col("ends"))
-        .then(pl.col("turn") == pl.col("end_turn"))
+        pl.when(pl.col("starts") == pl.col("ends"), ~is_backwards)
+        .then(in_turn)
         .otherwise((pl.col("discharged") > pl.col("admitted")) & before_next)
     )
     chosen = (

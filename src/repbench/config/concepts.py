@@ -39,6 +39,7 @@ class Concept(Frozen):
     units: dict[str, Conversion] = Field(default_factory=dict)
     plausible: tuple[float, float] | None = None
     reference_range: tuple[float, float] | None = None
+    zero_is_absent: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -81,6 +81,7 @@ class Experiment(Frozen):
     title: str | None = None
     outcomes: tuple[Name, ...] | None = Field(default=None, min_length=1)
     skip_outcomes: tuple[Name, ...] = ()
+    mixed_recipes: bool = False
 
 
 def _check_names(key: str, names: Sequence[Any], known: Collection[str] | None = None) -> None:
@@ -149,6 +150,12 @@ class Settings(Frozen):
             raise ValueError(f"{key}.reference: {experiment.reference} is not among its arms. Add it to them.")
         if len({self.arms[arm].cohort for arm in experiment.arms}) > 1:
             raise ValueError(f"{key}.arms: a paired test needs one cohort, and these arms have two. Split them up.")
+        recipe = self.arms[experiment.reference].recipe
+        if not experiment.mixed_recipes and (others := [a for a in experiment.arms if self.arms[a].recipe != recipe]):
+            raise ValueError(
+                f"{key}.arms: {', '.join(others)} would train by another recipe than the reference, which can outweigh "
+                f"the representation. Give them recipe: {recipe}, or set mixed_recipes: true if that is the question."
+            )
         if not self.outcomes_of(name):
             raise ValueError(f"{key}.skip_outcomes: no outcome is left. Skip fewer.")
 

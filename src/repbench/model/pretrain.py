@@ -87,6 +87,10 @@ def pretrain(timelines: Timelines, training: Training, rate: float, seed: int, d
 
 def trial(timelines: Timelines, training: Training, rate: float, seed: int, device: torch.device) -> dict[str, Any]:
     """One trial of a search. To find that a rate is too high is a result, not a failure."""
+    if not len(timelines.rows_in("tuning")):
+        raise RepbenchError(
+            "The tuning split is empty, so no rate can be chosen. Give learning_rate to skip the search."
+        )
     try:
         return pretrain(timelines, training, rate, seed, device).summary
     except DivergedError:

@@ -14,7 +14,7 @@ def best_rate(trials: Sequence[Mapping[str, Any]]) -> float:
     finished = [trial for trial in trials if trial["tuning_loss"] is not None]
     if not finished:
         raise RepbenchError(
-            "No trial of the learning-rate search has a tuning loss: all diverged, or the tuning split is empty. "
+            "The trials of the learning-rate search all diverged. "
             "Lower the size's learning_rates, or give learning_rate to skip the search."
         )
     best = min(finished, key=lambda trial: (trial["tuning_loss"], trial["learning_rate"]))

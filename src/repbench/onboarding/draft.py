@@ -24,15 +24,16 @@ ROLES = {
     "sex": r"\b(sex|gender)\b",
     "insurance": r"insurance|payer",
     "marital_status": r"marital",
-    "discharge": r"discharge|\b(visit|encounter|hospitalization) end\b",
-    "admission": r"admission|\badmit|\b(visit|encounter|hospitalization) start\b",
     "lab": r"\blabs?\b|laboratory|loinc|chemistry",
     "vital": r"vital|chart|flowsheet|\bobs",
     "infusion": r"infusion|drip",
     "medication": r"\bmeds?\b|medication|drug|rxnorm|\bmar\b",
     "output": r"output",
     "procedure": r"\bproc",
+    "discharge": r"discharge|\b(visit|encounter|hospitalization) end\b",
+    "admission": r"admission|\badmit|\b(visit|encounter|hospitalization) start\b",
 }
+STAY_MARKERS = ("admission", "discharge", "icu_admission")
 HEADING = """\
 # A draft, guessed from the names of the codes. Read every line: config/README.md explains the keys.
 # Then run the workflow with site set to this file, and read results/preflight.html before you train.
@@ -43,8 +44,10 @@ def words(text: str) -> str:
     return re.sub(r"[\W_]+", " ", text).strip().lower()
 
 
-def role_of(prefix: str) -> str | None:
-    return next((role for role, pattern in ROLES.items() if re.search(pattern, words(prefix))), None)
+def role_of(prefix: str, with_value: int) -> str | None:
+    """A family with values, such as ADMISSION_WEIGHT, marks no stay."""
+    roles = (role for role, pattern in ROLES.items() if re.search(pattern, words(prefix)))
+    return next((role for role in roles if not (with_value and role in STAY_MARKERS)), None)
 
 
 def draft_site(survey: Survey, hints: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -52,9 +55,10 @@ def draft_site(survey: Survey, hints: Mapping[str, Any]) -> tuple[dict[str, Any]
     billing = sorted({_billing_pattern(code) for code in survey.codes["code"] if looks_like_billing(code)})
     codes = survey.codes.filter(pl.Series([not fits(code, billing) for code in survey.codes["code"]]))
     by_role: dict[str | None, list[str]] = {}
-    for prefix, events in codes.group_by("prefix", maintain_order=True).agg(pl.col("events").sum()).rows():
+    families = codes.group_by("prefix", maintain_order=True).agg(pl.col("events", "with_value").sum())
+    for prefix, events, with_value in families.rows():
         # A rare code of no known kind may be free text about one patient.
-        if (role := role_of(prefix)) or events >= FEWEST_VALUES_SHOWN:
+        if (role := role_of(prefix, with_value)) or events >= FEWEST_VALUES_SHOWN:
             by_role.setdefault(role, []).append(prefix + "*" if prefix[-1:] in "/:|" else prefix)
 
     as_events = {name: name.upper() for name in get_args(Attribute) if name in survey.files.columns}
@@ -82,6 +86,11 @@ def draft_site(survey: Survey, hints: Mapping[str, Any]) -> tuple[dict[str, Any]
         f"Fill in coding.{key}: nothing looks like it."
         for key in ("admission", "discharge", "families")
         if not coding[key]
+    ]
+    to_do += [
+        f"Keep only what marks a stay in coding.{key}; several families look like it: {_some(coding[key])}."
+        for key in STAY_MARKERS
+        if len(coding[key]) > 1
     ]
     if unplaced:
         to_do.append(
@@ -113,7 +122,10 @@ def _concepts(codes: pl.DataFrame, hints: Mapping[str, Any], to_do: list[str]) -
             ]
         if not found:
             continue
-        concepts[name] = {"codes": found, **{key: hint[key] for key in ("units", "plausible") if key in hint}}
+        concepts[name] = {
+            "codes": found,
+            **{key: hint[key] for key in ("units", "plausible", "zero_is_absent") if key in hint},
+        }
         concept = Concept(**concepts[name])
         if unlisted := sorted({unit_of(code) for code in found if concept.conversion(code) is None}):
             units = _some("no unit (UNK)" if unit == UNKNOWN else unit for unit in unlisted)

@@ -72,7 +72,7 @@ def _family_lines(found: Survey, billing: list[str]) -> list[str]:
         shares = " ".join(
             f"{row[name] / row['events']:>5.0%}" for name in ("with_value", "with_time", "with_admission")
         )
-        role = "billing" if row["billing"] else role_of(row["prefix"]) or "?"
+        role = "billing" if row["billing"] else role_of(row["prefix"], row["with_value"]) or "?"
         counts = f"{row['events']:>12,} {row['codes']:>7,}"
         lines.append(f"{row['prefix'][:width]:<{width}} {counts} {shares}   {role:<15}{(row['example'] or '')[:50]}")
     if len(rest := families.join(shown, on=["prefix", "billing"], how="anti")):

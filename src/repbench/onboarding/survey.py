@@ -42,13 +42,13 @@ def survey(folder: Path) -> Survey:
         and files.has_values_in(found[:1])
     }
     admission, unit = columns.get("admission_id"), columns.get("unit")
-    optional: dict[str, Kind] = dict.fromkeys(filter(None, ["numeric_value", admission, unit]), "text")
+    optional: dict[str, Kind] = {"numeric_value": "number", **{name: "category" for name in (admission, unit) if name}}
     counted = []
     with tempfile.TemporaryDirectory() as scratch, connect(temp_directory=scratch) as db:
         for header in files.headers:
             with typed_rows(db, header.path, Path(scratch), {"time": "time", "code": "text"}, optional) as rows:
                 query = f"""SELECT {code_with_unit(unit)} AS code, any_value(code) AS bare, count(*) AS events,
-                    count(nullif(lower(numeric_value), 'nan')) AS with_value, count(time) AS with_time,
+                    count(numeric_value) AS with_value, count(time) AS with_time,
                     count({identifier(admission) if admission else "NULL"}) AS with_admission
                     FROM ({rows}) WHERE code IS NOT NULL GROUP BY 1 LIMIT {limits.DISTINCT_CODES + 1}"""
                 counted.append(pl.DataFrame(db.sql(query).to_arrow_table()))

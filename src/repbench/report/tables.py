@@ -7,6 +7,7 @@ import polars as pl
 
 Records = Sequence[Mapping[str, Any]]
 
+JOINING = "joining the cohort"
 FATES = {"fate": pl.String, "events": pl.Int64}
 LOSSES = ("tuning_loss", "tuning_token_loss", "unigram_loss")
 
@@ -28,7 +29,7 @@ def events_table(read: Records, joined: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """What became of every event: first in reading the source, then in joining it to the cohort."""
     reading = pl.DataFrame(read).select(stage="reading " + pl.col("source"), fate="fate", events="events")
     joining = pl.concat(joined).group_by("fate").sum().sort("fate")
-    return pl.concat([reading, joining.select(pl.lit("joining the cohort").alias("stage"), "fate", "events")])
+    return pl.concat([reading, joining.select(pl.lit(JOINING).alias("stage"), "fate", "events")])
 
 
 def skipped_table(skipped: Sequence[Sequence[str]]) -> pl.DataFrame:

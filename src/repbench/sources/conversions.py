@@ -3,7 +3,8 @@
 from typing import Literal
 
 # An id must be a whole number. A key may also be text, and an item is text even if it looks like a number.
-Kind = Literal["id", "key", "item", "number", "precise_number", "flag", "time", "text"]
+# A category is text in which NA and its like mean that there is none.
+Kind = Literal["id", "key", "item", "number", "precise_number", "flag", "time", "text", "category"]
 
 SQL_TYPES: dict[Kind, str] = {
     "id": "BIGINT",
@@ -14,6 +15,7 @@ SQL_TYPES: dict[Kind, str] = {
     "flag": "BOOLEAN",
     "time": "TIMESTAMP",
     "text": "VARCHAR",
+    "category": "VARCHAR",
 }
 A_NUMBER = "a number, or is ambiguous, like 1,234. Write numbers with a decimal point and no grouping"
 EXPECTED: dict[Kind, str] = {
@@ -30,6 +32,7 @@ MISSING_MARKS = r"('', 'NA', 'N/A', '#N/A', 'NULL', 'NONE', 'NAN', 'NAT', '<NA>'
 DATE = r"\d{4}[-/]\d{1,2}[-/]\d{1,2}"
 CLOCK = r"[ T]\d{1,2}:\d{2}(:\d{2}(\.\d+)?)?"
 ZONE = r" ?(Z|UTC|[+-]\d{2}(:?\d{2})?)"
+WITH_ZONE = ", with a time zone"
 END_OF_DAY = "INTERVAL 86399 SECOND"
 # Past these a float has already merged neighbouring ids.
 LARGEST_EXACT = {"FLOAT": 2**24, "DOUBLE": 2**53}
@@ -48,6 +51,8 @@ def converted(column: str, stored_type: str, kind: Kind, fail: str, decimal_comm
     whole = rf"regexp_extract({text}, '^(-?\d+)([.{',' if decimal_comma else ''}]0{{1,2}})?$', 1)"
     if kind == "text":
         return f"nullif({text}, '')"
+    if kind == "category":
+        return f"CASE WHEN upper({text}) NOT IN {MISSING_MARKS} THEN {text} END"
     if kind == "item":
         is_mangled = rf"regexp_full_match({text}, '\d{{1,3}}([, \xa0]\d{{3}})+|\d([.,]\d+)?[eE]\+\d+')"
         return f"CASE WHEN {is_mangled} THEN {fail} ELSE coalesce(nullif({whole}, ''), nullif({text}, '')) END"
@@ -68,6 +73,13 @@ def converted(column: str, stored_type: str, kind: Kind, fail: str, decimal_comm
     return (
         f"CASE WHEN {column} IS NULL OR upper({text}) IN {MISSING_MARKS} THEN NULL ELSE coalesce({value}, {fail}) END"
     )
+
+
+def has_zone(column: str, stored_type: str) -> str:
+    """SQL that is true for a time that names its zone, and null for any other."""
+    if stored_type == "VARCHAR":
+        return f"CASE WHEN length({column}) > 16 AND regexp_matches({column}, '{CLOCK}{ZONE} *$') THEN true END"
+    return f"CASE WHEN {column} IS NOT NULL THEN true END" if "WITH TIME ZONE" in stored_type else "NULL::BOOLEAN"
 
 
 def _hashed(text: str) -> str:

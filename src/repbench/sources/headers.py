@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from repbench.errors import RepbenchError
 
-SUFFIXES = (".csv.gz", ".parquet", ".csv")
+SUFFIXES = (".csv.gz", ".parquet", ".csv", ".tsv.gz", ".tsv")
 DELIMITERS = ",;\t|"
 HEADER_SEARCH_BYTES = 1 << 16
 HEADER_SEARCH_LINES = 20

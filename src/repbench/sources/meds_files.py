@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
@@ -15,6 +16,9 @@ from repbench.errors import RepbenchError
 from repbench.sources.headers import SUFFIXES, Header, damaged, is_utf16, open_bytes, read_header
 
 REQUIRED_COLUMNS = ("subject_id", "time", "code")
+NOT_DATA = re.compile(
+    r"^(readme|licen[sc]e|sha256sums)|\.(md|json|ya?ml|html|log|crc|lock|done|ini|db)$", re.IGNORECASE
+)
 ROWS_PER_LOOK = 500_000
 
 
@@ -33,6 +37,11 @@ def shard_files(folder: Path) -> list[Path]:
                 yield from under(path)
             elif path.name.lower().endswith(SUFFIXES):
                 yield path
+            elif not NOT_DATA.search(path.name):
+                raise RepbenchError(
+                    f"{path} lies among the tables and is not named like one, so its rows would be missed. "
+                    f"Give it one of the endings {', '.join(SUFFIXES)}, or move it away."
+                )
 
     return list(under(shard_root(folder)))
 

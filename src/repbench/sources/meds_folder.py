@@ -32,7 +32,7 @@ def add_meds(writer: MedsWriter, folder: Path, columns: Columns) -> None:
         (high, "ref_range_upper", "number"),
     ]
     optional: dict[str, Kind] = {theirs.lower(): kind for theirs, _, kind in renamed if theirs}
-    optional |= {column.lower(): "text" for column in [columns.unit, *columns.as_events] if column}
+    optional |= {column.lower(): "category" for column in [columns.unit, *columns.as_events] if column}
     kept = ", ".join(f"{identifier(theirs)} AS {ours}" for theirs, ours, _ in renamed if theirs)
     admission = identifier(columns.admission_id) if columns.admission_id else "NULL"
     queries = [f"SELECT subject_id, time, {code_with_unit(columns.unit)} AS code, {kept} FROM t"] + [
@@ -40,18 +40,25 @@ def add_meds(writer: MedsWriter, folder: Path, columns: Columns) -> None:
             {admission} AS hadm_id, 'made from a column' AS amended FROM t WHERE {identifier(column)} IS NOT NULL"""
         for column, prefix in columns.as_events.items()
     ]
-    paths = [header.path for header in MedsFiles(folder).headers]
-    for path in paths:
-        writer.add_table("MEDS shards", path, REQUIRED, optional, queries)
-    writer.own_splits = _own_splits(writer, folder, paths)
+    headers = MedsFiles(folder).headers
+    anywhere = {name for header in headers for name in header.columns}
+    for header in headers:
+        absent = [name for name in optional if name in anywhere and name not in header.columns]
+        source = f"MEDS shards without {', '.join(absent)}" if absent else "MEDS shards"
+        writer.add_table(source, header.path, REQUIRED, optional, queries)
+    writer.own_splits = _own_splits(writer, folder, [header.path for header in headers])
 
 
 def code_with_unit(unit_column: str | None) -> str:
-    """SQL for the code, with the unit as its last part so that each unit is binned and converted on its own."""
+    """SQL for the code. A value's unit becomes its last part, so that each unit is binned and converted on its own."""
     if not unit_column:
         return "code"
     unit = identifier(unit_column)
-    return f"CASE WHEN {unit} IS NULL OR ends_with(code, '//' || {unit}) THEN code ELSE code || '//' || {unit} END"
+    # A unit is read from the third part on, so a code of one part gets a second.
+    return f"""CASE WHEN {unit} IS NULL OR numeric_value IS NULL THEN code
+        WHEN NOT contains(code, '//') THEN code || '//in//' || {unit}
+        WHEN ends_with(code, '//' || {unit}) AND len(split(code, '//')) > 2 THEN code
+        ELSE code || '//' || {unit} END"""
 
 
 def _split_name(given: str | None) -> str | None:

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from repbench import limits
 from repbench.errors import RepbenchError
-from repbench.sources.conversions import EXPECTED, SQL_TYPES, Kind, converted
+from repbench.sources.conversions import EXPECTED, SQL_TYPES, WITH_ZONE, Kind, converted, has_zone
 from repbench.sources.headers import Header, damaged, is_gzipped, is_utf16, open_bytes, read_header
 
 CHUNK_BYTES = 1 << 24
@@ -43,6 +43,7 @@ def typed_rows(
     scratch: Path,
     required: Mapping[str, Kind],
     optional: Mapping[str, Kind] | None = None,
+    mark_zones: bool = False,
 ) -> Iterator[str]:
     """Yield a SELECT of these columns, to be run inside the block. An absent optional column is null."""
     header = read_header(path, required)
@@ -51,16 +52,18 @@ def typed_rows(
     try:
         scan = _parquet_scan(header) if header.is_parquet else _csv_scan(header, rewritten)
         types = [row[1] for row in db.execute(f"DESCRIBE SELECT * FROM {scan}").fetchall()]
-        selected = []
+        selected, zones = [], []
         for number, (name, kind) in enumerate(wanted.items()):
             if name in header.columns:
                 position = header.columns.index(name)
                 fail = f"error('repbench-column-{number}')"
                 value = converted(f"c{position}", types[position], kind, fail, header.delimiter == ";")
+                if mark_zones and kind == "time":
+                    zones.append(f"{has_zone(f'c{position}', types[position])} AS {identifier(name + WITH_ZONE)}")
             else:
                 value = f"NULL::{SQL_TYPES[kind]}"
             selected.append(f"{value} AS {identifier(name)}")
-        yield f"SELECT {', '.join(selected)} FROM {scan}"
+        yield f"SELECT {', '.join(selected + zones)} FROM {scan}"
     except duckdb.Error as error:
         raise _explained(error, header, wanted) from None
     finally:

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from repbench import limits, storage
 from repbench.errors import RepbenchError
-from repbench.sources.conversions import Kind
+from repbench.sources.conversions import WITH_ZONE, Kind
 from repbench.sources.layout import COLUMNS, SPLITS, shard_path
 from repbench.sources.meds_files import too_many_codes
 from repbench.sources.splits import hashed_splits
@@ -56,7 +56,7 @@ class MedsWriter:
     ) -> int:
         """Stage the events that these queries make of a file's rows, which they know as `t`."""
         typed = self.scratch / f"{keep_as or 'typed'}.parquet"
-        with typed_rows(self.db, path, self.scratch, required, optional) as rows:
+        with typed_rows(self.db, path, self.scratch, required, optional, mark_zones=True) as rows:
             self.db.execute(f"COPY ({rows}) TO {literal(typed)} (FORMAT parquet)")
         for view in filter(None, ("t", keep_as)):
             self.db.execute(f"CREATE OR REPLACE TEMP VIEW {view} AS FROM {_scan([typed])}")
@@ -105,6 +105,7 @@ class MedsWriter:
         self._write_metadata(pa.table([codes, *blank], schema=schema), meds.code_metadata_filepath, data_name)
         self._write_splits(events, split_seed, data_name)
         has_ids = self.db.execute(f"SELECT count(hadm_id) > 0 FROM {events}").fetchall()[0][0]
+        has_zones = any(filled for (_, name), (_, filled) in self.column_counts.items() if name.endswith(WITH_ZONE))
         description = {
             "dataset_name": data_name,
             "etl_name": "repbench",
@@ -117,6 +118,7 @@ class MedsWriter:
             "column_counts": [
                 {"source": source, "column": column, "rows": rows, "filled": filled}
                 for (source, column), (rows, filled) in self.column_counts.items()
+                if has_zones or not column.endswith(WITH_ZONE)
             ],
             "event_counts": [{"source": s, "fate": f, "events": n} for (s, f), n in sorted(self.counts.items())],
         }
