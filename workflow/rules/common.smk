@@ -30,6 +30,13 @@ if workflow.is_main_process:
         logger.warning(warning)
 
 
+onstart:
+    # The limit on submissions starts a timer for each finished job, and together they take a fifth of a core.
+    # Local jobs need no such limit.
+    if workflow.local_exec:
+        workflow.scheduler.job_rate_limiter = None
+
+
 def one_of(names):
     return "|".join(re.escape(str(name)) for name in names)
 
