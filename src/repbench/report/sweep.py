@@ -105,8 +105,9 @@ def _draw_panel(
         own = rows.filter(outcome=outcome)
         if not own["value"].count():
             reason = textwrap.fill((own["note"][0] or "not computed").split("; ")[-1], 48)
-            place = axes.get_yaxis_transform()
-            axes.text(0.5, position, reason, transform=place, ha="center", va="center", fontsize=6, color=GREY)
+            backing = {"facecolor": "white" if position % 2 else BAND, "linewidth": 0, "pad": 1}
+            text = axes.text(0.5, position, reason, ha="center", va="center", fontsize=6, color=GREY, bbox=backing)
+            text.set_transform(axes.get_yaxis_transform())
 
     reach = [panel.chance, *(x for name in ("value", "ci_low", "ci_high") for x in rows[name].drop_nulls())]
     low, high = (min(reach), max(reach)) if max(reach) > min(reach) else (panel.lowest, 1)
