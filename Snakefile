@@ -23,5 +23,4 @@ rule all:
     default_target: True
     input:
         "results/preflight.html",
-        expand("results/tables/{table}.csv", table=["metrics", "comparisons", "models", "training"]),
-        expand("results/figures/{name}_sweep.{form}", name=plan.experiments, form=["pdf", "png"]),
+        REPORTED,

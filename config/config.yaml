@@ -35,6 +35,9 @@ statistics:
   seed: 123
   confidence: 0.95
 
+report:
+  min_count: 11
+
 recipes:
   packed: {sequences: packed, optimizer: adamw, per_batch: 4, accumulation: 2, weight_decay: 0, search_arm: deciles_unfused}
   windowed: {sequences: windowed, optimizer: muon, per_batch: 1, accumulation: 2, weight_decay: 0.01, search_arm: discrete_none}

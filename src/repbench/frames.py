@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from repbench import storage
-from repbench.storage import StrPath
+from repbench.files import StrPath
 
 
 def write_frame(frame: pl.DataFrame, path: StrPath, kind: str, data_name: str) -> None:

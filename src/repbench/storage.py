@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from repbench.errors import RepbenchError
+from repbench.files import StrPath, whole, write_text
 
 FORMAT_VERSIONS = {
     "meds": 1,
@@ -29,12 +30,12 @@ FORMAT_VERSIONS = {
     "hidden": 1,
     "predictions": 1,
     "table": 1,
+    "resume": 1,
+    "run": 1,
 }
 STAMP_KEY = b"repbench"
 # A spreadsheet runs a cell that starts with one of these as a formula. The quote is here so that escaping reverses.
 FORMULA_STARTS = tuple("=+-@\t\r'")
-
-StrPath = str | Path
 
 
 def stamp(kind: str, data_name: str) -> dict[str, Any]:
@@ -53,7 +54,7 @@ def check_stamp(found: Mapping[str, Any], kind: str, path: StrPath) -> None:
 
 def write_json(content: Mapping[str, Any], path: StrPath, kind: str, data_name: str) -> None:
     text = json.dumps({**stamp(kind, data_name), **content}, indent=1, allow_nan=False)
-    Path(path).write_text(text + "\n", encoding="utf-8")
+    write_text(path, text + "\n")
 
 
 def read_json(path: StrPath, kind: str) -> dict[str, Any]:
@@ -73,7 +74,8 @@ def read_stamp(schema: pa.Schema, kind: str, path: StrPath) -> dict[str, Any]:
 
 
 def write_parquet(table: pa.Table, path: StrPath, kind: str, data_name: str) -> None:
-    pq.write_table(stamped(table, kind, data_name), path, compression="zstd")
+    with whole(path) as partial:
+        pq.write_table(stamped(table, kind, data_name), partial, compression="zstd")
 
 
 def read_parquet(path: StrPath, kind: str) -> pa.Table:
@@ -88,7 +90,7 @@ def write_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], path: S
     def inert(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
 
-    with Path(path).open("w", newline="", encoding="utf-8") as file:
+    with whole(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow([*columns, "data", "format_version"])
         for row in rows:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from repbench import storage
-from repbench.storage import StrPath
+from repbench.files import StrPath, whole
 
 PAD, UNKNOWN, START, END, CONTINUE = range(5)
 SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[START]", "[END]", "[CONTINUE]")
@@ -67,7 +67,7 @@ class Timeline(NamedTuple):
 
 def write_timelines(table: pa.Table, layout: Layout, path: StrPath, data_name: str) -> None:
     table = storage.stamped(table.combine_chunks(), "timelines", data_name, layout=asdict(layout))
-    with pa.ipc.new_file(str(path), table.schema) as file:
+    with whole(path) as partial, pa.ipc.new_file(str(partial), table.schema) as file:
         file.write_table(table)
 
 

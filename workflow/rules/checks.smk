@@ -22,9 +22,12 @@ rule audit_sample:
     log:
         "results/logs/audit/sample.log",
     priority: BEFORE_TRAINING
+    conda:
+        CPU_ENV
     resources:
         **STAGE,
     params:
+        code=code_of("audit_sample"),
         data=DATA,
         coding=plan.site.coding.plain(),
         observation_hours=settings.observation_hours,
@@ -44,9 +47,12 @@ rule audit:
     log:
         "results/logs/audit/{tokenization}.log",
     priority: BEFORE_TRAINING
+    conda:
+        CPU_ENV
     resources:
         **STAGE,
     params:
+        code=code_of("audit"),
         data=DATA,
         coding=plan.site.coding.plain(),
         window=WINDOW,
@@ -64,9 +70,12 @@ rule concepts_table:
     log:
         "results/logs/tables/concepts.log",
     priority: BEFORE_TRAINING
+    conda:
+        CPU_ENV
     resources:
         **STAGE,
     params:
+        code=code_of("concepts_table"),
         data=DATA,
         concepts=CONCEPTS,
     script:
@@ -85,9 +94,13 @@ rule data_tables:
     log:
         "results/logs/tables/data.log",
     priority: BEFORE_TRAINING
+    localrule: True
+    conda:
+        CPU_ENV
     resources:
         **TRIVIAL,
     params:
+        code=code_of("data_tables"),
         data=DATA,
         skipped=[list(row) for row in plan.skipped_arms],
     script:
@@ -107,9 +120,12 @@ rule tokenization_tables:
     log:
         "results/logs/tables/tokenizations.log",
     priority: BEFORE_TRAINING
+    conda:
+        CPU_ENV
     resources:
         **STAGE,
     params:
+        code=code_of("tokenization_tables"),
         data=DATA,
         outcomes=OUTCOMES,
         concepts=CONCEPTS,
@@ -126,9 +142,12 @@ rule cost_table:
     log:
         "results/logs/tables/cost.log",
     priority: BEFORE_TRAINING
+    conda:
+        CPU_ENV
     resources:
         **STAGE,
     params:
+        code=code_of("cost_table"),
         data=DATA,
         arms={arm: [timelines_of(arm), plan.training(arm), plan.search_trials(arm)] for arm in plan.arms},
         seeds=len(settings.seeds),
@@ -147,9 +166,13 @@ rule preflight:
     log:
         "results/logs/preflight.log",
     priority: BEFORE_TRAINING
+    localrule: True
+    conda:
+        CPU_ENV
     resources:
         **TRIVIAL,
     params:
+        code=code_of("preflight"),
         outcomes=OUTCOMES,
         run={
             "data": DATA,

@@ -16,9 +16,12 @@ rule cohort:
     log:
         "results/logs/cohort.log",
     priority: BEFORE_TRAINING
+    conda:
+        CPU_ENV
     resources:
         **STAGE,
     params:
+        code=code_of("cohort"),
         data=DATA,
         coding=plan.site.coding.plain(),
         observation_hours=settings.observation_hours,
@@ -39,9 +42,12 @@ rule events:
     log:
         "results/logs/events/{shard}.log",
     priority: BEFORE_TRAINING
+    conda:
+        CPU_ENV
     resources:
         **STAGE,
     params:
+        code=code_of("events"),
         data=DATA,
         duplicates=plan.site.coding.duplicates,
     script:
@@ -65,9 +71,12 @@ rule labels:
     log:
         "results/logs/labels.log",
     priority: BEFORE_TRAINING
+    conda:
+        CPU_ENV
     resources:
         **STAGE,
     params:
+        code=code_of("labels"),
         data=DATA,
         outcomes=OUTCOMES,
         concepts=CONCEPTS,

@@ -4,6 +4,7 @@ import sys
 
 from repbench.errors import RepbenchError
 from repbench.plan import Plan
+from repbench.runs.code import code_fingerprint
 
 # --directory has already moved us. Jobs that parse this file again inherit where the user typed the command.
 if workflow.is_main_process:
@@ -35,6 +36,13 @@ onstart:
     # Local jobs need no such limit.
     if workflow.local_exec:
         workflow.scheduler.job_rate_limiter = None
+
+
+CPU_ENV = GPU_ENV = str(Path(workflow.basedir) / "envs" / "cpu.yaml")
+
+
+def code_of(script):
+    return code_fingerprint(Path(workflow.basedir) / "workflow" / "scripts" / f"{script}.py")
 
 
 def one_of(names):

@@ -10,10 +10,13 @@ rule probe:
         probes=f"{RUN}/probes.csv",
     log:
         "results/logs/probe/{arm}/seed-{seed}.log",
+    conda:
+        CPU_ENV
     threads: size.resources.threads
     resources:
         **STAGE,
     params:
+        code=code_of("probe"),
         data=DATA,
         tasks=lambda w: plan.tasks_of_arm(w.arm),
         probes=settings.probes.plain(),
@@ -32,9 +35,12 @@ rule evaluate:
         comparisons="results/evaluation/{experiment}/seed-{seed}/comparisons.csv",
     log:
         "results/logs/evaluate/{experiment}/seed-{seed}.log",
+    conda:
+        CPU_ENV
     resources:
         **STAGE,
     params:
+        code=code_of("evaluate"),
         data=DATA,
         arms=lambda w: plan.arms_of(w.experiment),
         reference=lambda w: settings.experiment_definitions[w.experiment].reference,

@@ -11,10 +11,13 @@ rule search_trial:
         "results/search/{recipe}/rate-{rate}.json",
     log:
         "results/logs/search/{recipe}/rate-{rate}.log",
+    conda:
+        GPU_ENV
     threads: size.resources.threads
     resources:
         **TRAINING,
     params:
+        code=code_of("search_trial"),
         data=DATA,
         training=lambda w: plan.training(search_arm(w)),
         seed=lambda w: settings.recipes[w.recipe].search_seed,
@@ -30,9 +33,13 @@ rule choose_rate:
         "results/search/{recipe}/choice.json",
     log:
         "results/logs/search/{recipe}/choice.log",
+    localrule: True
+    conda:
+        CPU_ENV
     resources:
         **TRIVIAL,
     params:
+        code=code_of("choose_rate"),
         data=DATA,
     script:
         "../scripts/choose_rate.py"
@@ -50,10 +57,13 @@ rule train:
         curve=f"{RUN}/loss.csv",
     log:
         "results/logs/train/{arm}/seed-{seed}.log",
+    conda:
+        GPU_ENV
     threads: size.resources.threads
     resources:
         **TRAINING,
     params:
+        code=code_of("train"),
         data=DATA,
         training=lambda w: plan.training(w.arm),
         rate=lambda w: plan.fixed_rate(w.arm),
@@ -70,10 +80,13 @@ rule hidden_states:
         f"{RUN}/hidden.parquet",
     log:
         "results/logs/hidden_states/{arm}/seed-{seed}.log",
+    conda:
+        GPU_ENV
     threads: size.resources.threads
     resources:
         **ON_GPU,
     params:
+        code=code_of("hidden_states"),
         data=DATA,
     script:
         "../scripts/hidden_states.py"

@@ -1,3 +1,9 @@
+REPORTED = [
+    *expand("results/tables/{table}.csv", table=["metrics", "comparisons", "models", "training"]),
+    *expand("results/figures/{name}_sweep.{form}", name=plan.experiments, form=["pdf", "png"]),
+]
+
+
 rule result_tables:
     """Gather the metrics and the comparisons, and adjust the p-values."""
     input:
@@ -8,9 +14,13 @@ rule result_tables:
         comparisons="results/tables/comparisons.csv",
     log:
         "results/logs/tables/results.log",
+    localrule: True
+    conda:
+        CPU_ENV
     resources:
         **TRIVIAL,
     params:
+        code=code_of("result_tables"),
         data=DATA,
         adjust_within=settings.protocol.adjust_within,
         primary=[name for name, outcome in settings.outcomes.items() if outcome.primary],
@@ -27,9 +37,13 @@ rule model_tables:
         training="results/tables/training.csv",
     log:
         "results/logs/tables/models.log",
+    localrule: True
+    conda:
+        CPU_ENV
     resources:
         **TRIVIAL,
     params:
+        code=code_of("model_tables"),
         data=DATA,
         tokenizations={arm: plan.tokenization_of(arm) for arm in plan.arms},
     script:
@@ -47,9 +61,13 @@ rule figure:
         "results/logs/figures/{experiment}_{figure}.log",
     wildcard_constraints:
         figure="sweep",
+    localrule: True
+    conda:
+        CPU_ENV
     resources:
         **TRIVIAL,
     params:
+        code=code_of("figure"),
         data=DATA,
         title=lambda w: settings.experiment_definitions[w.experiment].title or w.experiment,
         arms=lambda w: {arm: settings.arms[arm].plain() for arm in plan.arms_of(w.experiment)},

@@ -6,10 +6,13 @@ rule meds:
         directory("results/meds"),
     log:
         "results/logs/meds.log",
+    conda:
+        CPU_ENV
     threads: 8
     resources:
         **STAGE,
     params:
+        code=code_of("meds_dataset"),
         data=DATA,
         kind=plan.source.kind,
         source=lambda _: source_settings(),

@@ -16,9 +16,12 @@ rule training_counts:
     log:
         "results/logs/training_counts/{cohort}.log",
     priority: BEFORE_TRAINING
+    conda:
+        CPU_ENV
     resources:
         **STAGE,
     params:
+        code=code_of("training_counts"),
         data=DATA,
     script:
         "../scripts/training_counts.py"
@@ -33,9 +36,12 @@ rule vocabulary:
     log:
         "results/logs/vocabulary/{tokenization}.log",
     priority: BEFORE_TRAINING
+    conda:
+        CPU_ENV
     resources:
         **STAGE,
     params:
+        code=code_of("vocabulary"),
         data=DATA,
         spec=lambda w: plan.tokenizations[w.tokenization].plain(),
         categories=lambda w: plan.items_for(w.tokenization),
@@ -58,9 +64,12 @@ rule timelines:
     log:
         "results/logs/timelines/{tokenization}/{shard}.log",
     priority: BEFORE_TRAINING
+    conda:
+        CPU_ENV
     resources:
         **STAGE,
     params:
+        code=code_of("timelines"),
         data=DATA,
         window=WINDOW,
     script:

@@ -10,7 +10,7 @@ from repbench.timelines import Timelines
 from repbench.tokens.apply import Window
 from repbench.tokens.tokenizer import Tokenizer
 
-with job(snakemake.log[0]):
+with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
     checked = audit(
         Tokenizer.load(inputs.tokenizer),

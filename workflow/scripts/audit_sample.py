@@ -3,13 +3,14 @@ from pathlib import Path
 
 from repbench.checks.future import rewrite_sample
 from repbench.config.site import Coding
+from repbench.files import whole
 from repbench.frames import read_frame
 from repbench.job import job
 
-with job(snakemake.log[0]):
+with job(snakemake), whole(snakemake.output[0]) as folder:
     # The stages that run again on the sample would report its counts as if they were the data's.
     logging.getLogger("repbench").setLevel(logging.WARNING)
-    params, folder = snakemake.params, Path(snakemake.output[0])
+    params = snakemake.params
     admissions, coding = read_frame(snakemake.input.admissions, "admissions"), Coding(**params.coding)
     rewritten = rewrite_sample(
         Path(snakemake.input.meds), folder / "meds", admissions, coding, params.observation_hours

@@ -7,7 +7,7 @@ from repbench.frames import write_frame, write_table
 from repbench.job import job
 from repbench.sources.layout import read_codes
 
-with job(snakemake.log[0]):
+with job(snakemake):
     params, output = snakemake.params, snakemake.output
     meds, coding = Path(snakemake.input.meds), Coding(**params.coding)
     cohort = build_cohort(meds, coding, params.observation_hours)

@@ -3,7 +3,7 @@ from repbench.config.concepts import Concept
 from repbench.frames import read_frame, write_table
 from repbench.job import job
 
-with job(snakemake.log[0]):
+with job(snakemake):
     shards = (read_frame(path, "events") for path in snakemake.input.events)
     concepts = {name: Concept(**plain) for name, plain in snakemake.params.concepts.items()}
     table = summarise_concepts(shards, read_frame(snakemake.input.codes, "codes"), concepts)

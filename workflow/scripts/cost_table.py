@@ -6,7 +6,7 @@ from repbench.job import job
 from repbench.model.settings import Training
 from repbench.timelines import Timelines
 
-with job(snakemake.log[0]):
+with job(snakemake):
     params, rows = snakemake.params, []
     for arm, (paths, training, trials) in params.arms.items():
         cost = arm_cost(Timelines.open(paths), Training.from_plain(training), params.seeds, trials, params.gpu_tflops)

@@ -6,7 +6,7 @@ from repbench.evaluation.schemas import PROBES
 from repbench.frames import read_frame, read_table, write_table
 from repbench.job import job
 
-with job(snakemake.log[0]):
+with job(snakemake):
     inputs, params, wildcards = snakemake.input, snakemake.params, snakemake.wildcards
     arms = {
         arm: ArmResults(read_frame(predictions, "predictions"), read_table(probes, PROBES))

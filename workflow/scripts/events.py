@@ -4,7 +4,7 @@ from repbench.cohort.events import shard_events
 from repbench.frames import read_frame, write_frame, write_table
 from repbench.job import job
 
-with job(snakemake.log[0]):
+with job(snakemake):
     inputs = snakemake.input
     events, fates = shard_events(
         Path(inputs.meds),

@@ -7,7 +7,7 @@ from repbench.job import job
 from repbench.report.figures import save_figure
 from repbench.report.sweep import ExperimentView
 
-with job(snakemake.log[0]):
+with job(snakemake):
     params = snakemake.params
     arms = {name: Arm(**plain) for name, plain in params.arms.items()}
     view = ExperimentView(params.title, params.data, arms, params.reference, params.outcome_titles, params.interval)

@@ -8,7 +8,7 @@ from repbench.frames import read_frame, write_frame, write_table
 from repbench.job import job
 from repbench.sources.label_files import read_labels
 
-with job(snakemake.log[0]):
+with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
     admissions, stays = read_frame(inputs.admissions, "admissions"), read_frame(inputs.stays, "stays")
     outcomes = {name: Outcome(**plain) for name, plain in params.outcomes.items()}

@@ -7,7 +7,7 @@ from repbench.sources.mimic import add_mimic
 from repbench.sources.synthetic import add_synthetic
 from repbench.sources.writer import writing_meds
 
-with job(snakemake.log[0]):
+with job(snakemake):
     params, source = snakemake.params, snakemake.params.source
     limits = {"threads": snakemake.threads, "memory_mb": snakemake.resources.mem_mb}
     with writing_meds(Path(snakemake.output[0]), params.data, params.shards, params.split_seed, **limits) as writer:

@@ -3,7 +3,7 @@ from repbench.job import job
 from repbench.report.tables import models_table, training_table
 from repbench.storage import read_json
 
-with job(snakemake.log[0]):
+with job(snakemake):
     params, runs = snakemake.params, [read_json(path, "training") for path in snakemake.input]
     write_table(models_table(runs, params.tokenizations), snakemake.output.models, params.data)
     write_table(training_table(runs), snakemake.output.training, params.data)

@@ -1,14 +1,15 @@
 from pathlib import Path
 
 from repbench.config.outcomes import Outcome
+from repbench.files import write_text
 from repbench.frames import read_table
 from repbench.job import job
 from repbench.report.preflight import preflight_page
 from repbench.storage import read_json
 
-with job(snakemake.log[0]):
+with job(snakemake):
     tables = {Path(path).stem: read_table(path) for path in snakemake.input.tables}
     audits = [read_json(path, "audit") for path in snakemake.input.audits]
     outcomes = {name: Outcome(**plain) for name, plain in snakemake.params.outcomes.items()}
     page = preflight_page(tables, audits, outcomes, snakemake.params.run)
-    Path(snakemake.output[0]).write_text(page, encoding="utf-8")
+    write_text(snakemake.output[0], page)

@@ -4,7 +4,7 @@ from repbench.evaluation.probes import probe_outcomes
 from repbench.frames import read_frame, read_table, write_frame, write_table
 from repbench.job import job
 
-with job(snakemake.log[0]):
+with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
     summary = read_table(inputs.summary, OUTCOME_SUMMARY)
     probed = probe_outcomes(

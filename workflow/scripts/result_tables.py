@@ -5,7 +5,7 @@ from repbench.evaluation.schemas import COMPARISONS, METRICS
 from repbench.frames import read_table, write_table
 from repbench.job import job
 
-with job(snakemake.log[0]):
+with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
     write_table(pl.concat(read_table(path, METRICS) for path in inputs.metrics), snakemake.output.metrics, params.data)
     comparisons = pl.concat(read_table(path, COMPARISONS) for path in inputs.comparisons)

@@ -5,7 +5,7 @@ from repbench.model.settings import Training
 from repbench.storage import write_json
 from repbench.timelines import Timelines
 
-with job(snakemake.log[0]):
+with job(snakemake):
     params, rate = snakemake.params, float(snakemake.wildcards.rate)
     timelines, training = Timelines.open(snakemake.input.timelines), Training.from_plain(params.training)
     result = trial(timelines, training, rate, params.seed, choose_device(snakemake.threads))

@@ -5,7 +5,7 @@ from repbench.timelines import write_timelines
 from repbench.tokens.apply import Window, tokenize
 from repbench.tokens.tokenizer import Tokenizer
 
-with job(snakemake.log[0]):
+with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
     tokenizer = Tokenizer.load(inputs.tokenizer)
     table, counts = tokenize(

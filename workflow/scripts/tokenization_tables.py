@@ -12,7 +12,7 @@ from repbench.timelines import Timelines
 from repbench.tokens.counts import TrainingCounts
 from repbench.tokens.tokenizer import Tokenizer
 
-with job(snakemake.log[0]):
+with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
     outcomes = {name: Outcome(**plain) for name, plain in params.outcomes.items()}
     concepts = {name: Concept(**plain) for name, plain in params.concepts.items()}

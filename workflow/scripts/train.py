@@ -8,7 +8,7 @@ from repbench.model.settings import Training
 from repbench.storage import read_json, write_json
 from repbench.timelines import Timelines
 
-with job(snakemake.log[0]):
+with job(snakemake):
     params, output, seed = snakemake.params, snakemake.output, int(snakemake.wildcards.seed)
     rate = params.rate or read_json(snakemake.input.search, "search")["learning_rate"]
     timelines, training = Timelines.open(snakemake.input.timelines), Training.from_plain(params.training)

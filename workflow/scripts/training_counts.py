@@ -4,7 +4,7 @@ from repbench.frames import read_frame
 from repbench.job import job
 from repbench.tokens.counts import count_training
 
-with job(snakemake.log[0]):
+with job(snakemake):
     inputs = snakemake.input
     counts = count_training(
         (read_frame(path, "events") for path in inputs.events),

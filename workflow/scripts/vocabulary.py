@@ -6,7 +6,7 @@ from repbench.job import job
 from repbench.tokens.counts import TrainingCounts
 from repbench.tokens.fit import fit_tokenizer
 
-with job(snakemake.log[0]):
+with job(snakemake):
     params, counts = snakemake.params, TrainingCounts.load(Path(snakemake.input.counts))
     ranged = [Concept(**plain) for plain in params.ranged_concepts]
     tokenizer = fit_tokenizer(counts, Tokenization(**params.spec), params.categories, params.seed, ranged)

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, model_valida
 from repbench.config.arms import Arm
 from repbench.config.base import Frozen, Name
 from repbench.config.outcomes import Outcome
+from repbench.config.reporting import Reporting
 from repbench.errors import suggest
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -111,6 +112,7 @@ class Settings(Frozen):
     protocol: Protocol
     probes: Probes
     statistics: Statistics
+    report: Reporting = Reporting()
     recipes: dict[Name, Recipe]
     sizes: dict[Name, Size]
     experiment_definitions: dict[Name, Experiment]

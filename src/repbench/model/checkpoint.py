@@ -6,6 +6,7 @@ from pathlib import Path
 from safetensors.torch import load_file, save_file
 
 from repbench import storage
+from repbench.files import whole
 from repbench.model.network import EventModel, llama_config
 from repbench.model.settings import Architecture
 from repbench.timelines import Layout
@@ -15,7 +16,12 @@ HEAD, EMBEDDINGS = "lm_head.weight", "model.embed_tokens.weight"
 
 
 def save_checkpoint(model: EventModel, folder: Path, data_name: str) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    with whole(folder) as partial:
+        partial.mkdir()
+        _write(model, partial, data_name)
+
+
+def _write(model: EventModel, folder: Path, data_name: str) -> None:
     weights = model.llama.state_dict()
     if model.architecture.tied_embeddings:
         del weights[HEAD]

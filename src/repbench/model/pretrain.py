@@ -11,6 +11,7 @@ import torch
 
 from repbench import storage
 from repbench.errors import RepbenchError
+from repbench.files import StrPath
 from repbench.model.batching import Batch, runs_within
 from repbench.model.device import autocast
 from repbench.model.network import EventModel
@@ -18,7 +19,6 @@ from repbench.model.optimizers import build_optimizers
 from repbench.model.progress import Progress
 from repbench.model.sequences import SEQUENCES, Epoch
 from repbench.model.settings import Training
-from repbench.storage import StrPath
 from repbench.timelines import PAD, Timelines
 
 log = logging.getLogger(__name__)

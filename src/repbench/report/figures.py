@@ -6,17 +6,17 @@ import matplotlib
 import polars as pl
 from matplotlib.figure import Figure
 
+from repbench.files import StrPath, whole
 from repbench.report.style import RC
 from repbench.report.sweep import ExperimentView, sweep
-from repbench.storage import StrPath
 
 FIGURES: dict[str, Callable[[pl.DataFrame, ExperimentView], Figure]] = {"sweep": sweep}
 
 
 def save_figure(kind: str, metrics: pl.DataFrame, view: ExperimentView, pdf: StrPath, png: StrPath) -> None:
     title = f"{view.title} ({view.data_name})"
-    with matplotlib.rc_context(RC):
+    with matplotlib.rc_context(RC), whole(pdf) as partial_pdf, whole(png) as partial_png:
         figure = FIGURES[kind](metrics, view)
         # Without a date, the same results give the same file.
-        figure.savefig(pdf, metadata={"Title": title, "CreationDate": None})
-        figure.savefig(png, metadata={"Title": title}, dpi=200)
+        figure.savefig(partial_pdf, metadata={"Title": title, "CreationDate": None})
+        figure.savefig(partial_png, metadata={"Title": title}, dpi=200)

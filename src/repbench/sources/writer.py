@@ -12,8 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from repbench import limits, storage
+from repbench import __version__, limits, storage
 from repbench.errors import RepbenchError
+from repbench.files import whole
 from repbench.sources.conversions import WITH_ZONE, Kind
 from repbench.sources.layout import COLUMNS, SPLITS, shard_path
 from repbench.sources.meds_files import too_many_codes
@@ -109,7 +110,7 @@ class MedsWriter:
         description = {
             "dataset_name": data_name,
             "etl_name": "repbench",
-            "etl_version": version("repbench"),
+            "etl_version": __version__,
             "meds_version": version("meds"),
             "raw_source_id_columns": ["hadm_id"],
             "other_extension_columns": ["onset_time", "ref_range_lower", "ref_range_upper"],
@@ -176,14 +177,9 @@ def writing_meds(
     folder: Path, data_name: str, shards: int, split_seed: int, threads: int = 1, memory_mb: int = 4000
 ) -> Iterator[MedsWriter]:
     """The folder appears only once it is whole."""
-    partial = folder.with_name(f".{folder.name}.partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    writer = MedsWriter(partial, shards, threads, memory_mb)
-    try:
-        yield writer
-        writer.finish(data_name, split_seed)
+    with whole(folder) as partial:
+        writer = MedsWriter(partial, shards, threads, memory_mb)
+        with writer.db:
+            yield writer
+            writer.finish(data_name, split_seed)
         shutil.rmtree(writer.scratch)
-        partial.rename(folder)
-    finally:
-        writer.db.close()
-        shutil.rmtree(partial, ignore_errors=True)

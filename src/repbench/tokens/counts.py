@@ -9,6 +9,7 @@ import meds
 import polars as pl
 
 from repbench.cohort.admissions import in_cohort
+from repbench.files import whole
 from repbench.frames import read_frame, write_frame
 
 GROUPS = {"codes": ["code"], "values": ["code", "value"], "ranges": ["code", "low", "high"]}
@@ -21,9 +22,9 @@ class TrainingCounts:
     ranges: pl.DataFrame  # code, low, high, count
 
     def save(self, folder: Path, data_name: str) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        for field in fields(self):
-            write_frame(getattr(self, field.name), folder / f"{field.name}.parquet", "training_counts", data_name)
+        with whole(folder) as partial:
+            for field in fields(self):
+                write_frame(getattr(self, field.name), partial / f"{field.name}.parquet", "training_counts", data_name)
 
     @classmethod
     def load(cls, folder: Path) -> Self:

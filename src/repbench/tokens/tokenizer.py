@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from repbench import storage
 from repbench.config.arms import CONTROL_MAPS, Tokenization
 from repbench.config.site import ItemCategories
-from repbench.storage import StrPath
+from repbench.files import StrPath
 from repbench.timelines import SPECIAL_TOKENS, UNKNOWN, Layout
 from repbench.tokens.bins import reachable_bins
 from repbench.tokens.code_maps import categorised

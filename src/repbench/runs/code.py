@@ -1,0 +1,76 @@
+"""A fingerprint of a stage's code: its script, and every module of ours that it imports, however indirectly."""
+
+import ast
+import hashlib
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+PACKAGE = Path(__file__).parents[1]
+# These report, stop or store, and can change no number. Every stage imports some, so an edit would rerun everything.
+PLUMBING = {"repbench", "repbench.errors", "repbench.files", "repbench.job", "repbench.model.progress"}
+# A new format says nothing of the others, and a changed one comes with a change to the code that writes it.
+UNTRACKED_CONSTANTS = {"FORMAT_VERSIONS"}
+WITH_DOCSTRINGS = (ast.Module, ast.ClassDef, ast.FunctionDef)
+
+
+class _Module(NamedTuple):
+    meaning: str
+    imports: frozenset[str]
+
+
+@cache
+def code_fingerprint(script: Path) -> str:
+    """Comments, docstrings, layout, file times and the place of installation make no difference."""
+    digest = hashlib.sha256()
+    for name, path in sorted(sources_of(script).items()):
+        content = _read(path).meaning.encode() if path.suffix == ".py" else path.read_bytes()
+        digest.update(name.encode() + hashlib.sha256(content).digest())
+    return digest.hexdigest()[:16]
+
+
+def sources_of(script: Path) -> dict[str, Path]:
+    found, unread = {"script": script}, [script]
+    while unread:
+        module = unread.pop()
+        imports = _read(module).imports
+        if "jinja2" in imports:
+            found |= {f"template {path.name}": path for path in (module.parent / "templates").glob("[!.]*[!~]")}
+        for name in imports - PLUMBING - set(found):
+            top, *parts = name.split(".")
+            if top == PACKAGE.name and (path := PACKAGE.joinpath(*parts).with_suffix(".py")).is_file():
+                found[name] = path
+                unread.append(path)
+    return found
+
+
+@cache
+def _read(path: Path) -> _Module:
+    tree = ast.parse(path.read_bytes(), str(path))
+    return _Module(repr(_meaning(tree)), frozenset(_imports(tree)))
+
+
+def _imports(tree: ast.Module) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def _meaning(node: Any) -> Any:
+    """Unlike `ast.dump`, this leaves out empty fields, which newer versions of Python add."""
+    if isinstance(node, list):
+        return [_meaning(item) for item in node if not _is_untracked(item)]
+    if not isinstance(node, ast.AST):
+        return node
+    fields = dict(ast.iter_fields(node))
+    if isinstance(node, WITH_DOCSTRINGS) and ast.get_docstring(node) is not None:
+        fields["body"] = node.body[1:]
+    return type(node).__name__, {name: _meaning(value) for name, value in fields.items() if value not in (None, [])}
+
+
+def _is_untracked(node: Any) -> bool:
+    return isinstance(node, ast.Assign) and getattr(node.targets[0], "id", None) in UNTRACKED_CONSTANTS
