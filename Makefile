@@ -1,8 +1,10 @@
 PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
+SLURM := slurmctld slurmd slurm-client munge
 
-.PHONY: install demo test lint format lock
+.PHONY: install demo test test-slurm lint format lock envs
 
 install: .venv/installed
 
@@ -18,7 +20,13 @@ demo: install
 	@echo "Done: see results/figures and results/tables. The data is synthetic."
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+test-slurm: install
+	PATH="$$PATH:/usr/sbin"; which slurmctld slurmd munged sbatch >/dev/null || { \
+		$(AS_ROOT) apt-get update --quiet && \
+		$(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install --quiet --yes --no-install-recommends $(SLURM); }
+	$(BIN)/pytest -m slurm
 
 lint: install
 	$(BIN)/ruff check .
@@ -36,3 +44,10 @@ lock:
 	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --editable '.[dev]' "$$(grep '^torch==' requirements.lock)"
 	$(BIN)/python -m pip freeze --exclude-editable | grep -Ev '^(nvidia-|cuda-|triton)' | sed 's/+.*//' > requirements.lock
+	$(MAKE) envs
+
+# Snakemake copies an environment file before it uses it, so the pins must stand in the file itself.
+envs:
+	for file in envs/cpu.yaml envs/gpu.yaml; do \
+		sed -i '/^      - .*==/d' $$file && sed 's/^/      - /' requirements.lock >> $$file; \
+	done

@@ -1,14 +1,21 @@
 # repbench: which representation of clinical events should a model be trained on?
 
+import os
 from pathlib import Path
 
-CONFIG_FOLDER = Path(workflow.basedir) / "config"
+
+configfile: Path(workflow.basedir) / "config" / "config.yaml"
 
 
-configfile: CONFIG_FOLDER / "config.yaml"
+# `repbench run` names the config that `repbench init` wrote.
+if os.environ.get("REPBENCH_CONFIG") and workflow.is_main_process:
+
+    configfile: os.environ.get("REPBENCH_CONFIG")
 
 
 include: "workflow/rules/common.smk"
+include: "workflow/rules/resources.smk"
+include: "workflow/rules/hooks.smk"
 include: "workflow/rules/sources.smk"
 include: "workflow/rules/cohort.smk"
 include: "workflow/rules/tokens.smk"

@@ -8,9 +8,15 @@ seeds: [42]
 observation_hours: 24
 learning_rate: null
 shards: auto
-gpu_tflops: 100
 split_seed: 0
 code_map_seed: 0
+
+# A change to one of these retrains nothing.
+gpus: 1
+allow_cpu: false
+save_every_minutes: 20
+gpu_tflops: 100
+demo_url: https://physionet.org/files/mimic-iv-demo/2.2/
 
 synthetic:
   patients: null
@@ -46,7 +52,7 @@ sizes:
   tiny:
     model: {hidden_size: 32, mlp_size: 64, layers: 1, heads: 2, head_size: 16}
     context: 128
-    learning_rates: {packed: [0.003, 0.01, 0.03], windowed: [0.01]}
+    learning_rates: {packed: [0.001, 0.003, 0.01], windowed: [0.01]}
     synthetic_patients: 600
     resources: {threads: 1, mem_mb: 4000, minutes: 15, training_minutes: 30}
   demo:

@@ -2,14 +2,34 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 from repbench.sources.synthetic import add_synthetic
 from repbench.sources.writer import writing_meds
 from support import prepare
+from workflow_support import snakemake, succeeded
 
+# As in the workflow's jobs at this size. More threads only spin while other tests have the cores.
+torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture go to one worker."""
+    for item in items:
+        group = "results" if "results" in getattr(item, "fixturenames", ()) else item.path.name
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+@pytest.fixture(scope="session")
+def results(tmp_path_factory):
+    """A finished run of all 28 arms."""
+    folder = tmp_path_factory.mktemp("tiny run")
+    succeeded(snakemake(folder, "all", shards=2))
+    return folder / "results"
 
 
 @pytest.fixture(scope="session")

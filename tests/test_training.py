@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ from repbench.errors import RepbenchError
 from repbench.model import optimizers
 from repbench.model.batching import Batch
 from repbench.model.extract import hidden_at_cut
+from repbench.model.learning import DivergedError
 from repbench.model.network import EventModel
-from repbench.model.pretrain import DivergedError, pretrain, trial
+from repbench.model.pretrain import pretrain, trial
 from repbench.model.search import best_rate
 from repbench.model.sequences import Packed, Windowed
 from repbench.model.settings import Architecture, Training
@@ -141,7 +143,7 @@ def test_the_unigram_loss_by_hand(tmp_path):
 def test_a_nan_loss_fails_training_but_only_loses_a_search(few):
     with pytest.raises(DivergedError, match=r"NaN at step \d+ .* Lower the learning rate"):
         pretrain(few, PACKED, 1e30, 0, CPU)
-    trials = [trial(few, PACKED, rate, 0, CPU) for rate in (1e30, 1e-6, 0.01)]
+    trials = [trial(few, rate, partial(pretrain, few, PACKED, rate, 0, CPU)) for rate in (1e30, 1e-6, 0.01)]
     assert best_rate(trials) == 0.01
     with pytest.raises(RepbenchError, match="all diverged"):
         best_rate(trials[:1])

@@ -17,13 +17,6 @@ pytestmark = pytest.mark.workflow
 PLAN = plan(size="tiny")
 
 
-@pytest.fixture(scope="module")
-def results(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tiny run")
-    succeeded(snakemake(folder, "all", shards=2))
-    return folder / "results"
-
-
 def table(results, name):
     return pl.read_csv(results / "tables" / f"{name}.csv", infer_schema_length=None)
 
@@ -72,7 +65,7 @@ def test_the_files_of_the_interface_are_there(results):
 
 
 def test_every_output_says_synthetic(results):
-    files = [path for path in results.rglob("*") if path.is_file() and "logs" not in path.parts]
+    files = [path for path in results.rglob("*") if path.is_file() and not {"logs", ".ledger"} & set(path.parts)]
     silent = [path for path in files if path.name[0] != "." and b"synthetic" not in path.read_bytes()]
     # With no arm skipped, that table has no row to say it in.
     assert [path.name for path in silent] == ["skipped.csv"]
@@ -134,13 +127,6 @@ def test_another_run_with_other_shards_gives_the_same_predictions(results, tmp_p
     assert pl.read_parquet(tmp_path / "results" / target).equals(pl.read_parquet(results / target))
 
 
-def test_a_finished_run_has_nothing_to_do_and_a_new_outcome_retrains_nothing(results):
-    assert not jobs_to_run(results.parent, shards=2)
-    jobs = jobs_to_run(results.parent, shards=2, outcomes="{max_glucose: {kind: max, concept: glucose}}")
-    assert (jobs["labels"], jobs["probe"], jobs["train"], jobs["hidden_states"]) == (1, 28, 0, 0)
-    assert jobs_to_run(results.parent, shards=2, observation_hours=12)["train"] == 28
-
-
 def test_a_nan_loss_fails_that_arm_loudly(results, tmp_path):
     shutil.copytree(results.parent, tmp_path / "copy")
     target = "results/arms/wild/seed-42/checkpoint"
@@ -149,9 +135,17 @@ def test_a_nan_loss_fails_that_arm_loudly(results, tmp_path):
     assert not (tmp_path / "copy" / target).exists()
 
 
+def test_snakemakes_lint_finds_nothing(tmp_path):
+    assert "good condition" in succeeded(snakemake(tmp_path, "--lint"))
+
+
 @pytest.mark.parametrize(
     ("config", "message"),
-    [({"sizee": "tiny"}, "unknown key 'sizee'"), ({"arms": "{odd: {encoder: xval, fused: true}}"}, "arms.odd: ")],
+    [
+        ({"sizee": "tiny"}, "unknown key 'sizee'"),
+        ({"arms": "{odd: {encoder: xval, fused: true}}"}, "arms.odd: "),
+        ({"gpus": 3}, "a step of the recipe windowed has 2 sequences, so 3 GPUs can't share it"),
+    ],
 )
 def test_a_bad_config_stops_before_any_job(tmp_path, config, message):
     assert message in failure(snakemake(tmp_path, "all", **config))
@@ -163,6 +157,6 @@ def test_bad_tables_stop_the_run_with_a_message_and_no_partial_output(tmp_path):
     charts = raw / "icu" / "chartevents.csv"
     charts.write_bytes(charts.read_bytes()[:-20])
     assert "chartevents.csv, line 2" in failure(snakemake(tmp_path, "all", data=raw))
-    assert [path.name for path in (tmp_path / "results").iterdir()] == ["logs"]
+    assert sorted(path.name for path in (tmp_path / "results").iterdir()) == [".ledger", "logs", "runs"]
     charts.unlink()
     assert "has no table icu/chartevents" in failure(snakemake(tmp_path, "--dry-run", data=raw))

@@ -1,0 +1,27 @@
+# snakemake --profile profiles/slurm all --config data=DIR size=paper
+
+# ---- Your cluster. An empty name means Slurm's default. ----
+default-resources:
+  slurm_account: ""
+  slurm_partition: ""
+set-resources:
+  train: &on_gpu
+    slurm_partition: ""  # The partition with the GPUs.
+  search_trial: *on_gpu
+  hidden_states: *on_gpu
+# The most that one job may ask for, in minutes and megabytes. A retry asks for more, up to these.
+resources:
+  runtime: 2880
+  mem_mb: 128000
+# ---- The rest suits most clusters. ----
+
+executor: slurm
+jobs: 64
+local-cores: 2
+keep-going: true
+# A training that reaches its time limit goes on from where it stopped, and each such stop uses a retry.
+retries: 3
+latency-wait: 60
+# With sacct, the workflow hangs after scancel, and wherever there is no accounting.
+slurm-status-command: squeue
+slurm-requeue: true

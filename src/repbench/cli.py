@@ -5,28 +5,45 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from repbench import __version__
 from repbench.errors import RepbenchError
-from repbench.onboarding.inspection import inspect
-
-
-def workflow_folder() -> Path:
-    """Inside the package when it came from a wheel, else the checkout."""
-    package = Path(__file__).parent
-    return package / "bundled" if (package / "bundled").is_dir() else package.parents[1]
+from repbench.project import init_project, run_workflow, workflow_folder
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="repbench", description="Test how clinical events should become tokens.")
-    commands = parser.add_subparsers(dest="command", required=True)
-    summary = "print a dataset's code families and write a draft site file"
-    inspecting = commands.add_parser("inspect", help=summary, description=summary)
-    inspecting.add_argument("data", type=Path, help="a folder of MEDS or raw MIMIC-IV")
-    inspecting.add_argument("-o", "--output", type=Path, help="where to write the draft (default: NAME.site.yaml)")
-    given = parser.parse_args(arguments)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments and arguments[0] == "run":
+        run_workflow(arguments[1:])
+    given = _parser().parse_args(arguments)
     try:
-        output = given.output or Path(f"{given.data.resolve().name}.site.yaml")
-        text = "\n".join(inspect(given.data, output, workflow_folder() / "config"))
-        # A unit such as µmol/L must not fail on a terminal that has no µ.
-        print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
+        text = given.run(given)
     except RepbenchError as error:
         sys.exit(f"Error: {error}")
+    # A unit such as µmol/L must not fail on a terminal that has no µ.
+    print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="repbench", description="Test how clinical events should become tokens.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    starting = command("init", "write a config and a Slurm profile to edit")
+    starting.add_argument("folder", type=Path, nargs="?", default=Path(), help="where to write them (default: here)")
+    starting.set_defaults(run=lambda given: init_project(given.folder))
+    command("run", "run the workflow; takes Snakemake's arguments")
+    inspecting = command("inspect", "print a dataset's code families and write a draft site file")
+    inspecting.add_argument("data", type=Path, help="a folder of MEDS or raw MIMIC-IV")
+    inspecting.add_argument("-o", "--output", type=Path, help="where to write the draft (default: NAME.site.yaml)")
+    inspecting.set_defaults(run=_inspect)
+    return parser
+
+
+def _inspect(given: argparse.Namespace) -> str:
+    from repbench.onboarding.inspection import inspect
+
+    output = given.output or Path(f"{given.data.resolve().name}.site.yaml")
+    return "\n".join(inspect(given.data, output, workflow_folder() / "config"))

@@ -1,5 +1,6 @@
-"""A file or folder appears under its name only once it is whole and on the disk."""
+"""Write so that a crash or a second process leaves nothing that passes for finished."""
 
+import fcntl
 import os
 import shutil
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ StrPath = str | Path
 
 @contextmanager
 def whole(path: StrPath) -> Iterator[Path]:
-    """Make a file or a folder at the path that this yields. It then replaces `path`, unless there was an error."""
+    """Make a file or a folder at the path that this yields. It replaces `path` once it is whole and on the disk."""
     path = Path(path)
     partial = path.with_name(f".partial.{path.name}")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -32,6 +33,20 @@ def whole(path: StrPath) -> Iterator[Path]:
 def write_text(path: StrPath, text: str) -> None:
     with whole(path) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def claim(path: Path) -> Iterator[bool]:
+    """False if another live process has claimed this path. The claim ends with the process, however that ends."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        is_free = True
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            # Some cluster file systems have no locks, which is no reason to refuse work.
+            is_free = not isinstance(error, BlockingIOError)
+        yield is_free
 
 
 def remove(path: Path) -> None:

@@ -13,7 +13,7 @@ from repbench.errors import RepbenchError, suggest
 from repbench.site_fit import Support, check_names, check_site_columns, recognise_site
 from repbench.sources.code_map_files import read_item_categories
 from repbench.sources.label_files import label_files
-from repbench.sources.locate import SYNTHETIC, Source, locate
+from repbench.sources.locate import DEMO, DEMO_FOLDER, SYNTHETIC, Source, locate
 from repbench.sources.meds_files import MedsFiles
 
 PAPERS_SITE = "mimic_iv"
@@ -35,6 +35,8 @@ class Plan:
         settings = Settings.parse(config, "The config")
         if settings.data == SYNTHETIC:
             source = Source("synthetic", SYNTHETIC)
+        elif settings.data == DEMO:
+            source = Source("mimic", DEMO, Path(DEMO_FOLDER), is_downloaded=True)
         else:
             source = locate(_resolve(settings.data, search_from))
         files = MedsFiles(source.folder) if source.kind == "meds" and source.folder else None
@@ -58,11 +60,23 @@ class Plan:
         if not plan.arms:
             causes = "; ".join(sorted({why for _, _, why in plan.skipped_arms}))
             raise RepbenchError(f"experiments: {source.name} supports none of their arms: {causes}. Choose others.")
+        plan._check_ranks()
         return plan
+
+    def _check_ranks(self) -> None:
+        gpus = self.settings.gpus
+        for name in dict.fromkeys(self.settings.arms[arm].recipe for arm in self.arms):
+            recipe = self.settings.recipes[name]
+            if gpus > (sequences := recipe.per_batch * recipe.accumulation):
+                raise RepbenchError(
+                    f"gpus: a step of the recipe {name} has {sequences} sequences, so {gpus} GPUs can't share it. "
+                    f"Set gpus to {sequences} or less, or run that recipe's experiments apart from the others."
+                )
 
     @property
     def data_name(self) -> str:
-        return self.source.name
+        # Snakemake would take a name in braces for a wildcard.
+        return self.source.name.replace("{", "(").replace("}", ")")
 
     @property
     def synthetic_patients(self) -> int:

@@ -3,6 +3,7 @@
 It is an uncompressed Arrow file with one row per admission, so that training can map it instead of loading it.
 """
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Self
@@ -100,6 +101,13 @@ class Timelines:
 
     def __len__(self) -> int:
         return len(self.admission_ids)
+
+    def digest(self) -> str:
+        """Of all that training reads."""
+        digest = hashlib.sha256(repr((self.layout, self.splits.tolist())).encode())
+        for array in (self._batch, self._start, self.lengths, *(array for flat in self._flat for array in flat)):
+            digest.update(array.data)
+        return digest.hexdigest()
 
     def rows_in(self, split: str) -> NDArray[np.intp]:
         return np.flatnonzero(self.splits == split)

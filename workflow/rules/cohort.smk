@@ -64,7 +64,6 @@ rule labels:
         admissions=rules.cohort.output.admissions,
         stays=rules.cohort.output.stays,
         codes=rules.cohort.output.codes,
-        own=lambda _: [str(file) for files in plan.label_files.values() for file in files],
     output:
         labels="results/cohort/labels.parquet",
         summary="results/tables/outcomes.csv",
@@ -81,7 +80,7 @@ rule labels:
         outcomes=OUTCOMES,
         concepts=CONCEPTS,
         observation_hours=settings.observation_hours,
-        label_files=lambda _: {name: list(map(str, files)) for name, files in plan.label_files.items()},
+        label_files=lambda _: this_run.label_digests,
         onset_time=settings.protocol.onset_time,
     script:
         "../scripts/labels.py"

@@ -3,46 +3,33 @@ import re
 import sys
 
 from repbench.errors import RepbenchError
-from repbench.plan import Plan
-from repbench.runs.code import code_fingerprint
+from repbench.runs.run import Run
+from repbench.sources.locate import DEMO_FOLDER
 
-# --directory has already moved us. Jobs that parse this file again inherit where the user typed the command.
-if workflow.is_main_process:
-    os.environ["REPBENCH_STARTED_IN"] = os.environ.get("PWD", ".")
-STARTED_IN = Path(os.environ.get("REPBENCH_STARTED_IN", "."))
+WORKFLOW = Path(workflow.basedir)
 
 try:
-    plan = Plan.of(config, CONFIG_FOLDER, search_from=[Path.cwd(), STARTED_IN])
+    this_run = None if workflow.is_main_process else Run.inherited()
+    # --directory has already moved us, and PWD is still where the command was typed.
+    this_run = this_run or Run.of(config, WORKFLOW, search_from=[Path.cwd(), Path(os.environ.get("PWD", "."))])
 except RepbenchError as error:
     # Snakemake would wrap an exception in a traceback.
     sys.exit(f"Error: {error}")
 
+plan = this_run.plan
 settings = plan.settings
 size = settings.chosen_size
 DATA = plan.data_name
 RUN = "results/arms/{arm}/seed-{seed}"
-STAGE = {"mem_mb": size.resources.mem_mb, "runtime": size.resources.minutes}
-TRIVIAL = {"mem_mb": 2000, "runtime": 10}
 # A priority, so that the preflight page is there to read while the first arms train.
 BEFORE_TRAINING = 1
 
-if workflow.is_main_process:
-    for warning in plan.warnings:
-        logger.warning(warning)
-
-
-onstart:
-    # The limit on submissions starts a timer for each finished job, and together they take a fifth of a core.
-    # Local jobs need no such limit.
-    if workflow.local_exec:
-        workflow.scheduler.job_rate_limiter = None
-
-
-CPU_ENV = GPU_ENV = str(Path(workflow.basedir) / "envs" / "cpu.yaml")
+# What changes no result reaches the scripts by this way. A change to a job's params would rerun it.
+config.update(data=str(plan.source.folder), demo_url=settings.demo_url, save_every_minutes=settings.save_every_minutes)
 
 
 def code_of(script):
-    return code_fingerprint(Path(workflow.basedir) / "workflow" / "scripts" / f"{script}.py")
+    return this_run.code[script]
 
 
 def one_of(names):
@@ -75,12 +62,3 @@ def search_arm(wildcards):
 def search_of(wildcards):
     recipe = settings.arms[wildcards.arm].recipe
     return [] if plan.fixed_rate(wildcards.arm) else f"results/search/{recipe}/choice.json"
-
-
-def source_settings():
-    """Only what this kind of source reads, so that no other setting reruns it."""
-    if plan.source.kind == "synthetic":
-        return {"patients": plan.synthetic_patients, "seed": settings.synthetic.seed}
-    if plan.source.kind == "mimic":
-        return {"folder": str(plan.source.folder), "missing_storetime": settings.protocol.missing_storetime}
-    return {"folder": str(plan.source.folder), "columns": plan.site.columns.plain()}

@@ -1,7 +1,3 @@
-ON_GPU = {**STAGE, "gpu": 1}
-TRAINING = {**ON_GPU, "runtime": size.resources.training_minutes}
-
-
 rule search_trial:
     """Train a recipe's search arm at one learning rate, and keep its tuning loss."""
     input:
@@ -13,7 +9,7 @@ rule search_trial:
         "results/logs/search/{recipe}/rate-{rate}.log",
     conda:
         GPU_ENV
-    threads: size.resources.threads
+    threads: TRAINING_THREADS
     resources:
         **TRAINING,
     params:
@@ -21,6 +17,7 @@ rule search_trial:
         data=DATA,
         training=lambda w: plan.training(search_arm(w)),
         seed=lambda w: settings.recipes[w.recipe].search_seed,
+        resume="results/resume/search/{recipe}/rate-{rate}",
     script:
         "../scripts/search_trial.py"
 
@@ -59,7 +56,7 @@ rule train:
         "results/logs/train/{arm}/seed-{seed}.log",
     conda:
         GPU_ENV
-    threads: size.resources.threads
+    threads: TRAINING_THREADS
     resources:
         **TRAINING,
     params:
@@ -67,6 +64,8 @@ rule train:
         data=DATA,
         training=lambda w: plan.training(w.arm),
         rate=lambda w: plan.fixed_rate(w.arm),
+        # Not an output, because Snakemake deletes those of a job that fails.
+        resume="results/resume/arms/{arm}/seed-{seed}",
     script:
         "../scripts/train.py"
 

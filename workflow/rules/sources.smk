@@ -1,7 +1,24 @@
+rule download:
+    """Fetch the open MIMIC-IV demo. Compute nodes may have no network."""
+    output:
+        directory(DEMO_FOLDER),
+    log:
+        "results/logs/download.log",
+    localrule: True
+    conda:
+        CPU_ENV
+    resources:
+        **TRIVIAL,
+    params:
+        code=code_of("download"),
+    script:
+        "../scripts/download.py"
+
+
 rule meds:
-    """Read the source once, into a MEDS dataset of patient shards."""
+    """Read the source once, into a MEDS dataset of patient shards. Its files are tracked by content, in `source`."""
     input:
-        lambda _: [str(path) for path in plan.source.files],
+        ancient(rules.download.output) if plan.source.is_downloaded else [],
     output:
         directory("results/meds"),
     log:
@@ -15,7 +32,7 @@ rule meds:
         code=code_of("meds_dataset"),
         data=DATA,
         kind=plan.source.kind,
-        source=lambda _: source_settings(),
+        source=lambda _: {**this_run.source, **this_run.reading},
         shards=len(plan.shards),
         split_seed=settings.split_seed,
     script:

@@ -8,12 +8,12 @@ from repbench.sources.synthetic import add_synthetic
 from repbench.sources.writer import writing_meds
 
 with job(snakemake):
-    params, source = snakemake.params, snakemake.params.source
+    params, source, folder = snakemake.params, snakemake.params.source, Path(snakemake.config["data"])
     limits = {"threads": snakemake.threads, "memory_mb": snakemake.resources.mem_mb}
     with writing_meds(Path(snakemake.output[0]), params.data, params.shards, params.split_seed, **limits) as writer:
         if params.kind == "synthetic":
             add_synthetic(writer, source["patients"], source["seed"])
         elif params.kind == "mimic":
-            add_mimic(writer, Path(source["folder"]), drop_missing_storetime=source["missing_storetime"] == "drop")
+            add_mimic(writer, folder, drop_missing_storetime=source["missing_storetime"] == "drop")
         else:
-            add_meds(writer, Path(source["folder"]), Columns(**source["columns"]))
+            add_meds(writer, folder, Columns(**source["columns"]))

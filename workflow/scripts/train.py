@@ -2,17 +2,13 @@ from pathlib import Path
 
 from repbench.job import job
 from repbench.model.checkpoint import save_checkpoint
-from repbench.model.device import choose_device
-from repbench.model.pretrain import pretrain
-from repbench.model.settings import Training
+from repbench.model.job_setup import devices_of, training_job
 from repbench.storage import read_json, write_json
-from repbench.timelines import Timelines
 
-with job(snakemake):
+with job(snakemake), devices_of(snakemake) as devices:
     params, output, seed = snakemake.params, snakemake.output, int(snakemake.wildcards.seed)
     rate = params.rate or read_json(snakemake.input.search, "search")["learning_rate"]
-    timelines, training = Timelines.open(snakemake.input.timelines), Training.from_plain(params.training)
-    trained = pretrain(timelines, training, rate, seed, choose_device(snakemake.threads))
+    trained = training_job(snakemake, rate, seed).run(devices)
     save_checkpoint(trained.model, Path(output.checkpoint), params.data)
     trained.write_curve(output.curve, params.data)
     summary = {"arm": snakemake.wildcards.arm, "seed": seed, **trained.summary}

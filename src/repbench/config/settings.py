@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from repbench.config.arms import Arm
 from repbench.config.base import Frozen, Name
@@ -105,6 +105,10 @@ class Settings(Frozen):
     observation_hours: PositiveFloat
     learning_rate: PositiveFloat | None
     shards: Literal["auto"] | PositiveInt
+    gpus: NonNegativeInt
+    allow_cpu: bool
+    save_every_minutes: PositiveFloat
+    demo_url: str = Field(pattern=r"^https?://\S+$")
     gpu_tflops: PositiveFloat
     split_seed: Seed
     code_map_seed: Seed

@@ -1,12 +1,42 @@
 """Where a model runs, and at what precision."""
 
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
 import torch
 
+from repbench.errors import RepbenchError
+from repbench.files import claim
 
-def choose_device(threads: int) -> torch.device:
+
+@contextmanager
+def devices(gpus: int, is_required: bool, threads: int, claims: Path) -> Iterator[list[torch.device]]:
+    """One device for each rank. Jobs on one machine keep to different GPUs through the files under `claims`."""
     # The order of a sum depends on the thread count, so a fixed count makes a CPU run repeatable.
     torch.set_num_threads(threads)
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    visible = torch.cuda.device_count() if gpus and torch.cuda.is_available() else 0
+    if visible < gpus and (is_required or visible):
+        build = f"for CUDA {torch.version.cuda}" if torch.version.cuda else "without CUDA"
+        raise RepbenchError(
+            f"This job was given {gpus} GPU{'s' * (gpus > 1)}, but torch sees {visible} on {socket.gethostname()}. "
+            f"torch {torch.__version__} is built {build}, and CUDA_VISIBLE_DEVICES is "
+            f"{os.environ.get('CUDA_VISIBLE_DEVICES', 'not set')}. Check the driver and the build of torch, "
+            f"or {'lower gpus' if visible else 'set allow_cpu=true to run on the CPU'}."
+        )
+    if not visible:
+        yield [torch.device("cpu")] * max(1, gpus)
+        return
+    with ExitStack() as stack:
+        own: list[int] = []
+        for index in range(visible if visible > gpus else 0):
+            if len(own) < gpus and stack.enter_context(claim(claims / f"{socket.gethostname()}-gpu{index}")):
+                own.append(index)
+        own += [index for index in range(visible) if index not in own][: gpus - len(own)]
+        torch.cuda.set_device(own[0])
+        yield [torch.device("cuda", index) for index in own]
 
 
 def autocast(device: torch.device) -> torch.autocast:

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,8 @@ PACKAGE = Path(__file__).parents[1]
 PLUMBING = {"repbench", "repbench.errors", "repbench.files", "repbench.job", "repbench.model.progress"}
 # A new format says nothing of the others, and a changed one comes with a change to the code that writes it.
 UNTRACKED_CONSTANTS = {"FORMAT_VERSIONS"}
+# A module that is named in a string is one that another process runs.
+MODULE_NAME = re.compile(r"repbench(\.\w+)+")
 WITH_DOCSTRINGS = (ast.Module, ast.ClassDef, ast.FunctionDef)
 
 
@@ -58,6 +61,8 @@ def _imports(tree: ast.Module) -> Iterator[str]:
         elif isinstance(node, ast.ImportFrom) and node.module:
             yield node.module
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Constant) and MODULE_NAME.fullmatch(str(node.value)):
+            yield str(node.value)
 
 
 def _meaning(node: Any) -> Any:

@@ -11,6 +11,8 @@ from repbench.sources.meds_files import MedsFiles, metadata_table, shard_files, 
 from repbench.sources.mimic_tables import checked_tables, present_tables
 
 SYNTHETIC = "synthetic"
+DEMO = "mimic-iv-demo"
+DEMO_FOLDER = f"results/download/{DEMO}"
 # Each comes to a few million events.
 COMPRESSED_BYTES_PER_SHARD = 60e6
 PLAIN_CSV_BYTES_PER_SHARD = 500e6
@@ -23,6 +25,7 @@ class Source:
     name: str
     folder: Path | None = None
     files: tuple[Path, ...] = ()
+    is_downloaded: bool = False
 
     def shard_count(self, synthetic_patients: int) -> int:
         if self.kind == "synthetic":
@@ -32,12 +35,14 @@ class Source:
             / (PLAIN_CSV_BYTES_PER_SHARD if path.suffix.lower() == ".csv" else COMPRESSED_BYTES_PER_SHARD)
             for path in self.files
         )
-        return math.ceil(load)
+        return max(1, math.ceil(load))
 
 
 def locate(folder: Path) -> Source:
     if not folder.is_dir():
-        raise RepbenchError(f"data: {folder} is not a folder. Give a folder of raw MIMIC-IV or MEDS, or {SYNTHETIC}.")
+        raise RepbenchError(
+            f"data: {folder} is not a folder. Give a folder of raw MIMIC-IV or MEDS, {DEMO} or {SYNTHETIC}."
+        )
     has_data_folder = shard_root(folder) != folder and bool(shard_files(folder))
     if not has_data_folder and present_tables(folder):
         return Source("mimic", folder.name, folder, tuple(checked_tables(folder).values()))

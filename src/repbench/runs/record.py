@@ -1,0 +1,80 @@
+"""Each run leaves a record of its config, versions, commit and inputs under results/runs."""
+
+import platform
+import subprocess
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from importlib.metadata import distributions
+from json import loads
+from pathlib import Path
+from typing import Any
+
+from repbench import __version__, storage
+from repbench.runs.code import PACKAGE
+from repbench.runs.run import Run
+from repbench.sources.download import downloaded_digests
+
+RECORDS = "runs"
+
+
+def begin_record(run: Run, results: Path, jobs: Mapping[str, int], is_touch: bool) -> Path:
+    now, plan = datetime.now(UTC), run.plan
+    path = results / RECORDS / f"{now:%Y%m%dT%H%M%S%fZ}.json"
+    installed = {found.name.lower(): found.version for found in reversed(list(distributions())) if found.name}
+    labels = {
+        f"labels of {outcome}/{Path(file).name}": digest
+        for outcome, files in run.label_digests.items()
+        for file, digest in files.items()
+    }
+    record = {
+        "started": now.isoformat(timespec="seconds"),
+        "ended": None,
+        "succeeded": None,
+        "only_touched": is_touch,
+        "jobs": dict(jobs),
+        **_commit(),
+        "source": run.source,
+        "inputs": run.source_digests | labels,
+        "code": run.code,
+        "versions": {"python": platform.python_version(), **dict(sorted(installed.items())), "repbench": __version__},
+        "config": plan.settings.plain(),
+        "site_name": plan.site_name,
+        "site": plan.site.plain(),
+        "code_maps": plan.item_lists,
+    }
+    storage.write_json(record, path, "run", plan.data_name)
+    return path
+
+
+def end_record(run: Run, path: Path, succeeded: bool) -> None:
+    record, source = storage.read_json(path, "run"), run.plan.source
+    record |= {"ended": datetime.now(UTC).isoformat(timespec="seconds"), "succeeded": succeeded}
+    if source.is_downloaded and source.folder:
+        record["inputs"] |= downloaded_digests(source.folder)
+    storage.write_json(record, path, "run", run.plan.data_name)
+
+
+def latest_record(results: Path) -> dict[str, Any] | None:
+    paths = sorted((results / RECORDS).glob("[0-9]*.json"))
+    return storage.read_json(paths[-1], "run") if paths else None
+
+
+def _commit() -> dict[str, Any]:
+    """From the checkout, or from what pip noted of a git URL. A plain wheel has only its version."""
+    checkout = PACKAGE.parents[1]
+    if PACKAGE.parent.name == "src" and (checkout / ".git").exists():
+        commit, changes = _git(checkout, "rev-parse", "HEAD"), _git(checkout, "status", "--porcelain", "-uno")
+        return {"commit": commit, "uncommitted_changes": None if changes is None else bool(changes)}
+    for found in distributions(name="repbench", path=[str(PACKAGE.parent)]):
+        if commit := loads(found.read_text("direct_url.json") or "{}").get("vcs_info", {}).get("commit_id"):
+            return {"commit": commit, "uncommitted_changes": False}
+    return {"commit": None, "uncommitted_changes": None}
+
+
+def _git(folder: Path, *arguments: str) -> str | None:
+    try:
+        return subprocess.run(
+            ["git", *arguments], cwd=folder, capture_output=True, text=True, check=True
+        ).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None

@@ -1,0 +1,50 @@
+"""A results folder holds one dataset at one size. A run with another sets the old results aside, and deletes none."""
+
+import re
+import shutil
+from collections.abc import Collection, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from repbench.runs.ledger import LEDGER
+from repbench.runs.record import RECORDS, latest_record
+from repbench.runs.run import Run
+
+SUPERSEDED = "superseded"
+
+
+def what_differs(run: Run, results: Path) -> str | None:
+    last, plan = latest_record(results), run.plan
+    if last is None:
+        return None
+    if last["data"] != plan.data_name:
+        return f"the data {last['data']}, not {plan.data_name}"
+    if last["config"]["size"] != plan.settings.size:
+        return f"the size {last['config']['size']}, not {plan.settings.size}"
+    return f"another version of the data {last['data']}" if last["source"] != run.source else None
+
+
+def set_aside(results: Path, up_to_date: Collection[Path]) -> Path:
+    """Move everything but the files that the new run has found to be up to date."""
+    last = latest_record(results)
+    assert last is not None
+    name = re.sub(r"[^\w.-]+", "_", f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{last['data']}-{last['config']['size']}")
+    target = results / SUPERSEDED / name
+    for shared in (LEDGER, RECORDS):
+        if (results / shared).exists():
+            shutil.copytree(results / shared, target / shared, dirs_exist_ok=True)
+    kept = {*up_to_date, *(results / name for name in (SUPERSEDED, LEDGER, RECORDS))}
+    holding_kept = {parent for path in kept for parent in path.parents}
+    for path in list(_all_but(results, kept, holding_kept)):
+        moved = target / path.relative_to(results)
+        moved.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(path, moved)
+    # The records go last, so that after a crash the next run still sees that there is something to move.
+    if not any(path.exists() for path in up_to_date):
+        shutil.rmtree(results / RECORDS)
+    return target
+
+
+def _all_but(folder: Path, kept: set[Path], holding_kept: set[Path]) -> Iterator[Path]:
+    for path in sorted(set(folder.iterdir()) - kept):
+        yield from _all_but(path, kept, holding_kept) if path in holding_kept else [path]

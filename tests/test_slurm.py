@@ -1,0 +1,166 @@
+"""The shipped profile on a real Slurm. Three runs follow each other in one folder."""
+
+import re
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import yaml
+from safetensors.numpy import load_file
+
+from slurm_cluster import running_cluster
+from support import ROOT
+from workflow_support import command, text_of, wait_for
+
+pytestmark = pytest.mark.slurm
+
+# Two arms that are one representation. `broken` is interrupted twice, and `whole` is not.
+ARM = {"time": "rope", "budget": {"epochs": 24}}
+CONFIG = {
+    "experiments": ["pair"],
+    "experiment_definitions": {"pair": {"arms": ["whole", "broken"], "reference": "whole"}},
+    "arms": {"whole": ARM, "broken": ARM, "wild": {"time": "rope", "learning_rate": 1e30}},
+    "synthetic": {"patients": 150},
+    "shards": 2,
+}
+WILD, BROKEN, WHOLE = (f"results/arms/{arm}/seed-42/checkpoint" for arm in ("wild", "broken", "whole"))
+GPU_RULES = {"train", "hidden_states"}
+
+
+def filled_in(profile):
+    """As a user would: an account, the partition with the GPUs, and a lower limit on time."""
+    for old, new in [
+        ('slurm_account: ""', "slurm_account: our_lab"),
+        ('slurm_partition: ""  # The partition with the GPUs.', "slurm_partition: accelerated"),
+        ("runtime: 2880", "runtime: 75"),
+    ]:
+        assert old in profile
+        profile = profile.replace(old, new)
+    return profile
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with running_cluster() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
+    (folder / "profile").mkdir()
+    (folder / "profile" / "config.yaml").write_text(filled_in((ROOT / "profiles/slurm/config.yaml").read_text()))
+    return folder
+
+
+@contextmanager
+def workflow(cluster, folder, *arguments, **config):
+    """Start Snakemake, and wait for it at the end. What this yields then has its exit status and its jobs."""
+    (folder / "pair.yaml").write_text(yaml.safe_dump(CONFIG))
+    options = ["--configfile", folder / "pair.yaml", "--slurm-init-seconds-before-status-checks", "1"]
+    line = command(folder, *arguments, *options, "--seconds-between-status-checks", "1", **config)
+    earlier = len(cluster.jobs())
+    with (folder / "console.txt").open("w") as console:
+        process = subprocess.Popen(line, stdout=console, stderr=console, cwd=ROOT, env=cluster.environment)
+    run = SimpleNamespace(process=process, jobs=lambda: [job for job in cluster.jobs()[earlier:] if "Comment" in job])
+    try:
+        yield run
+        run.status = process.wait(timeout=900)
+    finally:
+        process.kill()
+        print(text_of(folder / "console.txt")[-5000:])
+    run.records = [{**job, "rule": re.match(r"rule_(.+?)(_wildcards|$)", job["Comment"])[1]} for job in run.jobs()]
+
+
+@pytest.fixture(scope="module")
+def without_gpu(cluster, folder):
+    """The profile as it is shipped, on a node whose GPUs torch can't see."""
+    with workflow(cluster, folder, WILD, "--profile", "profiles/slurm", "--retries", "0", gpus=2) as run:
+        pass
+    run.log = text_of(folder / "results/logs/train/wild/seed-42.log")
+    return run
+
+
+@pytest.fixture(scope="module")
+def interrupted(cluster, folder, without_gpu):
+    """One training, first cancelled and then pre-empted."""
+    log = folder / "results/logs/train/broken/seed-42.log"
+    with workflow(cluster, folder, BROKEN, "--profile", folder / "profile", allow_cpu="true") as run:
+        wait_for(lambda: "steps at rate" in text_of(log), run.process)
+        (folder / "pair.yaml").write_text(
+            yaml.safe_dump({**CONFIG, "arms": {"whole": ARM, "broken": {"time": "rope"}}})
+        )
+        cluster.run("scancel", run.jobs()[0]["JobId"])
+        wait_for(lambda: "Resuming" in text_of(log), run.process)
+        cluster.run("sbatch", "--partition=urgent", "--gpus=4", "--mem=1", "--output=/dev/null", "--wrap=true")
+    run.logs = [*(text_of(Path(job["StdOut"])) for job in run.records[:-1]), text_of(log)]
+    return run
+
+
+@pytest.fixture(scope="module")
+def everything(cluster, folder, interrupted):
+    with workflow(
+        cluster, folder, "all", WILD, "--profile", folder / "profile", "--retries", "0", allow_cpu="true"
+    ) as run:
+        pass
+    return run
+
+
+def asked(job):
+    return job["Partition"], job.get("TresPerJob"), job["MinMemoryNode"], job["TimeLimit"]
+
+
+def test_a_job_that_was_given_gpus_and_sees_none_fails(without_gpu):
+    *preparing, training = without_gpu.records
+    assert {job["JobState"] for job in preparing} == {"COMPLETED"}
+    assert (without_gpu.status, training["rule"], training["JobState"]) == (1, "train", "FAILED")
+    assert without_gpu.log.count("This job was given 2 GPUs, but torch sees 0") == 1
+    assert asked(training) == ("main", "gres:gpu:2", "8000M", "00:30:00")
+    assert (training["NumNodes"], training["NumTasks"], training["CPUs/Task"]) == ("1", "1", "2")
+
+
+def test_each_shard_is_a_job_of_its_own(without_gpu):
+    rules = [job["rule"] for job in without_gpu.records]
+    assert (rules.count("events"), rules.count("timelines")) == (2, 2)
+
+
+def test_a_retry_asks_for_more_up_to_the_profiles_limit(interrupted):
+    assert [job["JobState"] for job in interrupted.records] == ["CANCELLED", "PREEMPTED", "COMPLETED"]
+    assert [asked(job)[2:] for job in interrupted.records] == [
+        ("4000M", "00:30:00"),
+        ("8000M", "01:00:00"),
+        ("12000M", "01:15:00"),
+    ]
+
+
+def test_each_attempt_goes_on_from_the_step_at_which_the_last_was_stopped(interrupted):
+    stops = [re.search(r"stopped the training after step (\d+) of (\d+)", log).groups() for log in interrupted.logs[:2]]
+    resumed = [re.search(r"Resuming after step (\d+)", log)[1] for log in interrupted.logs[1:]]
+    assert resumed == [step for step, _ in stops]
+    assert 0 < int(resumed[0]) < int(resumed[1]) < int(stops[0][1])
+    assert interrupted.status == 0
+
+
+def test_neither_the_interruptions_nor_a_config_edited_meanwhile_change_the_weights(folder, everything):
+    assert "rule_train_wildcards_broken_42" not in [job["Comment"] for job in everything.records]
+    whole, broken = (load_file(folder / arm / "model.safetensors") for arm in (WHOLE, BROKEN))
+    np.testing.assert_equal(broken, whole)
+
+
+def test_only_training_and_extraction_ask_for_gpus_and_trivial_jobs_stay_local(everything):
+    for job in everything.records:
+        expected = ("accelerated", "gres:gpu:1") if job["rule"] in GPU_RULES else ("main", None)
+        assert asked(job) == (*expected, "4000M", "00:30:00" if job["rule"] == "train" else "00:15:00")
+        assert job["Account"] == "our_lab"
+    submitted = {job["rule"] for job in everything.records}
+    assert {*GPU_RULES, "probe", "evaluate"} <= submitted
+    assert not {"figure", "preflight", "result_tables", "model_tables", "data_tables"} & submitted
+
+
+def test_one_failed_arm_does_not_stop_the_others(folder, everything):
+    failed = [job["Comment"] for job in everything.records if job["JobState"] != "COMPLETED"]
+    assert (everything.status, failed) == (1, ["rule_train_wildcards_wild_42"])
+    assert set(pl.read_csv(folder / "results/tables/metrics.csv")["arm"]) == {"whole", "broken"}
+    assert (folder / "results/figures/pair_sweep.pdf").exists()

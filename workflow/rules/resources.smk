@@ -1,0 +1,30 @@
+def growing(first):
+    """A job may have failed for want of memory or time, so each retry asks for more."""
+    return lambda wildcards, attempt: first * attempt
+
+
+def needs_gpu(wildcards=None):
+    """On a cluster, or where the user has spoken of GPUs. Otherwise a job takes one only if it finds one."""
+    on_cluster = workflow.non_local_exec or workflow.remote_exec or "SLURM_GPUS_ON_NODE" in os.environ
+    expected = on_cluster or settings.gpus > 1 or workflow.global_resources.get("gpu").value
+    return int(bool(expected and settings.gpus and not settings.allow_cpu))
+
+
+def gpu_env(wildcards):
+    return str(WORKFLOW / "envs" / "gpu.yaml") if needs_gpu() else CPU_ENV
+
+
+CPU_ENV = str(WORKFLOW / "envs" / "cpu.yaml")
+GPU_ENV = gpu_env
+
+TRIVIAL = {"mem_mb": 2000, "runtime": 10}
+STAGE = {"mem_mb": growing(size.resources.mem_mb), "runtime": growing(size.resources.minutes)}
+# With no task per GPU, Slurm starts the job once, and on one node. It starts its ranks itself.
+ON_GPU = {**STAGE, "gpu": min(1, settings.gpus), "gpu_required": needs_gpu, "nodes": 1, "tasks_per_gpu": 0}
+TRAINING = {
+    **ON_GPU,
+    "gpu": settings.gpus,
+    "mem_mb": growing(size.resources.mem_mb * max(1, settings.gpus)),
+    "runtime": growing(size.resources.training_minutes),
+}
+TRAINING_THREADS = size.resources.threads * max(1, settings.gpus)
