@@ -30,7 +30,7 @@ def timeline_files(simulated, tmp_path_factory):
     folder, files = tmp_path_factory.mktemp("timelines"), {}
     for name, values, first in [("soft", "bins", 0), ("xval_affine", "xval", 0), ("others", "bins", 1)]:
         tokenizer, files[name] = simulated.fit(values=values), [str(folder / name)]
-        table = simulated.tokenized(tokenizer)[0][0].slice(first, 33)
+        table = simulated.tokenized(tokenizer)[0][0].slice(first, 34)
         write_timelines(table, tokenizer.vocabulary.layout, folder / name, "synthetic")
     return files
 

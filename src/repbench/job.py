@@ -1,5 +1,6 @@
 """Logging and failure for one workflow job."""
 
+import gc
 import logging
 import sys
 from collections.abc import Iterator
@@ -12,6 +13,10 @@ from repbench.runs.code import code_fingerprint
 
 # Arrow, DuckDB, Polars and safetensors each raise an error of their own, with the system's words in it.
 NO_ROOM = ("No space left on device", "Disk quota exceeded", "File too large")
+
+# Scripts import this module first. Collecting garbage while torch or scikit-learn loads takes a third of that time.
+USUAL_THRESHOLDS = gc.get_threshold()
+gc.set_threshold(200_000)
 
 
 @contextmanager
@@ -30,6 +35,8 @@ def job(snakemake: Any) -> Iterator[None]:
 @contextmanager
 def reporting(log_path: str) -> Iterator[None]:
     """Send the package's messages to both the console and the log, and end the process on a failure."""
+    gc.freeze()
+    gc.set_threshold(*USUAL_THRESHOLDS)
     name = " ".join(Path(log_path.rpartition("logs/")[2].removesuffix(".log")).parts)
     console = logging.StreamHandler(sys.stderr)
     console.setFormatter(logging.Formatter(f"[{name}] %(message)s"))

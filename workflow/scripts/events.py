@@ -1,8 +1,8 @@
 from pathlib import Path
 
+from repbench.job import job
 from repbench.cohort.events import shard_events
 from repbench.frames import read_frame, write_frame, write_table
-from repbench.job import job
 
 with job(snakemake):
     inputs = snakemake.input

@@ -1,11 +1,11 @@
 from pathlib import Path
 
+from repbench.job import job
 from repbench.cohort.labels import label_cohort
 from repbench.cohort.own_labels import match_labels
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Outcome
 from repbench.frames import read_frame, write_frame, write_table
-from repbench.job import job
 from repbench.sources.label_files import read_labels
 
 with job(snakemake):

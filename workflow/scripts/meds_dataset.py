@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from repbench.config.site import Columns
 from repbench.job import job
+from repbench.config.site import Columns
 from repbench.sources.meds_folder import add_meds
 from repbench.sources.mimic import add_mimic
 from repbench.sources.synthetic import add_synthetic

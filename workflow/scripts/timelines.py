@@ -1,5 +1,5 @@
-from repbench.frames import read_frame
 from repbench.job import job
+from repbench.frames import read_frame
 from repbench.storage import write_json
 from repbench.timelines import write_timelines
 from repbench.tokens.apply import Window, tokenize

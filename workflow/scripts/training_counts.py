@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from repbench.frames import read_frame
 from repbench.job import job
+from repbench.frames import read_frame
 from repbench.tokens.counts import count_training
 
 with job(snakemake):

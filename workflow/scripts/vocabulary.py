@@ -1,8 +1,8 @@
 from pathlib import Path
 
+from repbench.job import job
 from repbench.config.arms import Tokenization
 from repbench.config.concepts import Concept
-from repbench.job import job
 from repbench.tokens.counts import TrainingCounts
 from repbench.tokens.fit import fit_tokenizer
 

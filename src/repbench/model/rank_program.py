@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 import torch.distributed
 
-from repbench.errors import RepbenchError
 from repbench.job import reporting
+from repbench.errors import RepbenchError
 from repbench.model.learning import Learner
 from repbench.model.ranks import Ranks
 from repbench.model.settings import Training
