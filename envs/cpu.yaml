@@ -5,8 +5,6 @@ dependencies:
   - python=3.11
   - pip
   - pip:
-      # PyPI's torch brings several GB of CUDA libraries.
-      - --find-links https://download.pytorch.org/whl/cpu/torch/
       - annotated-doc==0.0.7
       - annotated-types==0.8.0
       - anyio==4.16.0
