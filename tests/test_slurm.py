@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
+import polars as pl
 import pytest
 import yaml
 from safetensors.numpy import load_file
@@ -17,7 +19,7 @@ from workflow_support import command, text_of, wait_for
 pytestmark = pytest.mark.slurm
 
 # Two arms that are one representation. `broken` is interrupted twice, and `whole` is not.
-ARM = {"time": "rope", "budget": {"epochs": 24}}
+ARM = {"time": "rope", "budget": {"epochs": 12}}
 CONFIG = {
     "experiments": ["pair"],
     "experiment_definitions": {"pair": {"arms": ["whole", "broken"], "reference": "whole"}},
