@@ -66,7 +66,7 @@ sizes:
     context: 4096
     learning_rates: {packed: [0.00005, 0.00016, 0.0005], windowed: [0.0001]}
     synthetic_patients: 100000
-    resources: {threads: 4, mem_mb: 32000, minutes: 480, training_minutes: 2880}
+    resources: {threads: 4, mem_mb: 32000, minutes: 480, training_minutes: 720}
 
 experiment_definitions:
   exp1:

@@ -78,7 +78,7 @@ def test_a_kill_in_the_middle_of_a_write_leaves_no_file_and_the_next_write_tidie
     rows = "({'n': n} if n < 50_000 else os.kill(os.getpid(), 9) for n in range(60_000))"
     program = f"import os; from repbench import storage; storage.write_csv({rows}, ['n'], 'table.csv', 'synthetic')"
     assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == -signal.SIGKILL
-    assert [(path.name, path.stat().st_size > 0) for path in tmp_path.iterdir()] == [(".partial.table.csv", True)]
+    assert [(path.name[:9], path.stat().st_size > 0) for path in tmp_path.iterdir()] == [(".partial.", True)]
     storage.write_csv([{"n": 1}], ["n"], tmp_path / "table.csv", "synthetic")
     assert [path.name for path in tmp_path.iterdir()] == ["table.csv"]
 
@@ -98,7 +98,7 @@ def test_a_full_disk_and_then_a_kill_in_each_stage_change_no_prediction(results,
         )
     assert not (tmp_path / "results" / "meds").exists()
 
-    moments = ["results/.partial.meds", "results/logs/events/*", "results/logs/timelines/*/*"]
+    moments = ["results/.partial.*@meds", "results/logs/events/*", "results/logs/timelines/*/*"]
     moments += ["results/resume/**/[!.]*.safetensors", "results/logs/hidden_states/*/*", "results/logs/probe/*/*"]
     consoles = ""
     for moment in moments:
@@ -121,6 +121,7 @@ def test_a_full_disk_and_then_a_kill_in_each_stage_change_no_prediction(results,
 def test_two_ranks_save_on_a_signal_and_one_can_go_on(results, tmp_path):
     copy = shutil.copytree(results, tmp_path / "results")
     shutil.rmtree(tmp_path / RUN)
+    shutil.rmtree(copy / "resume")
     log, target = copy / "logs/train/discrete_none/seed-42.log", f"{RUN}/training.json"
     log.unlink()
     process = start(tmp_path, target, shards=2, gpus=2, allow_cpu="true")

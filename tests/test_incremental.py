@@ -75,6 +75,7 @@ def test_a_reinstall_a_comment_and_other_hardware_rerun_nothing(results, reinsta
         ({"outcomes": "{max_glucose: {kind: max, concept: glucose}}"}, {"labels": 1, **FROM_PROBES}),
         ({"probes": "{logistic_c: [1]}"}, FROM_PROBES),
         ({"statistics": "{resamples: 100}"}, {"evaluate": 3}),
+        ({"split_seed": 2}, {"meds": 1, **FROM_COHORT}),
         ({"observation_hours": 12}, FROM_COHORT),
         ({"size": "demo", "synthetic": "{patients: 600}"}, {"timelines": 38, **FROM_TRAINING}),
     ],
@@ -108,6 +109,32 @@ def test_results_that_are_moved_without_snakemakes_folder_still_know_their_setti
     assert stages_to_run(moved, probes="{logistic_c: [1]}") == FROM_PROBES
 
 
+def test_results_without_their_ledger_are_made_again_but_no_training_is_repeated(results, tmp_path):
+    copy = shutil.copytree(results, tmp_path / "results")
+    shutil.rmtree(copy / "ledger")
+    assert stages_to_run(copy) == {"meds": 1, **FROM_COHORT}
+    output = succeeded(snakemake(tmp_path, "results/arms/meds/seed-42/checkpoint", shards=1))
+    assert "so it is not repeated" in output
+    assert "steps at rate" not in output
+    assert (copy / "arms/meds/seed-42/training.json").read_text() == (
+        results / "arms/meds/seed-42/training.json"
+    ).read_text()
+
+
+def test_a_cluster_job_that_outlives_snakemake_does_not_pass_for_the_one_before(results, tmp_path):
+    copy, target = shutil.copytree(results, tmp_path / "results"), "results/cohort/admissions.parquet"
+    as_on_a_node = ["--mode", "remote", "--force", "--nolock", "--no-hooks", "--allowed-rules", "cohort"]
+    succeeded(snakemake(tmp_path, target, *as_on_a_node, shards=2, observation_hours=72))
+    assert stages_to_run(copy) == FROM_COHORT
+
+
+def test_after_a_failed_run_no_table_or_figure_of_the_settings_before_is_left(results, tmp_path):
+    copy = shutil.copytree(results, tmp_path / "results")
+    failure(snakemake(tmp_path, "all", shards=2, arms="{mapped: {learning_rate: 1e30}}"))
+    assert not (copy / "tables/metrics.csv").exists()
+    assert [(copy / f"figures/{name}_sweep.pdf").exists() for name in ("exp2", "exp3")] == [True, False]
+
+
 def test_a_run_records_its_config_versions_commit_and_code(results):
     (record,) = (json.loads(path.read_text()) for path in (results / "runs").iterdir())
     head = subprocess.run(["git", "rev-parse", "HEAD"], cwd=ROOT, capture_output=True, text=True).stdout.strip()
@@ -115,7 +142,6 @@ def test_a_run_records_its_config_versions_commit_and_code(results):
     assert (record["config"]["shards"], record["config"]["arms"]["meds"]["bins"]) == (2, 10)
     assert record["versions"]["torch"] == torch.__version__
     assert record["source"] == {"patients": 600, "seed": 0}
-    assert not list((results / "resume").rglob("*.safetensors"))
 
 
 def test_another_size_sets_aside_all_that_it_does_not_share(results, tmp_path):
@@ -128,6 +154,7 @@ def test_another_size_sets_aside_all_that_it_does_not_share(results, tmp_path):
     assert not [
         name for name in ("arms", "search", "figures", "preflight.html", "tables/metrics.csv") if (copy / name).exists()
     ]
+    assert len(list(copy.glob("resume/**/*.safetensors"))) == 28 + 3
     files = [path.relative_to(results) for path in results.rglob("*") if path.is_file()]
     kept = {name: (aside if (aside / name).exists() else copy) / name for name in files}
     assert not [name for name, path in kept.items() if path.read_bytes() != (results / name).read_bytes()]
@@ -159,7 +186,7 @@ def test_input_files_go_by_content_and_other_data_is_never_mixed(tmp_path, simul
     assert jobs_to_run(folder, *targets, **config)["timelines"] == 1
     assert "another version of the data" in succeeded(snakemake(folder, "results/meds", **config))
     assert sorted(path.name for path in (folder / "results").iterdir()) == [
-        ".ledger",
+        "ledger",
         "logs",
         "meds",
         "runs",

@@ -145,7 +145,7 @@ def test_a_damaged_or_misplaced_save_is_refused(job_of, tmp_path):
 
 
 def test_two_processes_never_train_into_one_folder(job_of, tmp_path):
-    with claim(tmp_path / "resume" / "lock"), pytest.raises(RepbenchError, match="Another process is still training"):
+    with claim(tmp_path / "resume" / ".lock"), pytest.raises(RepbenchError, match="Another process is still training"):
         job_of(PACKED).run([CPU])
 
 

@@ -65,7 +65,7 @@ def test_the_files_of_the_interface_are_there(results):
 
 
 def test_every_output_says_synthetic(results):
-    files = [path for path in results.rglob("*") if path.is_file() and not {"logs", ".ledger"} & set(path.parts)]
+    files = [path for path in results.rglob("*") if path.is_file() and not {"logs", "ledger"} & set(path.parts)]
     silent = [path for path in files if path.name[0] != "." and b"synthetic" not in path.read_bytes()]
     # With no arm skipped, that table has no row to say it in.
     assert [path.name for path in silent] == ["skipped.csv"]
@@ -157,6 +157,6 @@ def test_bad_tables_stop_the_run_with_a_message_and_no_partial_output(tmp_path):
     charts = raw / "icu" / "chartevents.csv"
     charts.write_bytes(charts.read_bytes()[:-20])
     assert "chartevents.csv, line 2" in failure(snakemake(tmp_path, "all", data=raw))
-    assert sorted(path.name for path in (tmp_path / "results").iterdir()) == [".ledger", "logs", "runs"]
+    assert sorted(path.name for path in (tmp_path / "results").iterdir()) == ["ledger", "logs", "runs"]
     charts.unlink()
     assert "has no table icu/chartevents" in failure(snakemake(tmp_path, "--dry-run", data=raw))

@@ -1,7 +1,9 @@
 """Write so that a crash or a second process leaves nothing that passes for finished."""
 
 import fcntl
+import glob
 import os
+import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,9 +16,11 @@ StrPath = str | Path
 def whole(path: StrPath) -> Iterator[Path]:
     """Make a file or a folder at the path that this yields. It replaces `path` once it is whole and on the disk."""
     path = Path(path)
-    partial = path.with_name(f".partial.{path.name}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    remove(partial)
+    for left_over in path.parent.glob(f".partial.*@{glob.escape(path.name)}"):
+        remove(left_over)
+    # A job of an earlier run may still be alive, and must not rename our half-written file into place.
+    partial = path.with_name(f".partial.{secrets.token_hex(4)}@{path.name}")
     try:
         yield partial
         # A network file system may report a full disk no sooner than this.

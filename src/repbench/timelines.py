@@ -103,10 +103,12 @@ class Timelines:
         return len(self.admission_ids)
 
     def digest(self) -> str:
-        """Of all that training reads."""
-        digest = hashlib.sha256(repr((self.layout, self.splits.tolist())).encode())
-        for array in (self._batch, self._start, self.lengths, *(array for flat in self._flat for array in flat)):
-            digest.update(array.data)
+        """Of all that decides a training's weights. The sharding and the cut are no part of that."""
+        rows = self.rows_in("train")
+        digest = hashlib.sha256(repr((self.layout, self.lengths[rows].tolist())).encode())
+        for row in rows:
+            for array in self.full(row):
+                digest.update(array.data)
         return digest.hexdigest()
 
     def rows_in(self, split: str) -> NDArray[np.intp]:

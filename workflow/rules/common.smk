@@ -7,6 +7,7 @@ from repbench.runs.run import Run
 from repbench.sources.locate import DEMO_FOLDER
 
 WORKFLOW = Path(workflow.basedir)
+RESULTS = Path("results")
 
 try:
     this_run = None if workflow.is_main_process else Run.inherited()

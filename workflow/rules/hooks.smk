@@ -1,15 +1,11 @@
 from collections import Counter
 
-from repbench.files import remove
-from repbench.runs.ledger import link_ledger
 from repbench.runs.record import begin_record, end_record
-from repbench.runs.superseded import SUPERSEDED, set_aside, what_differs
+from repbench.runs.superseded import SUPERSEDED, remove_summaries, set_aside, what_differs
 
-RESULTS = Path("results")
 records = []
 
 if workflow.is_main_process:
-    link_ledger(RESULTS, Path(".snakemake"), create=False)
     for warning in plan.warnings:
         logger.warning(warning)
     if difference := what_differs(this_run, RESULTS):
@@ -31,10 +27,11 @@ def fail_preempted_jobs():
 
 onstart:
     dag = workflow.dag
-    link_ledger(RESULTS, Path(".snakemake"), create=True)
     if what_differs(this_run, RESULTS):
         up_to_date = [Path(file) for job in dag.jobs if not dag.needrun(job) for file in [*job.output, *job.log]]
         logger.warning(f"Moved the earlier results to {set_aside(RESULTS, up_to_date)}.")
+    if not workflow.touch:
+        remove_summaries(RESULTS, [list(map(Path, job.output)) for job in dag.needrun_jobs()])
     records.append(begin_record(this_run, RESULTS, Counter(job.name for job in dag.needrun_jobs()), workflow.touch))
     this_run.hand_to_jobs(records[0].stem)
     if workflow.local_exec:
@@ -45,10 +42,6 @@ onstart:
 
 
 onsuccess:
-    # Until now, a crash could have made Snakemake repeat a training that had finished.
-    for job in workflow.dag.jobs:
-        if folder := job.params.get("resume"):
-            remove(Path(folder))
     end_record(this_run, records[0], succeeded=True)
 
 

@@ -18,7 +18,7 @@ rule download:
 rule meds:
     """Read the source once, into a MEDS dataset of patient shards. Its files are tracked by content, in `source`."""
     input:
-        ancient(rules.download.output) if plan.source.is_downloaded else [],
+        rules.download.output if plan.source.is_downloaded else [],
     output:
         directory("results/meds"),
     log:
@@ -33,7 +33,7 @@ rule meds:
         data=DATA,
         kind=plan.source.kind,
         source=lambda _: {**this_run.source, **this_run.reading},
-        shards=len(plan.shards),
-        split_seed=settings.split_seed,
+        # Snakemake compares params as a set, and would miss two numbers that change places.
+        layout={"shards": len(plan.shards), "split_seed": settings.split_seed},
     script:
         "../scripts/meds_dataset.py"

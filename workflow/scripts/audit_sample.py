@@ -1,11 +1,11 @@
 import logging
 from pathlib import Path
 
+from repbench.job import job
 from repbench.checks.future import rewrite_sample
 from repbench.config.site import Coding
 from repbench.files import whole
 from repbench.frames import read_frame
-from repbench.job import job
 
 with job(snakemake), whole(snakemake.output[0]) as folder:
     # The stages that run again on the sample would report its counts as if they were the data's.

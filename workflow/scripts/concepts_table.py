@@ -1,7 +1,7 @@
+from repbench.job import job
 from repbench.cohort.concepts import summarise_concepts
 from repbench.config.concepts import Concept
 from repbench.frames import read_frame, write_table
-from repbench.job import job
 
 with job(snakemake):
     shards = (read_frame(path, "events") for path in snakemake.input.events)

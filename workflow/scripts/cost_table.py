@@ -1,8 +1,8 @@
 import polars as pl
 
+from repbench.job import job
 from repbench.checks.cost import arm_cost
 from repbench.frames import write_table
-from repbench.job import job
 from repbench.model.settings import Training
 from repbench.timelines import Timelines
 

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import polars as pl
 
-from repbench.frames import read_table, write_table
 from repbench.job import job
+from repbench.frames import read_table, write_table
 from repbench.report.tables import FATES, events_table, skipped_table
 from repbench.sources.layout import read_description
 

@@ -1,10 +1,10 @@
+from repbench.job import job
 from repbench.cohort.admissions import in_cohort
 from repbench.config.settings import Statistics
 from repbench.evaluation.experiment import ArmResults, evaluate_experiment
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.schemas import PROBES
 from repbench.frames import read_frame, read_table, write_table
-from repbench.job import job
 
 with job(snakemake):
     inputs, params, wildcards = snakemake.input, snakemake.params, snakemake.wildcards

@@ -1,9 +1,9 @@
 import polars as pl
 
+from repbench.job import job
 from repbench.config.arms import Arm
 from repbench.evaluation.schemas import METRICS
 from repbench.frames import read_table
-from repbench.job import job
 from repbench.report.figures import save_figure
 from repbench.report.sweep import ExperimentView
 

@@ -10,7 +10,7 @@ from repbench.sources.writer import writing_meds
 with job(snakemake):
     params, source, folder = snakemake.params, snakemake.params.source, Path(snakemake.config["data"])
     limits = {"threads": snakemake.threads, "memory_mb": snakemake.resources.mem_mb}
-    with writing_meds(Path(snakemake.output[0]), params.data, params.shards, params.split_seed, **limits) as writer:
+    with writing_meds(Path(snakemake.output[0]), params.data, **params.layout, **limits) as writer:
         if params.kind == "synthetic":
             add_synthetic(writer, source["patients"], source["seed"])
         elif params.kind == "mimic":

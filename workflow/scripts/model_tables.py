@@ -1,5 +1,5 @@
-from repbench.frames import write_table
 from repbench.job import job
+from repbench.frames import write_table
 from repbench.report.tables import models_table, training_table
 from repbench.storage import read_json
 

@@ -1,9 +1,9 @@
 from pathlib import Path
 
+from repbench.job import job
 from repbench.config.outcomes import Outcome
 from repbench.files import write_text
 from repbench.frames import read_table
-from repbench.job import job
 from repbench.report.preflight import preflight_page
 from repbench.storage import read_json
 

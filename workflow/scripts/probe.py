@@ -1,8 +1,8 @@
+from repbench.job import job
 from repbench.cohort.labels import OUTCOME_SUMMARY
 from repbench.config.settings import Probes
 from repbench.evaluation.probes import probe_outcomes
 from repbench.frames import read_frame, read_table, write_frame, write_table
-from repbench.job import job
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params

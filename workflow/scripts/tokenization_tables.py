@@ -2,11 +2,11 @@ from pathlib import Path
 
 import polars as pl
 
+from repbench.job import job
 from repbench.checks.tokenizations import profile, threshold_survival
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Outcome
 from repbench.frames import write_table
-from repbench.job import job
 from repbench.storage import read_json
 from repbench.timelines import Timelines
 from repbench.tokens.counts import TrainingCounts

@@ -63,6 +63,8 @@ class Learner:
                 self.token_counts[:], self.position = saved.pop("token_counts"), Position(**saved)
             if self.position.steps_done < len(self.steps):
                 self._take_remaining_steps(saver)
+            elif saver:
+                log.info("This training is finished in %s, so it is not repeated", saver.path)
 
     def _take_remaining_steps(self, saver: Saver | None) -> None:
         position, total = self.position, len(self.steps)

@@ -46,7 +46,7 @@ class Saver:
     def watching(self, is_writer: bool) -> Iterator[None]:
         """Within this, a signal only sets `must_stop`. Slurm sends two, and the second must not cut the save short."""
         with ExitStack() as stack:
-            if is_writer and not stack.enter_context(claim(self.path.with_name("lock"))):
+            if is_writer and not stack.enter_context(claim(self.path.with_name(".lock"))):
                 raise RepbenchError(
                     f"Another process is still training into {self.path.parent}, probably a job of an earlier run. "
                     "Stop it or let it finish, then run the same command again."

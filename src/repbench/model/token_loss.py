@@ -8,6 +8,8 @@ from torch import Tensor
 # On a CPU a chunk should stay in the cache. On a GPU it should fill the device.
 LOGITS_PER_CHUNK = {"cpu": 1 << 18, "cuda": 1 << 27}
 FEWEST_ROWS = 64
+# Below this a probability underflows. It caps one token's reported loss at 87, and leaves its gradient exact.
+LEAST_PROBABILITY = torch.finfo(torch.float32).tiny
 
 
 class _ChunkedCrossEntropy(torch.autograd.Function):
@@ -20,10 +22,10 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
         for_hidden, for_head = torch.empty_like(hidden), torch.zeros_like(head)
         for start in range(0, len(hidden), rows):
             chunk = slice(start, start + rows)
-            log_probabilities = (hidden[chunk] @ head.T).log_softmax(dim=1, dtype=torch.float32)
-            loss -= (log_probabilities.gather(1, targets[chunk]) * weights[chunk]).sum()
+            probabilities = (hidden[chunk] @ head.T).softmax(dim=1, dtype=torch.float32)
+            loss -= (probabilities.gather(1, targets[chunk]).clamp(min=LEAST_PROBABILITY).log() * weights[chunk]).sum()
             if learn:
-                errors = log_probabilities.exp_().scatter_add_(1, targets[chunk], -weights[chunk])
+                errors = probabilities.scatter_add_(1, targets[chunk], -weights[chunk])
                 for_hidden[chunk] = errors @ head
                 for_head += errors.T @ hidden[chunk]
         context.save_for_backward(for_hidden, for_head)

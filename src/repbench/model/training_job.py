@@ -22,6 +22,7 @@ from repbench.timelines import Timelines
 
 ERRORS = {error.__name__: error for error in (DivergedError, StoppedError, RepbenchError)}
 RANK_PROGRAM = "repbench.model.rank_program"
+SECONDS_TO_SAVE = 600
 ORDERS, FAILURE = "orders.json", "failure.json"
 
 
@@ -65,8 +66,9 @@ class TrainingJob:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, ORDERS).write_text(json.dumps(orders), encoding="utf-8")
             options = ["--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={len(devices)}"]
+            options += [f"--log-dir={folder}", f"--shutdown-timeout={SECONDS_TO_SAVE}"]
             try:
-                torchrun.run(torchrun.parse_args([*options, f"--log-dir={folder}", "-m", RANK_PROGRAM, folder]))
+                torchrun.run(torchrun.parse_args([*options, "-m", RANK_PROGRAM, folder]))
             except (ChildFailedError, SignalException) as error:
                 if not Path(folder, FAILURE).exists():
                     cause = "a signal" if isinstance(error, SignalException) else "a failure; see the lines above"

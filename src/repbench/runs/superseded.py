@@ -1,16 +1,18 @@
-"""A results folder holds one dataset at one size. A run with another sets the old results aside, and deletes none."""
+"""Keep old results apart from new ones. A results folder holds one dataset at one size."""
 
 import re
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from repbench.runs.ledger import LEDGER
 from repbench.runs.record import RECORDS, latest_record
 from repbench.runs.run import Run
 
-SUPERSEDED = "superseded"
+SUPERSEDED, LEDGER = "superseded", "ledger"
+# A saved training is found by a digest of its timelines and settings, so it can stay for a return to them.
+SAVED_TRAININGS = "resume"
+SUMMARY_FOLDERS = ("tables", "figures")
 
 
 def what_differs(run: Run, results: Path) -> str | None:
@@ -33,7 +35,7 @@ def set_aside(results: Path, up_to_date: Collection[Path]) -> Path:
     for shared in (LEDGER, RECORDS):
         if (results / shared).exists():
             shutil.copytree(results / shared, target / shared, dirs_exist_ok=True)
-    kept = {*up_to_date, *(results / name for name in (SUPERSEDED, LEDGER, RECORDS))}
+    kept = {*up_to_date, *(results / name for name in (SUPERSEDED, LEDGER, RECORDS, SAVED_TRAININGS))}
     holding_kept = {parent for path in kept for parent in path.parents}
     for path in list(_all_but(results, kept, holding_kept)):
         moved = target / path.relative_to(results)
@@ -43,6 +45,14 @@ def set_aside(results: Path, up_to_date: Collection[Path]) -> Path:
     if not any(path.exists() for path in up_to_date):
         shutil.rmtree(results / RECORDS)
     return target
+
+
+def remove_summaries(results: Path, outputs_of_jobs: Iterable[Sequence[Path]]) -> None:
+    """If an arm then fails, the old tables and figures must not stand beside the new run's record."""
+    for outputs in outputs_of_jobs:
+        if all(path.suffix == ".html" or path.relative_to(results).parts[0] in SUMMARY_FOLDERS for path in outputs):
+            for path in outputs:
+                path.unlink(missing_ok=True)
 
 
 def _all_but(folder: Path, kept: set[Path], holding_kept: set[Path]) -> Iterator[Path]:
