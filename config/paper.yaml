@@ -13,6 +13,10 @@ protocol:
 probes:
   logistic_c: [0.01, 0.1, 1, 10, 100]
 
+report:
+  thin_outcomes_in_means: true
+  compare_with_paper: true
+
 arms:
   xval_affine_none: {model: {head_size: 128, tied_embeddings: false}}
   xval_affine_tt: {model: {head_size: 128, tied_embeddings: false}}

@@ -182,6 +182,7 @@ rule preflight:
             "observation_hours": settings.observation_hours,
             "confidence": settings.statistics.confidence,
             "gpu_tflops": settings.gpu_tflops,
+            "min_count": settings.report.min_count,
         },
     script:
         "../scripts/preflight.py"

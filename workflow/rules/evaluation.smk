@@ -1,3 +1,8 @@
+from repbench.report.contents import Contents
+
+contents = Contents(plan)
+
+
 rule probe:
     """Fit a linear probe for each outcome, and predict the held-out split."""
     input:
@@ -44,9 +49,7 @@ rule evaluate:
         data=DATA,
         arms=lambda w: plan.arms_of(w.experiment),
         reference=lambda w: settings.experiment_definitions[w.experiment].reference,
-        cohort=lambda w: settings.arms[plan.arms_of(w.experiment)[0]].cohort,
         tasks=lambda w: plan.tasks_of_experiment(w.experiment),
-        statistics=settings.statistics.plain(),
-        resample=settings.protocol.resample,
+        resampling=lambda w: contents.resampling(w.experiment),
     script:
         "../scripts/evaluate.py"

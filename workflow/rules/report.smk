@@ -1,78 +1,57 @@
+include: "result_tables.smk"
+include: "experiment_tables.smk"
+include: "data_tables.smk"
+include: "embeddings.smk"
+include: "figures.smk"
+
+
 REPORTED = [
-    *expand("results/tables/{table}.csv", table=["metrics", "comparisons", "models", "training"]),
-    *expand("results/figures/{name}_sweep.{form}", name=plan.experiments, form=["pdf", "png"]),
+    "results/report.html",
+    *expand("results/tables/{table}.tex", table=contents.printed_tables),
+    *expand("results/figures/{figure}.pdf", figure=contents.figures),
 ]
 
 
-rule result_tables:
-    """Gather the metrics and the comparisons, and adjust the p-values."""
+rule latex_table:
+    """Print one table in LaTeX, masked as it is in the report."""
     input:
-        metrics=expand(rules.evaluate.output.metrics, experiment=plan.experiments, seed=settings.seeds),
-        comparisons=expand(rules.evaluate.output.comparisons, experiment=plan.experiments, seed=settings.seeds),
+        lambda w: expand("results/tables/{table}.csv", table=contents.sources_of(w.table)),
     output:
-        metrics="results/tables/metrics.csv",
-        comparisons="results/tables/comparisons.csv",
+        "results/tables/{table}.tex",
     log:
-        "results/logs/tables/results.log",
-    localrule: True
-    conda:
-        CPU_ENV
-    resources:
-        **TRIVIAL,
-    params:
-        code=code_of("result_tables"),
-        data=DATA,
-        adjust_within=settings.protocol.adjust_within,
-        primary=[name for name, outcome in settings.outcomes.items() if outcome.primary],
-    script:
-        "../scripts/result_tables.py"
-
-
-rule model_tables:
-    """Each arm's size, and how each of its seeds trained."""
-    input:
-        expand(rules.train.output.summary, arm=plan.arms, seed=settings.seeds),
-    output:
-        models="results/tables/models.csv",
-        training="results/tables/training.csv",
-    log:
-        "results/logs/tables/models.log",
-    localrule: True
-    conda:
-        CPU_ENV
-    resources:
-        **TRIVIAL,
-    params:
-        code=code_of("model_tables"),
-        data=DATA,
-        tokenizations={arm: plan.tokenization_of(arm) for arm in plan.arms},
-    script:
-        "../scripts/model_tables.py"
-
-
-rule figure:
-    """Draw one figure of one experiment."""
-    input:
-        lambda w: expand(rules.evaluate.output.metrics, experiment=w.experiment, seed=settings.seeds),
-    output:
-        pdf="results/figures/{experiment}_{figure}.pdf",
-        png="results/figures/{experiment}_{figure}.png",
-    log:
-        "results/logs/figures/{experiment}_{figure}.log",
+        "results/logs/latex/{table}.log",
     wildcard_constraints:
-        figure="sweep",
+        table=one_of(contents.printed_tables),
     localrule: True
     conda:
         CPU_ENV
     resources:
         **TRIVIAL,
     params:
-        code=code_of("figure"),
+        code=code_of("latex_table"),
         data=DATA,
-        title=lambda w: settings.experiment_definitions[w.experiment].title or w.experiment,
-        arms=lambda w: {arm: settings.arms[arm].plain() for arm in plan.arms_of(w.experiment)},
-        reference=lambda w: settings.experiment_definitions[w.experiment].reference,
-        outcome_titles=lambda w: {name: o.title or name for name, o in settings.outcomes_of(w.experiment).items()},
-        interval=f"{100 * settings.statistics.confidence:g}% bootstrap intervals over {settings.protocol.resample}",
+        view=lambda w: contents.view_of(w.table),
     script:
-        "../scripts/figure.py"
+        "../scripts/latex_table.py"
+
+
+rule report_page:
+    """One page to send on: the findings, the figures, the tables, the methods and the provenance."""
+    input:
+        tables=expand("results/tables/{table}.csv", table=contents.report_tables),
+        figures=expand("results/figures/{figure}.png", figure=contents.figures),
+    output:
+        "results/report.html",
+    log:
+        "results/logs/report.log",
+    localrule: True
+    conda:
+        CPU_ENV
+    resources:
+        **TRIVIAL,
+    params:
+        code=code_of("report_page"),
+        data=DATA,
+        study=contents.study,
+    script:
+        "../scripts/report_page.py"

@@ -9,5 +9,4 @@ with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
     write_table(pl.concat(read_table(path, METRICS) for path in inputs.metrics), snakemake.output.metrics, params.data)
     comparisons = pl.concat(read_table(path, COMPARISONS) for path in inputs.comparisons)
-    separate = params.primary if params.adjust_within == "metric_and_outcome_group" else []
-    write_table(with_adjusted_p(comparisons, separate), snakemake.output.comparisons, params.data)
+    write_table(with_adjusted_p(comparisons, params.adjusted_apart), snakemake.output.comparisons, params.data)

@@ -2,8 +2,11 @@
 
 from pydantic import NonNegativeInt
 
-from repbench.config.base import Frozen
+from repbench.config.base import Frozen, Name
 
 
 class Reporting(Frozen):
     min_count: NonNegativeInt = 11
+    concepts: tuple[Name, ...] = ("potassium", "glucose", "creatinine", "hemoglobin", "troponin")
+    thin_outcomes_in_means: bool = False
+    compare_with_paper: bool = False

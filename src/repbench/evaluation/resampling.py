@@ -1,5 +1,6 @@
 """Bootstrap intervals and the paired permutation test. Units are drawn once, for all arms and outcomes."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,12 @@ class Estimate(NamedTuple):
     def minus(self, other: "Estimate") -> "Estimate":
         return Estimate(self.value - other.value, self.resampled - other.resampled)
 
+    @classmethod
+    def mean(cls, estimates: Iterable["Estimate"]) -> "Estimate":
+        """The mean is taken within each resample, so its interval allows for how the estimates move together."""
+        values, resampled = zip(*estimates, strict=True)
+        return cls(float(np.mean(values)), np.mean(resampled, axis=0))
+
 
 class Resampler:
     def __init__(self, unit_ids: Array, settings: Statistics) -> None:
@@ -42,8 +49,10 @@ class Resampler:
         return np.searchsorted(self.unit_ids, ids)
 
     def estimates(self, task: str, labels: Array, predictions: Array, units: Array) -> dict[str, Estimate]:
-        results = all_metrics(task, labels, predictions, units, self._draws)
-        return {metric: Estimate(float(values[0]), values[1:]) for metric, values in results.items()}
+        return _as_estimates(all_metrics(task, labels, predictions, units, self._draws))
+
+    def rank_estimates(self, task: str, labels: Array, predictions: Array, units: Array) -> dict[str, Estimate]:
+        return _as_estimates(rank_metrics(task, labels, predictions, units, self._draws))
 
     def interval(self, estimate: Estimate) -> tuple[float, float]:
         """Percentiles of the resamples in which the metric is defined, or NaN if that is under half of them."""
@@ -72,3 +81,7 @@ class Resampler:
             smaller = gaps[1:] < gaps[0] - TIE_TOLERANCE * max(1, abs(of_first[metric][0]))
             p_values[metric] = np.nan if np.isnan(gaps[0]) else float((1 + np.sum(~smaller)) / len(gaps))
         return p_values
+
+
+def _as_estimates(results: dict[str, Array]) -> dict[str, Estimate]:
+    return {metric: Estimate(float(values[0]), values[1:]) for metric, values in results.items()}

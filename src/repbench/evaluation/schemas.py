@@ -52,4 +52,5 @@ COMPARISONS = {
 }
 
 METRICS_OF_TASK = {"binary": ("auroc", "auprc", "brier", "ece"), "regression": ("spearman", "mae", "rmse", "r2")}
+HEADLINE_OF_TASK = {"binary": "auroc", "regression": "spearman"}
 FEW_CASES = 10

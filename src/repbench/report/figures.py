@@ -1,4 +1,4 @@
-"""The figures that each experiment gets."""
+"""Every kind of figure, each drawn from one table."""
 
 from collections.abc import Callable
 
@@ -7,16 +7,33 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from repbench.files import StrPath, whole
+from repbench.report.comparison_figures import axes_figure, differences_figure
+from repbench.report.curve_figures import calibration_figure, lengths_figure, loss_figure
+from repbench.report.embedding_figures import boundary_figure, embeddings_figure, norms_figure
 from repbench.report.style import RC
-from repbench.report.sweep import ExperimentView, sweep
+from repbench.report.sweep import sweep
+from repbench.report.view import View
 
-FIGURES: dict[str, Callable[[pl.DataFrame, ExperimentView], Figure]] = {"sweep": sweep}
+FIGURES: dict[str, Callable[[pl.DataFrame, View], Figure]] = {
+    "sweep": sweep,
+    "differences": differences_figure,
+    "axes": axes_figure,
+    "calibration": calibration_figure,
+    "loss": loss_figure,
+    "lengths_fusion": lengths_figure,
+    "lengths_time": lengths_figure,
+    "embeddings": embeddings_figure,
+    "boundary_probe": boundary_figure,
+    "value_norms": norms_figure,
+}
 
 
-def save_figure(kind: str, metrics: pl.DataFrame, view: ExperimentView, pdf: StrPath, png: StrPath) -> None:
+def save_figure(kind: str, table: pl.DataFrame, view: View, pdf: StrPath, png: StrPath) -> None:
     title = f"{view.title} ({view.data_name})"
     with matplotlib.rc_context(RC), whole(pdf) as partial_pdf, whole(png) as partial_png:
-        figure = FIGURES[kind](metrics, view)
+        figure = FIGURES[kind](table, view)
+        figure.savefig(partial_png, metadata={"Title": title}, dpi=200)
+        # Laying out is most of the work, and once is enough.
+        figure.set_layout_engine("none")
         # Without a date, the same results give the same file.
         figure.savefig(partial_pdf, metadata={"Title": title, "CreationDate": None})
-        figure.savefig(partial_png, metadata={"Title": title}, dpi=200)

@@ -5,17 +5,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from repbench.checks import precision
 from repbench.checks.findings import concept_warnings, other_warnings
 from repbench.cohort.concepts import FEWEST_VALUES_SHOWN
 from repbench.config.outcomes import Outcome
+from repbench.report.html import render
+from repbench.report.masking import MASKED, masked_note
+from repbench.report.preflight_counts import mask_counts
+from repbench.report.wording import number
 from repbench.sources.locate import SYNTHETIC
 
 log = logging.getLogger(__name__)
-
-NOTHING = "\N{EN DASH}"
 
 
 def preflight_page(
@@ -25,21 +26,32 @@ def preflight_page(
     run: Mapping[str, Any],
 ) -> str:
     """`run` holds the few settings that the page states."""
-    of_concepts = list(concept_warnings(tables["concepts"], outcomes))
-    warnings = [*(f"{concept}: {text}" for concept, text in of_concepts), *other_warnings(tables)]
+    floor = run["min_count"]
+    notes = pl.Series([masked_note(note, floor) for note in tables["outcomes"]["note"]], dtype=pl.String)
+    too_few = pl.col("values") < floor
+    tables = {
+        **tables,
+        "outcomes": tables["outcomes"].with_columns(note=notes),
+        "concepts": tables["concepts"].with_columns(pl.when(~too_few).then(pl.col("p01", "median", "p99"))),
+    }
+    of_concepts = list(concept_warnings(tables["concepts"], outcomes, floor))
+    warnings = [*(f"{concept}: {text}" for concept, text in of_concepts), *other_warnings(tables, floor)]
     for warning in warnings:
         log.warning("Warning: %s", warning)
     rows = {name: table.to_dicts() for name, table in tables.items()}
     for row in rows["outcomes"]:
-        row["width"] = precision.expected_width(row["eligible_held_out"], row["positive_held_out"], run["confidence"])
-        row["unscorable"] = _unscorable(row)
+        width = precision.expected_width(row["eligible_held_out"], row["positive_held_out"], run["confidence"])
+        row["width"], row["unscorable"] = number(width, 2), _unscorable(row)
+    mask_counts(rows, floor)
+    for row in rows["outcomes"]:
+        # The width is a function of these two counts, and would give them away.
+        if any(count and count.is_hidden for count in (row["eligible_held_out"], row["positive_held_out"])):
+            row["width"] = MASKED
     survival: dict[str, list[dict[str, Any]]] = {}
     for row in rows["thresholds"]:
         survival.setdefault(row["tokenization"], []).append(row)
-
-    pages = Environment(loader=PackageLoader("repbench.report"), autoescape=True, undefined=StrictUndefined)
-    pages.filters.update(count=_count, number=_number, share=_share, hours=_hours)
-    return pages.get_template("preflight.html").render(
+    return render(
+        "preflight.html",
         **rows,
         run=run,
         synthetic=run["data"] == SYNTHETIC,
@@ -48,7 +60,7 @@ def preflight_page(
         concept_warnings=of_concepts,
         survival=survival,
         precision=precision,
-        fewest_values=FEWEST_VALUES_SHOWN,
+        fewest_values=max(FEWEST_VALUES_SHOWN, floor),
     )
 
 
@@ -59,34 +71,3 @@ def _unscorable(outcome: Mapping[str, Any]) -> str | None:
         if outcome[f"positive_{split}"] in (0, outcome[f"eligible_{split}"]):
             return f"one class in {split}"
     return None
-
-
-def _count(value: int | None) -> str:
-    return NOTHING if value is None else f"{value:,}"
-
-
-def _number(value: float | None, digits: int = 4) -> str:
-    """
-    >>> _number(0.000123456, 2), _number(62656.0), _number(5.1)
-    ('0.00012', '62,660', '5.1')
-    """
-    if value is None:
-        return NOTHING
-    return f"{float(f'{value:.{digits}g}'):,.12f}".rstrip("0").rstrip(".")
-
-
-def _hours(value: float) -> str:
-    return "<0.01" if value < 0.01 else _number(value, 2)
-
-
-def _share(part: int | None, whole: int | None) -> str:
-    """Only none is 0%, and only all is 100%.
-
-    >>> _share(1, 3), _share(1, 10**6), _share(99_999, 100_000)
-    ('33.3%', '<0.1%', '>99.9%')
-    """
-    if part is None or not whole:
-        return NOTHING
-    if part in (0, whole):
-        return f"{part / whole:.0%}"
-    return "<0.1%" if part / whole < 0.001 else ">99.9%" if part / whole > 0.999 else f"{part / whole:.1%}"

@@ -34,6 +34,9 @@ RC: dict[Any, Any] = {
     "axes.titlesize": 9,
     "axes.linewidth": 0.6,
     "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
     "pdf.fonttype": 42,
     "text.parse_math": False,
 }
@@ -63,6 +66,14 @@ def looks(arms: Mapping[str, Arm]) -> dict[str, Look]:
             unused = (look for look in spares if look not in chosen.values())
             chosen[name] = next(chain(unused, [Look(GREY, MARKERS[0])]))
     return {name: chosen[name] for name in arms}
+
+
+def look_of_level(arm: Arm, axis: str) -> Look:
+    """What the arms at this one's level of the axis share. An axis that has no colours is drawn in grey."""
+    if axis == "bins":
+        return Look(COLOURS["binning"].get(arm.bins, GREY), MARKERS[0])
+    value = getattr(arm, axis)
+    return Look(COLOURS.get(axis, {}).get(value, GREY), SHAPES.get(axis, {}).get(value, MARKERS[0]))
 
 
 def _position(arm: Arm, axis: str) -> Any:

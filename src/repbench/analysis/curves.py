@@ -1,0 +1,55 @@
+"""The points of the calibration plots and of the loss curves."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from repbench.analysis.binning import merged_bins
+from repbench.analysis.tables import table_of
+
+RISK_GROUPS = 10
+LOSS_POINTS = 50
+LOSS_CURVE = {"tokens": pl.Int64, "loss": pl.Float64}
+ByRun = Mapping[tuple[str, int], pl.DataFrame]
+
+
+def calibration_table(predictions: ByRun, tasks: Mapping[str, str], min_count: int) -> pl.DataFrame:
+    """Tenths of predicted risk, merged until each holds `min_count` admissions with the outcome and as many without."""
+    rows = [
+        {"arm": arm, "seed": seed, "outcome": outcome, **point}
+        for (arm, seed), frame in predictions.items()
+        for outcome, task in tasks.items()
+        if task == "binary"
+        for point in _risk_groups(frame.filter(outcome=outcome), min_count)
+    ]
+    return table_of("calibration", rows)
+
+
+def _risk_groups(rows: pl.DataFrame, min_count: int) -> Iterator[dict[str, Any]]:
+    if rows.is_empty():
+        yield {"note": "no predictions"}
+        return
+    labels, risks = rows["label"].to_numpy(), rows["prediction"].to_numpy()
+    group = np.searchsorted(np.quantile(risks, np.arange(1, RISK_GROUPS) / RISK_GROUPS), risks)
+    positive, negative, risk = (np.bincount(group, each, RISK_GROUPS) for each in (labels, 1 - labels, risks))
+    runs = merged_bins(np.column_stack([positive, negative]), min_count)
+    if not runs:
+        yield {"note": f"fewer than {min_count} held-out cases"}
+    for run in runs:
+        size = positive[run].sum() + negative[run].sum()
+        yield {"admissions": int(size), "predicted": risk[run].sum() / size, "observed": positive[run].sum() / size}
+
+
+def loss_table(curves: ByRun) -> pl.DataFrame:
+    """Each point is the mean loss of a stretch of training, at the tokens seen by its end."""
+    stretch = pl.int_range(pl.len()) * LOSS_POINTS // pl.len()
+    rows = [
+        {"arm": arm, "seed": seed, "tokens": tokens, "loss": loss}
+        for (arm, seed), curve in curves.items()
+        for _, tokens, loss in curve.group_by(stretch=stretch, maintain_order=True)
+        .agg(pl.col("tokens").last(), pl.col("loss").mean())
+        .rows()
+    ]
+    return table_of("loss", rows)

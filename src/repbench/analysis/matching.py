@@ -1,0 +1,74 @@
+"""Find the arms that differ along one axis and no other."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from repbench.config.arms import Arm
+
+AXIS_TITLES = {
+    "fused": "Fusion",
+    "bins": "Bins",
+    "anchoring": "Anchoring",
+    "encoder": "Value encoder",
+    "time": "Time",
+    "code_map": "Code map",
+    "arm": "Arm",
+}
+# An arm may need these changed to go with its representation, as the paper's affine xVal has a larger model.
+COMPANIONS = ("model", "learning_rate")
+TIMES = {"order": "order only", "tokens": "time tokens", "rope": "RoPE"}
+
+
+class Contrast(NamedTuple):
+    axis: str
+    levels: dict[str, list[str]]  # Each level's arms, all in the same order of the other axes.
+    also_differs: list[str]
+
+
+def axis_title(axis: str) -> str:
+    return AXIS_TITLES.get(axis, axis.replace("_", " ").capitalize())
+
+
+def level_of(arm: Arm, axis: str) -> str:
+    """
+    >>> [level_of(Arm(fused=True), axis) for axis in ("fused", "bins", "time", "model", "budget")]
+    ['fused', '10 bins', 'time tokens', 'default', 'epochs 1']
+    """
+    value = arm.plain()[axis]
+    if axis == "fused":
+        return "fused" if value else "unfused"
+    if axis == "anchoring":
+        return "anchored" if value else "population"
+    if axis == "bins":
+        return f"{value} bins"
+    if axis == "time":
+        return TIMES.get(value, value)
+    if isinstance(value, dict):
+        value = [f"{key} {each}" for key, each in value.items() if each is not None]
+    return (", ".join(sorted(value)) if isinstance(value, list) else str(value or "")) or "default"
+
+
+def contrasts(arms: Mapping[str, Arm]) -> Iterator[Contrast]:
+    """For each axis, as many of its levels as can be had with the other axes alike, so that nothing is confounded."""
+    positions = {name: {axis: level_of(arm, axis) for axis in Arm.model_fields} for name, arm in arms.items()}
+
+    def distinct(*axes: str) -> int:
+        return len({tuple(position[axis] for axis in axes) for position in positions.values()})
+
+    for axis in Arm.model_fields:
+        follows = (other for other in COMPANIONS if distinct(other) > 1 and distinct(axis, other) == distinct(axis))
+        companions = [] if axis in COMPANIONS else list(follows)
+        groups: dict[tuple[str, ...], dict[str, str]] = {}
+        for name, position in positions.items():
+            others = tuple(level for other, level in position.items() if other not in (axis, *companions))
+            groups.setdefault(others, {}).setdefault(position[axis], name)
+        widest = max(groups.values(), key=len)
+        if len(widest) > 1:
+            complete = [group for group in groups.values() if set(widest) <= set(group)]
+            yield Contrast(axis, {level: [group[level] for group in complete] for level in widest}, companions)
+
+
+def twin(arms: Mapping[str, Arm], name: str, **changes: object) -> str | None:
+    """The arm that is this one but for the changes."""
+    wanted = arms[name].model_copy(update=changes)
+    return next((other for other, arm in arms.items() if arm == wanted), None)

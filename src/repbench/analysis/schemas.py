@@ -1,0 +1,78 @@
+"""The columns of every table that the report reads."""
+
+import polars as pl
+
+from repbench.evaluation.schemas import COMPARISONS, METRICS
+
+Schema = dict[str, type[pl.DataType]]
+
+
+def _columns(text: str, whole: str = "", real: str = "", last_text: str = "") -> Schema:
+    kinds = ((text, pl.String), (whole, pl.Int64), (real, pl.Float64), (last_text, pl.String))
+    return {name: dtype for names, dtype in kinds for name in names.split()}
+
+
+BEST = _columns(
+    "experiment outcome arm", "tied seeds cases", "value ci_low ci_high lowest highest", "against_reference"
+)
+LENGTHS = _columns("arm level timeline", "context low high admissions")
+LENGTH_SUMMARY = _columns("arm level timeline", "context admissions over_context", "mean median")
+
+SCHEMAS: dict[str, Schema] = {
+    "metrics": METRICS,
+    "comparisons": COMPARISONS,
+    "skipped": _columns("experiment arm reason"),
+    "models": _columns("arm tokenization", "vocab_size parameters train_tokens"),
+    "training": _columns("arm", "seed steps", "learning_rate tuning_token_loss unigram_loss"),
+    "best_binary": BEST,
+    "best_regression": BEST,
+    "outcome_definitions": _columns("outcome task definition left_out codes"),
+    "cohort_splits": _columns("cohort split", "admissions patients"),
+    "cohort_events": _columns("family", "codes events codes_with_range events_with_range"),
+    "outcome_counts": _columns("cohort outcome", "eligible positive negative"),
+    "outcome_summaries": _columns("cohort outcome", "eligible", "mean sd"),
+    "code_maps": _columns("arm family category items", "native_codes mapped_codes events"),
+    "code_map_coverage": _columns("arm family", "native_codes codes_renamed codes_after events events_renamed"),
+    "lengths_fusion": LENGTHS,
+    "lengths_time": LENGTHS,
+    "lengths_fusion_summary": LENGTH_SUMMARY,
+    "lengths_time_summary": LENGTH_SUMMARY,
+    "embeddings": _columns("arm concept code", "nominal_bins bin", "pc1 pc2 variance_explained", "note"),
+    "boundary_probe": _columns("arm concept code", "bins abnormal_bins", "low high accuracy majority", "note"),
+    "value_norms": _columns("arm", "layer positions", "z_low z_high mean p10 p90 near_zero_ratio", "note"),
+    "replication_prevalence": _columns("cohort outcome", real="ours paper"),
+    "replication_models": _columns("arm", "vocab_size paper_vocab_size parameters paper_parameters"),
+    "replication_scores": _columns(
+        "experiment outcome metric arm", "seed cases", "ours paper paper_low paper_high", "position"
+    ),
+}
+
+# Each experiment has its own, named like exp1_axes.
+EXPERIMENT_SCHEMAS: dict[str, Schema] = {
+    "axes": _columns(
+        "axis level baseline metric arms",
+        "outcomes thin_outcomes",
+        "value ci_low ci_high delta delta_low delta_high p p_adjusted",
+        "note",
+    ),
+    "differences": _columns(
+        "arm outcome metric", "seed cases", "value ci_low ci_high delta delta_low delta_high p_adjusted", "note"
+    ),
+    "calibration": _columns("arm outcome", "seed admissions", "predicted observed", "note"),
+    "loss": _columns("arm", "seed tokens", "loss"),
+    "controls": _columns(
+        "arm control outcome metric", "seed", "delta ci_low ci_high p p_adjusted", "direction reading"
+    ),
+}
+
+
+def kind_of(name: str) -> str:
+    """
+    >>> kind_of("my_exp_axes"), kind_of("code_maps")
+    ('axes', 'code_maps')
+    """
+    return name if name in SCHEMAS else name.rpartition("_")[2]
+
+
+def schema_of(name: str) -> Schema:
+    return (SCHEMAS | EXPERIMENT_SCHEMAS)[kind_of(name)]

@@ -1,0 +1,44 @@
+"""The size of the hidden state at each [NUM], after the first layer and after the last."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from repbench.model.batching import Batch, runs_within
+from repbench.model.network import EventModel
+from repbench.timelines import Timelines
+
+Array = NDArray[Any]
+MOST_ADMISSIONS = 500
+# About 25 TFLOP at the paper's size, which a few CPU cores do in minutes.
+MOST_TOKENS = 200_000
+
+
+@torch.no_grad()
+def norms_at_values(model: EventModel, timelines: Timelines) -> tuple[Array, dict[int, Array]]:
+    """Each z-score in the first held-out early timelines, and by layer the L2 norm there, before the final norm."""
+    rows = timelines.rows_in("held_out")[:MOST_ADMISSIONS]
+    rows = rows[np.cumsum(timelines.early_lengths[rows]) <= MOST_TOKENS]
+    layers, architecture = model.llama.model.layers, model.architecture
+    watched = {layers[number]: number for number in (0, len(layers) - 1)}
+    latest: dict[int, torch.Tensor] = {}
+    hooks = [
+        layer.register_forward_hook(lambda module, _, output: latest.update({watched[module]: output[0].norm(dim=-1)}))
+        for layer in watched
+    ]
+    scores, norms = [np.empty(0)], {number: [np.empty(0)] for number in watched.values()}
+    try:
+        for run in runs_within(timelines.early_lengths[rows].tolist(), architecture.context):
+            sequences = [timelines.early(rows[turn]) for turn in run]
+            batch = Batch.of(sequences, architecture.minute_positions, torch.device("cpu"))
+            model.hidden_states(batch)
+            has_score = model.encoder.has_value_loss(batch.tokens, batch.values)
+            scores.append(batch.values[has_score].numpy())
+            for number, parts in norms.items():
+                parts.append(latest[number][has_score].numpy())
+    finally:
+        for hook in hooks:
+            hook.remove()
+    return np.concatenate(scores), {number: np.concatenate(parts) for number, parts in norms.items()}

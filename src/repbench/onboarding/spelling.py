@@ -1,0 +1,110 @@
+"""Spell out the stored tokens of one admission, event by event, with what each value token stands for."""
+
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow.compute as pc
+
+from repbench.analysis.stored import stored_shards
+from repbench.config.arms import Arm
+from repbench.errors import RepbenchError
+from repbench.timelines import END, START
+from repbench.tokens.fit import in_timeline
+from repbench.tokens.time_gaps import TIME_TOKENS
+from repbench.tokens.tokenizer import Tokenizer
+
+Row = Mapping[str, Any]
+NOT_READ = "(not read)"
+
+
+def spell_events(results: Path, name: str, arm: Arm, admission: Row, events: pl.DataFrame) -> list[str]:
+    """One text for each event. `known` marks the events that are known by the cut."""
+    if arm.cohort == "icu" and not admission["icu"]:
+        raise RepbenchError(f"{name} reads only admissions with an ICU stay, and this has none. Choose another.")
+    path, folder = (
+        results / "vocab" / arm.tokenization.name / "tokenizer.json",
+        results / "tokens" / arm.tokenization.name,
+    )
+    stored = _stored_row(folder, admission["admission_id"])
+    if not stored or not path.is_file():
+        raise RepbenchError(f"{folder} does not hold this timeline. Run an experiment that has {name}, and try again.")
+    tokenizer = Tokenizer.load(path)
+    is_read, spans = events.select(in_timeline(tokenizer.spec)).to_series(), list(_spans(tokenizer, stored["tokens"]))
+    if len(spans) != is_read.sum():
+        raise RepbenchError(f"{folder} was made from other events than the cohort now has. Run the workflow again.")
+    spelled = (
+        _spell(tokenizer, arm, stored, span, event)
+        for span, event in zip(spans, events.filter(is_read).to_dicts(), strict=True)
+    )
+    return [next(spelled) if read else NOT_READ for read in is_read]
+
+
+def _stored_row(folder: Path, admission_id: int) -> Row | None:
+    for shard in stored_shards(sorted(folder.glob("[!.]*.arrow"))):
+        if (row := pc.index(shard["admission_id"], admission_id).as_py()) >= 0:
+            return shard.slice(row, 1).to_pylist()[0]
+    return None
+
+
+def _spans(tokenizer: Tokenizer, tokens: list[int]) -> Iterator[range]:
+    """An event is its code's token, with any [START] or time token before it and any value token or [END] after it."""
+    names, layout = tokenizer.vocabulary.names, tokenizer.vocabulary.layout
+    start = 0
+    for position in range(1, len(tokens)):
+        before, token = tokens[position - 1 : position + 1]
+        follows = token == END or 0 <= token - layout.first_value_token < layout.value_tokens
+        if not follows and before != START and names[before] not in TIME_TOKENS:
+            yield range(start, position)
+            start = position
+    yield range(start, len(tokens))
+
+
+def _spell(tokenizer: Tokenizer, arm: Arm, stored: Row, span: range, event: Row) -> str:
+    names = [tokenizer.vocabulary.names[stored["tokens"][position]] for position in span]
+    notes = list(_value_notes(tokenizer, arm, event, names[-1], stored["values"][span[-1]]))
+    if arm.time == "rope":
+        notes.append(f"position {stored['minutes'][span[-1]]}")
+    if stored["prefix_end"] <= span.start < stored["early_start"]:
+        notes.append("before the context")
+    elif span.stop > stored["early_end"] and event["known"]:
+        notes.append("past the context")
+    return " ".join(names) + (f" ({', '.join(notes)})" if notes else "")
+
+
+def _value_notes(tokenizer: Tokenizer, arm: Arm, event: Row, last_name: str, number: float) -> Iterator[str]:
+    code = tokenizer.rename(event["code"], event["family"])
+    if event["value"] is None:
+        return
+    if code in tokenizer.medians_and_scales:
+        yield f"z = {number:+.2f}"
+    elif code in tokenizer.breakpoints:
+        own = int(last_name.rpartition("[Q")[2].removesuffix("]"))
+        edges = [-math.inf, *tokenizer.breakpoints[code], math.inf]
+        yield _between(edges[own], edges[own + 1])
+        if arm.encoder == "soft" and number < 1:
+            yield f"{1 - number:.0%} Q{own - 1} + {number:.0%} Q{own}"
+    else:
+        yield "value lost: training saw none"
+
+
+def _between(low: float, high: float) -> str:
+    """Anchored bins end just above the upper limit of normal, so that the limit itself is normal.
+
+    >>> _between(3.5, 4.1), _between(-math.inf, 3.5), _between(float(np.nextafter(np.float32(5), np.inf)), math.inf)
+    ('3.5 <= x < 4.1', 'x < 3.5', '5 < x')
+    """
+
+    def is_just_above(edge: float) -> bool:
+        return bool(np.float32(edge) == np.nextafter(np.float32(_short(edge)), np.float32(np.inf)))
+
+    left = "" if math.isinf(low) else f"{_short(low):g} {'<' if is_just_above(low) else '<='} "
+    right = "" if math.isinf(high) else f" {'<=' if is_just_above(high) else '<'} {_short(high):g}"
+    return f"{left}x{right}"
+
+
+def _short(edge: float) -> float:
+    return float(f"{round(edge, 30):g}")

@@ -1,0 +1,35 @@
+"""Fill a page's template. Everything that goes into one is escaped."""
+
+import base64
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from repbench.report.masking import Count
+from repbench.report.wording import NOTHING, number, percent, whole
+
+
+def render(template: str, **content: Any) -> str:
+    pages = Environment(loader=PackageLoader("repbench.report"), autoescape=True, undefined=StrictUndefined)
+    pages.filters.update(count=_count, number=number, percent=percent, share=_share, hours=_hours)
+    return pages.get_template(template).render(**content)
+
+
+def script(name: str) -> tuple[str, str]:
+    """A script of ours, and the digest by which a page allows it and no other."""
+    text = (Path(__file__).parent / "templates" / name).read_text(encoding="utf-8")
+    return text, base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+
+
+def _count(value: Count | int | None) -> str:
+    return str(value) if isinstance(value, Count) else whole(value)
+
+
+def _hours(value: float) -> str:
+    return "<0.01" if value < 0.01 else number(value, 2)
+
+
+def _share(part: Count | None, total: Count) -> str:
+    return NOTHING if part is None else part.share_of(total)

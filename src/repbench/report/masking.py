@@ -1,0 +1,110 @@
+"""Mask small counts, and as many others as it takes to keep them from being worked out."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from repbench.report.wording import NOTHING, percent
+
+MASKED = "masked"
+ZERO = 1e-8
+
+
+@dataclass(eq=False)
+class Count:
+    value: int
+    floor: int
+    is_hidden: bool = False
+
+    @property
+    def is_small(self) -> bool:
+        return 0 < self.value < self.floor
+
+    def __str__(self) -> str:
+        return f"<{self.floor:,}" if self.is_small else MASKED if self.is_hidden else f"{self.value:,}"
+
+    def share_of(self, total: "Count") -> str:
+        if not total.value:
+            return NOTHING
+        return MASKED if self.value and (self.is_hidden or total.is_hidden) else percent(self.value, total.value)
+
+
+class Ledger:
+    """The counts of one page, and the sums that a reader knows to hold between them. Zeros are never masked.
+
+    >>> ledger = Ledger(11)
+    >>> total, parts = ledger.count(100), [ledger.count(value) for value in (70, 27, 3)]
+    >>> ledger.adds_up([total], parts)
+    >>> ledger.settle()
+    >>> [str(count) for count in (total, *parts)]
+    ['100', '70', 'masked', '<11']
+    """
+
+    def __init__(self, floor: int) -> None:
+        self.floor = floor
+        self._equations: list[dict[Count, int]] = []
+        self._secrets: list[list[Count]] = []
+
+    def count(self, value: int) -> Count:
+        made = Count(value, self.floor)
+        if made.is_small:
+            made.is_hidden = True
+            self._secrets.append([made])
+        return made
+
+    def rest(self, total: Count, *parts: Count, secret: bool = True) -> Count:
+        """What the parts leave of the total. It is not printed, and if it is small and `secret`, it won't follow."""
+        value = total.value - sum(part.value for part in parts)
+        made = self.count(value) if secret else Count(value, floor=0)
+        made.is_hidden = value != 0
+        self.adds_up([total], [*parts, made])
+        return made
+
+    def adds_up(self, left: Sequence[Count], right: Sequence[Count]) -> None:
+        """A reader learns nothing from a sum that doesn't hold, so that one is passed over."""
+        if sum(count.value for count in left) == sum(count.value for count in right):
+            self._equations.append(dict.fromkeys(left, 1) | dict.fromkeys(right, -1))
+            # Two small counts that are known to add up to 2 are both known.
+            self._secrets += [small for side in (left, right) if len(small := [c for c in side if c.is_small]) > 1]
+
+    def settle(self) -> None:
+        """For each secret that can be worked out, mask the smallest count that the working uses, until none can."""
+        while True:
+            newly_hidden: set[Count] = set()
+            for used in list(self._workings()):
+                if newly_hidden.isdisjoint(used):
+                    newly_hidden.add(min(used, key=lambda count: count.value))
+            if not newly_hidden:
+                return
+            for count in newly_hidden:
+                count.is_hidden = True
+
+    def _workings(self) -> Iterator[list[Count]]:
+        """A secret follows if some combination of the equations holds it and no other unknown."""
+        equations = [equation for equation in self._equations if any(count.is_hidden for count in equation)]
+        counts = list(dict.fromkeys(count for equation in equations for count in equation if count.value))
+        if not counts:
+            return
+        matrix = np.array([[equation.get(count, 0) for count in counts] for equation in equations], dtype=float)
+        is_unknown, present = np.array([count.is_hidden for count in counts]), set(counts)
+        combining = np.linalg.pinv(matrix[:, is_unknown], ZERO)
+        for secret in filter(present.issuperset, self._secrets):
+            wanted = np.array([count in secret for count in counts], dtype=float)[is_unknown]
+            combined = wanted @ combining @ matrix
+            if np.allclose(combined[is_unknown], wanted, atol=ZERO):
+                yield [counts[column] for column in np.flatnonzero(~is_unknown & (np.abs(combined) > ZERO))]
+
+
+def masked_note(note: str | None, floor: int) -> str | None:
+    """Without the number of cases, and without the number of failed resamples, from which that follows.
+
+    >>> masked_note("rests on only 3 cases; the interval leaves out 97 of 2000 resamples in which it is undefined", 11)
+    'the interval leaves out some resamples in which it is undefined'
+    >>> masked_note("rows before the cut: 4 left out; rows outside the cohort: 1,200 left out", 11)
+    'rows before the cut: <11 left out; rows outside the cohort: 1,200 left out'
+    """
+    text = "; ".join(part for part in (note or "").split("; ") if not part.startswith("rests on only"))
+    text = re.sub(r"\d+ of \d+ resamples", "some resamples", text)
+    return re.sub(r"\d[\d,]*(?= left out)", lambda m: str(Count(int(m[0].replace(",", "")), floor)), text) or None

@@ -1,0 +1,95 @@
+"""A methods paragraph, written from the resolved config."""
+
+from collections.abc import Iterator
+
+from repbench.report.study import Study
+from repbench.report.wording import counted, listed, number
+
+RECIPE_WORDS = {
+    "packed": "admissions packed into blocks",
+    "windowed": "windows from single admissions",
+    "adamw": "AdamW",
+    "muon": "Muon and AdamW",
+}
+PROTOCOL_WORDS = {
+    "began": "when they began",
+    "stored": "when they were recorded",
+    "latest_events": "its prefix and the latest events that fit in every arm",
+    "first_tokens": "its first tokens",
+    "metric": "experiment and metric",
+    "metric_and_outcome_group": "experiment, metric and outcome group (primary or not)",
+}
+
+
+def methods(study: Study) -> str:
+    return " ".join([*_data(study), *_models(study), *_evaluation(study)])
+
+
+def _data(study: Study) -> Iterator[str]:
+    settings, hours = study.settings, f"{study.settings.observation_hours:g} hours"
+    yield (
+        f"We compared {counted(len(study.arms), 'representation')} of clinical events on {study.view.source} with "
+        "repbench, following Lee et al. 2026 (arXiv:2604.16775)."
+    )
+    yield f"Admissions that lasted {hours} or more were split by patient into training, tuning and held-out sets."
+    if icu := [name for name, view in study.experiments.items() if any(a.cohort == "icu" for a in view.arms.values())]:
+        yield f"Only those with an ICU stay entered {listed(icu)}."
+    yield (
+        f"Outcomes were predicted from what was known {hours} after admission, and onsets were dated by "
+        f"{PROTOCOL_WORDS[settings.protocol.onset_time]}. Bins, scales, code maps and vocabularies were fitted on the "
+        "training set alone."
+    )
+
+
+def _models(study: Study) -> Iterator[str]:
+    settings, size = study.settings, study.settings.chosen_size
+    arms, model = {name: settings.arms[name] for name in study.arms}, size.model
+    yield (
+        f"For each representation, a Llama with {counted(model.layers, 'layer')}, a hidden size of "
+        f"{model.hidden_size:,}, {counted(model.heads, 'head')} and a context of {size.context:,} tokens was pretrained "
+        f"on next-token prediction, with {'seed' if len(settings.seeds) == 1 else 'seeds'} {listed(settings.seeds)}."
+    )
+    exceptions: dict[str, list[str]] = {}
+    for name, arm in arms.items():
+        changes = arm.model.model_dump(exclude_none=True) | arm.budget.model_dump(exclude_defaults=True)
+        if changes := changes | ({"learning_rate": arm.learning_rate} if arm.learning_rate else {}):
+            words = listed(f"{key.replace('_', ' ')} {value}".lower() for key, value in changes.items())
+            exceptions.setdefault(words, []).append(name)
+    for name in dict.fromkeys(arm.recipe for arm in arms.values()):
+        recipe, own = settings.recipes[name], [arm for arm in arms if arms[arm].recipe == name]
+        rates = next((settings.learning_rates(arm) for arm in own if not arms[arm].learning_rate), ())
+        rate = f"a learning rate of {listed(map(number, rates), 'or')}" if rates else "each arm's own learning rate"
+        yield (
+            f"The {name} recipe ({counted(len(own), 'arm')}) used {RECIPE_WORDS[recipe.sequences]}, "
+            f"{counted(recipe.per_batch * recipe.accumulation, 'sequence')} a step, and {RECIPE_WORDS[recipe.optimizer]} "
+            f"at {rate}{', chosen by tuning loss' if len(rates) > 1 else ''}."
+        )
+    unless = "; ".join(f"{listed(names)} had {words}" for words, names in exceptions.items())
+    yield f"Training ran for one epoch.{f' As exceptions, {unless}.' if unless else ''}"
+
+
+def _evaluation(study: Study) -> Iterator[str]:
+    settings, view = study.settings, study.view
+    outcomes = {name for own in study.experiments.values() for name in own.outcome_titles}
+    binary = sum(settings.outcomes[name].task == "binary" for name in outcomes)
+    yield (
+        f"An early timeline longer than the context kept {PROTOCOL_WORDS[settings.protocol.long_timelines]}. The final "
+        f"hidden state at its last token was standardized and probed by logistic regression "
+        f"({counted(binary, 'binary outcome')}) or ridge regression ({len(outcomes) - binary} continuous), with the "
+        "penalty chosen on the tuning set where that set could score it."
+    )
+    yield (
+        f"We report held-out AUROC and Spearman correlation with {view.percent} percentile intervals from "
+        f"{settings.statistics.resamples:,} bootstrap resamples of {view.resample}. Each arm was compared with its "
+        f"experiment's reference by a two-sided paired permutation test with as many permutations, and p-values were "
+        f"adjusted by Benjamini and Hochberg's method within {PROTOCOL_WORDS[settings.protocol.adjust_within]}."
+    )
+    which = (
+        "all scored outcomes"
+        if settings.report.thin_outcomes_in_means
+        else f"outcomes with {view.thin_below} or more cases"
+    )
+    yield (
+        f"Means along an axis were taken over {which} and over arms matched on the other axes; their intervals and "
+        "p-values come from the same resamples."
+    )

@@ -1,0 +1,193 @@
+"""The report: one offline file. To add a section, write a function and list it in SECTIONS."""
+
+import base64
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from repbench.analysis.cohorts import TOTAL
+from repbench.analysis.schemas import kind_of
+from repbench.analysis.tables import Tables
+from repbench.report.contents import ANALYSES, BEST_TABLES, COHORT_TABLES, EXPERIMENT_FIGURES, REPLICATION_TABLES
+from repbench.report.data_sheets import cohort_counts
+from repbench.report.html import render, script
+from repbench.report.masking import masked_note
+from repbench.report.methods import methods
+from repbench.report.provenance import Record, provenance_sheets
+from repbench.report.sentences import cautions, findings
+from repbench.report.sheet import Sheet
+from repbench.report.sheets import sheet_of
+from repbench.report.study import Study
+from repbench.report.view import COHORT_TITLES, View
+from repbench.report.wording import counted, listed
+
+# A figure whose table has nothing in this column is listed with the reason, and not shown.
+DRAWN_COLUMNS = {
+    "differences": "delta",
+    "axes": "value",
+    "calibration": "observed",
+    "embeddings": "pc1",
+    "boundary_probe": "accuracy",
+    "value_norms": "mean",
+    "lengths_fusion": "admissions",
+    "lengths_time": "admissions",
+}
+
+
+class Picture(NamedTuple):
+    description: str
+    png: str
+
+
+class Section(NamedTuple):
+    name: str
+    title: str
+    blocks: Sequence[str | Sheet | Picture]
+
+
+@dataclass(frozen=True)
+class Results:
+    study: Study
+    tables: Tables
+    figures: Mapping[str, Path]
+    records: Sequence[Record]
+
+    def sheets(self, *names: str, view: View | None = None) -> list[Sheet]:
+        present = (name for name in names if name in self.tables and len(self.tables[name]))
+        return [sheet_of(name, self.tables, view or self.study.view) for name in present]
+
+    def pictures(self, name: str, description: str) -> list[Picture]:
+        if name not in self.figures or self.why_blank(name):
+            return []
+        return [Picture(description, base64.b64encode(self.figures[name].read_bytes()).decode())]
+
+    def why_blank(self, name: str) -> str | None:
+        column = DRAWN_COLUMNS.get(kind_of(name))
+        if not column or self.tables[name][column].count():
+            return None
+        table = self.tables[name]
+        notes = table["note"].drop_nulls() if "note" in table and column != "delta" else []
+        return "; ".join(dict.fromkeys(notes)) or "too few admissions have what it needs"
+
+
+def _experiments(results: Results) -> Iterator[Section]:
+    for name, view in results.study.experiments.items():
+        pictures = [
+            picture
+            for kind in EXPERIMENT_FIGURES
+            for picture in results.pictures(f"{name}_{kind}", f"The {kind} figure of {name}")
+        ]
+        sheets = results.sheets(*(f"{name}_{kind}" for kind in ("axes", "controls", "differences")), view=view)
+        yield Section(name, f"{name}: {view.title}" if view.title != name else name, [*pictures, *sheets])
+
+
+def _best(results: Results) -> Iterator[Section]:
+    text = "Experiments may differ in cohort and training recipe, so compare arms only within one."
+    yield Section("Best arms", "Best arm for each outcome", [text, *results.sheets(*BEST_TABLES)])
+
+
+def _replication(results: Results) -> Iterator[Section]:
+    if results.study.settings.report.compare_with_paper:
+        text = (
+            "The paper's numbers are those printed in Lee et al. 2026, for full MIMIC-IV 3.1 and models of size paper. "
+            f"This run used {results.study.view.source} and size {results.study.settings.size}. Expect agreement only "
+            "if those are the same. Arms and outcomes are matched by name."
+        )
+        yield Section("The paper", "Beside the paper", [text, *results.sheets(*reversed(REPLICATION_TABLES))])
+
+
+def _representations(results: Results) -> Iterator[Section]:
+    blocks: list[Sheet | Picture] = []
+    for name, (title, _, _) in ANALYSES.items():
+        blocks += results.pictures(name, title)
+    summaries = ("lengths_fusion_summary", "lengths_time_summary", "boundary_probe", "code_map_coverage", "code_maps")
+    if blocks := [*blocks, *results.sheets(*summaries)]:
+        yield Section("Representations", "Inside the representations", blocks)
+
+
+def _data(results: Results) -> Iterator[Section]:
+    sheets = results.sheets(*COHORT_TABLES, "outcome_definitions", "models", "training")
+    yield Section("Data and models", "Data and models", sheets)
+
+
+def _gaps(results: Results) -> Iterator[Section]:
+    study = results.study
+    skipped = results.tables["skipped"].group_by("experiment", "reason", maintain_order=True).agg("arm").rows()
+    rows = [[f"In {experiment}, {listed(arms)}", why] for experiment, why, arms in skipped]
+    rows += map(list, study.not_made)
+    for name in results.figures:
+        if why := results.why_blank(name):
+            rows.append([ANALYSES[name][0] if name in ANALYSES else f"The figure {name}", why])
+    sheets = [Sheet("Skipped", "Arms, figures and analyses that this run lacks.", ["What", "Why"], rows)]
+    rows = [[name, *row] for name, view in study.experiments.items() for row in _weak_outcomes(name, results, view)]
+    caption = "Outcomes without a score, with few held-out cases, or with a caveat on their probe."
+    sheets.append(Sheet("Underpowered", caption, ["Experiment", "Why", "Outcomes"], rows))
+    blocks = [sheet for sheet in sheets if sheet.rows] or ["Nothing was skipped, and no outcome has few cases."]
+    yield Section("Gaps", "Skipped or underpowered", blocks)
+
+
+def _weak_outcomes(experiment: str, results: Results, view: View) -> Iterator[list[str]]:
+    outcomes_by_reason: dict[str, dict[str, None]] = {}
+    for row in results.tables[f"{experiment}_differences"].to_dicts():
+        notes = [note for note in (masked_note(row["note"], view.min_count) or "").split("; ") if note]
+        if row["value"] is None:
+            reasons = [f"no score: {'; '.join(notes)}"]
+        else:
+            reasons = [f"fewer than {view.thin_below} held-out cases"] * (row["cases"] < view.thin_below)
+            reasons += [note for note in notes if "some resamples in which" not in note]
+        for reason in reasons:
+            outcomes_by_reason.setdefault(reason, {})[view.outcome(row["outcome"])] = None
+    yield from ([reason, ", ".join(outcomes)] for reason, outcomes in sorted(outcomes_by_reason.items()))
+
+
+def _methods(results: Results) -> Iterator[Section]:
+    yield Section("Methods", "Methods", [methods(results.study)])
+
+
+def _provenance(results: Results) -> Iterator[Section]:
+    missing = "results/runs holds no record of a run, so the versions, the code and the inputs are not known."
+    yield Section("Provenance", "Provenance", [*provenance_sheets(results.records)] if results.records else [missing])
+
+
+SECTIONS: list[Callable[[Results], Iterator[Section]]] = [
+    _experiments,
+    _best,
+    _replication,
+    _representations,
+    _data,
+    _gaps,
+    _methods,
+    _provenance,
+]
+
+
+def _what_was_run(results: Results) -> str:
+    study, settings = results.study, results.study.settings
+    counts, parameters = cohort_counts(results.tables, study.view.min_count), results.tables["models"]["parameters"]
+    cohorts = [
+        f"{COHORT_TITLES[key[0]]}: {admissions}, of {counts.patients[key]} patients."
+        for key, admissions in counts.admissions.items()
+        if key[1] == TOTAL and key[0] in ("all", "icu")
+    ]
+    sizes = " to ".join(f"{count:,}" for count in sorted({min(parameters), max(parameters)}))
+    return (
+        f"{counted(len(study.arms), 'representation')} of clinical events, in {counted(len(study.experiments), 'experiment')} "
+        f"on {study.view.source} (site {settings.site}). Each was pretrained as a model of {sizes} parameters, and "
+        f"probed on what was known {settings.observation_hours:g} hours after admission. {' '.join(cohorts)}"
+    )
+
+
+def report_page(results: Results) -> str:
+    study = results.study
+    sorting, digest = script("sort.js")
+    return render(
+        "report.html",
+        view=study.view,
+        what_was_run=_what_was_run(results),
+        cautions=list(cautions(results.tables, study)),
+        findings=[(name, view, list(findings(name, results.tables, view))) for name, view in study.experiments.items()],
+        sections=[section for build in SECTIONS for section in build(results)],
+        sorting=sorting,
+        digest=digest,
+    )

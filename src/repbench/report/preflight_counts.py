@@ -1,0 +1,96 @@
+"""The counts of the preflight page, with the sums that tie them together, so that they can be masked as one."""
+
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from typing import Any
+
+from repbench.report.masking import Count, Ledger
+from repbench.report.tables import JOINING
+from repbench.sources.layout import SPLITS
+
+Rows = list[dict[str, Any]]
+SUFFIXES = ("", *(f"_{split}" for split in SPLITS))
+COUNTS = {
+    "attrition": ("admissions", "patients", "removed"),
+    "events": ("events",),
+    "columns": ("rows", "filled"),
+    "concepts": ("events", "values", "implausible"),
+    "outcomes": (
+        *(f"{name}{suffix}" for name in ("eligible", "positive") for suffix in SUFFIXES),
+        *("left_out_early", "left_out_unmeasured"),
+    ),
+    "tokenizations": ("admissions", "unseen_codes", "early_timelines_cut_short"),
+    "thresholds": ("values_beyond", "values_in_their_bins"),
+}
+
+
+def mask_counts(tables: Mapping[str, Rows], floor: int) -> None:
+    """Replace every count of patients, admissions or events by a `Count`."""
+    ledger = Ledger(floor)
+    for name, columns in COUNTS.items():
+        for row in tables[name]:
+            row.update({column: ledger.count(row[column]) for column in columns if row[column] is not None})
+    cohort = _relate_attrition(ledger, tables["attrition"], tables["columns"])
+    _relate_outcomes(ledger, tables["outcomes"], cohort, tables["attrition"])
+    _relate_events(ledger, tables["events"], tables["columns"])
+    for row in tables["tokenizations"]:
+        ledger.rest(row["admissions"], row["early_timelines_cut_short"])
+    ledger.settle()
+
+
+def _same(ledger: Ledger, count: Count, others: Iterable[Count]) -> None:
+    """One number may be printed in several places. Any of the others that equals it is taken to be it."""
+    for other in others:
+        ledger.adds_up([count], [other])
+
+
+def _relate_attrition(ledger: Ledger, attrition: Rows, columns: Rows) -> dict[str, Count]:
+    """Return the size of the cohort and of each split, by suffix."""
+    steps = [attrition[0], *(row for row in attrition if row["removed"] is not None)]
+    _same(ledger, steps[0]["admissions"], (row["rows"] for row in columns))
+    for before, after in pairwise(steps):
+        ledger.adds_up([before["admissions"]], [after["admissions"], after["removed"]])
+        ledger.rest(before["patients"], after["patients"], secret=after["removed"].is_small)
+    for row in attrition:
+        _same(ledger, row["admissions"], [row["patients"]])
+    splits = [row for row in attrition if row["step"].startswith("Split")]
+    for column in ("admissions", "patients"):
+        ledger.adds_up([steps[-1][column]], [row[column] for row in splits])
+    return {suffix: row["admissions"] for suffix, row in zip(SUFFIXES, [steps[-1], *splits], strict=True)}
+
+
+def _relate_outcomes(ledger: Ledger, outcomes: Rows, cohort: Mapping[str, Count], attrition: Rows) -> None:
+    subsets = [row["admissions"] for row in attrition if row["step"].startswith("Of those")]
+    for row in outcomes:
+        ledger.adds_up([cohort[""]], [row["eligible"], row["left_out_early"], row["left_out_unmeasured"]])
+        _same(ledger, row["eligible"], subsets)
+        for name in ("eligible", "positive") if row["task"] == "binary" else ("eligible",):
+            ledger.adds_up([row[name]], [row[name + suffix] for suffix in SUFFIXES[1:]])
+        for suffix in SUFFIXES:
+            ledger.rest(cohort[suffix], row[f"eligible{suffix}"], secret=False)
+            if row["task"] == "binary":
+                ledger.rest(row[f"eligible{suffix}"], row[f"positive{suffix}"])
+        if not row["left_out_early"].value:
+            _same(ledger, row["left_out_unmeasured"], subsets)
+    # Outcomes of one concept, such as its peak and its lowest value, share their eligible admissions.
+    first_with: dict[tuple[int, ...], dict[str, Any]] = {}
+    shared = ("left_out_unmeasured", *(f"eligible{suffix}" for suffix in SUFFIXES))
+    for row in outcomes:
+        first = first_with.setdefault(tuple(row[name].value for name in shared), row)
+        for name in shared if first is not row else ():
+            ledger.adds_up([first[name]], [row[name]])
+
+
+def _relate_events(ledger: Ledger, events: Rows, columns: Rows) -> None:
+    joined = [row["events"] for row in events if row["stage"] == JOINING]
+    kept = [row["events"] for row in events if row["stage"] != JOINING and not row["fate"].startswith("left out")]
+    ledger.adds_up(kept, joined)
+    for source in dict.fromkeys(row["source"] for row in columns):
+        own = [row for row in columns if row["source"] == source]
+        fates = [row["events"] for row in events if row["stage"] == f"reading {source}"]
+        _same(ledger, own[0]["rows"], (row["rows"] for row in own[1:]))
+        ledger.adds_up([own[0]["rows"]], fates)
+        for row in own:
+            empty = ledger.rest(row["rows"], row["filled"], secret=False)
+            _same(ledger, empty, [*fates, *joined])
+            _same(ledger, row["filled"], fates)

@@ -1,0 +1,46 @@
+"""Where the results came from, by the records that each run leaves. No path of the user's machine is printed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from repbench.report.sheet import Sheet
+from repbench.report.wording import NOTHING
+from repbench.storage import read_json
+
+Record = Mapping[str, Any]
+CHANGES = {True: "yes", False: "no", None: NOTHING}
+
+
+def read_records(results: Path) -> list[dict[str, Any]]:
+    """From the oldest to the latest."""
+    return [read_json(path, "run") for path in sorted((results / "runs").glob("[!.]*.json"))]
+
+
+def provenance_sheets(records: Sequence[Record]) -> Iterator[Sheet]:
+    rows = [
+        [
+            record["started"],
+            record["versions"]["repbench"],
+            (record["commit"] or NOTHING)[:12],
+            CHANGES[record["uncommitted_changes"]],
+            *(record["versions"].get(name, NOTHING) for name in ("python", "torch")),
+            f"{sum(record['jobs'].values()):,}",
+            f"{record['jobs'].get('train', 0):,}",
+        ]
+        for record in records
+    ]
+    columns = ["Started", "repbench", "Commit", "Uncommitted changes", "Python", "torch", "Jobs", "Trainings"]
+    caption = "Every run that worked on these results, with the jobs that it set out to do."
+    yield Sheet("Runs", caption, columns, rows)
+    for key, title, caption, columns in (
+        ("inputs", "Input files", "As the latest run found them.", ["File", "SHA-256"]),
+        ("versions", "Software", "Installed for the latest run.", ["Package", "Version"]),
+        ("code", "Code", "A fingerprint of each script and of the modules that it imports.", ["Script", "Fingerprint"]),
+    ):
+        if entries := records[-1][key]:
+            yield Sheet(title, caption, columns, [[_relative(name), text] for name, text in entries.items()])
+
+
+def _relative(name: str) -> str:
+    return Path(name).name if Path(name).is_absolute() else name

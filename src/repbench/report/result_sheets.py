@@ -1,0 +1,183 @@
+"""The printed tables of scores and tests."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import polars as pl
+
+from repbench.analysis.differences import HIGHER, LOWER
+from repbench.analysis.matching import axis_title
+from repbench.analysis.replication import INSIDE
+from repbench.report.masking import masked_note
+from repbench.report.sheet import Sheet
+from repbench.report.view import METRIC_TITLES, View
+from repbench.report.wording import NOTHING, number, p_value, percent, score, whole
+
+SHORT_TITLES = {metric: title.split()[0] for metric, title in METRIC_TITLES.items()}
+
+
+def _where(tests: Iterable[Any]) -> frozenset[int]:
+    return frozenset(position for position, test in enumerate(tests) if test)
+
+
+def _significant(table: pl.DataFrame, view: View) -> frozenset[int]:
+    return _where(table["p_adjusted"] < round(1 - view.confidence, 12))
+
+
+def _outcome(row: dict[str, Any], view: View) -> str:
+    is_thin = row["cases"] is not None and row["cases"] < view.thin_below
+    return view.outcome(row["outcome"]) + (" \N{DAGGER}" if is_thin else "")
+
+
+def _dagger(view: View) -> str:
+    return f"\N{DAGGER} marks fewer than {view.thin_below} held-out cases, where an interval can be far too narrow."
+
+
+def best_sheet(table: pl.DataFrame, view: View, metric: str) -> Sheet:
+    has_seeds = (table["seeds"] > 1).any()
+    rows = [
+        [
+            _outcome(row, view),
+            row["experiment"],
+            (row["arm"] or NOTHING) + (f" (tied with {row['tied'] - 1} more)" if row["tied"] > 1 else ""),
+            score(row["value"], *(row[end] for end in (("lowest", "highest") if has_seeds else ("ci_low", "ci_high")))),
+            row["against_reference"] or NOTHING,
+        ]
+        for row in table.sort(pl.int_range(pl.len()).min().over("outcome"), maintain_order=True).to_dicts()
+    ]
+    spread = "The mean over seeds, with their range." if has_seeds else f"With {view.interval}."
+    caption = (
+        f"{spread} The best arm is picked on the held-out split, so its score flatters it, and it is seldom clearly "
+        f"ahead of the next. It is higher than the reference only with an {view.significant}. {_dagger(view)}"
+    )
+    columns = ["Outcome", "Experiment", "Best arm", SHORT_TITLES[metric], "Against the reference"]
+    return Sheet(f"Highest {METRIC_TITLES[metric]} for each outcome", caption, columns, rows)
+
+
+def differences_sheet(table: pl.DataFrame, view: View) -> Sheet:
+    rows = [
+        [
+            _outcome(row, view),
+            row["arm"],
+            str(row["seed"]),
+            SHORT_TITLES[row["metric"]],
+            score(row["value"], row["ci_low"], row["ci_high"]),
+            score(row["delta"], row["delta_low"], row["delta_high"], "+"),
+            p_value(row["p_adjusted"]),
+            masked_note(row["note"], view.min_count) or "",
+        ]
+        for row in table.to_dicts()
+    ]
+    caption = f"Held-out scores with {view.interval}. Marked rows have an {view.significant}. {_dagger(view)}"
+    columns = ["Outcome", "Arm", "Seed", "Metric", "Score", f"Less {view.reference}", "Adjusted p", "Note"]
+    return Sheet(f"{view.title}, every score", caption, columns, rows, _significant(table, view))
+
+
+def axes_sheet(table: pl.DataFrame, view: View) -> Sheet:
+    rows = [
+        [
+            axis_title(row["axis"]),
+            row["level"] + (" (baseline)" if row["level"] == row["baseline"] else ""),
+            SHORT_TITLES[row["metric"]],
+            str(len(row["arms"].split())),
+            str(row["outcomes"]),
+            score(row["value"], row["ci_low"], row["ci_high"]),
+            score(row["delta"], row["delta_low"], row["delta_high"], "+"),
+            p_value(row["p_adjusted"]),
+            row["note"] or "",
+        ]
+        for row in table.to_dicts()
+    ]
+    caption = (
+        f"Means over outcomes, seeds and matched arms, with {view.interval} of the mean itself. Marked rows have an "
+        f"{view.significant}."
+    )
+    columns = ["Axis", "Level", "Metric", "Arms", "Outcomes", "Mean", "Less the baseline", "Adjusted p", "Note"]
+    return Sheet(f"{view.title}, means along each axis", caption, columns, rows, _significant(table, view))
+
+
+def controls_sheet(table: pl.DataFrame, view: View) -> Sheet:
+    rows = [
+        [
+            view.outcome(row["outcome"]),
+            row["control"],
+            str(row["seed"]),
+            score(row["delta"], row["ci_low"], row["ci_high"], "+"),
+            p_value(row["p_adjusted"]),
+            row["reading"],
+        ]
+        for row in table.to_dicts()
+    ]
+    caption = (
+        f"Paired tests of AUROC or Spearman correlation, with {view.interval}, adjusted among themselves. A control "
+        f"falls short if every seed has an {view.significant}; those rows, and any where it is ahead, are marked. "
+        "A control that does not fall short has not been shown to be as good."
+    )
+    columns = ["Outcome", "Control", "Seed", f"{table['arm'][0]} less the control", "Adjusted p", "Reading"]
+    marked = _where(table["direction"].is_in([HIGHER, LOWER]))
+    return Sheet("The code map against its controls", caption, columns, rows, marked)
+
+
+def models_sheet(table: pl.DataFrame, _: View) -> Sheet:
+    rows = [[arm, tokenization, *map(whole, sizes)] for arm, tokenization, *sizes in table.rows()]
+    caption = "Arms with a larger vocabulary have more parameters, and every arm sees its own number of tokens."
+    return Sheet("Models", caption, ["Arm", "Tokenization", "Vocabulary", "Parameters", "Training tokens"], rows)
+
+
+def training_sheet(table: pl.DataFrame, _: View) -> Sheet:
+    rows = [
+        [arm, str(seed), whole(steps), number(rate), score(loss), score(unigram)]
+        for arm, seed, steps, rate, loss, unigram in table.rows()
+    ]
+    caption = (
+        "Next-token loss on the tuning split, beside that of a model that knows only how often each token occurs. "
+        "A marked run did no better than that."
+    )
+    columns = ["Arm", "Seed", "Steps", "Learning rate", "Tuning loss", "Unigram loss"]
+    return Sheet("Training runs", caption, columns, rows, _where(table["tuning_token_loss"] >= table["unigram_loss"]))
+
+
+def boundary_sheet(table: pl.DataFrame, _: View) -> Sheet:
+    rows = [
+        [
+            row["concept"] or NOTHING,
+            row["code"] or NOTHING,
+            NOTHING if row["low"] is None else f"{number(row['low'])} to {number(row['high'])}",
+            str(row["bins"]),
+            whole(row["abnormal_bins"]),
+            *(NOTHING if row[name] is None else percent(row[name]) for name in ("accuracy", "majority")),
+            row["note"] or "",
+        ]
+        for row in table.to_dicts()
+    ]
+    caption = "Leave-one-out accuracy on the shared bins' embeddings, beside that of guessing the commoner class."
+    columns = ["Concept", "Code", "Reference range", "Bins", "Abnormal", "Accuracy", "Guessing", "Note"]
+    return Sheet("Normal against abnormal bins", caption, columns, rows)
+
+
+def replicated_scores_sheet(table: pl.DataFrame, view: View) -> Sheet:
+    rows = [
+        [
+            _outcome(row, view),
+            row["experiment"],
+            row["arm"],
+            str(row["seed"]),
+            score(row["ours"]),
+            score(row["paper"], row["paper_low"], row["paper_high"]),
+            row["position"] or NOTHING,
+        ]
+        for row in table.to_dicts()
+    ]
+    caption = (
+        "AUROC or Spearman correlation of the arms whose scores the paper prints. Marked rows lie outside its 95% "
+        "interval. That interval allows for neither another split nor another seed, so a faithful replication will "
+        f"also fall outside some. {_dagger(view)}"
+    )
+    columns = ["Outcome", "Experiment", "Arm", "Seed", "This run", "The paper", "Against its interval"]
+    return Sheet("Scores beside the paper's", caption, columns, rows, _where(table["position"] != INSIDE))
+
+
+def replicated_models_sheet(table: pl.DataFrame, _: View) -> Sheet:
+    columns = ["Arm", "Vocabulary, this run", "Vocabulary, the paper", "Parameters, this run", "Parameters, the paper"]
+    rows = [[arm, *map(whole, sizes)] for arm, *sizes in table.rows()]
+    return Sheet("Models beside the paper's", "The paper's numbers are its Table 6.", columns, rows)

@@ -1,0 +1,52 @@
+"""What a figure or a printed table needs besides its numbers."""
+
+from pydantic import Field
+
+from repbench.config.arms import Arm
+from repbench.config.base import Frozen
+from repbench.evaluation.schemas import FEW_CASES
+from repbench.sources.locate import SYNTHETIC
+
+METRIC_TITLES = {"auroc": "AUROC", "spearman": "Spearman correlation"}
+COHORT_TITLES = {"all": "All admissions", "icu": "ICU admissions", "source": "In the data"}
+SIMULATED = "The patients are simulated, so this says nothing about real ones."
+
+
+class View(Frozen):
+    data_name: str
+    min_count: int = 11
+    confidence: float = 0.95
+    resample: str = "patients"
+    outcome_titles: dict[str, str] = Field(default_factory=dict)
+    # These three are set for the figures and tables of one experiment.
+    title: str = ""
+    arms: dict[str, Arm] = Field(default_factory=dict)
+    reference: str = ""
+
+    @property
+    def is_synthetic(self) -> bool:
+        return self.data_name == SYNTHETIC
+
+    @property
+    def source(self) -> str:
+        return "synthetic data" if self.is_synthetic else self.data_name
+
+    @property
+    def thin_below(self) -> int:
+        """A flag at a lower count than the mask's would tell a reader which masked counts lie between the two."""
+        return max(FEW_CASES, self.min_count)
+
+    @property
+    def percent(self) -> str:
+        return f"{100 * self.confidence:g}%"
+
+    @property
+    def interval(self) -> str:
+        return f"{self.percent} bootstrap intervals over {self.resample}"
+
+    @property
+    def significant(self) -> str:
+        return f"adjusted p under {1 - self.confidence:g}"
+
+    def outcome(self, name: str) -> str:
+        return self.outcome_titles.get(name, name)

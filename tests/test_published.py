@@ -1,0 +1,110 @@
+"""The authors' released results, through our tables, against what their paper prints."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from published import published_comparisons, published_metrics
+from repbench.analysis.axes import OutcomeScores, axis_means
+from repbench.analysis.differences import IS_HEADLINE, best_arms, differences_table
+from repbench.analysis.replication import read_printed, replication_tables
+from repbench.analysis.tables import table_of
+from repbench.evaluation.multiplicity import with_adjusted_p
+from repbench.evaluation.resampling import Estimate, Resampler
+from repbench.report.contents import Contents
+from repbench.report.sentences import _against_reference
+from repbench.report.view import View
+from support import CONFIG, plan
+
+PAPER = Contents(plan("paper.yaml"))
+PRINTED = read_printed(CONFIG / "paper_results.yaml")
+
+
+def published_axes(real_data, experiment):
+    """The release has no resamples, so only the means are of use."""
+    rows = published_metrics(real_data).filter(IS_HEADLINE, experiment=experiment)
+    scores = [
+        OutcomeScores(metric, False, {arm: Estimate(x, np.full(20, x)) for arm, x in own.select("arm", "value").rows()})
+        for (_, metric), own in rows.group_by("outcome", "metric")
+    ]
+    view = View(**PAPER.view(experiment))
+    return axis_means(scores, view.arms, view.reference, Resampler(np.arange(2), PAPER.settings.statistics), True)
+
+
+def test_the_best_arms_are_those_of_tables_1_and_2(real_data):
+    tables = published_metrics(real_data), published_comparisons(real_data)
+    best = pl.concat(best_arms(*tables, metric, 0.95) for metric in ("auroc", "spearman"))
+    ours = best.select("experiment", "outcome", "arm", pl.col("value", "ci_low", "ci_high").round(3)).rows()
+    printed = [(experiment, *row) for experiment, rows in PRINTED.scores.items() for row in rows[:29]]
+    assert len(ours) == 87
+    assert sorted(ours) == sorted(printed)
+    assert best.filter(outcome="mortality").sort("experiment")["against_reference"].to_list() == [
+        "higher",
+        "is the reference",
+        "no clear difference",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("experiment", "axis", "printed"),
+    [
+        ("exp2", "time", {"order only": (0.7822, 0.4210), "RoPE": (0.7794, 0.4161), "time tokens": (0.7786, 0.4143)}),
+        ("exp2", "encoder", {"discrete": (0.8157, 0.4790), "soft": (0.8116, 0.4658), "xval": (0.7517, 0.3867)}),
+        ("exp2", "encoder", {"xval_affine": (0.7411, 0.3372)}),
+        ("exp3", "code_map", {"native": (0.7751, 0.3855), "mapped": (0.7730, 0.3812)}),
+        ("exp3", "code_map", {"freqmatched": (0.7728, 0.3864), "randomized": (0.7688, 0.3710)}),
+    ],
+)
+def test_the_axis_means_are_those_of_section_4(real_data, experiment, axis, printed):
+    table = published_axes(real_data, experiment).filter(axis=axis)
+    assert {level: tuple(table.filter(level=level)["value"].round(4)) for level in printed} == printed
+
+
+def test_fusion_raises_the_mean_spearman_of_deciles_as_the_abstract_says(real_data):
+    means = dict(published_axes(real_data, "exp1").filter(metric="spearman").select("level", "value").rows())
+    assert (round(means["deciles_unfused"], 3), round(means["deciles_fused"], 3)) == (0.414, 0.494)
+
+
+def test_the_papers_config_adjusts_as_the_authors_did_and_the_default_does_not(real_data):
+    theirs = published_comparisons(real_data)
+    for contents, agrees in ((PAPER, True), (Contents(plan()), False)):
+        ours = with_adjusted_p(theirs, contents.adjusted_apart)
+        assert np.allclose(ours["p_adjusted"], theirs["p_adjusted"], rtol=1e-9) == agrees
+
+
+def test_no_auroc_of_experiment_3_is_called_different(real_data):
+    tables = (table(real_data).filter(experiment="exp3") for table in (published_metrics, published_comparisons))
+    (sentence,) = _against_reference(differences_table(*tables).filter(metric="auroc"), View(**PAPER.view("exp3")))
+    assert sentence.startswith("In 48 comparisons with meds, no arm differs clearly")
+
+
+def test_the_printed_counts_are_the_released_ones(real_data):
+    metrics = published_metrics(real_data).filter(metric="auroc")
+    for cohort, arm in (("all", "deciles_unfused"), ("icu", "meds")):
+        eligible = {outcome: n for outcome, (_, n) in PRINTED.counts[cohort].items()}
+        assert eligible == dict(metrics.filter(arm=arm).select("outcome", "n").rows())
+
+
+def test_the_printed_models_follow_from_their_vocabularies():
+    assert list(PRINTED.models) == PAPER.plan.arms
+    extra = {"soft": 10_240, "xval": 1_025}
+    for arm, (vocabulary, parameters) in PRINTED.models.items():
+        if "affine" not in arm:
+            assert parameters == 67_126_272 + 1024 * vocabulary + extra.get(arm.split("_")[0], 0)
+
+
+def test_only_scores_outside_the_papers_interval_are_marked():
+    key = {"experiment": "exp1", "arm": "deciles_fused", "outcome": "mortality", "metric": "auroc"}
+    values = [0.9, 0.9078, 0.922, 0.93, None]
+    tables = {
+        "metrics": table_of("metrics", [{**key, "seed": seed, "value": x} for seed, x in enumerate(values)]),
+        "models": table_of("models", [{"arm": "meds", "vocab_size": 7}, {"arm": "mine", "vocab_size": 8}]),
+        "outcome_counts": table_of(
+            "outcome_counts", [{"cohort": "icu", "outcome": "crrt", "eligible": 8, "positive": 2}]
+        ),
+    }
+    found = replication_tables(tables, PRINTED)
+    assert found["replication_scores"]["position"].to_list() == ["below", "inside", "inside", "above", None]
+    assert found["replication_scores"]["ours"].to_list() == values
+    assert found["replication_models"].select("vocab_size", "paper_vocab_size").rows() == [(7, 13394)]
+    assert found["replication_prevalence"].select("ours", "paper").rows() == [(0.25, 45 / 2424)]

@@ -1,0 +1,88 @@
+rule result_tables:
+    """Gather the metrics and the comparisons, and adjust the p-values."""
+    input:
+        metrics=expand(rules.evaluate.output.metrics, experiment=plan.experiments, seed=settings.seeds),
+        comparisons=expand(rules.evaluate.output.comparisons, experiment=plan.experiments, seed=settings.seeds),
+    output:
+        metrics="results/tables/metrics.csv",
+        comparisons="results/tables/comparisons.csv",
+    log:
+        "results/logs/tables/results.log",
+    localrule: True
+    conda:
+        CPU_ENV
+    resources:
+        **TRIVIAL,
+    params:
+        code=code_of("result_tables"),
+        data=DATA,
+        adjusted_apart=contents.adjusted_apart,
+    script:
+        "../scripts/result_tables.py"
+
+
+rule model_tables:
+    """Each arm's size, and how each of its seeds trained."""
+    input:
+        expand(rules.train.output.summary, arm=plan.arms, seed=settings.seeds),
+    output:
+        models="results/tables/models.csv",
+        training="results/tables/training.csv",
+    log:
+        "results/logs/tables/models.log",
+    localrule: True
+    conda:
+        CPU_ENV
+    resources:
+        **TRIVIAL,
+    params:
+        code=code_of("model_tables"),
+        data=DATA,
+        tokenizations={arm: plan.tokenization_of(arm) for arm in plan.arms},
+    script:
+        "../scripts/model_tables.py"
+
+
+rule best_tables:
+    """The best arm for each outcome."""
+    input:
+        rules.result_tables.output,
+    output:
+        binary="results/tables/best_binary.csv",
+        regression="results/tables/best_regression.csv",
+    log:
+        "results/logs/tables/best.log",
+    localrule: True
+    conda:
+        CPU_ENV
+    resources:
+        **TRIVIAL,
+    params:
+        code=code_of("best_tables"),
+        data=DATA,
+        confidence=settings.statistics.confidence,
+    script:
+        "../scripts/best_tables.py"
+
+
+rule replication_tables:
+    """This run's prevalences, models and scores beside the paper's printed ones."""
+    input:
+        printed=CONFIG_FOLDER / "paper_results.yaml",
+        tables=expand("results/tables/{table}.csv", table=["metrics", "models", "outcome_counts"]),
+    output:
+        replication_prevalence="results/tables/replication_prevalence.csv",
+        replication_models="results/tables/replication_models.csv",
+        replication_scores="results/tables/replication_scores.csv",
+    log:
+        "results/logs/tables/replication.log",
+    localrule: True
+    conda:
+        CPU_ENV
+    resources:
+        **TRIVIAL,
+    params:
+        code=code_of("replication_tables"),
+        data=DATA,
+    script:
+        "../scripts/replication_tables.py"

@@ -1,0 +1,16 @@
+from pathlib import Path
+
+from repbench.analysis.code_maps import code_map_tables
+from repbench.frames import write_table
+from repbench.job import job
+from repbench.tokens.counts import TrainingCounts
+from repbench.tokens.tokenizer import Tokenizer
+
+with job(snakemake):
+    inputs, params = snakemake.input, snakemake.params
+    arms = {
+        arm: (Tokenizer.load(tokenizer), TrainingCounts.load(Path(counts)).codes)
+        for arm, tokenizer, counts in zip(params.arms, inputs.tokenizers, inputs.counts, strict=True)
+    }
+    for table, path in zip(code_map_tables(arms), snakemake.output, strict=True):
+        write_table(table, path, params.data)

@@ -1,0 +1,26 @@
+from itertools import product
+
+from repbench.analysis.axes import axis_means, outcome_scores
+from repbench.analysis.curves import calibration_table
+from repbench.analysis.differences import differences_table
+from repbench.analysis.tables import read_tables
+from repbench.evaluation.held_out import held_out_resampler
+from repbench.evaluation.multiplicity import with_adjusted_p
+from repbench.frames import read_frame, write_table
+from repbench.job import job
+from repbench.report.view import View
+
+with job(snakemake):
+    inputs, output, params = snakemake.input, snakemake.output, snakemake.params
+    view, tables = View(**params.view), read_tables([*inputs.metrics, *inputs.comparisons])
+    adjusted = with_adjusted_p(tables["comparisons"], params.adjusted_apart)
+    write_table(differences_table(tables["metrics"], adjusted), output.differences, params.data)
+
+    runs = zip(product(view.arms, params.seeds), inputs.predictions, strict=True)
+    predictions = {run: read_frame(path, "predictions") for run, path in runs}
+    write_table(calibration_table(predictions, params.tasks, view.min_count), output.calibration, params.data)
+
+    resampler, unit = held_out_resampler(read_frame(inputs.admissions, "admissions"), **params.resampling)
+    by_arm = {arm: [predictions[arm, seed] for seed in params.seeds] for arm in view.arms}
+    scores = list(outcome_scores(by_arm, params.tasks, resampler, unit, view.thin_below))
+    write_table(axis_means(scores, view.arms, view.reference, resampler, params.with_thin), output.axes, params.data)

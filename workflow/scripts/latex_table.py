@@ -1,0 +1,10 @@
+from repbench.analysis.tables import read_tables
+from repbench.files import write_text
+from repbench.job import job
+from repbench.report.sheet import latex
+from repbench.report.sheets import sheet_of
+from repbench.report.view import View
+
+with job(snakemake):
+    name, view = snakemake.wildcards.table, View(**snakemake.params.view)
+    write_text(snakemake.output[0], latex(sheet_of(name, read_tables(snakemake.input), view), view, name))

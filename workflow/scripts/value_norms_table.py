@@ -1,0 +1,19 @@
+from pathlib import Path
+
+import torch
+
+from repbench.analysis.value_norms import norms_table
+from repbench.frames import write_table
+from repbench.job import job
+from repbench.model.checkpoint import load_checkpoint
+from repbench.model.value_norms import norms_at_values
+from repbench.timelines import Timelines
+
+with job(snakemake):
+    params = snakemake.params
+    torch.set_num_threads(snakemake.threads)
+    arms = {
+        arm: norms_at_values(load_checkpoint(Path(checkpoint)), Timelines.open(paths))
+        for (arm, paths), checkpoint in zip(params.timelines.items(), snakemake.input.checkpoints, strict=True)
+    }
+    write_table(norms_table(arms, params.min_count), snakemake.output[0], params.data)
