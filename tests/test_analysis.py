@@ -247,12 +247,15 @@ def learned(tmp_path, values, normal, **axes):
     ("normal", "expected"),
     [
         ((0, 50), (5, 1.0, 0.5, None)),
+        ((0, 86), (1, 0.9, 0.9, None)),
         ((0, 500), (0, None, None, "every bin is normal")),
         ((None, None), (None, None, None, "no reference range in the data or the site")),
     ],
 )
 def test_the_boundary_probe_labels_bins_by_their_midpoints(tmp_path, normal, expected):
-    table = boundary_table(learned(tmp_path, range(101), normal), {"potassium": site().concepts["potassium"]}, 11)
+    arms = learned(tmp_path, range(101), normal)
+    arms["arm"].shared_bins[:] = np.arange(10)[:, None] >= 5
+    table = boundary_table(arms, {"potassium": site().concepts["potassium"]}, 11)
     assert table.select("abnormal_bins", "accuracy", "majority", "note").rows() == [expected]
 
 

@@ -7,8 +7,9 @@ import pytest
 from published import published_comparisons, published_metrics
 from repbench.analysis.axes import OutcomeScores, axis_means
 from repbench.analysis.differences import IS_HEADLINE, best_arms, differences_table
-from repbench.analysis.replication import read_printed, replication_tables
+from repbench.analysis.replication import Printed, replication_tables
 from repbench.analysis.tables import table_of
+from repbench.config.yaml_files import read_yaml
 from repbench.evaluation.multiplicity import with_adjusted_p
 from repbench.evaluation.resampling import Estimate, Resampler
 from repbench.report.contents import Contents
@@ -17,7 +18,7 @@ from repbench.report.view import View
 from support import CONFIG, plan
 
 PAPER = Contents(plan("paper.yaml"))
-PRINTED = read_printed(CONFIG / "paper_results.yaml")
+PRINTED = Printed(**read_yaml(CONFIG / "paper_results.yaml"))
 
 
 def published_axes(real_data, experiment):

@@ -9,7 +9,8 @@ from repbench.evaluation.schemas import METRICS
 from repbench.frames import read_table, write_table
 from repbench.report.figures import save_figure
 from repbench.report.style import looks
-from repbench.report.sweep import ExperimentView, sweep
+from repbench.report.sweep import sweep
+from repbench.report.view import View
 from support import plan
 
 PLAN = plan()
@@ -20,7 +21,9 @@ def arms_of(experiment):
 
 
 def view(arms, data_name="synthetic"):
-    return ExperimentView("A title", data_name, arms, next(iter(arms)), {"death": "Death"}, "95% intervals")
+    return View(
+        title="A title", data_name=data_name, arms=arms, reference=next(iter(arms)), outcome_titles={"death": "Death"}
+    )
 
 
 def metrics(*rows):

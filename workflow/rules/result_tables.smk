@@ -1,3 +1,6 @@
+from repbench.config.yaml_files import read_yaml
+
+
 rule result_tables:
     """Gather the metrics and the comparisons, and adjust the p-values."""
     input:
@@ -68,8 +71,7 @@ rule best_tables:
 rule replication_tables:
     """This run's prevalences, models and scores beside the paper's printed ones."""
     input:
-        printed=CONFIG_FOLDER / "paper_results.yaml",
-        tables=expand("results/tables/{table}.csv", table=["metrics", "models", "outcome_counts"]),
+        expand("results/tables/{table}.csv", table=["metrics", "models", "outcome_counts"]),
     output:
         replication_prevalence="results/tables/replication_prevalence.csv",
         replication_models="results/tables/replication_models.csv",
@@ -84,5 +86,6 @@ rule replication_tables:
     params:
         code=code_of("replication_tables"),
         data=DATA,
+        printed=lambda _: read_yaml(WORKFLOW / "config" / "paper_results.yaml"),
     script:
         "../scripts/replication_tables.py"

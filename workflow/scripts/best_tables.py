@@ -1,8 +1,8 @@
+from repbench.job import job
 from repbench.analysis.differences import best_arms
 from repbench.analysis.tables import read_tables
 from repbench.evaluation.schemas import HEADLINE_OF_TASK
 from repbench.frames import write_table
-from repbench.job import job
 
 with job(snakemake):
     tables, params = read_tables(snakemake.input), snakemake.params

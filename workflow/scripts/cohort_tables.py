@@ -1,9 +1,9 @@
+from repbench.job import job
 from repbench.analysis.cohorts import events_by_family, outcome_tables, splits_table
 from repbench.analysis.definitions import definitions_table
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Outcome
 from repbench.frames import read_frame, read_table, write_table
-from repbench.job import job
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params

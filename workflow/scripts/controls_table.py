@@ -1,12 +1,12 @@
 from itertools import product
 
+from repbench.job import job
 from repbench.analysis.control_tests import against_controls
 from repbench.analysis.controls import controls_table
 from repbench.evaluation.experiment import ArmResults
 from repbench.evaluation.held_out import held_out_resampler
 from repbench.evaluation.schemas import PROBES
 from repbench.frames import read_frame, read_table, write_table
-from repbench.job import job
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params

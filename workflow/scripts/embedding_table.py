@@ -1,7 +1,7 @@
+from repbench.job import job
 from repbench.analysis.embeddings import Learned, boundary_table, geometry_table
 from repbench.config.concepts import Concept
 from repbench.frames import write_table
-from repbench.job import job
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params

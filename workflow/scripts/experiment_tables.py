@@ -1,5 +1,6 @@
 from itertools import product
 
+from repbench.job import job
 from repbench.analysis.axes import axis_means, outcome_scores
 from repbench.analysis.curves import calibration_table
 from repbench.analysis.differences import differences_table
@@ -7,7 +8,6 @@ from repbench.analysis.tables import read_tables
 from repbench.evaluation.held_out import held_out_resampler
 from repbench.evaluation.multiplicity import with_adjusted_p
 from repbench.frames import read_frame, write_table
-from repbench.job import job
 from repbench.report.view import View
 
 with job(snakemake):

@@ -1,5 +1,5 @@
-from repbench.analysis.tables import read_tables
 from repbench.job import job
+from repbench.analysis.tables import read_tables
 from repbench.report.figures import save_figure
 from repbench.report.view import View
 

@@ -1,6 +1,6 @@
+from repbench.job import job
 from repbench.analysis.tables import read_tables
 from repbench.files import write_text
-from repbench.job import job
 from repbench.report.sheet import latex
 from repbench.report.sheets import sheet_of
 from repbench.report.view import View

@@ -1,7 +1,7 @@
+from repbench.job import job
 from repbench.analysis.lengths import length_tables, untruncated_lengths
 from repbench.analysis.stored import stored_shards
 from repbench.frames import write_table
-from repbench.job import job
 
 with job(snakemake):
     params, window = snakemake.params, snakemake.params.window

@@ -1,8 +1,8 @@
 from itertools import product
 
+from repbench.job import job
 from repbench.analysis.curves import LOSS_CURVE, loss_table
 from repbench.frames import read_table, write_table
-from repbench.job import job
 
 with job(snakemake):
     params = snakemake.params

@@ -1,8 +1,8 @@
 from pathlib import Path
 
+from repbench.job import job
 from repbench.analysis.tables import read_tables
 from repbench.files import write_text
-from repbench.job import job
 from repbench.report.page import Results, report_page
 from repbench.report.provenance import read_records
 from repbench.report.study import Study

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import torch
 
+from repbench.job import job
 from repbench.analysis.value_norms import norms_table
 from repbench.frames import write_table
-from repbench.job import job
 from repbench.model.checkpoint import load_checkpoint
 from repbench.model.value_norms import norms_at_values
 from repbench.timelines import Timelines

@@ -48,7 +48,7 @@ def axis_means(
 ) -> pl.DataFrame:
     """Each level is also set against the reference's level. The last axis, `arm`, takes the arms one by one."""
     usable = [whole for own in scores if (with_thin or not own.is_thin) and (whole := _without_gaps(own))]
-    rows = []
+    rows: list[dict[str, Any]] = []
     for contrast in [*contrasts(arms), Contrast("arm", {name: [name] for name in arms}, [])]:
         baseline = next((level for level, names in contrast.levels.items() if reference in names), None)
         for metric in HEADLINE_OF_TASK.values():
@@ -62,7 +62,7 @@ def axis_means(
 
 def _without_gaps(scores: OutcomeScores) -> OutcomeScores | None:
     """A resample with no case borrows this outcome from one that has some, so each mean is of the same outcomes."""
-    undefined = np.isnan([estimate.resampled for estimate in scores.by_arm.values()]).any(axis=0)
+    undefined = np.isnan(Estimate.mean(scores.by_arm.values()).resampled)
     if undefined.mean() > 0.5 or any(np.isnan(estimate.value) for estimate in scores.by_arm.values()):
         return None
     taken = np.arange(len(undefined))

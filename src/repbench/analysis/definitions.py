@@ -29,7 +29,7 @@ def _in_words(outcome: Outcome, concepts: Mapping[str, Concept], cut: str, onset
     """The label, and the admissions that get none."""
 
     def unit(concept: str | None) -> str:
-        return concepts[concept].unit or "" if concept in concepts else ""
+        return (concepts[concept].unit or "") if concept and concept in concepts else ""
 
     match outcome.kind:
         case "death":

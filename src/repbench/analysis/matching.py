@@ -7,7 +7,7 @@ from repbench.config.arms import Arm
 
 AXIS_TITLES = {
     "fused": "Fusion",
-    "bins": "Bins",
+    "bins": "Granularity",
     "anchoring": "Anchoring",
     "encoder": "Value encoder",
     "time": "Time",

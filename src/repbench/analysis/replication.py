@@ -1,7 +1,6 @@
 """This run's prevalences, model sizes and headline scores, beside those that the paper prints."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -9,7 +8,6 @@ import polars as pl
 from repbench.analysis.differences import IS_HEADLINE
 from repbench.analysis.tables import Tables, table_of
 from repbench.config.base import Frozen
-from repbench.config.yaml_files import read_yaml
 
 INSIDE = "inside"
 
@@ -18,10 +16,6 @@ class Printed(Frozen):
     counts: dict[str, dict[str, tuple[int, int]]]  # By cohort and outcome: positive, then eligible.
     models: dict[str, tuple[int, int]]  # By arm: vocabulary, then parameters.
     scores: dict[str, list[tuple[str, str, float, float, float]]]  # By experiment: outcome, arm, score, interval.
-
-
-def read_printed(path: Path) -> Printed:
-    return Printed.parse(read_yaml(path), f"The paper's results in {path}")
 
 
 def replication_tables(tables: Tables, printed: Printed) -> dict[str, pl.DataFrame]:

@@ -16,7 +16,7 @@ from repbench.errors import RepbenchError, suggest
 from repbench.frames import read_frame
 from repbench.onboarding.draft import printable
 from repbench.onboarding.spelling import spell_events
-from repbench.storage import read_json
+from repbench.runs.record import latest_record
 from repbench.tokens.time_gaps import MINUTE
 
 EVENTS_AFTER_CUT = 5
@@ -68,11 +68,9 @@ def run(arguments: argparse.Namespace) -> str:
 
 
 def _latest_run(results: Path) -> tuple[str, Settings]:
-    records = sorted((results / "runs").glob("[!.]*.json"))
-    if not records:
+    if not (record := latest_record(results)):
         raise RepbenchError(f"{results / 'runs'} holds no record of a run. Run the workflow, or give its --directory.")
-    record = read_json(records[-1], "run")
-    return record["data"], Settings.parse(record["config"], f"The config in {records[-1]}")
+    return record["data"], Settings.parse(record["config"], f"The config of the latest run in {results / 'runs'}")
 
 
 def _admission(results: Path, admission_id: int) -> tuple[dict[str, Any], pl.DataFrame]:

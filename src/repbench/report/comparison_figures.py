@@ -55,14 +55,14 @@ def axes_figure(table: pl.DataFrame, view: View) -> Figure:
 
 def _axes_caption(table: pl.DataFrame, view: View) -> str:
     sentences = [
-        f"Means over outcomes, seeds and the arms that are alike on the other axes, with {view.interval} of the mean.",
+        f"Means over outcomes, seeds and the arms that are alike on the other axes, with {view.interval}.",
         f"* marks the baseline. A filled difference has an {view.significant}. Training seeds are not resampled.",
     ]
     thin = f"fewer than {view.thin_below} cases"
     if table["thin_outcomes"].sum():
         sentences.append(f"Some outcomes rest on {thin}, so the intervals can be too narrow.")
     else:
-        sentences.append(f"Any outcome with {thin} is left out.")
+        sentences.append(f"No outcome in a mean has {thin}.")
     for row in table.drop_nulls("note").to_dicts():
         subject = METRIC_TITLES[row["metric"]] if row["value"] is None else axis_title(row["axis"])
         sentences.append(f"{subject}: {row['note']}.")
@@ -126,6 +126,6 @@ def _draw_block(axes: Axes, cells: pl.DataFrame, arms: Sequence[str], outcomes: 
         axes.axhline(binary - 0.5, color=GREY, lw=0.8)
     axes.grid(False)
     axes.set_xlim(-0.5, len(arms) - 0.5)
-    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if len(arms) > 4 else {}
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if len(arms) > 4 else {}
     axes.set_xticks(range(len(arms)), arms, **slant)
     axes.tick_params(labelsize=7)

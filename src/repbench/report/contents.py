@@ -8,6 +8,7 @@ from repbench.analysis.matching import twin
 from repbench.config.arms import CONTROL_MAPS, ENCODER_INPUTS, Arm
 from repbench.errors import RepbenchError
 from repbench.plan import Plan
+from repbench.report.study import Study
 from repbench.report.view import View
 
 Arms = Mapping[str, Arm]
@@ -227,10 +228,17 @@ class Contents:
 
     @property
     def study(self) -> dict[str, Any]:
-        """The plain form of `report.study.Study`."""
-        return {
-            "settings": self.settings.plain() | {"data": self.plan.data_name, "site": self.plan.site_name},
-            "view": self.view(),
-            "experiments": {name: self.view(name) for name in self.plan.experiments},
-            "not_made": [list(pair) for pair in self.not_made],
-        }
+        plan, settings, size = self.plan, self.settings, self.settings.chosen_size
+        shared = ("size", "seeds", "observation_hours", "protocol", "report", "recipes")
+        return Study(
+            **{key: getattr(settings, key) for key in shared},
+            view=View(**self.view()),
+            experiments={name: View(**self.view(name)) for name in plan.experiments},
+            not_made=tuple(self.not_made),
+            site=plan.site_name,
+            model=size.model,
+            context=size.context,
+            resamples=settings.statistics.resamples,
+            learning_rates={arm: settings.learning_rates(arm) for arm in plan.arms},
+            tasks={name: task for each in plan.experiments for name, task in plan.tasks_of_experiment(each).items()},
+        ).plain()

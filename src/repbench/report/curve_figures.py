@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -26,7 +27,8 @@ def calibration_figure(table: pl.DataFrame, view: View) -> Figure:
     outcomes = points["outcome"].unique(maintain_order=True)
     caption = (
         f"Held-out admissions for seed {seed}, in tenths of predicted risk. Tenths are merged until each point holds "
-        f"{max(view.min_count, 1)} admissions with the outcome and as many without. The dashed line is perfect calibration."
+        f"{max(view.min_count, 1)} admissions with the outcome and as many without. "
+        "The dashed line is perfect calibration."
     )
     if left_out := table["outcome"].n_unique() - len(outcomes):
         caption += f" Left out for too few cases: {counted(left_out, 'outcome')}."
@@ -49,14 +51,14 @@ def calibration_figure(table: pl.DataFrame, view: View) -> Figure:
 
 def loss_figure(table: pl.DataFrame, view: View) -> Figure:
     caption = (
-        "One line for each arm and seed; each point averages a stretch of steps. Arms with different tokens or encoders "
-        "solve different problems, so a lower loss does not mean a better representation."
+        "One line for each arm and seed; each point averages a stretch of steps. Arms with different tokens or "
+        "encoders solve different problems, so a lower loss does not mean a better representation."
     )
     style = looks(view.arms)
     figure, body = page(view, f"{view.title}, training loss", 3.4, caption, style)
     axes = body.add_subplot()
     for (arm, _), run in table.group_by("arm", "seed", maintain_order=True):
-        marks = {"marker": style[arm].marker, "ms": 3.5, "markevery": slice(None, None, -8)}
+        marks: dict[str, Any] = {"marker": style[arm].marker, "ms": 3.5, "markevery": slice(None, None, -8)}
         axes.plot(run["tokens"], run["loss"], color=style[arm].colour, lw=0.8, **marks)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.set(xlabel="Tokens seen", ylabel="Loss", xlim=(0, None))

@@ -33,9 +33,11 @@ def cohort_counts(tables: Tables, floor: int) -> CohortCounts:
         return {(row["cohort"], row.get("split") or row["outcome"]): ledger.count(row[column]) for row in rows}
 
     counts = CohortCounts(
-        *(counts_of(column, "cohort_splits") for column in ("admissions", "patients")),
-        counts_of("eligible", "outcome_counts", "outcome_summaries"),
-        *(counts_of(column, "outcome_counts") for column in ("positive", "negative")),
+        admissions=counts_of("admissions", "cohort_splits"),
+        patients=counts_of("patients", "cohort_splits"),
+        eligible=counts_of("eligible", "outcome_counts", "outcome_summaries"),
+        positive=counts_of("positive", "outcome_counts"),
+        negative=counts_of("negative", "outcome_counts"),
     )
     for own in (counts.admissions, counts.patients):
         for cohort in dict.fromkeys(cohort for cohort, _ in own if cohort != SOURCE):

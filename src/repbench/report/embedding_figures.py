@@ -21,9 +21,9 @@ def embeddings_figure(table: pl.DataFrame, view: View) -> Figure:
     groups = table.partition_by("arm", "code", maintain_order=True)
     columns, scale = (3 if len(groups) in (1, 2, 3, 5, 6, 9) else 4), ScalarMappable(Normalize(0, 1), "viridis")
     caption = (
-        "The first two principal components of the bins' input embeddings, fitted anew in each panel, with the share of "
-        f"variance that they explain. From {' and '.join(view.arms)}. Repeated values make breakpoints coincide, so a "
-        "measurement may realize fewer bins than it is given."
+        "The first two principal components of the bins' input embeddings, fitted anew in each panel, with the share "
+        f"of variance that they explain. From {' and '.join(view.arms)}. Repeated values make breakpoints coincide, "
+        "so a measurement may realize fewer bins than it is given."
     )
     figure, body = page(view, view.title, 0.5 + 2.05 * math.ceil(len(groups) / columns), caption)
     grid = panels(body, len(groups), columns)
@@ -51,9 +51,9 @@ def boundary_figure(table: pl.DataFrame, view: View) -> Figure:
     names = {code: concept for code, concept in table.select("code", "concept").rows() if code in scored["code"]}
     style = {name: look_of_level(arm, "bins") for name, arm in view.arms.items()}
     caption = (
-        "Leave-one-out accuracy of a logistic probe on the shared bins' embeddings. A bin is normal if its midpoint is in "
-        "the reference range. A black tick is the accuracy of always guessing the commoner class. The probe is told the "
-        "labels, so it shows that they can be decoded, not that pretraining found them."
+        "Leave-one-out accuracy of a logistic probe on the shared bins' embeddings. A bin is normal if its midpoint "
+        "is in the reference range. A black tick is the accuracy of always guessing the commoner class. The probe is "
+        "told the labels, so it shows that they can be decoded, not that pretraining found them."
     )
     figure, body = page(view, view.title, 0.6 + len(names) * max(0.4, 0.1 * len(style)), caption, style)
     axes = body.add_subplot()
@@ -72,9 +72,9 @@ def boundary_figure(table: pl.DataFrame, view: View) -> Figure:
 def norms_figure(table: pl.DataFrame, view: View) -> Figure:
     groups, columns = table.partition_by("arm", "layer", maintain_order=True), table["layer"].n_unique()
     caption = (
-        "The L2 norm of the hidden state after the first and the last layer, in held-out early timelines: the mean, and "
-        f"the 10th to the 90th percentile. The ratio is the mean norm where |z| is under {NEAR_ZERO} (grey) to the mean "
-        "elsewhere; under 1, values near the median are suppressed."
+        "The L2 norm of the hidden state after the first and the last layer, in held-out early timelines: the mean, "
+        f"and the 10th to the 90th percentile. The ratio is the mean norm where |z| is under {NEAR_ZERO} (grey) to the "
+        "mean elsewhere; under 1, values near the median are suppressed."
     )
     figure, body = page(view, view.title, 2.1 * math.ceil(len(groups) / columns), caption)
     for axes, rows in zip(panels(body, len(groups), columns), groups, strict=True):

@@ -26,7 +26,7 @@ def methods(study: Study) -> str:
 
 
 def _data(study: Study) -> Iterator[str]:
-    settings, hours = study.settings, f"{study.settings.observation_hours:g} hours"
+    hours = f"{study.observation_hours:g} hours"
     yield (
         f"We compared {counted(len(study.arms), 'representation')} of clinical events on {study.view.source} with "
         "repbench, following Lee et al. 2026 (arXiv:2604.16775)."
@@ -36,18 +36,18 @@ def _data(study: Study) -> Iterator[str]:
         yield f"Only those with an ICU stay entered {listed(icu)}."
     yield (
         f"Outcomes were predicted from what was known {hours} after admission, and onsets were dated by "
-        f"{PROTOCOL_WORDS[settings.protocol.onset_time]}. Bins, scales, code maps and vocabularies were fitted on the "
+        f"{PROTOCOL_WORDS[study.protocol.onset_time]}. Bins, scales, code maps and vocabularies were fitted on the "
         "training set alone."
     )
 
 
 def _models(study: Study) -> Iterator[str]:
-    settings, size = study.settings, study.settings.chosen_size
-    arms, model = {name: settings.arms[name] for name in study.arms}, size.model
+    arms, model = study.arms, study.model
+    seeds = f"{'seed' if len(study.seeds) == 1 else 'seeds'} {listed(study.seeds)}"
     yield (
         f"For each representation, a Llama with {counted(model.layers, 'layer')}, a hidden size of "
-        f"{model.hidden_size:,}, {counted(model.heads, 'head')} and a context of {size.context:,} tokens was pretrained "
-        f"on next-token prediction, with {'seed' if len(settings.seeds) == 1 else 'seeds'} {listed(settings.seeds)}."
+        f"{model.hidden_size:,}, {counted(model.heads, 'head')} and a context of {study.context:,} tokens was "
+        f"pretrained on next-token prediction, with {seeds}."
     )
     exceptions: dict[str, list[str]] = {}
     for name, arm in arms.items():
@@ -56,37 +56,35 @@ def _models(study: Study) -> Iterator[str]:
             words = listed(f"{key.replace('_', ' ')} {value}".lower() for key, value in changes.items())
             exceptions.setdefault(words, []).append(name)
     for name in dict.fromkeys(arm.recipe for arm in arms.values()):
-        recipe, own = settings.recipes[name], [arm for arm in arms if arms[arm].recipe == name]
-        rates = next((settings.learning_rates(arm) for arm in own if not arms[arm].learning_rate), ())
+        recipe, own = study.recipes[name], [arm for arm in arms if arms[arm].recipe == name]
+        rates = next((study.learning_rates[arm] for arm in own if not arms[arm].learning_rate), ())
         rate = f"a learning rate of {listed(map(number, rates), 'or')}" if rates else "each arm's own learning rate"
         yield (
             f"The {name} recipe ({counted(len(own), 'arm')}) used {RECIPE_WORDS[recipe.sequences]}, "
-            f"{counted(recipe.per_batch * recipe.accumulation, 'sequence')} a step, and {RECIPE_WORDS[recipe.optimizer]} "
-            f"at {rate}{', chosen by tuning loss' if len(rates) > 1 else ''}."
+            f"{counted(recipe.per_batch * recipe.accumulation, 'sequence')} a step, and "
+            f"{RECIPE_WORDS[recipe.optimizer]} at {rate}{', chosen by tuning loss' if len(rates) > 1 else ''}."
         )
     unless = "; ".join(f"{listed(names)} had {words}" for words, names in exceptions.items())
     yield f"Training ran for one epoch.{f' As exceptions, {unless}.' if unless else ''}"
 
 
 def _evaluation(study: Study) -> Iterator[str]:
-    settings, view = study.settings, study.view
-    outcomes = {name for own in study.experiments.values() for name in own.outcome_titles}
-    binary = sum(settings.outcomes[name].task == "binary" for name in outcomes)
+    view, binary = study.view, list(study.tasks.values()).count("binary")
     yield (
-        f"An early timeline longer than the context kept {PROTOCOL_WORDS[settings.protocol.long_timelines]}. The final "
+        f"An early timeline longer than the context kept {PROTOCOL_WORDS[study.protocol.long_timelines]}. The final "
         f"hidden state at its last token was standardized and probed by logistic regression "
-        f"({counted(binary, 'binary outcome')}) or ridge regression ({len(outcomes) - binary} continuous), with the "
+        f"({counted(binary, 'binary outcome')}) or ridge regression ({len(study.tasks) - binary} continuous), with the "
         "penalty chosen on the tuning set where that set could score it."
     )
     yield (
         f"We report held-out AUROC and Spearman correlation with {view.percent} percentile intervals from "
-        f"{settings.statistics.resamples:,} bootstrap resamples of {view.resample}. Each arm was compared with its "
+        f"{study.resamples:,} bootstrap resamples of {view.resample}. Each arm was compared with its "
         f"experiment's reference by a two-sided paired permutation test with as many permutations, and p-values were "
-        f"adjusted by Benjamini and Hochberg's method within {PROTOCOL_WORDS[settings.protocol.adjust_within]}."
+        f"adjusted by Benjamini and Hochberg's method within {PROTOCOL_WORDS[study.protocol.adjust_within]}."
     )
     which = (
         "all scored outcomes"
-        if settings.report.thin_outcomes_in_means
+        if study.report.thin_outcomes_in_means
         else f"outcomes with {view.thin_below} or more cases"
     )
     yield (

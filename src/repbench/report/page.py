@@ -67,7 +67,7 @@ class Results:
         if not column or self.tables[name][column].count():
             return None
         table = self.tables[name]
-        notes = table["note"].drop_nulls() if "note" in table and column != "delta" else []
+        notes = table["note"].drop_nulls().to_list() if "note" in table and column != "delta" else []
         return "; ".join(dict.fromkeys(notes)) or "too few admissions have what it needs"
 
 
@@ -88,10 +88,10 @@ def _best(results: Results) -> Iterator[Section]:
 
 
 def _replication(results: Results) -> Iterator[Section]:
-    if results.study.settings.report.compare_with_paper:
+    if results.study.report.compare_with_paper:
         text = (
             "The paper's numbers are those printed in Lee et al. 2026, for full MIMIC-IV 3.1 and models of size paper. "
-            f"This run used {results.study.view.source} and size {results.study.settings.size}. Expect agreement only "
+            f"This run used {results.study.view.source} and size {results.study.size}. Expect agreement only "
             "if those are the same. Arms and outcomes are matched by name."
         )
         yield Section("The paper", "Beside the paper", [text, *results.sheets(*reversed(REPLICATION_TABLES))])
@@ -123,8 +123,8 @@ def _gaps(results: Results) -> Iterator[Section]:
     rows = [[name, *row] for name, view in study.experiments.items() for row in _weak_outcomes(name, results, view)]
     caption = "Outcomes without a score, with few held-out cases, or with a caveat on their probe."
     sheets.append(Sheet("Underpowered", caption, ["Experiment", "Why", "Outcomes"], rows))
-    blocks = [sheet for sheet in sheets if sheet.rows] or ["Nothing was skipped, and no outcome has few cases."]
-    yield Section("Gaps", "Skipped or underpowered", blocks)
+    filled = [sheet for sheet in sheets if sheet.rows]
+    yield Section("Gaps", "Skipped or underpowered", filled or ["Nothing was skipped, and no outcome has few cases."])
 
 
 def _weak_outcomes(experiment: str, results: Results, view: View) -> Iterator[list[str]]:
@@ -163,18 +163,19 @@ SECTIONS: list[Callable[[Results], Iterator[Section]]] = [
 
 
 def _what_was_run(results: Results) -> str:
-    study, settings = results.study, results.study.settings
+    study = results.study
     counts, parameters = cohort_counts(results.tables, study.view.min_count), results.tables["models"]["parameters"]
     cohorts = [
         f"{COHORT_TITLES[key[0]]}: {admissions}, of {counts.patients[key]} patients."
         for key, admissions in counts.admissions.items()
         if key[1] == TOTAL and key[0] in ("all", "icu")
     ]
+    arms, experiments = counted(len(study.arms), "representation"), counted(len(study.experiments), "experiment")
     sizes = " to ".join(f"{count:,}" for count in sorted({min(parameters), max(parameters)}))
     return (
-        f"{counted(len(study.arms), 'representation')} of clinical events, in {counted(len(study.experiments), 'experiment')} "
-        f"on {study.view.source} (site {settings.site}). Each was pretrained as a model of {sizes} parameters, and "
-        f"probed on what was known {settings.observation_hours:g} hours after admission. {' '.join(cohorts)}"
+        f"{arms} of clinical events, in {experiments} "
+        f"on {study.view.source} (site {study.site}). Each was pretrained as a model of {sizes} parameters, and "
+        f"probed on what was known {study.observation_hours:g} hours after admission. {' '.join(cohorts)}"
     )
 
 

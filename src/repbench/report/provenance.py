@@ -9,12 +9,13 @@ from repbench.report.wording import NOTHING
 from repbench.storage import read_json
 
 Record = Mapping[str, Any]
+ENDINGS = {True: "succeeded", False: "failed", None: "not recorded"}
 CHANGES = {True: "yes", False: "no", None: NOTHING}
 
 
 def read_records(results: Path) -> list[dict[str, Any]]:
     """From the oldest to the latest."""
-    return [read_json(path, "run") for path in sorted((results / "runs").glob("[!.]*.json"))]
+    return [read_json(path, "run") for path in sorted((results / "runs").glob("[0-9]*.json"))]
 
 
 def provenance_sheets(records: Sequence[Record]) -> Iterator[Sheet]:
@@ -27,11 +28,12 @@ def provenance_sheets(records: Sequence[Record]) -> Iterator[Sheet]:
             *(record["versions"].get(name, NOTHING) for name in ("python", "torch")),
             f"{sum(record['jobs'].values()):,}",
             f"{record['jobs'].get('train', 0):,}",
+            "only marked files as up to date" if record["only_touched"] else ENDINGS[record["succeeded"]],
         ]
         for record in records
     ]
-    columns = ["Started", "repbench", "Commit", "Uncommitted changes", "Python", "torch", "Jobs", "Trainings"]
-    caption = "Every run that worked on these results, with the jobs that it set out to do."
+    columns = ["Started", "repbench", "Commit", "Uncommitted changes", "Python", "torch", "Jobs", "Trainings", "End"]
+    caption = "Every run that worked on these results, with the jobs that it set out to do. The last had not ended."
     yield Sheet("Runs", caption, columns, rows)
     for key, title, caption, columns in (
         ("inputs", "Input files", "As the latest run found them.", ["File", "SHA-256"]),
@@ -39,8 +41,4 @@ def provenance_sheets(records: Sequence[Record]) -> Iterator[Sheet]:
         ("code", "Code", "A fingerprint of each script and of the modules that it imports.", ["Script", "Fingerprint"]),
     ):
         if entries := records[-1][key]:
-            yield Sheet(title, caption, columns, [[_relative(name), text] for name, text in entries.items()])
-
-
-def _relative(name: str) -> str:
-    return Path(name).name if Path(name).is_absolute() else name
+            yield Sheet(title, caption, columns, list(entries.items()))

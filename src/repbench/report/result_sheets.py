@@ -89,8 +89,7 @@ def axes_sheet(table: pl.DataFrame, view: View) -> Sheet:
         for row in table.to_dicts()
     ]
     caption = (
-        f"Means over outcomes, seeds and matched arms, with {view.interval} of the mean itself. Marked rows have an "
-        f"{view.significant}."
+        f"Means over outcomes, seeds and matched arms, with {view.interval}. Marked rows have an {view.significant}."
     )
     columns = ["Axis", "Level", "Metric", "Arms", "Outcomes", "Mean", "Less the baseline", "Adjusted p", "Note"]
     return Sheet(f"{view.title}, means along each axis", caption, columns, rows, _significant(table, view))

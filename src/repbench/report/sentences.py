@@ -19,20 +19,19 @@ ARMS_NAMED = 3
 
 def cautions(tables: Tables, study: Study) -> Iterator[str]:
     """What a reader must know before any finding."""
-    settings = study.settings
     if study.view.is_synthetic:
         yield "The data is synthetic. The findings show that the workflow runs, and say nothing about real patients."
-    if settings.size in ("tiny", "demo"):
-        yield f"The models are small (size {settings.size}), and may rank the arms differently than large ones would."
-    if len(settings.seeds) == 1:
+    if study.size in ("tiny", "demo"):
+        yield f"The models are small (size {study.size}), and may rank the arms differently than large ones would."
+    if len(study.seeds) == 1:
         yield (
             f"Each arm was trained once. Intervals and tests allow for the choice of held-out {study.view.resample}, "
             "but not for the training seed, which alone can make two copies of one arm differ."
         )
     else:
         yield (
-            f"Each arm was trained with {len(settings.seeds)} seeds. An arm counts as higher or lower on an outcome only "
-            "if every seed's test says so. Means are over these seeds, and their intervals don't allow for others."
+            f"Each arm was trained with {len(study.seeds)} seeds. An arm counts as higher or lower on an outcome "
+            "only if every seed's test says so. Means are over these seeds, and their intervals allow for no others."
         )
     weak = tables["training"].filter(pl.col("tuning_token_loss") >= pl.col("unigram_loss"))["arm"]
     if len(weak):

@@ -1,16 +1,29 @@
-"""What the report knows of a run besides its tables."""
+"""What the report knows of a run besides its tables. It holds no path, and nothing of the hardware."""
 
+from repbench.config.arms import Arm
 from repbench.config.base import Frozen
-from repbench.config.settings import Settings
+from repbench.config.reporting import Reporting
+from repbench.config.settings import Model, Protocol, Recipe
 from repbench.report.view import View
 
 
 class Study(Frozen):
-    settings: Settings  # Its data and its site are names, not paths.
     view: View
     experiments: dict[str, View]
     not_made: tuple[tuple[str, str], ...]
+    site: str
+    size: str
+    model: Model
+    context: int
+    seeds: tuple[int, ...]
+    observation_hours: float
+    resamples: int
+    protocol: Protocol
+    report: Reporting
+    recipes: dict[str, Recipe]
+    learning_rates: dict[str, tuple[float, ...]]  # By arm.
+    tasks: dict[str, str]  # By outcome.
 
     @property
-    def arms(self) -> list[str]:
-        return list(dict.fromkeys(arm for view in self.experiments.values() for arm in view.arms))
+    def arms(self) -> dict[str, Arm]:
+        return {name: arm for view in self.experiments.values() for name, arm in view.arms.items()}

@@ -42,7 +42,7 @@ def sweep(metrics: pl.DataFrame, view: View) -> Figure:
 
 def _caption(rows: pl.DataFrame, view: View) -> str:
     seed, *other_seeds = rows["seed"].unique(maintain_order=True)
-    sentences = [f"Held-out scores for seed {seed}, with {view.interval}.", "The dashed line is chance."]
+    sentences = [f"Held-out scores for seed {seed}, with {view.interval}.", "A dashed line is chance."]
     if other_seeds:
         sentences.append("Ticks are the other seeds.")
     if len(rows.filter(pl.col("value").is_not_null(), pl.col("cases") < view.thin_below)):
@@ -75,7 +75,10 @@ def _draw_panel(axes: Axes, rows: pl.DataFrame, panel: Panel, style: Mapping[str
             text = axes.text(0.5, position, reason, ha="center", va="center", fontsize=6, color=GREY, bbox=backing)
             text.set_transform(axes.get_yaxis_transform())
 
-    reach = [panel.chance, *(x for name in ("value", "ci_low", "ci_high") for x in rows[name].drop_nulls())]
+    reach = [x for name in ("value", "ci_low", "ci_high") for x in rows[name].drop_nulls()] or [panel.chance]
+    # Where every score is far above chance, the room is better spent on telling the arms apart.
+    if min(reach) - panel.chance < 0.3 * (max(reach) - min(reach)) or max(reach) == min(reach):
+        reach.append(panel.chance)
     low, high = (min(reach), max(reach)) if max(reach) > min(reach) else (panel.lowest, 1)
     axes.set_xlim(low - 0.04 * (high - low), high + 0.04 * (high - low))
     axes.axvline(panel.chance, color=GREY, lw=0.6, ls=(0, (3, 2)), zorder=1)
