@@ -1,14 +1,17 @@
 import csv
 
+import matplotlib
 import numpy as np
 import polars as pl
 import pytest
 
+from repbench.analysis.tables import table_of
 from repbench.config.arms import Arm
 from repbench.evaluation.schemas import METRICS
 from repbench.frames import read_table, write_table
-from repbench.report.figures import save_figure
-from repbench.report.style import looks
+from repbench.report.contents import EXPERIMENT_FIGURES
+from repbench.report.figures import FIGURES, save_figure
+from repbench.report.style import RC, look_of_level, looks
 from repbench.report.sweep import sweep
 from repbench.report.view import View
 from support import plan
@@ -79,3 +82,57 @@ def test_text_stays_text_in_a_spreadsheet_and_reads_back(tmp_path):
     with (tmp_path / "it.csv").open() as file:
         assert list(csv.reader(file))[1] == ["'=1+1", "-0.5", "'@ward", "1"]
     assert read_table(tmp_path / "it.csv", frame.schema).equals(frame)
+
+
+def tables_of(arms, filled):
+    """For each kind of figure that an experiment gets, its table, with numbers or with only the reason."""
+    numbers = {"value": 0.7, "ci_low": 0.6, "ci_high": 0.8, "delta": 0.1, "delta_low": 0.05, "delta_high": 0.15}
+    numbers |= {"p_adjusted": 0.01, "predicted": 0.2, "observed": 0.3, "cases": 50}
+    shared = {"seed": 42, "outcome": "death", "metric": "auroc", "tokens": 100, "loss": 2.5, "thin_outcomes": 0}
+    shared |= {"axis": "arm", "baseline": "arm_0", "outcomes": 1, **(numbers if filled else {"note": "the reason"})}
+    rows = [{"arm": arm, "level": arm, "arms": arm, **shared} for arm in arms]
+    return {kind: table_of("metrics" if kind == "sweep" else kind, rows) for kind in EXPERIMENT_FIGURES}
+
+
+@pytest.mark.parametrize(("count", "filled"), [(2, True), (40, True), (2, False)])
+def test_every_figure_of_an_experiment_fits_its_page_and_names_its_arms_or_the_reason(count, filled):
+    arms = {f"arm_{number}": Arm(bins=number + 2) for number in range(count)}
+    for kind, table in tables_of(arms, filled).items():
+        with matplotlib.rc_context(RC):
+            figure = FIGURES[kind](table, view(arms, r"$\odd{ name"))
+            figure.draw_without_rendering()
+            drawn, page = figure.get_tightbbox(), figure.bbox_inches.padded(0.02)
+        assert page.contains(*drawn.min), kind
+        assert page.contains(*drawn.max), kind
+        expected = f"arm_{count - 1}" if filled or kind == "loss" else "the reason" if kind == "sweep" else "nothing"
+        assert expected in texts(figure), kind
+
+
+def test_only_a_significant_difference_is_shaded_and_starred():
+    rows = [
+        {"arm": arm, "seed": 42, "outcome": "death", "metric": "auroc", "cases": 10, "delta": delta, "p_adjusted": p}
+        for arm, delta, p in (("a", None, None), ("b", 0.02, 0.01), ("c", -0.3, 0.06), ("d", -0.01, 0.04))
+    ]
+    axes = FIGURES["differences"](table_of("differences", rows), view(dict.fromkeys("abcd", Arm()))).axes[0]
+    assert [text.get_text() for text in axes.texts] == ["+0.020*", "-0.300", "-0.010*"]
+    assert [round(cell.get_center()[0]) for cell in axes.patches if cell.get_zorder()] == [0, 2]
+    assert axes.get_yticklabels()[0].get_text() == "Death \N{DAGGER}"
+
+
+def test_a_level_of_an_axis_looks_as_its_arms_do():
+    for experiment, axis, part in (
+        ("exp1", "fused", 1),
+        ("exp2", "encoder", 0),
+        ("exp2", "time", 1),
+        ("exp3", "code_map", 0),
+    ):
+        arms = arms_of(experiment)
+        assert [look_of_level(arm, axis)[part] for arm in arms.values()] == [
+            look[part] for look in looks(arms).values()
+        ]
+
+
+@pytest.mark.parametrize("kind", ["embeddings", "boundary_probe", "value_norms"])
+def test_an_analysis_with_nothing_to_draw_says_why(kind):
+    table = table_of(kind, [{"arm": "a", "layer": 0, "note": "the reason"}])
+    assert "the reason" in texts(FIGURES[kind](table, view({"a": Arm()})))

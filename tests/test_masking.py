@@ -1,0 +1,128 @@
+"""A masked count must not follow from the rest of its page. The check is a search over every possible value."""
+
+import re
+from itertools import product
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pages import cells_of, text_of
+from repbench.analysis.cohorts import outcome_tables, splits_table
+from repbench.checks.tokenizations import profile, threshold_survival
+from repbench.cohort.concepts import summarise_concepts
+from repbench.report.masking import Ledger
+from repbench.report.preflight import preflight_page
+from repbench.report.sheets import sheet_of
+from repbench.report.tables import FATES, events_table, skipped_table
+from repbench.report.view import View
+from repbench.sources.layout import read_description
+from repbench.tokens.counts import count_training
+from support import event, hospital, plan, stay
+
+OUTCOMES = {name: plan().settings.outcomes[name] for name in ("mortality", "hyperkalemia", "peak_potassium")}
+K = "LAB//50971//mEq/L"
+
+
+@given(st.lists(st.integers(0, 7), min_size=4, max_size=4))
+def test_no_small_cell_of_a_table_with_its_margins_has_one_solution(cells):
+    def with_margins(a, b, c, d):
+        return [a, b, c, d, a + b, c + d, a + c, b + d, a + b + c + d]
+
+    ledger = Ledger(4)
+    counts = a, b, c, d, top, bottom, left, right, total = [ledger.count(value) for value in with_margins(*cells)]
+    for whole, *parts in (
+        [top, a, b],
+        [bottom, c, d],
+        [left, a, c],
+        [right, b, d],
+        [total, top, bottom],
+        [total, left, right],
+    ):
+        ledger.adds_up([whole], parts)
+    ledger.settle()
+
+    nearby = (with_margins(*each) for each in product(*(range(cell - 2, cell + 3) for cell in cells)))
+    possible = [v for v in nearby if all(n.is_hidden or n.value == x for n, x in zip(counts, v, strict=True))]
+    for position, count in enumerate(counts):
+        assert not count.is_small or len({values[position] for values in possible}) > 1
+    assert any(count.is_hidden for count in counts) == any(0 < cell < 4 for cell in cells)
+
+
+@pytest.mark.parametrize("small", [1, 10])
+def test_two_small_counts_do_not_give_each_other_away_by_their_sum(small):
+    ledger = Ledger(11)
+    total, parts = ledger.count(50 + 2 * small), [ledger.count(value) for value in (50, small, small)]
+    ledger.adds_up([total], parts)
+    ledger.settle()
+    assert list(map(str, parts)) == ["masked", "<11", "<11"]
+
+
+@pytest.fixture(scope="module")
+def small_hospital(tmp_path_factory):
+    """187 admissions, of which 7 are too short. The 60 held-out ones have 3 deaths, and the others have 20 each."""
+    splits = dict(enumerate(["train"] * 80 + ["tuning"] * 40 + ["held_out"] * 60, start=1))
+    died = {*range(1, 21), *range(81, 101), 121, 122, 123}
+    stays = [stay(n, event(30, K, 7 if n % 3 else 4), to="DIED" if n in died else "HOME") for n in splits]
+    short = [stay(n, end=5) for n in range(181, 188)]
+    odd = [{**row, "subject_id": 1, "hadm_id": 1} for row in [event(30, "LAB//50971//<b>$x$", 1)] * 2]
+    folder = tmp_path_factory.mktemp("small")
+    return folder, hospital(folder, *stays, *short, odd, splits=splits)
+
+
+def preflight(folder, data, floor):
+    tokenizer, described = data.fit(), read_description(folder / "meds")
+    counts = count_training(data.shards, data.cohort.admissions, data.codes, "all")
+    sizes = dict.fromkeys(("vocab_size", "parameters", "train_tokens", "trainings", "all_tokens", "gpu_hours"), 1000)
+    tables = {
+        "attrition": data.cohort.attrition,
+        "events": events_table(
+            described["event_counts"], [pl.DataFrame(list(data.fates.items()), FATES, orient="row")]
+        ),
+        "columns": pl.DataFrame({"source": "admissions", "column": ["id", "time"], "rows": 187, "filled": 187}),
+        "skipped": skipped_table([]),
+        "concepts": summarise_concepts(data.shards, data.codes, data.site.concepts),
+        "outcomes": data.labelled().summary.filter(pl.col("outcome").is_in(list(OUTCOMES))),
+        "tokenizations": pl.DataFrame(
+            [profile(tokenizer, data.timelines(tokenizer), [data.tokenized(tokenizer)[0][1]])]
+        ),
+        "thresholds": threshold_survival(tokenizer, counts, OUTCOMES, data.site.concepts),
+        "cost": pl.DataFrame([{"arm": "a", **sizes}]),
+    }
+    run = {"data": "ward", "site": "s", "size": "tiny", "context": 64, "observation_hours": 24, "confidence": 0.95}
+    audits = [{"admissions_rewritten": 180, "full_timelines_changed": 180, "patients_checked": 180}]
+    return preflight_page(tables, audits, OUTCOMES, run | {"gpu_tflops": 1, "min_count": floor})
+
+
+def test_the_preflight_page_masks_small_counts_and_what_would_give_them_away(small_hospital):
+    plain, masked = (cells_of(preflight(*small_hospital, floor)) for floor in (0, 11))
+    assert plain["mortality"][:7] == ["180 (43)", "80 (20)", "40 (20)", "60 (3)", "0", "0", "0.6"]
+    assert masked["mortality"][:4] == ["180 (43)", "80 (masked)", "40 (20)", "60 (<11)"]
+    assert masked["mortality"][6] == "masked"
+    assert masked["hyperkalemia"] == plain["hyperkalemia"]
+    assert plain["Lasting 24 hours or more"] == ["180", "180", "7"]
+    assert masked["Lasting 24 hours or more"][2] == "<11"
+
+
+def test_the_preflight_page_prints_no_side_of_a_small_difference_twice_over(small_hospital):
+    plain, masked = (text_of(preflight(*small_hospital, floor)) for floor in (0, 11))
+    for expected, page in ((True, plain), (False, masked)):
+        assert bool(re.search(r"\b187\b", page) and re.search(r"\b180\b", page)) == expected
+        assert ("2 values of LAB//50971//<b>$x$" in page) == expected
+    assert "<11 values of LAB//50971//<b>$x$" in masked
+
+
+def test_the_reports_cohort_tables_mask_the_other_class_and_the_prevalence(small_hospital):
+    data, tasks = small_hospital[1], {name: outcome.task for name, outcome in OUTCOMES.items()}
+    counts, summaries = outcome_tables(data.cohort.admissions, data.labelled().labels, {"all": tasks}, tasks)
+    splits = splits_table(data.cohort.admissions, data.cohort.attrition, ["all"])
+    tables = {"outcome_counts": counts, "outcome_summaries": summaries, "cohort_splits": splits}
+
+    def rows(name, floor):
+        return [row[2:] for row in sheet_of(name, tables, View(data_name="ward", min_count=floor)).rows]
+
+    assert rows("outcome_counts", 3) == [["60", "3", "57", "5.0%"], ["60", "40", "20", "66.7%"]]
+    assert rows("outcome_counts", 11) == [["60", "<11", "masked", "masked"], ["60", "40", "20", "66.7%"]]
+    assert rows("outcome_summaries", 11)[0][:2] == ["60", "6"]
+    assert rows("outcome_summaries", 61) == [["<61", "masked", "masked"]]
