@@ -90,7 +90,18 @@ def test_the_interval_of_a_mean_is_that_of_a_bootstrap_by_scikit_learn():
         [fused[0], *np.percentile(fused[1:], [2.5, 97.5])]
     )
     assert [row["delta_low"], row["delta_high"]] == pytest.approx(np.percentile((fused - plain)[1:], [2.5, 97.5]))
-    assert row["p"] == pytest.approx(2 / 201)
+    assert row["p"] == pytest.approx(1 / 201)
+
+
+def test_two_copies_of_an_arm_are_called_different_no_more_often_than_the_level():
+    rng, labels, p_values = np.random.default_rng(0), np.arange(30) < 12, []
+    for _ in range(100):
+        # An arm errs alike on both outcomes, which a test that swapped each outcome apart would overrate.
+        scores = {arm: labels + rng.normal(size=30) for arm in PAIR}
+        p_values.append(
+            means({arm: predicted(x=(labels, own), y=(labels, own)) for arm, own in scores.items()})["p"][1]
+        )
+    assert 0.1 <= np.mean(np.array(p_values) < 0.2) <= 0.3
 
 
 def test_a_thin_outcome_enters_a_mean_only_on_request_and_never_drops_out_of_a_resample():

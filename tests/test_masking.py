@@ -97,7 +97,7 @@ def preflight(folder, data, floor):
 
 def test_the_preflight_page_masks_small_counts_and_what_would_give_them_away(small_hospital):
     plain, masked = (cells_of(preflight(*small_hospital, floor)) for floor in (0, 11))
-    assert plain["mortality"][:7] == ["180 (43)", "80 (20)", "40 (20)", "60 (3)", "0", "0", "0.6"]
+    assert plain["mortality"][:7] == ["180 (43)", "80 (20)", "40 (20)", "60 (3)", "0", "0", "0.61"]
     assert masked["mortality"][:4] == ["180 (43)", "80 (masked)", "40 (20)", "60 (<11)"]
     assert masked["mortality"][6] == "masked"
     assert masked["hyperkalemia"] == plain["hyperkalemia"]
@@ -110,6 +110,7 @@ def test_the_preflight_page_prints_no_side_of_a_small_difference_twice_over(smal
     for expected, page in ((True, plain), (False, masked)):
         assert bool(re.search(r"\b187\b", page) and re.search(r"\b180\b", page)) == expected
         assert ("2 values of LAB//50971//<b>$x$" in page) == expected
+    assert "180 (43)" in masked
     assert "<11 values of LAB//50971//<b>$x$" in masked
 
 

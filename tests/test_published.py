@@ -24,10 +24,10 @@ PRINTED = Printed(**read_yaml(CONFIG / "paper_results.yaml"))
 def published_axes(real_data, experiment):
     """The release has no resamples, so only the means are of use."""
     rows = published_metrics(real_data).filter(IS_HEADLINE, experiment=experiment)
-    scores = [
-        OutcomeScores(metric, False, {arm: Estimate(x, np.full(20, x)) for arm, x in own.select("arm", "value").rows()})
-        for (_, metric), own in rows.group_by("outcome", "metric")
-    ]
+    scores = []
+    for (_, metric), own in rows.group_by("outcome", "metric"):
+        by_arm = {arm: Estimate(value, np.full(20, value)) for arm, value in own.select("arm", "value").rows()}
+        scores.append(OutcomeScores(metric, False, by_arm, gaps=lambda *_: np.zeros(21)))
     view = View(**PAPER.view(experiment))
     return axis_means(scores, view.arms, view.reference, Resampler(np.arange(2), PAPER.settings.statistics), True)
 

@@ -1,6 +1,7 @@
-"""Mean scores along one axis at a time, with intervals from the resamples that all arms and outcomes share."""
+"""Mean scores along one axis at a time, with intervals and tests from draws that all arms and outcomes share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ import polars as pl
 from repbench.analysis.matching import Contrast, axis_title, contrasts
 from repbench.analysis.tables import table_of
 from repbench.config.arms import Arm
+from repbench.errors import RepbenchError
 from repbench.evaluation.multiplicity import with_adjusted_p
-from repbench.evaluation.resampling import Estimate, Resampler
+from repbench.evaluation.resampling import Array, Estimate, Resampler, p_of_gaps
 from repbench.evaluation.schemas import HEADLINE_OF_TASK
 
 
@@ -18,6 +20,7 @@ class OutcomeScores(NamedTuple):
     metric: str
     is_thin: bool
     by_arm: dict[str, Estimate]
+    gaps: Callable[[str, str], Array]  # One arm's lead over another, as observed and under each swap.
 
 
 def outcome_scores(
@@ -29,18 +32,38 @@ def outcome_scores(
 ) -> Iterator[OutcomeScores]:
     """The outcomes that every arm predicts. `predictions` holds a frame for each seed, and seeds are averaged."""
     for outcome, task in tasks.items():
-        rows = {arm: [frame.filter(outcome=outcome) for frame in frames] for arm, frames in predictions.items()}
+        rows = {
+            arm: [frame.filter(outcome=outcome).sort("admission_id") for frame in frames]
+            for arm, frames in predictions.items()
+        }
         if any(own["label"].n_unique() < 2 for frames in rows.values() for own in frames):
             continue
-        metric, by_arm = HEADLINE_OF_TASK[task], {}
-        for arm, frames in rows.items():
-            of_seeds = []
-            for own in frames:
-                labels, units = own["label"].to_numpy(), resampler.units(own[unit_column].to_numpy())
-                of_seeds.append(resampler.rank_estimates(task, labels, own["prediction"].to_numpy(), units)[metric])
-            by_arm[arm] = Estimate.mean(of_seeds)
-        cases = min(labels.sum(), len(labels) - labels.sum()) if task == "binary" else len(labels)
-        yield OutcomeScores(metric, bool(cases < thin_below), by_arm)
+        yield _scored(rows, task, resampler, unit_column, thin_below)
+
+
+def _scored(
+    rows: Mapping[str, Sequence[pl.DataFrame]], task: str, resampler: Resampler, unit_column: str, thin_below: int
+) -> OutcomeScores:
+    metric, first = HEADLINE_OF_TASK[task], next(iter(rows.values()))[0]
+    if not all(own.drop("prediction").equals(first.drop("prediction")) for frames in rows.values() for own in frames):
+        raise RepbenchError(
+            f"The predictions for {first['outcome'][0]} differ in their admissions or labels between arms or seeds. "
+            "Delete the experiment's predictions.parquet files and run again."
+        )
+    labels, units = first["label"].to_numpy(), resampler.units(first[unit_column].to_numpy())
+    scores = {arm: [own["prediction"].to_numpy() for own in frames] for arm, frames in rows.items()}
+
+    @cache
+    def gaps(arm: str, other: str) -> Array:
+        pairs = zip(scores[arm], scores[other], strict=True)
+        return np.mean([resampler.rank_gaps(task, labels, *pair, units)[metric] for pair in pairs], axis=0)
+
+    by_arm = {
+        arm: Estimate.mean(resampler.rank_estimates(task, labels, own, units)[metric] for own in of_seeds)
+        for arm, of_seeds in scores.items()
+    }
+    cases = min(labels.sum(), len(labels) - labels.sum()) if task == "binary" else len(labels)
+    return OutcomeScores(metric, bool(cases < thin_below), by_arm, gaps)
 
 
 def axis_means(
@@ -96,6 +119,6 @@ def _rows(
         if level != baseline:
             delta = mean.minus(mean_at(baseline))
             row["delta"], row["delta_low"], row["delta_high"] = delta.value, *resampler.interval(delta)
-            rarer_side = min(np.sum(delta.resampled <= 0), np.sum(delta.resampled >= 0))
-            row["p"] = min(1.0, 2 * (1 + rarer_side) / (1 + len(delta.resampled)))
+            pairs = list(zip(names, contrast.levels[baseline], strict=True))
+            row["p"] = p_of_gaps(np.mean([own.gaps(*pair) for own in scores for pair in pairs], axis=0))
         yield row

@@ -1,6 +1,6 @@
 """Bootstrap intervals and the paired permutation test. Units are drawn once, for all arms and outcomes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from repbench.config.settings import Statistics
-from repbench.evaluation.metrics import all_metrics, error_metrics, rank_metrics
+from repbench.evaluation.metrics import Results, all_metrics, error_metrics, rank_metrics
 
 Array = NDArray[Any]
 
@@ -65,22 +65,32 @@ class Resampler:
 
     def paired_p_values(self, task: str, labels: Array, first: Array, second: Array, units: Array) -> dict[str, float]:
         """Two-sided, from swapping the two arms' scores within units."""
+        by_rank = self._swaps(rank_metrics, task, labels, rankdata(first), rankdata(second), units)
+        by_error = self._swaps(error_metrics, task, labels, first, second, units)
+        return {metric: p_of_gaps(one - other, abs(one[0])) for metric, (one, other) in (by_rank | by_error).items()}
+
+    def rank_gaps(self, task: str, labels: Array, first: Array, second: Array, units: Array) -> dict[str, Array]:
+        """The first arm's lead as observed, then under each swap. Outcomes share the swaps, so leads add up."""
+        by_rank = self._swaps(rank_metrics, task, labels, rankdata(first), rankdata(second), units)
+        return {metric: one - other for metric, (one, other) in by_rank.items()}
+
+    def _swaps(
+        self, metrics: Callable[..., Results], task: str, labels: Array, first: Array, second: Array, units: Array
+    ) -> dict[str, tuple[Array, Array]]:
+        """Rank metrics are given ranks, which put the arms on one scale. Mixing raw scores loses most of the power."""
         # With both arms' rows stacked, a swap is a weighting. Its complement is the same weighting of the other stack.
         both_labels, both_units = np.tile(labels, 2), np.concatenate([units, units + len(self.unit_ids)])
+        of_first, of_second = (
+            metrics(task, both_labels, np.concatenate(stack), both_units, self._swapped)
+            for stack in ((first, second), (second, first))
+        )
+        return {metric: (of_first[metric], of_second[metric]) for metric in of_first}
 
-        def metrics_of(kept: Array, swapped_in: Array) -> dict[str, Array]:
-            # Ranks put the arms on one scale. Mixing raw scores of different scales loses most of the power.
-            ranks, scores = np.concatenate([rankdata(kept), rankdata(swapped_in)]), np.concatenate([kept, swapped_in])
-            by_rank = rank_metrics(task, both_labels, ranks, both_units, self._swapped)
-            return by_rank | error_metrics(task, both_labels, scores, both_units, self._swapped)
 
-        of_first, of_second = metrics_of(first, second), metrics_of(second, first)
-        p_values = {}
-        for metric in of_first:
-            gaps = np.abs(of_first[metric] - of_second[metric])
-            smaller = gaps[1:] < gaps[0] - TIE_TOLERANCE * max(1, abs(of_first[metric][0]))
-            p_values[metric] = np.nan if np.isnan(gaps[0]) else float((1 + np.sum(~smaller)) / len(gaps))
-        return p_values
+def p_of_gaps(gaps: Array, scale: float = 1) -> float:
+    """Two-sided. The first gap is the observed one, and `scale` is the size of the metric."""
+    smaller = np.abs(gaps[1:]) < abs(gaps[0]) - TIE_TOLERANCE * max(1, scale)
+    return np.nan if np.isnan(gaps[0]) else float((1 + np.sum(~smaller)) / len(gaps))
 
 
 def _as_estimates(results: dict[str, Array]) -> dict[str, Estimate]:

@@ -21,7 +21,9 @@ def page(
     """The figure, and the part of it to draw in, which is about `height` inches high."""
     labels = [f"{name} (reference)" if name == view.reference else name for name in legend or {}]
     columns = max(1, min(4, len(labels), LEGEND_CHARACTERS // (max(map(len, labels), default=0) + 5)))
-    heading = textwrap.wrap(f"{title}: {view.source}", TITLE_CHARACTERS)
+    heading = [f"{title}: {view.source}"]
+    if len(heading[0]) > TITLE_CHARACTERS:
+        heading = [line for part in (f"{title}:", view.source) for line in textwrap.wrap(part, TITLE_CHARACTERS)]
     footer = textwrap.wrap(f"{caption} {SIMULATED}" if view.is_synthetic else caption, CAPTION_CHARACTERS)
     heights = [height + 0.1 + 0.2 * len(heading) + 0.14 * math.ceil(len(labels) / columns), 0.1 + 0.115 * len(footer)]
     figure = Figure(figsize=(PAGE_WIDTH, sum(heights)), layout="constrained")

@@ -17,6 +17,7 @@ class Count:
     value: int
     floor: int
     is_hidden: bool = False
+    is_spare: bool = False  # Of little use to a reader, and so the first to be masked for another's sake.
 
     @property
     def is_small(self) -> bool:
@@ -75,7 +76,7 @@ class Ledger:
             newly_hidden: set[Count] = set()
             for used in list(self._workings()):
                 if newly_hidden.isdisjoint(used):
-                    newly_hidden.add(min(used, key=lambda count: count.value))
+                    newly_hidden.add(min(used, key=lambda count: (not count.is_spare, count.value)))
             if not newly_hidden:
                 return
             for count in newly_hidden:

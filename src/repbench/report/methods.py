@@ -89,5 +89,5 @@ def _evaluation(study: Study) -> Iterator[str]:
     )
     yield (
         f"Means along an axis were taken over {which} and over arms matched on the other axes; their intervals and "
-        "p-values come from the same resamples."
+        "tests come from the same resamples and permutations."
     )

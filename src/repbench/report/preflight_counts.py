@@ -49,6 +49,8 @@ def _relate_attrition(ledger: Ledger, attrition: Rows, columns: Rows) -> dict[st
     steps = [attrition[0], *(row for row in attrition if row["removed"] is not None)]
     _same(ledger, steps[0]["admissions"], (row["rows"] for row in columns))
     for before, after in pairwise(steps):
+        for count in (before["admissions"], before["patients"], after["removed"]):
+            count.is_spare = True
         ledger.adds_up([before["admissions"]], [after["admissions"], after["removed"]])
         ledger.rest(before["patients"], after["patients"], secret=after["removed"].is_small)
     for row in attrition:
@@ -91,6 +93,7 @@ def _relate_events(ledger: Ledger, events: Rows, columns: Rows) -> None:
         _same(ledger, own[0]["rows"], (row["rows"] for row in own[1:]))
         ledger.adds_up([own[0]["rows"]], fates)
         for row in own:
+            row["rows"].is_spare = row["filled"].is_spare = True
             empty = ledger.rest(row["rows"], row["filled"], secret=False)
             _same(ledger, empty, [*fates, *joined])
             _same(ledger, row["filled"], fates)

@@ -41,4 +41,4 @@ def provenance_sheets(records: Sequence[Record]) -> Iterator[Sheet]:
         ("code", "Code", "A fingerprint of each script and of the modules that it imports.", ["Script", "Fingerprint"]),
     ):
         if entries := records[-1][key]:
-            yield Sheet(title, caption, columns, list(entries.items()))
+            yield Sheet(title, caption, columns, list(entries.items()), is_detail=True)

@@ -119,7 +119,8 @@ def _against_controls(table: pl.DataFrame) -> Iterator[str]:
         GROUPING: "it beats both, which points to its clinical grouping",
         FREQUENCIES: "it beats only the randomized one",
         CONTROL_WINS: "a control beats it",
-        COMPRESSION: "it does not clearly beat the randomized one, so merging codes at all may explain any gain",
+        COMPRESSION: "it does not clearly beat the randomized one, so nothing can be credited to its grouping",
     }
     parts = [f"on {readings.count(key)} {meaning}" for key, meaning in meanings.items() if key in readings]
-    yield f"{table['arm'][0]} against its two controls, over {counted(len(readings), 'outcome')}: {'; '.join(parts)}."
+    outcomes = counted(len(readings), "outcome")
+    yield f"The arm {table['arm'][0]} against its two controls, over {outcomes}: {'; '.join(parts)}."

@@ -33,6 +33,7 @@ class Sheet:
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     marked: frozenset[int] = frozenset()  # Rows that the caption asks the reader to notice.
+    is_detail: bool = False  # The report folds it away, as it does a long table.
 
     @property
     def kinds(self) -> list[str]:
