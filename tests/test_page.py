@@ -90,7 +90,9 @@ def test_what_a_run_cannot_have_is_listed_with_the_reason():
 
 
 def test_the_methods_follow_the_config():
-    default, published = (methods(Study(**Contents(plan(*files)).study)) for files in ([], ["paper.yaml"]))
+    default, published = (methods(Study(**Contents(plan(*files)).study), ["imv"]) for files in ([], ["paper.yaml"]))
+    assert "(1 binary outcome)" in default
+    assert "could not score 29 further outcomes" in default
     for ours, theirs in (
         ("resamples of patients", "resamples of admissions"),
         ("2 layers", "8 layers"),
@@ -165,7 +167,8 @@ def test_a_browser_sorts_numbers_as_numbers_under_the_pages_own_policy(tmp_path)
             head.firstChild.click();
             return Array.from(head.closest("table").tBodies[0].rows, (row) => row.cells[head.cellIndex].textContent);
         };
-        document.body.textContent = ["Admissions", "Admissions", "Score"].map((name) => sorted(name).join(" ")).join("|");
+        const columns = ["Admissions", "Admissions", "Score"].map((name) => sorted(name).join(" "));
+        document.body.textContent = columns.join("|");
     }</script>""")
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
     flags += " disable-sync allow-file-access-from-files dump-dom" + (" no-sandbox" if os.geteuid() == 0 else "")

@@ -42,6 +42,7 @@ def axes_figure(table: pl.DataFrame, view: View) -> Figure:
         name = METRIC_TITLES[metric].split()[0]
         means.set(title=f"Mean {name}", xlabel=f"over {counted(rows['outcomes'][0], 'outcome')}")
         deltas.set(title="Difference", xlabel="from the baseline")
+        deltas.set_visible(len(levels) > 1)
     labels = [_level_label(row) for row in levels]
     for number, axes in enumerate(grid):
         banded_rows(axes, labels if number == 0 else [""] * len(labels))

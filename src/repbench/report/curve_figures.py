@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from repbench.report.canvas import empty_page, page, panels
 from repbench.report.style import BLACK, GREY, Look, look_of_level, looks
@@ -31,7 +31,7 @@ def calibration_figure(table: pl.DataFrame, view: View) -> Figure:
         "The dashed line is perfect calibration."
     )
     if left_out := table["outcome"].n_unique() - len(outcomes):
-        caption += f" Left out for too few cases: {counted(left_out, 'outcome')}."
+        caption += f" Left out, with too few cases or no predictions: {counted(left_out, 'outcome')}."
     columns = 4 if len(outcomes) > 6 else 3
     figure, body = page(view, title, 7.2 / columns * math.ceil(len(outcomes) / columns), caption, style)
     for number, (axes, outcome) in enumerate(zip(panels(body, len(outcomes), columns), outcomes, strict=True)):
@@ -98,6 +98,7 @@ def lengths_figure(table: pl.DataFrame, view: View) -> Figure:
 def _length_axis(axes: Axes, context: int) -> None:
     axes.axvline(context, color=GREY, lw=0.6, ls=(0, (3, 2)))
     axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_locator(LogLocator(2, numticks=7))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_minor_locator(NullLocator())
     axes.yaxis.set_major_locator(MaxNLocator(5))

@@ -1,6 +1,6 @@
 """A methods paragraph, written from the resolved config."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from repbench.report.study import Study
 from repbench.report.wording import counted, listed, number
@@ -21,8 +21,9 @@ PROTOCOL_WORDS = {
 }
 
 
-def methods(study: Study) -> str:
-    return " ".join([*_data(study), *_models(study), *_evaluation(study)])
+def methods(study: Study, scored: Collection[str]) -> str:
+    """`scored` are the outcomes that have a score."""
+    return " ".join([*_data(study), *_models(study), *_evaluation(study, scored)])
 
 
 def _data(study: Study) -> Iterator[str]:
@@ -68,14 +69,16 @@ def _models(study: Study) -> Iterator[str]:
     yield f"Training ran for one epoch.{f' As exceptions, {unless}.' if unless else ''}"
 
 
-def _evaluation(study: Study) -> Iterator[str]:
-    view, binary = study.view, list(study.tasks.values()).count("binary")
+def _evaluation(study: Study, scored: Collection[str]) -> Iterator[str]:
+    view, binary = study.view, [study.tasks[name] for name in scored].count("binary")
     yield (
         f"An early timeline longer than the context kept {PROTOCOL_WORDS[study.protocol.long_timelines]}. The final "
         f"hidden state at its last token was standardized and probed by logistic regression "
-        f"({counted(binary, 'binary outcome')}) or ridge regression ({len(study.tasks) - binary} continuous), with the "
+        f"({counted(binary, 'binary outcome')}) or ridge regression ({len(scored) - binary} continuous), with the "
         "penalty chosen on the tuning set where that set could score it."
     )
+    if unscored := len(study.tasks) - len(scored):
+        yield f"The data could not score {counted(unscored, 'further outcome')}."
     yield (
         f"We report held-out AUROC and Spearman correlation with {view.percent} percentile intervals from "
         f"{study.resamples:,} bootstrap resamples of {view.resample}. Each arm was compared with its "

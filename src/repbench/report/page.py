@@ -120,14 +120,18 @@ def _gaps(results: Results) -> Iterator[Section]:
         if why := results.why_blank(name):
             rows.append([ANALYSES[name][0] if name in ANALYSES else f"The figure {name}", why])
     sheets = [Sheet("Skipped", "Arms, figures and analyses that this run lacks.", ["What", "Why"], rows)]
-    rows = [[name, *row] for name, view in study.experiments.items() for row in _weak_outcomes(name, results, view)]
+    experiments_with: dict[tuple[str, str], list[str]] = {}
+    for name, view in study.experiments.items():
+        for weakness in _weak_outcomes(name, results, view):
+            experiments_with.setdefault(weakness, []).append(name)
+    rows = [[", ".join(names), *weakness] for weakness, names in sorted(experiments_with.items())]
     caption = "Outcomes without a score, with few held-out cases, or with a caveat on their probe."
     sheets.append(Sheet("Underpowered", caption, ["Experiment", "Why", "Outcomes"], rows))
     filled = [sheet for sheet in sheets if sheet.rows]
     yield Section("Gaps", "Skipped or underpowered", filled or ["Nothing was skipped, and no outcome has few cases."])
 
 
-def _weak_outcomes(experiment: str, results: Results, view: View) -> Iterator[list[str]]:
+def _weak_outcomes(experiment: str, results: Results, view: View) -> Iterator[tuple[str, str]]:
     outcomes_by_reason: dict[str, dict[str, None]] = {}
     for row in results.tables[f"{experiment}_differences"].to_dicts():
         notes = [note for note in (masked_note(row["note"], view.min_count) or "").split("; ") if note]
@@ -138,11 +142,13 @@ def _weak_outcomes(experiment: str, results: Results, view: View) -> Iterator[li
             reasons += [note for note in notes if "some resamples in which" not in note]
         for reason in reasons:
             outcomes_by_reason.setdefault(reason, {})[view.outcome(row["outcome"])] = None
-    yield from ([reason, ", ".join(outcomes)] for reason, outcomes in sorted(outcomes_by_reason.items()))
+    yield from ((reason, ", ".join(outcomes)) for reason, outcomes in outcomes_by_reason.items())
 
 
 def _methods(results: Results) -> Iterator[Section]:
-    yield Section("Methods", "Methods", [methods(results.study)])
+    scores = (results.tables[f"{name}_differences"].drop_nulls("value") for name in results.study.experiments)
+    scored = {outcome for table in scores for outcome in table["outcome"]}
+    yield Section("Methods", "Methods", [methods(results.study, scored)])
 
 
 def _provenance(results: Results) -> Iterator[Section]:
