@@ -23,4 +23,5 @@ with job(snakemake):
     resampler, unit = held_out_resampler(read_frame(inputs.admissions, "admissions"), **params.resampling)
     by_arm = {arm: [predictions[arm, seed] for seed in params.seeds] for arm in view.arms}
     scores = list(outcome_scores(by_arm, params.tasks, resampler, unit, view.thin_below))
-    write_table(axis_means(scores, view.arms, view.reference, resampler, params.with_thin), output.axes, params.data)
+    means = axis_means(scores, view.arms, view.reference, resampler, params.with_thin, params.tasks.values())
+    write_table(means, output.axes, params.data)

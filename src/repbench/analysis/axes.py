@@ -1,6 +1,6 @@
 """Mean scores along one axis at a time, with intervals and tests from draws that all arms and outcomes share."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -67,14 +67,19 @@ def _scored(
 
 
 def axis_means(
-    scores: Sequence[OutcomeScores], arms: Mapping[str, Arm], reference: str, resampler: Resampler, with_thin: bool
+    scores: Sequence[OutcomeScores],
+    arms: Mapping[str, Arm],
+    reference: str,
+    resampler: Resampler,
+    with_thin: bool,
+    tasks: Collection[str] = tuple(HEADLINE_OF_TASK),
 ) -> pl.DataFrame:
     """Each level is also set against the reference's level. The last axis, `arm`, takes the arms one by one."""
     usable = [whole for own in scores if (with_thin or not own.is_thin) and (whole := _without_gaps(own))]
     rows: list[dict[str, Any]] = []
     for contrast in [*contrasts(arms), Contrast("arm", {name: [name] for name in arms}, [])]:
         baseline = next((level for level, names in contrast.levels.items() if reference in names), None)
-        for metric in HEADLINE_OF_TASK.values():
+        for metric in (metric for task, metric in HEADLINE_OF_TASK.items() if task in tasks):
             own = [each for each in usable if each.metric == metric]
             rows += _rows(contrast, baseline or next(iter(contrast.levels)), metric, own, resampler)
     table = table_of("axes", rows)

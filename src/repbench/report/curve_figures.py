@@ -25,11 +25,9 @@ def calibration_figure(table: pl.DataFrame, view: View) -> Figure:
     if points.is_empty():
         return empty_page(view, title, f"no binary outcome has predictions and {view.min_count} held-out cases")
     outcomes = points["outcome"].unique(maintain_order=True)
-    caption = (
-        f"Held-out admissions for seed {seed}, in tenths of predicted risk. Tenths are merged until each point holds "
-        f"{max(view.min_count, 1)} admissions with the outcome and as many without. "
-        "The dashed line is perfect calibration."
-    )
+    caption = f"Held-out admissions for seed {seed}, in tenths of predicted risk. The dashed line is perfect."
+    if view.min_count:
+        caption += f" Tenths are merged until each point has {view.min_count} or more with the outcome, and without it."
     if left_out := table["outcome"].n_unique() - len(outcomes):
         caption += f" Left out, with too few cases or no predictions: {counted(left_out, 'outcome')}."
     columns = 4 if len(outcomes) > 6 else 3
@@ -77,7 +75,7 @@ def lengths_figure(table: pl.DataFrame, view: View) -> Figure:
     }
     caption = (
         f"Tokens per admission before any truncation, in all splits. The dashed line is the context of {context:,} "
-        f"tokens. Bins are merged until each holds {max(view.min_count, 1)} admissions, and a bar's area is its share."
+        f"tokens. Bins are merged until each holds {max(view.min_count, 1)} or more, and a bar's area is its share."
     )
     legend = {f"{levels[arm]} ({arm})": look for arm, look in style.items()}
     figure, body = page(view, view.title, 4.2, caption, legend)

@@ -43,7 +43,7 @@ def best_sheet(table: pl.DataFrame, view: View, metric: str) -> Sheet:
             score(row["value"], *(row[end] for end in (("lowest", "highest") if has_seeds else ("ci_low", "ci_high")))),
             row["against_reference"] or NOTHING,
         ]
-        for row in table.sort(pl.int_range(pl.len()).min().over("outcome"), maintain_order=True).to_dicts()
+        for row in table.with_row_index().sort(pl.col("index").min().over("outcome"), "index").to_dicts()
     ]
     spread = "The mean over seeds, with their range." if has_seeds else f"With {view.interval}."
     caption = (

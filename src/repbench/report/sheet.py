@@ -1,7 +1,7 @@
 """A table as it is printed, in the report and in LaTeX: masked, rounded and all text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from repbench.report.masking import MASKED
@@ -10,6 +10,7 @@ from repbench.report.wording import NOTHING
 
 NUMBER = re.compile(rf"{MASKED}|{NOTHING}|[<>+-]?\d[\d,.%]*( [(\[].*)?")
 PROSE_CHARACTERS = 30
+EM_PER_CHARACTER = 0.62
 LATEX_OF = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
     "\\": r"\textbackslash{}",
@@ -58,16 +59,7 @@ def escaped(text: str) -> str:
 
 
 def latex(sheet: Sheet, view: View, label: str) -> str:
-    """A longtable to `\\input`. Its columns share the line's width in proportion to what they hold."""
-    widths = [
-        max(*map(len, name.split() or [""]), *(min(len(row[number]), PROSE_CHARACTERS) for row in sheet.rows), 3) + 1
-        for number, name in enumerate(sheet.columns)
-    ]
-    sides = (r"\raggedleft" if kind == "number" else r"\raggedright" for kind in sheet.kinds)
-    layout = "".join(
-        rf">{{{side}\arraybackslash}}p{{\dimexpr{width / sum(widths):.3f}\linewidth-2\tabcolsep}}"
-        for side, width in zip(sides, widths, strict=True)
-    )
+    """A longtable to `\\input`, as wide as the line."""
 
     def line(cells: Sequence[str], is_marked: bool = False) -> str:
         breakable = (
@@ -79,11 +71,25 @@ def latex(sheet: Sheet, view: View, label: str) -> str:
     header = [r"\toprule", line(sheet.columns), r"\midrule"]
     lines = [
         r"% Needs \usepackage{array,booktabs,longtable}",
-        r"\begingroup" + (r"\scriptsize" if sum(widths) > 85 else r"\small") + r"\setlength{\tabcolsep}{3pt}",
-        rf"\begin{{longtable}}{{{layout}}}",
+        r"\begingroup\scriptsize\setlength{\tabcolsep}{3pt}\setlength{\LTcapwidth}{\linewidth}",
+        rf"\begin{{longtable}}{{{''.join(_layout(sheet))}}}",
         rf"\caption{{{escaped(caption)}}}\label{{tab:{label}}} \\",
         *[*header, r"\endfirsthead", *header, r"\endhead"],
         *(line(row, number in sheet.marked) for number, row in enumerate(sheet.rows)),
         *[r"\bottomrule", r"\end{longtable}", r"\endgroup"],
     ]
     return "\n".join(lines) + "\n"
+
+
+def _layout(sheet: Sheet) -> Iterator[str]:
+    """Each column has room for its longest word. The rest of the line goes to those with most left to wrap."""
+    columns = list(zip(sheet.columns, *sheet.rows, strict=True))
+    words = [max(len(word) for cell in cells for word in re.split(r"\s|_|//", cell)) + 1 for cells in columns]
+    wants = [
+        max(1, min(max(map(len, cells)), 2 * PROSE_CHARACTERS) - word)
+        for cells, word in zip(columns, words, strict=True)
+    ]
+    spare = rf"(\linewidth-{EM_PER_CHARACTER * sum(words):.2f}em-{2 * len(columns)}\tabcolsep)"
+    for kind, word, want in zip(sheet.kinds, words, wants, strict=True):
+        side = r"\raggedleft" if kind == "number" else r"\raggedright"
+        yield rf">{{{side}\arraybackslash}}p{{\dimexpr{EM_PER_CHARACTER * word:.2f}em+{spare}*{want}/{sum(wants)}\relax}}"
