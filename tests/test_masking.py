@@ -114,6 +114,19 @@ def test_the_preflight_page_prints_no_side_of_a_small_difference_twice_over(smal
     assert "<11 values of LAB//50971//<b>$x$" in masked
 
 
+def test_admissions_left_out_early_do_not_follow_from_another_outcome_of_the_concept(tmp_path):
+    splits = dict(enumerate(["train", "tuning", "held_out"] * 60, start=1))
+    stays = [
+        stay(n, event(1, K, 7 if n <= 4 else 4), *([event(30, K, 7 if n % 2 else 4)] if n <= 150 else []))
+        for n in splits
+    ]
+    data = hospital(tmp_path, *stays, splits=splits)
+    plain, masked = (cells_of(preflight(tmp_path, data, floor)) for floor in (0, 11))
+    assert (plain["peak_potassium"][0], plain["hyperkalemia"][0], plain["hyperkalemia"][4]) == ("150", "146 (73)", "4")
+    assert (masked["peak_potassium"][0], masked["hyperkalemia"][4:6]) == ("150", ["<11", "masked"])
+    assert [cell.split()[0] for cell in masked["hyperkalemia"][:4]] == ["masked", "masked", "49", "49"]
+
+
 def test_the_reports_cohort_tables_mask_the_other_class_and_the_prevalence(small_hospital):
     data, tasks = small_hospital[1], {name: outcome.task for name, outcome in OUTCOMES.items()}
     counts, summaries = outcome_tables(data.cohort.admissions, data.labelled().labels, {"all": tasks}, tasks)

@@ -99,12 +99,13 @@ def _between(low: float, high: float) -> str:
     """
 
     def is_just_above(edge: float) -> bool:
-        return bool(np.float32(edge) == np.nextafter(np.float32(_short(edge)), np.float32(np.inf)))
+        return bool(np.float32(edge) == np.nextafter(np.float32(_short(edge, 4)), np.float32(np.inf)))
 
     left = "" if math.isinf(low) else f"{_short(low):g} {'<' if is_just_above(low) else '<='} "
     right = "" if math.isinf(high) else f" {'<=' if is_just_above(high) else '<'} {_short(high):g}"
     return f"{left}x{right}"
 
 
-def _short(edge: float) -> float:
-    return float(f"{round(edge, 30):g}")
+def _short(edge: float, digits: int = 6) -> float:
+    """The float just above zero counts as zero."""
+    return float(f"{round(edge, 30):.{digits}g}")

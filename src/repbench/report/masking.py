@@ -9,6 +9,7 @@ import numpy as np
 from repbench.report.wording import NOTHING, percent
 
 MASKED = "masked"
+SOME_UNDEFINED = "undefined in some resamples"
 ZERO = 1e-8
 
 
@@ -102,10 +103,10 @@ def masked_note(note: str | None, floor: int) -> str | None:
     """Without the number of cases, and without the number of failed resamples, from which that follows.
 
     >>> masked_note("rests on only 3 cases; the interval leaves out 97 of 2000 resamples in which it is undefined", 11)
-    'the interval leaves out some resamples in which it is undefined'
+    'undefined in some resamples'
     >>> masked_note("rows before the cut: 4 left out; rows outside the cohort: 1,200 left out", 11)
     'rows before the cut: <11 left out; rows outside the cohort: 1,200 left out'
     """
     text = "; ".join(part for part in (note or "").split("; ") if not part.startswith("rests on only"))
-    text = re.sub(r"\d+ of \d+ resamples", "some resamples", text)
+    text = re.sub(r"(the interval leaves out|undefined in) \d+ of \d+ resamples[^;]*", SOME_UNDEFINED, text)
     return re.sub(r"\d[\d,]*(?= left out)", lambda m: str(Count(int(m[0].replace(",", "")), floor)), text) or None

@@ -12,7 +12,7 @@ from repbench.analysis.tables import Tables
 from repbench.report.contents import ANALYSES, BEST_TABLES, COHORT_TABLES, EXPERIMENT_FIGURES, REPLICATION_TABLES
 from repbench.report.data_sheets import cohort_counts
 from repbench.report.html import render, script
-from repbench.report.masking import masked_note
+from repbench.report.masking import SOME_UNDEFINED, masked_note
 from repbench.report.methods import methods
 from repbench.report.provenance import Record, provenance_sheets
 from repbench.report.sentences import cautions, findings
@@ -139,7 +139,7 @@ def _weak_outcomes(experiment: str, results: Results, view: View) -> Iterator[tu
             reasons = [f"no score: {'; '.join(notes)}"]
         else:
             reasons = [f"fewer than {view.thin_below} held-out cases"] * (row["cases"] < view.thin_below)
-            reasons += [note for note in notes if "some resamples in which" not in note]
+            reasons += [note for note in notes if note != SOME_UNDEFINED]
         for reason in reasons:
             outcomes_by_reason.setdefault(reason, {})[view.outcome(row["outcome"])] = None
     yield from ((reason, ", ".join(outcomes)) for reason, outcomes in outcomes_by_reason.items())

@@ -42,7 +42,7 @@ def preflight_page(
     for row in rows["outcomes"]:
         width = precision.expected_width(row["eligible_held_out"], row["positive_held_out"], run["confidence"])
         row["width"], row["unscorable"] = number(width, 2), _unscorable(row)
-    mask_counts(rows, floor)
+    mask_counts(rows, outcomes, floor)
     for row in rows["outcomes"]:
         # The width is a function of these two counts, and would give them away.
         if any(count and count.is_hidden for count in (row["eligible_held_out"], row["positive_held_out"])):

@@ -1,9 +1,10 @@
 """The counts of the preflight page, with the sums that tie them together, so that they can be masked as one."""
 
 from collections.abc import Iterable, Mapping
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
+from repbench.config.outcomes import Outcome
 from repbench.report.masking import Count, Ledger
 from repbench.report.tables import JOINING
 from repbench.sources.layout import SPLITS
@@ -24,7 +25,7 @@ COUNTS = {
 }
 
 
-def mask_counts(tables: Mapping[str, Rows], floor: int) -> None:
+def mask_counts(tables: Mapping[str, Rows], definitions: Mapping[str, Outcome], floor: int) -> None:
     """Replace every count of patients, admissions or events by a `Count`."""
     ledger = Ledger(floor)
     for name, columns in COUNTS.items():
@@ -32,6 +33,7 @@ def mask_counts(tables: Mapping[str, Rows], floor: int) -> None:
             row.update({column: ledger.count(row[column]) for column in columns if row[column] is not None})
     cohort = _relate_attrition(ledger, tables["attrition"], tables["columns"])
     _relate_outcomes(ledger, tables["outcomes"], cohort, tables["attrition"])
+    _relate_thresholds(ledger, tables["outcomes"], definitions)
     _relate_events(ledger, tables["events"], tables["columns"])
     for row in tables["tokenizations"]:
         ledger.rest(row["admissions"], row["early_timelines_cut_short"])
@@ -81,6 +83,15 @@ def _relate_outcomes(ledger: Ledger, outcomes: Rows, cohort: Mapping[str, Count]
         first = first_with.setdefault(tuple(row[name].value for name in shared), row)
         for name in shared if first is not row else ():
             ledger.adds_up([first[name]], [row[name]])
+
+
+def _relate_thresholds(ledger: Ledger, outcomes: Rows, definitions: Mapping[str, Outcome]) -> None:
+    """A concept's extreme has the admissions of its threshold, and most of those that crossed it early."""
+    for threshold, extreme in product(outcomes, outcomes):
+        one, other = definitions[threshold["outcome"]], definitions[extreme["outcome"]]
+        is_pair = one.kind == "threshold" and other.kind in ("max", "min") and other.concept in one.concepts
+        if is_pair and threshold["left_out_early"].is_small and extreme["eligible"].value > threshold["eligible"].value:
+            ledger.rest(extreme["eligible"], threshold["eligible"])
 
 
 def _relate_events(ledger: Ledger, events: Rows, columns: Rows) -> None:

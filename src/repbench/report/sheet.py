@@ -84,12 +84,15 @@ def latex(sheet: Sheet, view: View, label: str) -> str:
 def _layout(sheet: Sheet) -> Iterator[str]:
     """Each column has room for its longest word. The rest of the line goes to those with most left to wrap."""
     columns = list(zip(sheet.columns, *sheet.rows, strict=True))
-    words = [max(len(word) for cell in cells for word in re.split(r"\s|_|//", cell)) + 1 for cells in columns]
-    wants = [
-        max(1, min(max(map(len, cells)), 2 * PROSE_CHARACTERS) - word)
-        for cells, word in zip(columns, words, strict=True)
-    ]
-    spare = rf"(\linewidth-{EM_PER_CHARACTER * sum(words):.2f}em-{2 * len(columns)}\tabcolsep)"
-    for kind, word, want in zip(sheet.kinds, words, wants, strict=True):
+    least = [max(len(word) + 1 for cell in cells for word in re.split(r"\s|_|//", cell)) for cells in columns]
+    for number, kind in enumerate(sheet.kinds):
+        if kind == "number":
+            # An interval stays on one line. Its characters are narrow.
+            least[number] = max(least[number], *(3 * len(row[number]) // 4 for row in sheet.rows))
+    longest = (min(max(map(len, cells)), 2 * PROSE_CHARACTERS) for cells in columns)
+    wants = [max(1, length - own) for length, own in zip(longest, least, strict=True)]
+    spare = rf"(\linewidth-{EM_PER_CHARACTER * sum(least):.2f}em-{2 * len(columns)}\tabcolsep)"
+    for kind, own, want in zip(sheet.kinds, least, wants, strict=True):
         side = r"\raggedleft" if kind == "number" else r"\raggedright"
-        yield rf">{{{side}\arraybackslash}}p{{\dimexpr{EM_PER_CHARACTER * word:.2f}em+{spare}*{want}/{sum(wants)}\relax}}"
+        width = rf"\dimexpr{EM_PER_CHARACTER * own:.2f}em+{spare}*{want}/{sum(wants)}\relax"
+        yield rf">{{{side}\arraybackslash}}p{{{width}}}"
