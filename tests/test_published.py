@@ -66,6 +66,11 @@ def test_fusion_raises_the_mean_spearman_of_deciles_as_the_abstract_says(real_da
     assert (round(means["deciles_unfused"], 3), round(means["deciles_fused"], 3)) == (0.414, 0.494)
 
 
+def test_the_release_ranks_the_granularities_otherwise_than_section_4_1(real_data):
+    means = published_axes(real_data, "exp1").filter(axis="bins", metric="auroc").sort("value")
+    assert means.select("level", pl.col("value").round(3))[[0, -1]].rows() == [("10 bins", 0.806), ("30 bins", 0.816)]
+
+
 def test_the_papers_config_adjusts_as_the_authors_did_and_the_default_does_not(real_data):
     theirs = published_comparisons(real_data)
     for contents, agrees in ((PAPER, True), (Contents(plan()), False)):
