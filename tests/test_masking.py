@@ -123,7 +123,7 @@ def test_admissions_left_out_early_do_not_follow_from_another_outcome_of_the_con
     data = hospital(tmp_path, *stays, splits=splits)
     plain, masked = (cells_of(preflight(tmp_path, data, floor)) for floor in (0, 11))
     assert (plain["peak_potassium"][0], plain["hyperkalemia"][0], plain["hyperkalemia"][4]) == ("150", "146 (73)", "4")
-    assert (masked["peak_potassium"][0], masked["hyperkalemia"][4:6]) == ("150", ["<11", "masked"])
+    assert (masked["peak_potassium"][0], masked["hyperkalemia"][4:6]) == ("150", ["<11", "30"])
     assert [cell.split()[0] for cell in masked["hyperkalemia"][:4]] == ["masked", "masked", "49", "49"]
 
 

@@ -56,6 +56,11 @@ def cohort_counts(tables: Tables, floor: int) -> CohortCounts:
             elif (cohort, name) == ("all", TOTAL):
                 ledger.rest(own[SOURCE, TOTAL], count, secret=False)
     ledger.settle()
+    # A calibration plot shows about what share is positive, and with either class that gives the eligible count.
+    for key, positive in counts.positive.items():
+        if counts.eligible[key].is_hidden:
+            for count in (positive, counts.negative[key]):
+                count.is_hidden = count.value > 0
     return counts
 
 

@@ -73,30 +73,38 @@ class Ledger:
 
     def settle(self) -> None:
         """For each secret that can be worked out, mask the smallest count that the working uses, until none can."""
-        while True:
-            newly_hidden: set[Count] = set()
-            for used in list(self._workings()):
-                if newly_hidden.isdisjoint(used):
-                    newly_hidden.add(min(used, key=lambda count: (not count.is_spare, count.value)))
-            if not newly_hidden:
-                return
+        for_others: list[Count] = []
+        while workings := list(self._workings()):
+            newly_hidden: list[Count] = []
+            for used in workings:
+                if not any(count in newly_hidden for count in used):
+                    newly_hidden.append(min(used, key=lambda count: (not count.is_spare, count.value)))
             for count in newly_hidden:
                 count.is_hidden = True
+            for_others += newly_hidden
+        # A later choice often makes an earlier one needless.
+        for count in sorted(for_others, key=lambda count: (count.is_spare, -count.value)):
+            count.is_hidden = False
+            count.is_hidden = next(self._workings(), None) is not None
 
     def _workings(self) -> Iterator[list[Count]]:
         """A secret follows if some combination of the equations holds it and no other unknown."""
         equations = [equation for equation in self._equations if any(count.is_hidden for count in equation)]
         counts = list(dict.fromkeys(count for equation in equations for count in equation if count.value))
-        if not counts:
+        columns = {count: column for column, count in enumerate(counts)}
+        secrets = [dict.fromkeys(secret, 1) for secret in self._secrets if secret[0] in columns]
+        if not secrets:
             return
-        matrix = np.array([[equation.get(count, 0) for count in counts] for equation in equations], dtype=float)
-        is_unknown, present = np.array([count.is_hidden for count in counts]), set(counts)
-        combining = np.linalg.pinv(matrix[:, is_unknown], ZERO)
-        for secret in filter(present.issuperset, self._secrets):
-            wanted = np.array([count in secret for count in counts], dtype=float)[is_unknown]
-            combined = wanted @ combining @ matrix
-            if np.allclose(combined[is_unknown], wanted, atol=ZERO):
-                yield [counts[column] for column in np.flatnonzero(~is_unknown & (np.abs(combined) > ZERO))]
+        rows = np.zeros((len(equations) + len(secrets), len(counts)))
+        for row, terms in zip(rows, [*equations, *secrets], strict=True):
+            for count, sign in terms.items():
+                if count.value:
+                    row[columns[count]] = sign
+        is_unknown = np.array([count.is_hidden for count in counts])
+        known, wanted = rows[: len(equations)], rows[len(equations) :, is_unknown]
+        combined = np.linalg.lstsq(known[:, is_unknown].T, wanted.T, ZERO)[0].T @ known
+        for working in combined[(np.abs(combined[:, is_unknown] - wanted) < ZERO).all(axis=1)]:
+            yield [counts[column] for column in np.flatnonzero(~is_unknown & (np.abs(working) > ZERO))]
 
 
 def masked_note(note: str | None, floor: int) -> str | None:
