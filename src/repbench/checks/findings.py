@@ -78,7 +78,9 @@ def source_warnings(
 ) -> Iterator[str]:
     is_zone_count = pl.col("column").str.ends_with(WITH_ZONE)
     for row in columns.filter(pl.col("rows") > 0, ~is_zone_count, filled=0).iter_rows(named=True):
-        yield f"The column {row['column']} is empty in all rows of {row['source']}."
+        # The page may have to mask the number of rows.
+        rows = "rows" if floor else f"{row['rows']:,} rows"
+        yield f"The column {row['column']} is empty in all {rows} of {row['source']}."
     zoned = columns.filter(is_zone_count)
     times = columns.join(zoned.select("source", pl.col("column").str.strip_suffix(WITH_ZONE)), on=["source", "column"])
     if 0 < zoned["filled"].sum() < times["filled"].sum():
