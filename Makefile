@@ -4,7 +4,7 @@ BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 SLURM := slurmctld slurmd slurm-client munge
 
-.PHONY: install demo test test-slurm lint format lock envs
+.PHONY: install demo test test-slurm lint format lock envs rulegraph
 
 install: .venv/installed
 
@@ -38,6 +38,9 @@ format: install
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	PATH="$(CURDIR)/$(BIN):$$PATH" snakefmt Snakefile workflow/rules
+
+rulegraph: install
+	$(BIN)/snakemake --rulegraph | dot -Tsvg -Gconcentrate=true -Gnodesep=0.15 -Granksep=0.4 > docs/rulegraph.svg
 
 # CUDA's libraries are left to torch's own pins, so that one lock file serves CPU and GPU builds.
 lock:

@@ -43,6 +43,9 @@ statistics:
 
 report:
   min_count: 11
+  concepts: [potassium, glucose, creatinine, hemoglobin, troponin]
+  thin_outcomes_in_means: false
+  compare_with_paper: false
 
 recipes:
   packed: {sequences: packed, optimizer: adamw, per_batch: 4, accumulation: 2, weight_decay: 0, search_arm: deciles_unfused}

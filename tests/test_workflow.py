@@ -1,5 +1,6 @@
 """The whole DAG at size=tiny, on the simulator's data."""
 
+import re
 import shutil
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from raw_mimic import write_raw
 from repbench.evaluation.probes import probe_outcomes
-from support import plan
+from support import ROOT, plan
 from workflow_support import failure, jobs_to_run, snakemake, succeeded
 
 pytestmark = pytest.mark.workflow
@@ -23,8 +24,10 @@ def table(results, name):
 
 def test_a_dry_run_shows_the_whole_dag_before_anything_exists(tmp_path):
     jobs = jobs_to_run(tmp_path)
-    assert [jobs[rule] for rule in ("audit", "search_trial", "train", "probe", "figure")] == [19, 3, 28, 28, 3]
+    assert [jobs[rule] for rule in ("audit", "search_trial", "train", "probe", "figure")] == [19, 3, 28, 28, 15]
     assert not (tmp_path / "results").exists()
+    drawn = re.findall(r">(\w+)</text>", (ROOT / "docs" / "rulegraph.svg").read_text())
+    assert set(drawn) == set(jobs), "run: make rulegraph"
 
 
 def test_one_figure_needs_only_its_own_experiment(tmp_path):
@@ -57,7 +60,12 @@ def test_the_files_of_the_interface_are_there(results):
     }.items():
         assert pl.read_parquet(path).columns[: len(columns)] == columns
     assert table(results, "models").columns[:4] == ["arm", "vocab_size", "parameters", "train_tokens"]
-    assert [len(list((results / name).iterdir())) for name in ("vocab", "tokens", "arms", "figures")] == [19, 19, 28, 6]
+    assert [len(list((results / name).iterdir())) for name in ("vocab", "tokens", "arms", "figures")] == [
+        19,
+        19,
+        28,
+        40,
+    ]
     splits = pl.read_parquet(run / "predictions.parquet").join(
         pl.read_parquet(results / "cohort" / "admissions.parquet"), on=["subject_id", "admission_id"], how="left"
     )

@@ -24,6 +24,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
+    # `repbench run` doesn't wait for this import.
+    from repbench.onboarding import show
+
     parser = argparse.ArgumentParser(prog="repbench", description="Test how clinical events should become tokens.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -39,6 +42,9 @@ def _parser() -> argparse.ArgumentParser:
     inspecting.add_argument("data", type=Path, help="a folder of MEDS or raw MIMIC-IV")
     inspecting.add_argument("-o", "--output", type=Path, help="where to write the draft (default: NAME.site.yaml)")
     inspecting.set_defaults(run=_inspect)
+    showing = command("show", "print one admission's timeline under several arms")
+    show.add_arguments(showing)
+    showing.set_defaults(run=show.run)
     return parser
 
 
