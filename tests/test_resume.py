@@ -4,6 +4,8 @@ import os
 import signal
 from dataclasses import asdict, replace
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 import torch
 
@@ -30,7 +32,8 @@ def timeline_files(simulated, tmp_path_factory):
     folder, files = tmp_path_factory.mktemp("timelines"), {}
     for name, values, first in [("soft", "bins", 0), ("xval_affine", "xval", 0), ("others", "bins", 1)]:
         tokenizer, files[name] = simulated.fit(values=values), [str(folder / name)]
-        table = simulated.tokenized(tokenizer)[0][0].slice(first, 34)
+        shard = simulated.tokenized(tokenizer)[0][0]
+        table = pa.concat_tables([shard.slice(first, 34), shard.slice(40).filter(pc.field("split") == "tuning")[:3]])
         write_timelines(table, tokenizer.vocabulary.layout, folder / name, "synthetic")
     return files
 
