@@ -20,7 +20,7 @@ demo: install
 	@echo "Done: see results/figures and results/tables. The data is synthetic."
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 test-slurm: install
 	PATH="$$PATH:/usr/sbin"; which slurmctld slurmd munged sbatch >/dev/null || { \

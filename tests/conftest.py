@@ -18,7 +18,8 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a costly fixture go to one worker."""
+    """Tests that share a costly fixture go to one worker, and those of the costliest start first."""
+    items.sort(key=lambda item: "results" not in getattr(item, "fixturenames", ()))
     for item in items:
         group = "results" if "results" in getattr(item, "fixturenames", ()) else item.path.name
         item.add_marker(pytest.mark.xdist_group(group))

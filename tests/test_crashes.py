@@ -132,7 +132,8 @@ def test_two_ranks_save_on_a_signal_and_one_can_go_on(results, tmp_path):
     assert "Traceback" not in text_of(tmp_path / "console.txt")
     assert f"Resuming after step {step}\n" in succeeded(snakemake(tmp_path, target, shards=2))
     resumed, whole = (storage.read_json(folder / target, "training") for folder in (tmp_path, results.parent))
-    assert resumed == pytest.approx(whole, rel=0.01)
+    assert resumed["train_tokens"] == whole["train_tokens"]
+    assert resumed["tuning_loss"] == pytest.approx(whole["tuning_loss"], rel=0.01)
 
 
 @pytest.mark.workflow

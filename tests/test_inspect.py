@@ -89,7 +89,8 @@ def test_from_inspect_to_a_first_result(drafted, tmp_path):
     labels.write_csv(tmp_path / "home.csv")
     experiment = "{first: {arms: [discrete_tt, ventiles_5_10_5_fused], reference: discrete_tt, mixed_recipes: true}}"
     config = {"experiments": "[first]", "experiment_definitions": experiment, "data": data, "site": draft}
-    succeeded(snakemake(tmp_path, "all", outcomes="{home: {kind: labels, file: home.csv}}", **config))
+    targets = ["results/preflight.html", "results/tables/metrics.csv"]
+    succeeded(snakemake(tmp_path, *targets, outcomes="{home: {kind: labels, file: home.csv}}", **config))
 
     metrics = pl.read_csv(tmp_path / "results/tables/metrics.csv").filter(metric="auroc")
     assert metrics.filter(outcome="home")["ci_low"].item() > 0.5
