@@ -4,7 +4,7 @@ BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 SLURM := slurmctld slurmd slurm-client munge
 
-.PHONY: install demo test test-slurm lint format lock envs rulegraph
+.PHONY: install demo test test-slurm install-slurm lint format lock envs rulegraph
 
 install: .venv/installed
 
@@ -22,11 +22,13 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
-test-slurm: install
+test-slurm: install install-slurm
+	$(BIN)/pytest -m slurm
+
+install-slurm:
 	PATH="$$PATH:/usr/sbin"; which slurmctld slurmd munged sbatch >/dev/null || { \
 		$(AS_ROOT) apt-get update --quiet && \
 		$(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install --quiet --yes --no-install-recommends $(SLURM); }
-	$(BIN)/pytest -m slurm
 
 lint: install
 	$(BIN)/ruff check .
