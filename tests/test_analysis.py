@@ -72,6 +72,11 @@ def test_each_axis_compares_arms_that_are_alike_on_the_others():
         "fused": [6, 6],
     }
     assert not list(contrasts({"a": Arm(), "b": Arm(bins=20, fused=True)}))
+    assert not any(
+        each.left_out for name in ("exp1", "exp2", "exp3") for each in contrasts(Contents(plan()).arms_of(name))
+    )
+    anchored = {"a": Arm(bins=20), "b": Arm(bins=20, anchoring=(5, 10, 5)), "c": Arm(bins=20, anchoring=(8, 4, 8))}
+    assert [each.left_out for each in contrasts(anchored)] == [["c"]]
     published = {each.axis: each.also_differs for each in contrasts(Contents(plan("paper.yaml")).arms_of("exp2"))}
     assert published == {"encoder": ["model"], "time": []}
 

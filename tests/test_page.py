@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 
+import polars as pl
 import pytest
 
 from pages import rows_of, text_of
@@ -92,10 +93,12 @@ def test_what_a_run_cannot_have_is_listed_with_the_reason():
 def test_the_methods_follow_the_config():
     default, published = (methods(Study(**Contents(plan(*files)).study), ["imv"]) for files in ([], ["paper.yaml"]))
     assert "(1 binary outcome)" in default
+    assert "Only lab and vital events entered the timelines of meds, mapped, randomized and freqmatched" in default
     assert "could not score 29 further outcomes" in default
     for ours, theirs in (
         ("resamples of patients", "resamples of admissions"),
         ("2 layers", "8 layers"),
+        ("So that all arms saw the same events", "longer than the context kept its first tokens"),
         ("when they began", "when they were recorded"),
         ("0.001, 0.003 or 0.01, chosen", "0.00005, 0.00016 or 0.0005, chosen"),
         ("outcomes with 11 or more cases", "xval_affine_rope had head size 128 and tied embeddings false"),
@@ -116,6 +119,35 @@ def test_a_difference_is_stated_only_if_its_adjusted_test_allows(tmp_path):
     assert "differs by" not in unclear
     for text in ("The data is synthetic", "trained once", "no better than counting tokens for soft_none"):
         assert text in unclear
+
+
+@pytest.mark.parametrize(("resamples", "is_warned"), [(39, True), (40, False)])
+def test_the_findings_say_when_one_difference_alone_could_not_be_clear(tmp_path, resamples, is_warned):
+    """Two AUROCs are tested, and 2 / (39 + 1) is not under 0.05."""
+    text = text_of(report_page(results(tmp_path, statistics={"resamples": resamples})))
+    assert ("a statistics.resamples of 40 or more" in text) == is_warned
+    assert "The data could not support other" in text
+
+
+def test_the_icu_cohort_does_not_give_away_the_few_admissions_outside_it(tmp_path):
+    made = results(tmp_path)
+    sizes = [{"cohort": "icu", "split": split, "admissions": 500, "patients": 450} for split in ("total", "held_out")]
+    tables = made.tables | {
+        "cohort_splits": pl.concat([made.tables["cohort_splits"], table_of("cohort_splits", sizes)]),
+        "outcome_summaries": pl.DataFrame(
+            [("all", "los_hours", 41, 1.25, 2.0), ("icu", "los_hours", 40, 1.04, 0.5)],
+            made.tables["outcome_summaries"].schema,
+            orient="row",
+        ),
+        "outcome_counts": pl.DataFrame(
+            [("all", "crrt", 900, 19, 881), ("icu", "crrt", 400, 14, 386)],
+            made.tables["outcome_counts"].schema,
+            orient="row",
+        ),
+    }
+    means, counts = (sheet_of(name, tables, made.study.view).rows for name in ("outcome_summaries", "outcome_counts"))
+    assert [row[3:] for row in means] == [["1.25", "2"], ["masked", "masked"]]
+    assert "masked" in (counts[0][3], counts[1][3])
 
 
 def test_the_page_is_offline_escaped_and_masked(tmp_path):

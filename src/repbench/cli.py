@@ -1,6 +1,7 @@
 """The `repbench` command."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,7 +21,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except RepbenchError as error:
         sys.exit(f"Error: {error}")
     # A unit such as µmol/L must not fail on a terminal that has no µ.
-    print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
+    try:
+        print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding), flush=True)
+    except BrokenPipeError:
+        # As after `| head`. Python would otherwise fail again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -105,6 +105,8 @@ def _rows(
         return Estimate.mean(own.by_arm[arm] for own in scores for arm in contrast.levels[level])
 
     companions = " and ".join(axis_title(axis).lower() for axis in contrast.also_differs)
+    notes = [f"the levels also differ in {companions}"] if companions else []
+    notes += [f"this axis leaves out {', '.join(contrast.left_out)}"] if contrast.left_out else []
     for level, names in contrast.levels.items():
         row: dict[str, Any] = {
             "axis": contrast.axis,
@@ -114,7 +116,7 @@ def _rows(
             "arms": " ".join(names),
             "outcomes": len(scores),
             "thin_outcomes": sum(own.is_thin for own in scores),
-            "note": f"the levels also differ in {companions}" if companions else None,
+            "note": "; ".join(notes) or None,
         }
         if not scores:
             yield row | {"note": "no outcome has enough held-out cases and a score in every arm"}

@@ -7,7 +7,7 @@ from repbench.analysis.schemas import schema_of
 
 GROUPING = "the grouping matters: both controls fall short"
 FREQUENCIES = "matching frequencies may suffice: only the randomized control falls short"
-COMPRESSION = "fewer codes may suffice: the randomized control does not clearly fall short"
+COMPRESSION = "nothing to credit to the grouping: the randomized control does not clearly fall short"
 CONTROL_WINS = "a control scores higher"
 
 

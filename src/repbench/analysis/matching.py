@@ -1,6 +1,6 @@
 """Find the arms that differ along one axis and no other."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from repbench.config.arms import Arm
@@ -23,6 +23,7 @@ class Contrast(NamedTuple):
     axis: str
     levels: dict[str, list[str]]  # Each level's arms, all in the same order of the other axes.
     also_differs: list[str]
+    left_out: Sequence[str] = ()  # Arms with a match on this axis, whose level the contrast has no room for.
 
 
 def axis_title(axis: str) -> str:
@@ -59,13 +60,20 @@ def contrasts(arms: Mapping[str, Arm]) -> Iterator[Contrast]:
         follows = (other for other in COMPANIONS if distinct(other) > 1 and distinct(axis, other) == distinct(axis))
         companions = [] if axis in COMPANIONS else list(follows)
         groups: dict[tuple[str, ...], dict[str, str]] = {}
+        alike: dict[tuple[str, ...], list[str]] = {}
         for name, position in positions.items():
             others = tuple(level for other, level in position.items() if other not in (axis, *companions))
             groups.setdefault(others, {}).setdefault(position[axis], name)
+            alike.setdefault(others, []).append(name)
         widest = max(groups.values(), key=len)
         if len(widest) > 1:
             complete = [group for group in groups.values() if set(widest) <= set(group)]
-            yield Contrast(axis, {level: [group[level] for group in complete] for level in widest}, companions)
+            levels = {level: [group[level] for group in complete] for level in widest}
+            used = [getattr(arms[name], axis) for names in levels.values() for name in names]
+            matched = (name for names in alike.values() if len(names) > 1 for name in names)
+            yield Contrast(
+                axis, levels, companions, [name for name in matched if getattr(arms[name], axis) not in used]
+            )
 
 
 def twin(arms: Mapping[str, Arm], name: str, **changes: object) -> str | None:

@@ -239,6 +239,7 @@ class Contents:
             model=size.model,
             context=size.context,
             resamples=settings.statistics.resamples,
+            adjusted_apart=tuple(self.adjusted_apart),
             learning_rates={arm: settings.learning_rates(arm) for arm in plan.arms},
             tasks={name: task for each in plan.experiments for name, task in plan.tasks_of_experiment(each).items()},
         ).plain()

@@ -52,7 +52,7 @@ def cohort_counts(tables: Tables, floor: int) -> CohortCounts:
     for own in (counts.admissions, counts.patients, counts.eligible, counts.positive, counts.negative):
         for (cohort, name), count in own.items():
             if cohort == "icu" and ("all", name) in own:
-                ledger.rest(own["all", name], count, secret=False)
+                ledger.rest(own["all", name], count, secret=own is counts.positive)
             elif (cohort, name) == ("all", TOTAL):
                 ledger.rest(own[SOURCE, TOTAL], count, secret=False)
     ledger.settle()
@@ -92,7 +92,9 @@ def outcome_summaries_sheet(tables: Tables, view: View) -> Sheet:
     counts, rows = cohort_counts(tables, view.min_count), []
     for cohort, outcome, _, *moments in tables["outcome_summaries"].rows():
         eligible = counts.eligible[cohort, outcome]
-        shown = (MASKED if eligible.is_small else number(moment) for moment in moments)
+        # With the whole cohort's mean, the ICU's would give the mean of the few admissions that it lacks.
+        outside = counts.eligible.get(("all", outcome), eligible).value - eligible.value
+        shown = (MASKED if eligible.is_small or 0 < outside < view.min_count else number(m) for m in moments)
         rows.append([view.outcome(outcome), COHORT_TITLES[cohort], str(eligible), *shown])
     caption = f"In the units of the outcome definitions. {_masking(view)}"
     columns = ["Outcome", "Cohort", "Eligible", "Mean", "Standard deviation"]
@@ -148,6 +150,7 @@ def lengths_sheet(table: pl.DataFrame, view: View) -> Sheet:
         # The count beside its share would give the cohort's size, which may be masked.
         rows.append([arm, level, timeline, *shown, _part_of(over, admissions, view.min_count)[-1]])
     caption = f"Tokens per admission, before any truncation. The context is {table['context'][0]:,} tokens."
+    caption += " Which events an early timeline keeps does not follow from these; the methods give the rule."
     columns = ["Arm", "Level", "Timeline", "Mean", "Median", "Over the context"]
     return Sheet(f"Lengths, {' and '.join(table['level'].unique(maintain_order=True))}", caption, columns, rows)
 

@@ -11,11 +11,15 @@ RECIPE_WORDS = {
     "adamw": "AdamW",
     "muon": "Muon and AdamW",
 }
+SEARCHED = ", chosen by tuning loss on one arm and shared by the others"
 PROTOCOL_WORDS = {
     "began": "when they began",
     "stored": "when they were recorded",
-    "latest_events": "its prefix and the latest events that fit in every arm",
-    "first_tokens": "its first tokens",
+    "latest_events": (
+        "So that all arms saw the same events, each early timeline kept its prefix and the latest events that would "
+        "fit the context unfused and with time tokens, even where the arm's own tokens left room for more"
+    ),
+    "first_tokens": "An early timeline longer than the context kept its first tokens",
     "metric": "experiment and metric",
     "metric_and_outcome_group": "experiment, metric and outcome group (primary or not)",
 }
@@ -35,6 +39,11 @@ def _data(study: Study) -> Iterator[str]:
     yield f"Admissions that lasted {hours} or more were split by patient into training, tuning and held-out sets."
     if icu := [name for name, view in study.experiments.items() if any(a.cohort == "icu" for a in view.arms.values())]:
         yield f"Only those with an ICU stay entered {listed(icu)}."
+    for families in dict.fromkeys(arm.families for arm in study.arms.values() if arm.families):
+        names = [name for name, arm in study.arms.items() if arm.families == families]
+        yield f"Only {listed(families)} events entered the timelines of {listed(names)}."
+    if study.protocol.missing_storetime == "drop":
+        yield "From raw MIMIC-IV tables, events without a storetime were left out."
     yield (
         f"Outcomes were predicted from what was known {hours} after admission, and onsets were dated by "
         f"{PROTOCOL_WORDS[study.protocol.onset_time]}. Bins, scales, code maps and vocabularies were fitted on the "
@@ -50,6 +59,8 @@ def _models(study: Study) -> Iterator[str]:
         f"{model.hidden_size:,}, {counted(model.heads, 'head')} and a context of {study.context:,} tokens was "
         f"pretrained on next-token prediction, with {seeds}."
     )
+    if any(arm.tokenization.values == "xval" for arm in arms.values()):
+        yield "The xVal arms also predicted each standardized value, by squared error."
     exceptions: dict[str, list[str]] = {}
     for name, arm in arms.items():
         changes = arm.model.model_dump(exclude_none=True) | arm.budget.model_dump(exclude_defaults=True)
@@ -63,7 +74,7 @@ def _models(study: Study) -> Iterator[str]:
         yield (
             f"The {name} recipe ({counted(len(own), 'arm')}) used {RECIPE_WORDS[recipe.sequences]}, "
             f"{counted(recipe.per_batch * recipe.accumulation, 'sequence')} a step, and "
-            f"{RECIPE_WORDS[recipe.optimizer]} at {rate}{', chosen by tuning loss' if len(rates) > 1 else ''}."
+            f"{RECIPE_WORDS[recipe.optimizer]} at {rate}{SEARCHED if len(rates) > 1 else ''}."
         )
     unless = "; ".join(f"{listed(names)} had {words}" for words, names in exceptions.items())
     yield f"Training ran for one epoch.{f' As exceptions, {unless}.' if unless else ''}"
@@ -72,7 +83,7 @@ def _models(study: Study) -> Iterator[str]:
 def _evaluation(study: Study, scored: Collection[str]) -> Iterator[str]:
     view, binary = study.view, [study.tasks[name] for name in scored].count("binary")
     yield (
-        f"An early timeline longer than the context kept {PROTOCOL_WORDS[study.protocol.long_timelines]}. The final "
+        f"{PROTOCOL_WORDS[study.protocol.long_timelines]}. The final "
         f"hidden state at its last token was standardized and probed by logistic regression "
         f"({counted(binary, 'binary outcome')}) or ridge regression ({len(scored) - binary} continuous), with the "
         "penalty chosen on the tuning set where that set could score it."

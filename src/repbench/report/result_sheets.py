@@ -47,8 +47,8 @@ def best_sheet(table: pl.DataFrame, view: View, metric: str) -> Sheet:
     ]
     spread = "The mean over seeds, with their range." if has_seeds else f"With {view.interval}."
     caption = (
-        f"{spread} The best arm is picked on the held-out split, so its score flatters it, and it is seldom clearly "
-        f"ahead of the next. It is higher than the reference only with an {view.significant}. {_dagger(view)}"
+        f"{spread} The best arm is picked on the held-out split, so its score flatters it, and it is not tested "
+        f"against the next. It is higher than the reference only with an {view.significant}. {_dagger(view)}"
     )
     columns = ["Outcome", "Experiment", "Best arm", SHORT_TITLES[metric], "Against the reference"]
     return Sheet(f"Highest {METRIC_TITLES[metric]} for each outcome", caption, columns, rows)
@@ -91,6 +91,8 @@ def axes_sheet(table: pl.DataFrame, view: View) -> Sheet:
     caption = (
         f"Means over outcomes, seeds and matched arms, with {view.interval}. Marked rows have an {view.significant}."
     )
+    if table["thin_outcomes"].sum():
+        caption += f" Some outcomes have fewer than {view.thin_below} cases, so the intervals may be too narrow."
     columns = ["Axis", "Level", "Metric", "Arms", "Outcomes", "Mean", "Less the baseline", "Adjusted p", "Note"]
     return Sheet(f"{view.title}, means along each axis", caption, columns, rows, _significant(table, view))
 
@@ -110,7 +112,7 @@ def controls_sheet(table: pl.DataFrame, view: View) -> Sheet:
     caption = (
         f"Paired tests of AUROC or Spearman correlation, with {view.interval}, adjusted among themselves. A control "
         f"falls short if every seed has an {view.significant}; those rows, and any where it is ahead, are marked. "
-        "A control that does not fall short has not been shown to be as good."
+        "A control that does not fall short has not been shown to be as good: with few cases the test can't tell."
     )
     columns = ["Outcome", "Control", "Seed", f"{table['arm'][0]} less the control", "Adjusted p", "Reading"]
     marked = _where(table["direction"].is_in([HIGHER, LOWER]))

@@ -1,5 +1,6 @@
 """The findings, in sentences that say no more than the tests do."""
 
+import math
 from collections.abc import Iterator
 
 import polars as pl
@@ -33,12 +34,33 @@ def cautions(tables: Tables, study: Study) -> Iterator[str]:
             f"Each arm was trained with {len(study.seeds)} seeds. An arm counts as higher or lower on an outcome "
             "only if every seed's test says so. Means are over these seeds, and their intervals allow for no others."
         )
+    if len(skipped := tables["skipped"]["arm"].unique(maintain_order=True)):
+        yield (
+            f"The data could not support {listed(skipped)}, so a title may name more than was compared. "
+            "The reasons are under Gaps."
+        )
+    yield from _too_few_permutations(tables, study)
     weak = tables["training"].filter(pl.col("tuning_token_loss") >= pl.col("unigram_loss"))["arm"]
     if len(weak):
         yield f"Pretraining did no better than counting tokens for {listed(weak.unique(maintain_order=True))}."
     if "replication_scores" in tables and len(positions := tables["replication_scores"]["position"].drop_nulls()):
         outside = (positions != INSIDE).sum()
         yield f"Scores outside the paper's intervals: {outside} of the {len(positions)} that can be compared."
+
+
+def _too_few_permutations(tables: Tables, study: Study) -> Iterator[str]:
+    """A p-value can't go below 1 / (resamples + 1), and the adjustment multiplies the lowest by the family's size."""
+    largest, level = 0, round(1 - study.view.confidence, 12)
+    for name in study.experiments:
+        tested = tables[f"{name}_differences"].drop_nulls("p_adjusted")
+        is_apart = pl.col("outcome").is_in(list(study.adjusted_apart))
+        largest = max([largest, *tested.group_by("metric", is_apart).len()["len"]])
+    if largest / (study.resamples + 1) >= level:
+        yield (
+            f"With {study.resamples:,} permutations and up to {largest:,} tests adjusted together, a single difference "
+            f"can't be clear on its own, however large it is. That takes a statistics.resamples of "
+            f"{math.floor(largest / level):,} or more."
+        )
 
 
 def findings(experiment: str, tables: Tables, view: View) -> Iterator[str]:

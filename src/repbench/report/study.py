@@ -18,6 +18,7 @@ class Study(Frozen):
     seeds: tuple[int, ...]
     observation_hours: float
     resamples: int
+    adjusted_apart: tuple[str, ...]
     protocol: Protocol
     report: Reporting
     recipes: dict[str, Recipe]
