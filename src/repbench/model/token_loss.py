@@ -17,17 +17,26 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, hidden: Tensor, head: Tensor, targets: Tensor, weights: Tensor, learn: bool) -> Tensor:
-        rows = max(FEWEST_ROWS, LOGITS_PER_CHUNK[hidden.device.type] // len(head))
+        rows = max(FEWEST_ROWS, min(len(hidden), LOGITS_PER_CHUNK[hidden.device.type] // len(head)))
         loss = torch.zeros((), device=hidden.device)
         for_hidden, for_head = torch.empty_like(hidden), torch.zeros_like(head)
+        # Autocast skips operations that write in place. Without it, they save a CPU many allocations.
+        room = None if torch.is_autocast_enabled(hidden.device.type) else hidden.new_empty(rows, len(head))
         for start in range(0, len(hidden), rows):
             chunk = slice(start, start + rows)
-            probabilities = (hidden[chunk] @ head.T).softmax(dim=1, dtype=torch.float32)
+            if room is None:
+                probabilities = (hidden[chunk] @ head.T).softmax(dim=1, dtype=torch.float32)
+            else:
+                logits = torch.mm(hidden[chunk], head.T, out=room[: len(hidden) - start])
+                probabilities = torch.softmax(logits, dim=1, out=logits)
             loss -= (probabilities.gather(1, targets[chunk]).clamp(min=LEAST_PROBABILITY).log() * weights[chunk]).sum()
             if learn:
                 errors = probabilities.scatter_add_(1, targets[chunk], -weights[chunk])
                 for_hidden[chunk] = errors @ head
-                for_head += errors.T @ hidden[chunk]
+                if room is None:
+                    for_head += errors.T @ hidden[chunk]
+                else:
+                    for_head.addmm_(errors.T, hidden[chunk])
         context.save_for_backward(for_hidden, for_head)
         return loss
 
