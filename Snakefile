@@ -24,6 +24,9 @@ include: "workflow/rules/checks.smk"
 include: "workflow/rules/model.smk"
 include: "workflow/rules/evaluation.smk"
 include: "workflow/rules/report.smk"
+include: "workflow/rules/notes_data.smk"
+include: "workflow/rules/notes_models.smk"
+include: "workflow/rules/notes_results.smk"
 
 
 rule all:
@@ -32,3 +35,9 @@ rule all:
     input:
         "results/preflight.html",
         REPORTED,
+
+
+rule notes:
+    """The models of clinical notes: every table and figure of the chosen notes_experiments."""
+    input:
+        NOTES_REPORTED,

@@ -58,12 +58,27 @@ sizes:
     learning_rates: {packed: [0.001, 0.003, 0.01], windowed: [0.01]}
     synthetic_patients: 600
     resources: {threads: 1, mem_mb: 4000, minutes: 15, training_minutes: 30}
+    notes:
+      synthetic_patients: 150
+      per_step: 8
+      most_epochs: 2
+      learning_rates: {htn: 0.0003, bertlstm: 0.0003, han: 0.003, bigbird: 0.001}
+      han_size: 8
+      bigbird: {hidden_size: 8, mlp_size: 16, layers: 1, heads: 1, tokens: 192, least_vocab_size: 1}
   demo:
     model: {hidden_size: 64, mlp_size: 128, layers: 2, heads: 4, head_size: 16}
     context: 256
     learning_rates: {packed: [0.001, 0.003, 0.01], windowed: [0.003]}
     synthetic_patients: 2200
     resources: {threads: 1, mem_mb: 8000, minutes: 60, training_minutes: 120}
+    notes:
+      synthetic_patients: 800
+      per_step: 8
+      most_epochs: 20
+      decay_per_epoch: 0.95
+      learning_rates: {htn: 0.0003, bertlstm: 0.0003, han: 0.003, bigbird: 0.001}
+      han_size: 50
+      bigbird: {hidden_size: 32, mlp_size: 64, layers: 1, heads: 1, tokens: 1024, least_vocab_size: 1}
   paper:
     model: {hidden_size: 1024, mlp_size: 2048, layers: 8, heads: 8, head_size: 64}
     context: 4096
@@ -179,3 +194,111 @@ outcomes:
   max_heart_rate: {title: Peak heart rate, kind: max, concept: heart_rate}
   max_sbp: {title: Peak systolic pressure, kind: max, concept: sbp}
   max_dbp: {title: Peak diastolic pressure, kind: max, concept: dbp}
+
+# ---- Clinical notes: `snakemake notes`. See docs/notes.md. ----
+
+notes: synthetic
+notes_labels: null
+notes_bert: google/bert_uncased_L-2_H-128_A-2
+notes_cut_hours: null
+notes_experiments: [models]
+
+# A task that the notes can't support is skipped.
+notes_tasks:
+  mortality: {title: In-hospital mortality, labels: death, segment_hours: 2}
+  phenotypes: {title: Phenotypes, labels: phenotypes}
+  own: {title: Given labels, labels: file}
+  hypertension: {title: Hypertension, labels: phenotypes, outcomes: [hypertension]}
+  hypertension_from_summary:
+    {title: Hypertension, labels: phenotypes, outcomes: [hypertension], discharge_summary_only: true}
+
+notes_experiment_definitions:
+  models:
+    title: Models of notes
+    tasks: [mortality, phenotypes, own]
+    reference: htn
+    arms: [htn, bertlstm, han, bigbird, tfidf]
+  input_lengths:
+    title: Input lengths
+    tasks: [hypertension, own]
+    reference: htn_l2
+    arms: [htn_l2, documents_34, documents_16, sentences_85, sentences_37, wordpieces_128, wordpieces_32, wordpieces_22]
+  bert_sizes:
+    title: BERT sizes, each at its longest input
+    tasks: [hypertension, own]
+    reference: tiny_longest
+    arms: [tiny_longest, mini_longest, small_longest, medium_longest, base_six]
+  bert_last_six:
+    title: BERT sizes on the last six documents
+    tasks: [hypertension, own]
+    reference: tiny_six
+    arms: [tiny_six, mini_six, small_six, medium_six, base_six]
+  bert_summary:
+    title: BERT sizes on the discharge summary
+    tasks: [hypertension_from_summary]
+    reference: tiny_one
+    arms: [tiny_one, mini_one, small_one, medium_one, base_one]
+  encoder:
+    title: Layers, pooling, positions and segmentation
+    tasks: [hypertension, own]
+    reference: htn_l2
+    arms: [htn_l2, htn, htn_l4, htn_l6, htn_l8, pool_first, pool_mean, pool_max, no_positions, no_segmentation]
+  allocation:
+    title: Depth over words or over sentences and documents
+    tasks: [hypertension, own]
+    reference: htn_l8
+    arms: [htn_l8, mini_l1]
+
+# A key left out has its default: htn on notes_bert, 22 documents of 50 sentences of 64 wordpieces, 1 layer, mean_max.
+notes_arms:
+  htn: {model: htn}
+  bertlstm: {model: bertlstm}
+  han: {model: han}
+  bigbird: {model: bigbird}
+  tfidf: {model: tfidf}
+
+  htn_l2: {layers: 2}
+  htn_l4: {layers: 4}
+  htn_l6: {layers: 6}
+  htn_l8: {layers: 8}
+  pool_first: {layers: 2, pooling: first}
+  pool_mean: {layers: 2, pooling: mean}
+  pool_max: {layers: 2, pooling: max}
+  no_positions: {layers: 2, positions: false}
+  no_segmentation: {layers: 2, segmentation: false}
+
+  documents_34: {layers: 2, documents: 34}
+  documents_16: {layers: 2, documents: 16}
+  sentences_85: {layers: 2, sentences: 85}
+  sentences_37: {layers: 2, sentences: 37}
+  wordpieces_128: {layers: 2, wordpieces: 128}
+  wordpieces_32: {layers: 2, wordpieces: 32}
+  wordpieces_22: {layers: 2, wordpieces: 22}
+
+  tiny_longest: {layers: 2, documents: 50, sentences: 75, wordpieces: 128}
+  mini_longest: {layers: 2, documents: 40, sentences: 60, bert: google/bert_uncased_L-4_H-256_A-4}
+  small_longest: {layers: 2, documents: 25, bert: google/bert_uncased_L-4_H-512_A-8}
+  medium_longest: {layers: 2, documents: 12, bert: google/bert_uncased_L-8_H-512_A-8}
+  tiny_six: {layers: 2, documents: 6}
+  mini_six: {layers: 2, documents: 6, bert: google/bert_uncased_L-4_H-256_A-4}
+  small_six: {layers: 2, documents: 6, bert: google/bert_uncased_L-4_H-512_A-8}
+  medium_six: {layers: 2, documents: 6, bert: google/bert_uncased_L-8_H-512_A-8}
+  base_six: {layers: 2, documents: 6, bert: google-bert/bert-base-uncased}
+  tiny_one: {layers: 2, documents: 1}
+  mini_one: {layers: 2, documents: 1, bert: google/bert_uncased_L-4_H-256_A-4}
+  small_one: {layers: 2, documents: 1, bert: google/bert_uncased_L-4_H-512_A-8}
+  medium_one: {layers: 2, documents: 1, bert: google/bert_uncased_L-8_H-512_A-8}
+  base_one: {layers: 2, documents: 1, bert: google-bert/bert-base-uncased}
+  mini_l1: {layers: 1, bert: google/bert_uncased_L-4_H-256_A-4}
+
+notes_phenotypes:
+  hypertension: {title: Essential hypertension, icd9: "4019", course: chronic}
+  coronary_atherosclerosis: {title: Coronary atherosclerosis, icd9: "41401", course: chronic}
+  atrial_fibrillation: {title: Atrial fibrillation, icd9: "42731", course: mixed}
+  heart_failure: {title: Congestive heart failure, icd9: "4280", course: mixed}
+  hyperlipidemia: {title: Hyperlipidemia, icd9: "2724", course: chronic}
+  respiratory_failure: {title: Acute respiratory failure, icd9: "51881", course: acute}
+  hypercholesterolemia: {title: Pure hypercholesterolemia, icd9: "2720", course: chronic}
+  reflux: {title: Esophageal reflux, icd9: "53081", course: chronic}
+  pneumonia: {title: Pneumonia, icd9: "486", course: mixed}
+  airway_obstruction: {title: Chronic airway obstruction, icd9: "496", course: chronic}

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 import pytest
 import torch
 
-from repbench.errors import RepbenchError
+from repbench.errors import DivergedError, RepbenchError
 from repbench.files import claim
-from repbench.model.learning import DivergedError, Learner
+from repbench.model.learning import Learner
 from repbench.model.resume import StoppedError
 from repbench.model.settings import Architecture, Training
 from repbench.model.training_job import TrainingJob

@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 import torch
 
-from repbench.errors import RepbenchError
+from repbench.errors import DivergedError, RepbenchError
 from repbench.model import optimizers
 from repbench.model.batching import Batch
 from repbench.model.extract import hidden_at_cut
-from repbench.model.learning import DivergedError
 from repbench.model.network import EventModel
 from repbench.model.pretrain import pretrain, trial
 from repbench.model.search import best_rate

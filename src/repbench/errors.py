@@ -8,6 +8,10 @@ class RepbenchError(Exception):
     """Shown without a traceback. The message names the file, the cause and the fix, and quotes no patient data."""
 
 
+class DivergedError(RepbenchError):
+    """The loss or its gradient stopped being a number."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """Point from a mistyped name to the right one.
 

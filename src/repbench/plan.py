@@ -38,7 +38,7 @@ class Plan:
         elif settings.data == DEMO:
             source = Source("mimic", DEMO, Path(DEMO_FOLDER), is_downloaded=True)
         else:
-            source = locate(_resolve(settings.data, search_from))
+            source = locate(resolve(settings.data, search_from))
         files = MedsFiles(source.folder) if source.kind == "meds" and source.folder else None
         site_path, shipped = _site_path(settings.site, files, config_folder, search_from), shipped_sites(config_folder)
         site = read_site(site_path)
@@ -52,7 +52,7 @@ class Plan:
         skipped = {name: reason for name, arm in settings.arms.items() if (reason := support.why_not(arm))}
         skipped |= support.copies(settings, skipped)
         own_labels = {
-            name: label_files(_resolve(outcome.file, search_from), outcome.label_column)
+            name: label_files(resolve(outcome.file, search_from), outcome.label_column)
             for name, outcome in settings.outcomes.items()
             if outcome.file
         }
@@ -177,7 +177,7 @@ class Plan:
         return rates[0] if len(rates) == 1 else None
 
 
-def _resolve(given: str, search_from: Sequence[Path]) -> Path:
+def resolve(given: str, search_from: Sequence[Path]) -> Path:
     candidates = [(start / Path(given).expanduser()).resolve() for start in search_from]
     return next((path for path in candidates if path.exists()), candidates[0])
 
@@ -188,7 +188,7 @@ def _site_path(given: str, files: MedsFiles | None, config_folder: Path, search_
         return recognise_site(config_folder, files) if files else shipped[PAPERS_SITE]
     if given in shipped and given != PAPERS_SITE and not files:
         raise RepbenchError(f"site: {given} describes a MEDS dataset, and this data is not one. Set site: auto.")
-    path = shipped.get(given) or _resolve(given, search_from)
+    path = shipped.get(given) or resolve(given, search_from)
     if not path.is_file():
         raise RepbenchError(f"site: {given} is neither a file nor a shipped site. {suggest(given, ['auto', *shipped])}")
     return path

@@ -32,6 +32,18 @@ FORMAT_VERSIONS = {
     "table": 1,
     "resume": 1,
     "run": 1,
+    "synthetic_notes": 1,
+    "note_patients": 1,
+    "note_index": 1,
+    "note_texts": 1,
+    "note_tokens": 1,
+    "note_words": 1,
+    "note_labels": 1,
+    "task_notes": 1,
+    "pretrained": 1,
+    "word_vectors": 1,
+    "note_model": 1,
+    "note_training": 1,
 }
 STAMP_KEY = b"repbench"
 # A spreadsheet runs a cell that starts with one of these as a formula. The quote is here so that escaping reverses.

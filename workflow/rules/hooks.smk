@@ -6,10 +6,16 @@ from repbench.runs.superseded import SUPERSEDED, remove_summaries, set_aside, wh
 records = []
 
 if workflow.is_main_process:
-    for warning in plan.warnings:
-        logger.warning(warning)
-    if difference := what_differs(this_run, RESULTS):
-        logger.warning(f"results/ was made with {difference}. A run first moves that to {RESULTS / SUPERSEDED}.")
+    # Snakemake has not told us the targets yet, and a dry run should warn too.
+    named = [word for word in sys.argv if word in ("all", "notes") or word.startswith(f"{RESULTS}/")]
+    targets = [RESULTS / name if name == "notes" else Path(name) for name in named or ["all"]]
+    for part, warnings in zip(this_run.parts, (plan.warnings, this_run.notes.warnings)):
+        if any(map(part.holds, targets)):
+            for warning in warnings:
+                logger.warning(warning)
+            if difference := what_differs(part, settings.size):
+                moved = part.folder / SUPERSEDED
+                logger.warning(f"{part.folder}/ was made with {difference}. A run first moves that to {moved}.")
 
 
 def fail_preempted_jobs():
@@ -27,13 +33,18 @@ def fail_preempted_jobs():
 
 onstart:
     dag = workflow.dag
-    if what_differs(this_run, RESULTS):
-        up_to_date = [Path(file) for job in dag.jobs if not dag.needrun(job) for file in [*job.output, *job.log]]
-        logger.warning(f"Moved the earlier results to {set_aside(RESULTS, up_to_date)}.")
-    if not workflow.touch:
-        remove_summaries(RESULTS, [list(map(Path, job.output)) for job in dag.needrun_jobs()])
-    records.append(begin_record(this_run, RESULTS, Counter(job.name for job in dag.needrun_jobs()), workflow.touch))
-    this_run.hand_to_jobs(records[0].stem)
+    for part in this_run.parts:
+        own = [job for job in dag.jobs if job.output and part.holds(Path(job.output[0]))]
+        if not (due := list(filter(dag.needrun, own))):
+            continue
+        if what_differs(part, settings.size):
+            up_to_date = [Path(file) for job in own if not dag.needrun(job) for file in [*job.output, *job.log]]
+            logger.warning(f"Moved the earlier results to {set_aside(part.folder, up_to_date)}.")
+        if not workflow.touch:
+            remove_summaries(part.folder, [list(map(Path, job.output)) for job in due])
+        records.append(begin_record(this_run, part, Counter(job.name for job in due), workflow.touch))
+    if records:
+        this_run.hand_to_jobs(records[0].stem)
     if workflow.local_exec:
         # The limit on submissions starts a timer for each finished job, and together they take a fifth of a core.
         workflow.scheduler.job_rate_limiter = None
@@ -42,8 +53,10 @@ onstart:
 
 
 onsuccess:
-    end_record(this_run, records[0], succeeded=True)
+    for record in records:
+        end_record(this_run, record, succeeded=True)
 
 
 onerror:
-    end_record(this_run, records[0], succeeded=False)
+    for record in records:
+        end_record(this_run, record, succeeded=False)

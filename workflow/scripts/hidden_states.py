@@ -2,8 +2,8 @@ from pathlib import Path
 
 from repbench.job import job
 from repbench.model.checkpoint import load_checkpoint
+from repbench.model.device import devices_of
 from repbench.model.extract import hidden_at_cut
-from repbench.model.job_setup import devices_of
 from repbench.storage import write_parquet
 from repbench.timelines import Timelines
 

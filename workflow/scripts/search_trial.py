@@ -1,5 +1,6 @@
 from repbench.job import job
-from repbench.model.job_setup import devices_of, training_job
+from repbench.model.device import devices_of
+from repbench.model.job_setup import training_job
 from repbench.model.pretrain import trial
 from repbench.storage import write_json
 from repbench.timelines import Timelines

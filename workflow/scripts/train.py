@@ -2,7 +2,8 @@ from pathlib import Path
 
 from repbench.job import job
 from repbench.model.checkpoint import save_checkpoint
-from repbench.model.job_setup import devices_of, training_job
+from repbench.model.device import devices_of
+from repbench.model.job_setup import training_job
 from repbench.storage import read_json, write_json
 
 with job(snakemake), devices_of(snakemake) as devices:

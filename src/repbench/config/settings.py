@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveI
 
 from repbench.config.arms import Arm
 from repbench.config.base import Frozen, Name
+from repbench.config.notes import NotesArm, NotesExperiment, NotesSize, NotesTask, Phenotype
 from repbench.config.outcomes import Outcome
 from repbench.config.reporting import Reporting
 from repbench.errors import suggest
@@ -74,6 +75,7 @@ class Size(Frozen):
     learning_rates: dict[Name, Grid]
     synthetic_patients: PositiveInt
     resources: Resources
+    notes: NotesSize = NotesSize()
 
 
 class Experiment(Frozen):
@@ -122,6 +124,15 @@ class Settings(Frozen):
     experiment_definitions: dict[Name, Experiment]
     arms: dict[Name, Arm]
     outcomes: dict[Name, Outcome]
+    notes: str = Field(min_length=1)
+    notes_labels: str | None
+    notes_bert: str = Field(min_length=1)
+    notes_cut_hours: PositiveFloat | None
+    notes_experiments: tuple[Name, ...] = Field(min_length=1)
+    notes_experiment_definitions: dict[Name, NotesExperiment]
+    notes_tasks: dict[Name, NotesTask]
+    notes_arms: dict[Name, NotesArm]
+    notes_phenotypes: dict[Name, Phenotype] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _references_resolve(self) -> Self:
@@ -135,7 +146,21 @@ class Settings(Frozen):
             self._check_recipe(name)
         for name in self.experiment_definitions:
             self._check_experiment(name)
+        self._check_notes()
         return self
+
+    def _check_notes(self) -> None:
+        _check_names("notes_experiments", self.notes_experiments, self.notes_experiment_definitions)
+        for name, experiment in self.notes_experiment_definitions.items():
+            key = f"notes_experiment_definitions.{name}"
+            _check_names(f"{key}.tasks", experiment.tasks, self.notes_tasks)
+            _check_names(f"{key}.arms", experiment.arms, self.notes_arms)
+            _check_names(f"{key}.reference", [experiment.reference], experiment.arms)
+        for name, task in self.notes_tasks.items():
+            known = self.notes_phenotypes if task.labels == "phenotypes" else None
+            _check_names(f"notes_tasks.{name}.outcomes", task.outcomes or (), known)
+        if "macro" in self.notes_phenotypes:
+            raise ValueError("notes_phenotypes: macro is our name for their mean. Rename it.")
 
     def _check_recipe(self, name: str) -> None:
         rates = self.chosen_size.learning_rates.get(name)

@@ -9,7 +9,7 @@ import polars as pl
 
 from repbench.errors import RepbenchError
 from repbench.evaluation.resampling import Estimate, Resampler
-from repbench.evaluation.schemas import COMPARISONS, FEW_CASES, METRICS, METRICS_OF_TASK
+from repbench.evaluation.schemas import COMPARISONS, FEW_CASES, METRICS, METRICS_OF_TASK, THRESHOLD
 
 UNDEFINED = Estimate(np.nan, np.array([np.nan]))
 
@@ -43,7 +43,7 @@ def evaluate_experiment(
     """The rows of the metrics and comparisons tables. The latter's p-values are not yet adjusted."""
     metrics, comparisons = [], []
     for outcome, task in tasks.items():
-        scored = {arm: _score(results, outcome, task, resampler, unit_column) for arm, results in arms.items()}
+        scored = {arm: score(results, outcome, task, resampler, unit_column) for arm, results in arms.items()}
         for arm, own in scored.items():
             key = {"experiment": experiment, "arm": arm, "seed": seed, "outcome": outcome}
             metrics += [key | row for row in _metric_rows(own, task, resampler)]
@@ -52,10 +52,10 @@ def evaluate_experiment(
                     _check_paired(own, scored[reference], f"{arm} and {reference}", outcome)
                 rows = _comparison_rows(own, scored[reference], task, resampler, unit_column)
                 comparisons += [key | {"reference": reference} | row for row in rows]
-    return _table(metrics, METRICS, list(arms)), _table(comparisons, COMPARISONS, list(arms))
+    return table_of(metrics, METRICS, list(arms)), table_of(comparisons, COMPARISONS, list(arms))
 
 
-def _score(results: ArmResults, outcome: str, task: str, resampler: Resampler, unit_column: str) -> Scored:
+def score(results: ArmResults, outcome: str, task: str, resampler: Resampler, unit_column: str) -> Scored:
     probe = results.probes.filter(outcome=outcome).row(0, named=True)
     rows = results.predictions.filter(outcome=outcome).sort("admission_id")
     n, notes = probe["n_held_out"], [probe["note"]] if probe["note"] else []
@@ -64,9 +64,9 @@ def _score(results: ArmResults, outcome: str, task: str, resampler: Resampler, u
     if rows.is_empty():
         return Scored(rows, n, notes)
     labels = rows["label"].to_numpy()
-    cases = int(min(labels.sum(), n - labels.sum())) if task == "binary" else n
+    cases = int(min(labels.sum(), n - labels.sum())) if task != "regression" else n
     if labels.min() == labels.max():
-        return Scored(rows, n, [f"the held_out split has one {'class' if task == 'binary' else 'value'}"], cases)
+        return Scored(rows, n, [f"the held_out split has one {'value' if task == 'regression' else 'class'}"], cases)
     if cases < FEW_CASES:
         notes.insert(0, f"rests on only {cases} {'case' if cases == 1 else 'cases'}")
     units = resampler.units(rows[unit_column].to_numpy())
@@ -85,7 +85,7 @@ def _metric_rows(own: Scored, task: str, resampler: Resampler) -> Iterator[dict[
     for metric in METRICS_OF_TASK[task]:
         estimate = own.estimates.get(metric, UNDEFINED)
         low, high = resampler.interval(estimate)
-        notes = [*own.notes, *(_caveats(estimate, low) if own.estimates else ())]
+        notes = [*own.notes, *(caveats(metric, estimate, low) if own.estimates else ())]
         row = {"value": estimate.value, "ci_low": low, "ci_high": high, "note": "; ".join(notes) or None}
         yield {"metric": metric, "n": own.n, "cases": own.cases, **row}
 
@@ -103,7 +103,7 @@ def _comparison_rows(
     for metric in METRICS_OF_TASK[task]:
         delta = own.estimates[metric].minus(reference.estimates[metric])
         low, high = resampler.interval(delta)
-        note = "; ".join(dict.fromkeys([*own.notes, *reference.notes, *_caveats(delta, low)])) or None
+        note = "; ".join(dict.fromkeys([*own.notes, *reference.notes, *caveats(metric, delta, low)])) or None
         yield {
             "metric": metric,
             "delta": delta.value,
@@ -114,15 +114,16 @@ def _comparison_rows(
         }
 
 
-def _caveats(estimate: Estimate, low: float) -> list[str]:
+def caveats(metric: str, estimate: Estimate, low: float) -> list[str]:
     undefined, total = int(np.isnan(estimate.resampled).sum()), len(estimate.resampled)
     if np.isnan(estimate.value):
-        return ["undefined: the predictions are all the same"]
+        cause = f"no prediction reaches {THRESHOLD}" if metric == "precision" else "the predictions are all the same"
+        return [f"undefined: {cause}"]
     if np.isnan(low):
         return [f"no interval: undefined in {undefined} of {total} resamples"]
     return [f"the interval leaves out {undefined} of {total} resamples in which it is undefined"] if undefined else []
 
 
-def _table(rows: list[dict[str, Any]], schema: Mapping[str, type[pl.DataType]], arms: list[str]) -> pl.DataFrame:
+def table_of(rows: list[dict[str, Any]], schema: Mapping[str, type[pl.DataType]], arms: list[str]) -> pl.DataFrame:
     table = pl.DataFrame(rows, schema=dict(schema)).fill_nan(None)
     return table.sort(pl.col("arm").cast(pl.Enum(arms)), maintain_order=True)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repbench.evaluation import kernels
+from repbench.evaluation.schemas import THRESHOLD
 
 Array = NDArray[Any]
 Results = dict[str, Array]
@@ -19,7 +20,7 @@ WEIGHTINGS_PER_PRODUCT = 128
 
 def rank_metrics(task: str, labels: Array, scores: Array, units: Array, weights: Array) -> Results:
     """The metrics that depend only on the order of the scores."""
-    if task == "binary":
+    if task != "regression":
         order = np.argsort(-scores, kind="stable")
         ends = np.append(np.flatnonzero(np.diff(scores[order])) + 1, len(scores))
         auroc, auprc = kernels.auroc_and_auprc(labels[order].astype(np.int64), units[order], ends, weights)
@@ -32,6 +33,10 @@ def error_metrics(task: str, labels: Array, predictions: Array, units: Array, we
     """The metrics that depend on the predictions' own scale."""
     errors = labels - predictions
     with np.errstate(divide="ignore", invalid="ignore"):
+        if task == "decision":
+            called = predictions >= THRESHOLD
+            hits, calls, positives = _weighted_means([called * labels, called, labels], units, weights)
+            return {"precision": hits / calls, "recall": hits / positives, "f1": 2 * hits / (calls + positives)}
         if task == "binary":
             # Edges belong to the bin below, as in scikit-learn's calibration_curve.
             bins = np.searchsorted(np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], predictions)

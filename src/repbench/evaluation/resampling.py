@@ -65,9 +65,15 @@ class Resampler:
 
     def paired_p_values(self, task: str, labels: Array, first: Array, second: Array, units: Array) -> dict[str, float]:
         """Two-sided, from swapping the two arms' scores within units."""
+        swapped = self.swapped(task, labels, first, second, units)
+        return {metric: p_of_gaps(one - other, abs(one[0])) for metric, (one, other) in swapped.items()}
+
+    def swapped(
+        self, task: str, labels: Array, first: Array, second: Array, units: Array
+    ) -> dict[str, tuple[Array, Array]]:
+        """Each metric of both arms: as observed, then under each swap."""
         by_rank = self._swaps(rank_metrics, task, labels, rankdata(first), rankdata(second), units)
-        by_error = self._swaps(error_metrics, task, labels, first, second, units)
-        return {metric: p_of_gaps(one - other, abs(one[0])) for metric, (one, other) in (by_rank | by_error).items()}
+        return by_rank | self._swaps(error_metrics, task, labels, first, second, units)
 
     def rank_gaps(self, task: str, labels: Array, first: Array, second: Array, units: Array) -> dict[str, Array]:
         """The first arm's lead as observed, then under each swap. Outcomes share the swaps, so leads add up."""

@@ -3,13 +3,22 @@
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from repbench.errors import RepbenchError
 from repbench.files import claim
+
+GPU_CLAIMS = Path(".snakemake/repbench/gpus")
+
+
+def devices_of(snakemake: Any) -> AbstractContextManager[list[torch.device]]:
+    """From the object that a job's script is given."""
+    resources = snakemake.resources
+    return devices(resources.gpu, bool(resources.gpu_required), snakemake.threads, GPU_CLAIMS)
 
 
 @contextmanager

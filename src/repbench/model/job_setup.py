@@ -1,20 +1,8 @@
-"""Read a GPU job's devices and training from the object that its script is given."""
+"""Read a job's training from the object that its script is given."""
 
-from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import Any
 
-import torch
-
-from repbench.model.device import devices
 from repbench.model.training_job import TrainingJob
-
-GPU_CLAIMS = Path(".snakemake/repbench/gpus")
-
-
-def devices_of(snakemake: Any) -> AbstractContextManager[list[torch.device]]:
-    resources = snakemake.resources
-    return devices(resources.gpu, bool(resources.gpu_required), snakemake.threads, GPU_CLAIMS)
 
 
 def training_job(snakemake: Any, rate: float, seed: int) -> TrainingJob:

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 import numpy as np
 import torch
 
-from repbench.errors import RepbenchError
+from repbench.errors import DivergedError
 from repbench.model.batching import Batch, runs_within
 from repbench.model.device import autocast
 from repbench.model.network import EventModel
@@ -25,10 +25,6 @@ log = logging.getLogger(__name__)
 
 GRADIENT_NORM_LIMIT = 1.0
 MOST_LOGGED_POINTS = 1000
-
-
-class DivergedError(RepbenchError):
-    """The loss or its gradient stopped being a number."""
 
 
 @dataclass
@@ -77,19 +73,13 @@ class Learner:
         replica, progress = self.ranks.replicate(self.model), Progress(total, "step", position.steps_done)
         for epoch, indices in self.steps[position.steps_done :]:
             sequences, rate = [epoch[index] for index in indices], self.rate * (1 - position.steps_done / total)
-            own_loss = self._step(replica, sequences, rate)
-            # The ranks' clocks and signals differ, and they must all save or stop at the same step.
-            wishes = own_loss.new_tensor([saver.is_due and self.ranks.own == 0, saver.must_stop] if saver else [0, 0])
-            loss, is_due, must_stop = self.ranks.total(torch.cat([own_loss[None], wishes])).tolist()
+            loss, is_due, must_stop = self.ranks.agree(self._step(replica, sequences, rate), saver)
             self._record(sequences, rate, loss)
             progress.report(position.steps_done, f"loss {loss:.3f}")
             if saver and (is_due or must_stop or position.steps_done == total):
                 self._save(saver)
             if must_stop:
-                raise StoppedError(
-                    f"A signal stopped the training after step {position.steps_done} of {total}. "
-                    "It is saved, and the next attempt or the same command goes on from there."
-                )
+                raise StoppedError.after(f"step {position.steps_done} of {total}")
 
     def _step(self, replica: torch.nn.Module, sequences: list[Timeline], rate: float) -> torch.Tensor:
         """This rank's part of the loss, or NaN if the gradient is not finite.

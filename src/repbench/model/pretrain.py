@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from repbench import storage
-from repbench.errors import RepbenchError
+from repbench.errors import DivergedError, RepbenchError
 from repbench.files import StrPath
 from repbench.model.device import autocast
-from repbench.model.learning import DivergedError, Learner, batches_of, epoch_of, steps_of
+from repbench.model.learning import Learner, batches_of, epoch_of, steps_of
 from repbench.model.network import EventModel
 from repbench.model.resume import Saver
 from repbench.model.settings import Training

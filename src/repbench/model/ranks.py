@@ -8,6 +8,8 @@ import torch.distributed
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from repbench.model.resume import Saver
+
 
 @dataclass(frozen=True)
 class Ranks:
@@ -21,6 +23,11 @@ class Ranks:
         if self.count > 1:
             torch.distributed.all_reduce(tensor)
         return tensor
+
+    def agree(self, own_loss: Tensor, saver: Saver | None) -> list[float]:
+        """The step's loss, whether to save and whether to stop. Clocks and signals differ, and all must act as one."""
+        wishes = own_loss.new_tensor([saver.is_due and self.own == 0, saver.must_stop] if saver else [0, 0])
+        return self.total(torch.cat([own_loss[None], wishes])).tolist()
 
     def wait_for_all(self) -> None:
         if self.count > 1:

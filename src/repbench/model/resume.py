@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -27,6 +27,13 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 class StoppedError(RepbenchError):
     """A signal ended the training, after it had saved."""
+
+    @classmethod
+    def after(cls, position: str) -> Self:
+        return cls(
+            f"A signal stopped the training after {position}. "
+            "It is saved, and the next attempt or the same command goes on from there."
+        )
 
 
 class Saver:

@@ -29,9 +29,13 @@ FIGURES: dict[str, Callable[[pl.DataFrame, View], Figure]] = {
 
 
 def save_figure(kind: str, table: pl.DataFrame, view: View, pdf: StrPath, png: StrPath) -> None:
+    save_drawing(lambda: FIGURES[kind](table, view), view, pdf, png)
+
+
+def save_drawing(draw: Callable[[], Figure], view: View, pdf: StrPath, png: StrPath) -> None:
     title = f"{view.title} ({view.data_name})"
     with matplotlib.rc_context(RC), whole(pdf) as partial_pdf, whole(png) as partial_png:
-        figure = FIGURES[kind](table, view)
+        figure = draw()
         figure.savefig(partial_png, metadata={"Title": title}, dpi=200)
         # Laying out is most of the work, and once is enough.
         figure.set_layout_engine("none")

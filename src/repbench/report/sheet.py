@@ -8,7 +8,7 @@ from repbench.report.masking import MASKED
 from repbench.report.view import SIMULATED, View
 from repbench.report.wording import NOTHING
 
-NUMBER = re.compile(rf"{MASKED}|{NOTHING}|[<>+-]?\d[\d,.%]*( [(\[].*)?")
+NUMBER = re.compile(rf"{MASKED}|{NOTHING}|[<>+-]?\d[\d,.%]*\*?( [(\[].*)?")
 PROSE_CHARACTERS = 30
 EM_PER_CHARACTER = 0.62
 LATEX_OF = {

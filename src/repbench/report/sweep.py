@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -18,7 +19,7 @@ from repbench.report.view import View
 class Panel:
     title: str
     label: str
-    chance: float
+    chance: float | None
     lowest: float
 
 
@@ -36,7 +37,7 @@ def sweep(metrics: pl.DataFrame, view: View) -> Figure:
     height = 0.6 + outcomes * max(LEAST_INCHES_PER_OUTCOME, INCHES_PER_ARM * len(style))
     figure, body = page(view, view.title, height, _caption(pl.concat(shown.values()), view), style)
     for axes, (metric, rows) in zip(body.subplots(1, len(shown), squeeze=False)[0], shown.items(), strict=True):
-        _draw_panel(axes, rows, PANELS[metric], style, view)
+        draw_panel(axes, rows, PANELS[metric], style, view)
     return figure
 
 
@@ -51,7 +52,7 @@ def _caption(rows: pl.DataFrame, view: View) -> str:
     return " ".join(sentences)
 
 
-def _draw_panel(axes: Axes, rows: pl.DataFrame, panel: Panel, style: Mapping[str, Look], view: View) -> None:
+def draw_panel(axes: Axes, rows: pl.DataFrame, panel: Panel, style: Mapping[str, Look], view: View) -> None:
     outcomes = rows["outcome"].unique(maintain_order=True).to_list()
     first_seed = rows["seed"][0]
     size = 3.0 if len(style) > 6 else 3.6
@@ -75,12 +76,13 @@ def _draw_panel(axes: Axes, rows: pl.DataFrame, panel: Panel, style: Mapping[str
             text = axes.text(0.5, position, reason, ha="center", va="center", fontsize=6, color=GREY, bbox=backing)
             text.set_transform(axes.get_yaxis_transform())
 
-    reach = [x for name in ("value", "ci_low", "ci_high") for x in rows[name].drop_nulls()] or [panel.chance]
+    reach = [x for name in ("value", "ci_low", "ci_high") for x in rows[name].drop_nulls()] or [panel.lowest]
     # Where every score is far above chance, the room is better spent on telling the arms apart.
-    if min(reach) - panel.chance < 0.3 * (max(reach) - min(reach)) or max(reach) == min(reach):
-        reach.append(panel.chance)
+    if panel.chance is not None:
+        axes.axvline(panel.chance, color=GREY, lw=0.6, ls=(0, (3, 2)), zorder=1)
+        if rows["value"].count() and (min(reach) - panel.chance < 0.3 * np.ptp(reach) or not np.ptp(reach)):
+            reach.append(panel.chance)
     low, high = (min(reach), max(reach)) if max(reach) > min(reach) else (panel.lowest, 1)
     axes.set_xlim(low - 0.04 * (high - low), high + 0.04 * (high - low))
-    axes.axvline(panel.chance, color=GREY, lw=0.6, ls=(0, (3, 2)), zorder=1)
     banded_rows(axes, [textwrap.fill(view.outcome(name), 16) for name in outcomes])
     axes.set(title=panel.title, xlabel=panel.label)

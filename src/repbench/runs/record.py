@@ -11,21 +11,16 @@ from typing import Any
 
 from repbench import __version__, storage
 from repbench.runs.code import PACKAGE
-from repbench.runs.run import Run
+from repbench.runs.run import Part, Run
 from repbench.sources.download import downloaded_digests
 
 RECORDS = "runs"
 
 
-def begin_record(run: Run, results: Path, jobs: Mapping[str, int], is_touch: bool) -> Path:
+def begin_record(run: Run, part: Part, jobs: Mapping[str, int], is_touch: bool) -> Path:
     now, plan = datetime.now(UTC), run.plan
-    path = results / RECORDS / f"{now:%Y%m%dT%H%M%S%fZ}.json"
+    path = part.folder / RECORDS / f"{now:%Y%m%dT%H%M%S%fZ}.json"
     installed = {found.name.lower(): found.version for found in reversed(list(distributions())) if found.name}
-    labels = {
-        f"labels of {outcome}/{Path(file).name}": digest
-        for outcome, files in run.label_digests.items()
-        for file, digest in files.items()
-    }
     record = {
         "started": now.isoformat(timespec="seconds"),
         "ended": None,
@@ -33,8 +28,8 @@ def begin_record(run: Run, results: Path, jobs: Mapping[str, int], is_touch: boo
         "only_touched": is_touch,
         "jobs": dict(jobs),
         **_commit(),
-        "source": run.source,
-        "inputs": run.source_digests | labels,
+        "source": part.source,
+        "inputs": part.inputs,
         "code": run.code,
         "versions": {"python": platform.python_version(), **dict(sorted(installed.items())), "repbench": __version__},
         "config": plan.settings.plain(),
@@ -42,16 +37,16 @@ def begin_record(run: Run, results: Path, jobs: Mapping[str, int], is_touch: boo
         "site": plan.site.plain(),
         "code_maps": plan.item_lists,
     }
-    storage.write_json(record, path, "run", plan.data_name)
+    storage.write_json(record, path, "run", part.data_name)
     return path
 
 
 def end_record(run: Run, path: Path, succeeded: bool) -> None:
     record, source = storage.read_json(path, "run"), run.plan.source
     record |= {"ended": datetime.now(UTC).isoformat(timespec="seconds"), "succeeded": succeeded}
-    if source.is_downloaded and source.folder:
+    if source.is_downloaded and source.folder and record["data"] == source.name:
         record["inputs"] |= downloaded_digests(source.folder)
-    storage.write_json(record, path, "run", run.plan.data_name)
+    storage.write_json(record, path, "run", record["data"])
 
 
 def latest_record(results: Path) -> dict[str, Any] | None:

@@ -9,12 +9,28 @@ from typing import Any, Self
 from pydantic import TypeAdapter
 
 from repbench.files import write_text
+from repbench.notes.plan import FOLDER as NOTES_FOLDER
+from repbench.notes.plan import NotesPlan
 from repbench.plan import Plan
 from repbench.runs.code import code_fingerprint
 from repbench.runs.inputs import digests
+from repbench.sources.note_files import LABEL_ROLES
 
 STATE = Path(".snakemake/repbench")
 HANDED_OVER = "REPBENCH_RUN"
+
+
+@dataclass(frozen=True)
+class Part:
+    """The events' results or the notes'. Each has its own data and records, and a run of one leaves the other alone."""
+
+    folder: Path
+    data_name: str
+    source: dict[str, Any]
+    inputs: dict[str, str]
+
+    def holds(self, path: Path) -> bool:
+        return path.is_relative_to(NOTES_FOLDER) == (self.folder == NOTES_FOLDER)
 
 
 @dataclass(frozen=True)
@@ -23,18 +39,24 @@ class Run:
     code: dict[str, str]
     source_digests: dict[str, str]
     label_digests: dict[str, dict[str, str]]  # By outcome, then by path.
+    notes: NotesPlan
+    notes_digests: dict[str, dict[str, str]]  # By role, then by file name.
 
     @classmethod
     def of(cls, config: Mapping[str, Any], workflow_folder: Path, search_from: Sequence[Path]) -> Self:
         plan = Plan.of(config, workflow_folder / "config", search_from)
         scripts = sorted((workflow_folder / "workflow" / "scripts").glob("[!.]*.py"))
         labels = [file for files in plan.label_files.values() for file in files]
-        found = digests([*plan.source.files, *labels], STATE / "digests.json")
+        notes = NotesPlan.of(plan, search_from)
+        for_notes = [file for files in notes.input_files.values() for file in files]
+        found = digests([*plan.source.files, *labels, *for_notes], STATE / "digests.json")
         return cls(
             plan,
             {script.stem: code_fingerprint(script) for script in scripts},
             {os.path.relpath(file, plan.source.folder): found[file] for file in plan.source.files},
             {name: {str(file): found[file] for file in files} for name, files in plan.label_files.items()},
+            notes,
+            {role: {file.name: found[file] for file in files} for role, files in notes.input_files.items()},
         )
 
     @classmethod
@@ -54,6 +76,36 @@ class Run:
         if self.plan.source.kind == "synthetic":
             return {"patients": self.plan.synthetic_patients, "seed": self.plan.settings.synthetic.seed}
         return {"files": self.source_digests}
+
+    @property
+    def notes_source(self) -> dict[str, Any]:
+        """What the corpus is made from."""
+        settings = self.plan.settings
+        if self.notes.source.kind == "synthetic":
+            return {
+                "patients": self.plan.synthetic_patients,
+                "most": min(self.plan.synthetic_patients, settings.chosen_size.notes.synthetic_patients),
+                "seed": settings.synthetic.seed,
+                "phenotypes": [[each.icd9, each.title] for each in settings.notes_phenotypes.values()],
+            }
+        return {role: self.notes_digests[role] for role in self.notes.source.files if role not in LABEL_ROLES}
+
+    @property
+    def parts(self) -> tuple[Part, Part]:
+        labels = {
+            f"labels of {outcome}/{Path(file).name}": digest
+            for outcome, files in self.label_digests.items()
+            for file, digest in files.items()
+        }
+        of_notes = {
+            f"{role.partition(' ')[0]}/{name}": digest
+            for role, files in self.notes_digests.items()
+            for name, digest in files.items()
+        }
+        return (
+            Part(NOTES_FOLDER.parent, self.plan.data_name, self.source, self.source_digests | labels),
+            Part(NOTES_FOLDER, self.notes.data_name, self.notes_source, of_notes),
+        )
 
     @property
     def reading(self) -> dict[str, Any]:

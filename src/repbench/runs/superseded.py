@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from repbench.runs.record import RECORDS, latest_record
-from repbench.runs.run import Run
+from repbench.runs.run import NOTES_FOLDER, Part
 
 SUPERSEDED, LEDGER = "superseded", "ledger"
 # A saved training is found by a digest of its timelines and settings, so it can stay for a return to them.
@@ -15,15 +15,15 @@ SAVED_TRAININGS = "resume"
 SUMMARY_FOLDERS = ("tables", "figures")
 
 
-def what_differs(run: Run, results: Path) -> str | None:
-    last, plan = latest_record(results), run.plan
+def what_differs(part: Part, size: str) -> str | None:
+    last = latest_record(part.folder)
     if last is None:
         return None
-    if last["data"] != plan.data_name:
-        return f"the data {last['data']}, not {plan.data_name}"
-    if last["config"]["size"] != plan.settings.size:
-        return f"the size {last['config']['size']}, not {plan.settings.size}"
-    return f"another version of the data {last['data']}" if last["source"] != run.source else None
+    if last["data"] != part.data_name:
+        return f"the data {last['data']}, not {part.data_name}"
+    if last["config"]["size"] != size:
+        return f"the size {last['config']['size']}, not {size}"
+    return f"another version of the data {last['data']}" if last["source"] != part.source else None
 
 
 def set_aside(results: Path, up_to_date: Collection[Path]) -> Path:
@@ -35,7 +35,7 @@ def set_aside(results: Path, up_to_date: Collection[Path]) -> Path:
     for shared in (LEDGER, RECORDS):
         if (results / shared).exists():
             shutil.copytree(results / shared, target / shared, dirs_exist_ok=True)
-    kept = {*up_to_date, *(results / name for name in (SUPERSEDED, LEDGER, RECORDS, SAVED_TRAININGS))}
+    kept = {*up_to_date, NOTES_FOLDER, *(results / name for name in (SUPERSEDED, LEDGER, RECORDS, SAVED_TRAININGS))}
     holding_kept = {parent for path in kept for parent in path.parents}
     for path in list(_all_but(results, kept, holding_kept)):
         moved = target / path.relative_to(results)
@@ -50,7 +50,7 @@ def set_aside(results: Path, up_to_date: Collection[Path]) -> Path:
 def remove_summaries(results: Path, outputs_of_jobs: Iterable[Sequence[Path]]) -> None:
     """If an arm then fails, the old tables and figures must not stand beside the new run's record."""
     for outputs in outputs_of_jobs:
-        if all(path.suffix == ".html" or path.relative_to(results).parts[0] in SUMMARY_FOLDERS for path in outputs):
+        if all(path.parent == results or path.relative_to(results).parts[0] in SUMMARY_FOLDERS for path in outputs):
             for path in outputs:
                 path.unlink(missing_ok=True)
 

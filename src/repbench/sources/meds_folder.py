@@ -61,7 +61,7 @@ def code_with_unit(unit_column: str | None) -> str:
         ELSE code || '//' || {unit} END"""
 
 
-def _split_name(given: str | None) -> str | None:
+def split_name(given: str | None) -> str | None:
     name = (given or "").lower().removeprefix("split=")
     return SPLIT_SYNONYMS.get(name, name) or None
 
@@ -75,7 +75,7 @@ def _own_splits(writer: MedsWriter, folder: Path, shards: list[Path]) -> dict[in
     else:
         origin = shard_root(folder)
         names = {
-            path: [_split_name(part.partition(".")[0]) for part in path.relative_to(origin).parts] for path in shards
+            path: [split_name(part.partition(".")[0]) for part in path.relative_to(origin).parts] for path in shards
         }
         split_of = {path: next((name for name in parts if name in SPLITS), None) for path, parts in names.items()}
         # An ETL that makes no splits files everyone under train.
@@ -84,7 +84,7 @@ def _own_splits(writer: MedsWriter, folder: Path, shards: list[Path]) -> dict[in
         for path, name in split_of.items():
             with typed_rows(writer.db, path, writer.scratch, {"subject_id": "key"}) as rows:
                 pairs += writer.db.execute(f"SELECT DISTINCT subject_id, ? FROM ({rows})", [name]).fetchall()
-    distinct = {(subject, _split_name(split)) for subject, split in pairs if subject is not None and split}
+    distinct = {(subject, split_name(split)) for subject, split in pairs if subject is not None and split}
     splits = dict(distinct)
     if len(splits) < len(distinct):
         raise RepbenchError(f"{origin} puts a patient in more than one split, which would leak. Give each patient one.")

@@ -1,6 +1,6 @@
 """Simulate hospital admissions. A hidden severity drives the measurements, the treatment and the outcomes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,10 +20,16 @@ EPOCH = np.datetime64("2150-01-01T00:00", "us")
 
 
 def add_synthetic(writer: MedsWriter, patients: int, seed: int) -> None:
-    for first in range(0, patients, PATIENTS_PER_BATCH):
-        subject_ids = FIRST_SUBJECT_ID + np.arange(first, min(first + PATIENTS_PER_BATCH, patients))
-        writer.db.register("t", Simulation(subject_ids, np.random.default_rng([seed, first])).run().to_arrow())
+    for simulation in simulations(patients, seed, patients):
+        writer.db.register("t", simulation.run().to_arrow())
         writer.add_rows("simulator", ["FROM t"])
+
+
+def simulations(patients: int, seed: int, wanted: int) -> Iterator["Simulation"]:
+    """The batches that hold the first `wanted` of these patients."""
+    for first in range(0, min(patients, wanted), PATIENTS_PER_BATCH):
+        subject_ids = FIRST_SUBJECT_ID + np.arange(first, min(first + PATIENTS_PER_BATCH, patients))
+        yield Simulation(subject_ids, np.random.default_rng([seed, first]))
 
 
 def _timestamps(hours: Array) -> Array:
@@ -57,6 +63,7 @@ class Simulation:
         self.patient, self.visit = patient[alive], visit[alive]
         self.age, self.severity, self.dies = age[alive], severity[alive], dies[alive]
         self.subject_id = subject_ids[self.patient]
+        self.admission_id = self.subject_id * 10 + self.visit
         self.count = len(self.patient)
         self.everyone = np.arange(self.count)
         self.traits = {trait: rng.normal(size=self.count) for trait in catalog.TRAITS}
@@ -99,7 +106,7 @@ class Simulation:
         frame = pl.DataFrame({"subject_id": self.subject_id[who], "time": _timestamps(self.admitted[who] + hours)})
         if "onset_hours" in columns:
             columns["onset_time"] = _timestamps(self.admitted[who] + columns.pop("onset_hours"))
-        columns = {"code": code, "hadm_id": self.subject_id[who] * 10 + self.visit[who], **columns}
+        columns = {"code": code, "hadm_id": self.admission_id[who], **columns}
         self.frames.append(frame.with_columns(pl.lit(value).alias(name) for name, value in columns.items()))
 
     def _people(self) -> None:

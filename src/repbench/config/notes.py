@@ -1,0 +1,112 @@
+"""The settings of the models of clinical notes."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+
+from repbench.config.base import Frozen, Name
+
+Model = Literal["htn", "bertlstm", "han", "bigbird", "tfidf"]
+Location = Annotated[str, Field(min_length=1)]
+
+MODELS_WITH_KEY = {
+    "bert": ("htn", "bertlstm"),
+    "tokenizer": ("bigbird",),
+    "vectors": ("han",),
+    "layers": ("htn",),
+    "pooling": ("htn",),
+    "positions": ("htn",),
+    "learning_rate": ("htn", "bertlstm", "han", "bigbird"),
+}
+
+
+class NotesArm(Frozen):
+    model: Model = "htn"
+    documents: PositiveInt = 22
+    sentences: PositiveInt = 50
+    wordpieces: int = Field(default=64, ge=3)
+    first_tokens: PositiveInt | None = None
+    segmentation: bool = True
+    bert: Location | None = None
+    tokenizer: Location | None = None
+    vectors: Location | None = None
+    layers: PositiveInt = 1
+    pooling: Literal["first", "mean", "max", "mean_max"] = "mean_max"
+    positions: bool = True
+    learning_rate: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _keys_have_an_effect(self) -> Self:
+        for key, models in MODELS_WITH_KEY.items():
+            if self.model not in models and getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(f"{key} has no effect on {self.model}, only on {', '.join(models)}. Remove it.")
+        return self
+
+
+class NotesTask(Frozen):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    title: str | None = None
+    labels: Literal["death", "phenotypes", "file"]
+    outcomes: tuple[str, ...] | None = Field(default=None, min_length=1)
+    segment_hours: float = Field(default=12, ge=0)
+    discharge_summary_only: bool = False
+
+    @model_validator(mode="after")
+    def _death_is_not_read_off(self) -> Self:
+        if self.labels == "death" and self.discharge_summary_only:
+            raise ValueError("a discharge summary states the death. Remove discharge_summary_only.")
+        if self.labels == "death" and self.outcomes:
+            raise ValueError("death is one outcome. Remove outcomes.")
+        return self
+
+
+class Phenotype(Frozen):
+    title: str
+    # As text, since a number would lose a leading zero.
+    icd9: str = Field(pattern=r"^[VE]?\d{2,5}$")
+    course: str | None = None
+
+
+class NotesExperiment(Frozen):
+    title: str | None = None
+    tasks: tuple[Name, ...] = Field(min_length=1)
+    arms: tuple[Name, ...] = Field(min_length=1)
+    reference: Name
+
+
+class Rates(Frozen):
+    htn: PositiveFloat = 5e-5
+    bertlstm: PositiveFloat = 5e-5
+    han: PositiveFloat = 1e-3
+    bigbird: PositiveFloat = 2e-5
+
+
+class BigBird(Frozen):
+    hidden_size: PositiveInt = 768
+    mlp_size: PositiveInt = 3072
+    layers: PositiveInt = 12
+    heads: PositiveInt = 12
+    tokens: int = Field(default=1024, ge=192, le=4096)
+    least_vocab_size: PositiveInt = 50358
+
+    @model_validator(mode="after")
+    def _heads_divide(self) -> Self:
+        if self.hidden_size % self.heads:
+            raise ValueError("hidden_size must be a multiple of heads.")
+        return self
+
+
+class NotesSize(Frozen):
+    """The defaults are those of the `paper` size."""
+
+    synthetic_patients: PositiveInt = 30_000
+    per_step: PositiveInt = 32
+    tokens_per_pass: PositiveInt = 30_000
+    most_epochs: PositiveInt = 30
+    patience: PositiveInt = 3
+    warmup_epochs: float = Field(default=1, ge=0)
+    decay_per_epoch: float = Field(default=0.9, gt=0, le=1)
+    learning_rates: Rates = Rates()
+    han_size: int = Field(default=300, ge=2)
+    bigbird: BigBird = BigBird()

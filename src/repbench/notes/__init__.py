@@ -1,0 +1,1 @@
+"""Models of long series of clinical notes: the hierarchical transformer and its baselines."""

@@ -1,0 +1,57 @@
+"""A task's labels, as subject_id, outcome and value."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from repbench import limits
+from repbench.errors import RepbenchError, suggest
+from repbench.evaluation.schemas import MACRO
+from repbench.notes.tally import Tally
+
+DEATH = "mortality"
+
+
+def death_labels(patients: pl.DataFrame) -> pl.DataFrame:
+    return patients.select("subject_id", outcome=pl.lit(DEATH), value="died").drop_nulls()
+
+
+def phenotype_labels(
+    patients: pl.DataFrame, diagnoses: pl.DataFrame, codes: Mapping[str, str], tally: Tally
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The patients whose diagnoses are known in ICD-9, and their labels. No other is taken for a negative."""
+    has_code = {f"has {name}": (pl.col("code") == code).any() for name, code in codes.items()}
+    coded = diagnoses.group_by("admission_id").agg(pl.col("is_icd9").all(), **has_code)
+    reasons = {"no diagnosis": pl.col("is_icd9").is_null(), "coded in ICD-10": ~pl.col("is_icd9")}
+    known = tally.without(patients.join(coded, on="admission_id", how="left"), "patients", reasons)
+    labels = [known.select("subject_id", outcome=pl.lit(name), value=f"has {name}") for name in codes]
+    return known.select(patients.columns), pl.concat(labels)
+
+
+def own_labels(
+    patients: pl.DataFrame, rows: pl.DataFrame, outcomes: Sequence[str] | None, path: Path, tally: Tally
+) -> pl.DataFrame:
+    complete = tally.without(rows, "labels", {"an empty cell": pl.any_horizontal(pl.all().is_null())})
+    names = complete["outcome"].unique()
+    if not len(names):
+        raise RepbenchError(f"{path} has no complete row. Give each a subject_id, an outcome and a value of 0 or 1.")
+    if len(names) > limits.NOTE_OUTCOMES and not outcomes:
+        raise RepbenchError(f"{path} has over {limits.NOTE_OUTCOMES:,} outcomes. List fewer in the task's outcomes.")
+    if unknown := [name for name in outcomes or () if name not in names]:
+        raise RepbenchError(f"{path} has no outcome {unknown[0]}. {suggest(unknown[0], names.sort().head(50))}")
+    if MACRO in names:
+        raise RepbenchError(f"{path} has an outcome called {MACRO}, which is our name for their mean. Rename it.")
+    reasons = {
+        "another outcome": ~pl.col("outcome").is_in(list(outcomes or names)),
+        "a repeated row": ~pl.struct(pl.all()).is_first_distinct(),
+        "no such patient has a usable note": ~pl.col("subject_id").is_in(patients["subject_id"].implode()),
+    }
+    labels = tally.without(complete, "labels", reasons)
+    if labels.is_empty():
+        raise RepbenchError(
+            f"No subject_id in {path} is that of a patient with a usable note. Write the ids as the notes do."
+        )
+    if labels.select("subject_id", "outcome").is_duplicated().any():
+        raise RepbenchError(f"{path} gives a patient both 0 and 1 for one outcome. Keep one row for each.")
+    return labels.sort(pl.col("outcome").cast(pl.Enum(list(outcomes or names.sort()))))

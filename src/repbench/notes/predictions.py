@@ -1,0 +1,52 @@
+"""What every arm hands to the evaluation: held-out predictions, and what a reader should know of each outcome."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from repbench.errors import RepbenchError
+from repbench.evaluation.schemas import PROBES
+from repbench.frames import write_frame, write_table
+from repbench.notes.examples import Examples
+from repbench.notes.ragged import Array
+from repbench.sources.layout import SPLITS
+from repbench.storage import write_json
+
+
+@dataclass(frozen=True)
+class Fitted:
+    logits: Array  # For each held-out patient and each outcome.
+    summary: dict[str, Any]
+    notes: dict[str, str] = field(default_factory=dict)
+    penalties: dict[str, float] = field(default_factory=dict)
+
+
+def predictions_of(examples: Examples, logits: Array) -> pl.DataFrame:
+    learnt = [name for name, is_learnt in zip(examples.outcomes, examples.learnable(), strict=True) if is_learnt]
+    rows = examples.rows.filter(pl.col("outcome").is_in(learnt), split="held_out")
+    patients, columns = examples.cells(rows)
+    own = logits[np.searchsorted(examples.in_split("held_out"), patients), columns].astype(np.float64)
+    if not np.isfinite(own).all():
+        raise RepbenchError("Some predictions are NaN. Train the arm again with a lower learning rate.")
+    identified = rows.select("subject_id", "admission_id", "outcome", label="value")
+    return identified.with_columns(prediction=pl.Series(np.exp(-np.logaddexp(0, -own))))
+
+
+def outcomes_of(examples: Examples, fitted: Fitted) -> pl.DataFrame:
+    """In the columns of a probe's summary."""
+    counts = [np.isfinite(examples.labels[examples.in_split(split)]).sum(axis=0).tolist() for split in SPLITS]
+    rows = []
+    for name, is_learnt, *sizes in zip(examples.outcomes, examples.learnable(), *counts, strict=True):
+        flaw = f"no model: the train split has {'one class' if sizes[0] else 'no label'}"
+        rows.append((name, *sizes, fitted.penalties.get(name), None, fitted.notes.get(name) if is_learnt else flaw))
+    return pl.DataFrame(rows, schema=PROBES, orient="row")
+
+
+def write_results(examples: Examples, fitted: Fitted, paths: Any, key: Mapping[str, Any], data_name: str) -> None:
+    """`paths` has the attributes predictions, outcomes and summary."""
+    write_frame(predictions_of(examples, fitted.logits), paths.predictions, "predictions", data_name)
+    write_table(outcomes_of(examples, fitted), paths.outcomes, data_name)
+    write_json({**key, **fitted.summary, **examples.token_counts()}, paths.summary, "note_training", data_name)

@@ -1,0 +1,69 @@
+"""Fetch a pretrained tokenizer or BERT, by hub name or from a folder, so that no later job needs the network."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+import transformers
+
+from repbench import storage
+from repbench.errors import RepbenchError
+from repbench.files import whole
+from repbench.notes.levels import HEADS
+from repbench.notes.tokenizing import ORIGIN, TOKENIZER
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def _explaining(location: str) -> Iterator[None]:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield
+    # transformers, the hub's client and safetensors have many kinds of error between them.
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+        if Path(location).is_dir():
+            fix = "Give a folder that holds a config, a tokenizer and weights, as save_pretrained writes them"
+            raise RepbenchError(f"The model in {location} can't be read: {cause}. {fix}.") from None
+        raise RepbenchError(
+            f"{location} is no folder, and can't be downloaded from the Hugging Face Hub: {cause}. Check the name and "
+            "the network, or download the model elsewhere and give its folder in place of the name."
+        ) from None
+
+
+def fetch_tokenizer(location: str, folder: Path, name: str) -> None:
+    with _explaining(location):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(location, trust_remote_code=False)
+    marks = [tokenizer.cls_token_id, tokenizer.sep_token_id]
+    # Given a config alone, transformers makes a tokenizer that knows no word.
+    if None in marks or not hasattr(tokenizer, "backend_tokenizer") or len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise RepbenchError(
+            f"{location} has no tokenizer with a vocabulary, CLS and SEP. Choose a model of BERT's kind."
+        )
+    with whole(folder) as partial:
+        partial.mkdir()
+        tokenizer.backend_tokenizer.save(str(partial / TOKENIZER))
+        storage.write_json({"marks": marks, "vocab_size": len(tokenizer)}, partial / ORIGIN, "pretrained", name)
+
+
+def fetch_bert(location: str, folder: Path, name: str) -> None:
+    torch.manual_seed(0)
+    with _explaining(location):
+        bert, loading = transformers.AutoModel.from_pretrained(
+            location, trust_remote_code=False, output_loading_info=True, dtype=torch.float32
+        )
+    if getattr(bert, "pooler", None) is None or bert.config.hidden_size % HEADS:
+        raise RepbenchError(f"{location} has no pooler, or a width that {HEADS} heads can't share. Choose a BERT.")
+    if missing := sorted(loading["missing_keys"]):
+        if not all(key.startswith("pooler.") for key in missing):
+            raise RepbenchError(f"{location} lacks weights, such as {missing[0]}. Download it again.")
+        log.warning("Warning: %s has no weights for its pooler, which starts from random ones", location)
+    with whole(folder) as partial:
+        bert.save_pretrained(partial)
+        storage.write_json(
+            {"revision": getattr(bert.config, "_commit_hash", None)}, partial / ORIGIN, "pretrained", name
+        )

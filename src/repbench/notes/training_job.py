@@ -1,0 +1,95 @@
+"""One training of a model of notes as a job: resumable, and on one device or on several."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from repbench.model.launch import run_on_ranks
+from repbench.model.ranks import ALONE, Ranks
+from repbench.model.resume import Saver
+from repbench.notes.checkpoint import WEIGHTS, Blueprint, save_checkpoint
+from repbench.notes.examples import LABELS, NOTES, Examples, Reading
+from repbench.notes.learning import Learner, Schedule
+from repbench.notes.predictions import Fitted
+from repbench.notes.ragged import TOKENS
+from repbench.runs.inputs import sha256
+
+log = logging.getLogger(__name__)
+
+RANK_PROGRAM = "repbench.notes.rank_program"
+NO_TUNING = "the last epoch: the tuning split has no label"
+
+
+@dataclass(frozen=True)
+class NotesJob:
+    """Plain values, so that it can be handed to other processes."""
+
+    task: str
+    tokens: str
+    start: str | None
+    training: dict[str, Any]
+    seed: int
+    code: str
+    data_name: str
+    resume_folder: str
+    save_every_minutes: float
+
+    @cached_property
+    def examples(self) -> Examples:
+        return Examples(Path(self.task), Path(self.tokens), Reading(**self.training["reading"]))
+
+    @property
+    def blueprint(self) -> Blueprint:
+        return Blueprint(
+            self.training["model"], self.training["architecture"], Path(self.start) if self.start else None
+        )
+
+    def run(self, devices: Sequence[torch.device], checkpoint: Path, log_path: str) -> Fitted:
+        examples, held_out = self.examples, self.examples.in_split("held_out").tolist()
+        if not examples.learnable().any():
+            log.warning("Warning: no outcome has both classes in the train split, so nothing is trained")
+            save_checkpoint(None, self.blueprint, examples, checkpoint, self.data_name)
+            return Fitted(np.empty((len(held_out), len(examples.outcomes))), {})
+        identity = self._identity()
+        if len(devices) > 1:
+            run_on_ranks(RANK_PROGRAM, {"job": asdict(self), "identity": identity}, devices, log_path)
+        # After several ranks, this finds their last save.
+        learner = self.learn(identity, devices[0])
+        position, notes = learner.position, {}
+        if not learner.can_stop_early:
+            notes = dict.fromkeys(examples.outcomes, NO_TUNING)
+        elif position.best_epoch == len(position.epochs):
+            log.warning("Warning: the last epoch was the best. Raise most_epochs, and the model may get better")
+        save_checkpoint(learner.best, self.blueprint, examples, checkpoint, self.data_name)
+        summary = {
+            "parameters": learner.model.parameter_count(),
+            "learning_rate": learner.schedule.rate,
+            "epochs": len(position.epochs),
+            "best_epoch": position.best_epoch,
+            "curve": position.epochs,
+        }
+        return Fitted(learner.logits(learner.best, held_out).cpu().numpy(), summary, notes)
+
+    def learn(self, identity: str, device: torch.device, ranks: Ranks = ALONE) -> Learner:
+        torch.manual_seed(self.seed)
+        model = self.blueprint.build(self.examples).to(device)
+        learner = Learner(model, self.examples, Schedule(**self.training["schedule"]), self.seed, ranks)
+        learner.learn(Saver(Path(self.resume_folder), identity, self.save_every_minutes, self.data_name))
+        return learner
+
+    def _identity(self) -> str:
+        files = [Path(self.task, NOTES), Path(self.task, LABELS), Path(self.tokens, TOKENS)]
+        if start := self.blueprint.start:
+            files += sorted(start.glob("*.json")) + sorted(start.glob(f"*{Path(WEIGHTS).suffix}")) or [start]
+        if self.blueprint.model == "han":
+            files += Path(self.tokens).glob("*.parquet")
+        decisive = json.dumps([list(map(sha256, files)), self.training, self.seed, self.code], sort_keys=True)
+        return hashlib.sha256(decisive.encode()).hexdigest()[:24]

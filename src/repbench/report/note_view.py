@@ -1,0 +1,48 @@
+"""What a figure or a printed table of the models of notes needs besides its numbers."""
+
+from typing import Any
+
+from pydantic import Field
+
+from repbench.config.notes import NotesArm
+from repbench.evaluation.schemas import MACRO, THRESHOLD
+from repbench.notes.plan import NotesPlan
+from repbench.report.view import View
+
+METRIC_NAMES = {"auroc": "AUROC", "auprc": "AUPRC", "precision": "Precision", "recall": "Recall", "f1": "F1"}
+
+
+class NotesView(View):
+    note_arms: dict[str, NotesArm] = Field(default_factory=dict)
+    task_titles: dict[str, str] = Field(default_factory=dict)
+    cut_hours: float | None = None
+    tasks_up_to_death: list[str] = Field(default_factory=list)
+
+    @property
+    def caveats(self) -> str:
+        sentences = [f"Precision, recall and F1 are at a threshold of {THRESHOLD}."]
+        if self.cut_hours:
+            sentences.append(f"Only notes stored in the first {self.cut_hours:g} hours are read.")
+        elif self.tasks_up_to_death:
+            sentences.append("The notes for mortality run up to the death, so this is not an early prediction.")
+        return " ".join(sentences)
+
+
+def view_of(plan: NotesPlan, experiment: str | None = None) -> dict[str, Any]:
+    """As plain values."""
+    settings, tasks = plan.settings, plan.tasks_of(experiment) if experiment else plan.tasks
+    phenotypes = {name: settings.notes_phenotypes[name].title for task in tasks for name in plan.phenotypes_of(task)}
+    view = {
+        "data_name": plan.data_name,
+        "min_count": settings.report.min_count,
+        "confidence": settings.statistics.confidence,
+        "outcome_titles": {**phenotypes, MACRO: "Macro average"},
+        "task_titles": {task: settings.notes_tasks[task].title or task for task in tasks},
+        "cut_hours": settings.notes_cut_hours,
+        "tasks_up_to_death": [task for task in tasks if settings.notes_tasks[task].labels == "death"],
+    }
+    if not experiment:
+        return view
+    definition = settings.notes_experiment_definitions[experiment]
+    arms = {arm: settings.notes_arms[arm].plain() for arm in definition.arms}
+    return {**view, "title": definition.title or experiment, "reference": definition.reference, "note_arms": arms}

@@ -1,0 +1,6 @@
+from repbench.job import job
+from repbench.frames import write_table
+from repbench.notes.parameters import parameter_table
+
+with job(snakemake):
+    write_table(parameter_table(), snakemake.output[0], snakemake.params.data)

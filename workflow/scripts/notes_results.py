@@ -1,0 +1,19 @@
+import polars as pl
+
+from repbench.job import job
+from repbench.analysis.note_tables import epochs_table, gathered, models_table
+from repbench.frames import write_table
+from repbench.storage import read_json
+
+with job(snakemake):
+    inputs, params = snakemake.input, snakemake.params
+    runs = [read_json(path, "note_training") for path in inputs.runs]
+    tables = dict(zip(("metrics", "comparisons"), gathered(inputs.metrics, inputs.comparisons), strict=True))
+    skipped = pl.DataFrame(params.skipped, schema=["experiment", "task", "reason"], orient="row")
+    for name, table in {
+        **tables,
+        "models": models_table(runs),
+        "epochs": epochs_table(runs),
+        "skipped": skipped,
+    }.items():
+        write_table(table, snakemake.output[name], params.data)

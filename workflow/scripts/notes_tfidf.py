@@ -1,0 +1,12 @@
+from pathlib import Path
+
+from repbench.job import job
+from repbench.notes.examples import Examples, Reading
+from repbench.notes.predictions import write_results
+from repbench.notes.tfidf import fit_tfidf
+
+with job(snakemake):
+    inputs, params, wildcards = snakemake.input, snakemake.params, snakemake.wildcards
+    examples = Examples(Path(inputs.task), Path(inputs.tokens), Reading(**params.reading))
+    key = {"task": wildcards.task, "arm": wildcards.notes_arm, "seed": int(wildcards.seed)}
+    write_results(examples, fit_tfidf(examples), snakemake.output, key, params.data)
