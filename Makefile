@@ -4,7 +4,7 @@ BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 SLURM := slurmctld slurmd slurm-client munge
 
-.PHONY: install demo test test-slurm install-slurm lint format lock envs rulegraph
+.PHONY: install demo test bench test-slurm install-slurm lint format lock envs rulegraph
 
 install: .venv/installed
 
@@ -21,6 +21,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+
+bench: install
+	$(BIN)/python -m benchmarks
 
 test-slurm: install install-slurm
 	$(BIN)/pytest -m slurm

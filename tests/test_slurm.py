@@ -12,6 +12,7 @@ import pytest
 import yaml
 from safetensors.numpy import load_file
 
+from notes_support import small_bert
 from slurm_cluster import running_cluster
 from support import ROOT
 from workflow_support import command, text_of, wait_for
@@ -28,7 +29,8 @@ CONFIG = {
     "shards": 2,
 }
 WILD, BROKEN, WHOLE = (f"results/arms/{arm}/seed-42/checkpoint" for arm in ("wild", "broken", "whole"))
-GPU_RULES = {"train", "hidden_states"}
+NOTES = "results/notes/arms/mortality/htn/seed-42/checkpoint"
+GPU_RULES = {"train", "hidden_states", "notes_train"}
 
 
 def filled_in(profile):
@@ -103,8 +105,9 @@ def interrupted(cluster, folder, without_gpu):
 
 @pytest.fixture(scope="module")
 def everything(cluster, folder, interrupted):
+    config = {"allow_cpu": "true", "notes_bert": small_bert(folder / "bert")}
     with workflow(
-        cluster, folder, "all", WILD, "--profile", folder / "profile", "--retries", "0", allow_cpu="true"
+        cluster, folder, "all", WILD, NOTES, "--profile", folder / "profile", "--retries", "0", **config
     ) as run:
         pass
     return run
@@ -154,11 +157,11 @@ def test_neither_the_interruptions_nor_a_config_edited_meanwhile_change_the_weig
 def test_only_training_and_extraction_ask_for_gpus_and_trivial_jobs_stay_local(everything):
     for job in everything.records:
         expected = ("accelerated", "gres:gpu:1") if job["rule"] in GPU_RULES else ("main", None)
-        assert asked(job) == (*expected, "4000M", "00:30:00" if job["rule"] == "train" else "00:15:00")
+        assert asked(job) == (*expected, "4000M", "00:30:00" if job["rule"].endswith("train") else "00:15:00")
         assert job["Account"] == "our_lab"
     submitted = {job["rule"] for job in everything.records}
     assert {*GPU_RULES, "probe", "evaluate"} <= submitted
-    assert not {"figure", "preflight", "result_tables", "model_tables", "data_tables"} & submitted
+    assert not {"notes_pretrained", "figure", "preflight", "result_tables", "model_tables", "data_tables"} & submitted
 
 
 def test_one_failed_arm_does_not_stop_the_others(folder, everything):

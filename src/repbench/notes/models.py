@@ -77,7 +77,9 @@ class FlatBigBird(NotesModel):
             tokens = np.zeros(mask.shape, dtype=np.int64)
             tokens[mask] = np.concatenate([documents[row] for row in rows])
             inputs = torch.from_numpy(tokens).to(device), torch.from_numpy(mask).to(device, torch.float32)
-            pooled.append(self.bigbird(input_ids=inputs[0], attention_mask=inputs[1]).pooler_output)
+            # transformers' sparse attention fails under autocast.
+            with torch.autocast(device.type, enabled=False):
+                pooled.append(self.bigbird(input_ids=inputs[0], attention_mask=inputs[1]).pooler_output)
         in_order = take(torch.cat(pooled), np.argsort(np.concatenate(list(rows_of_length.values()))))
         return self.dropout(torch.stack([own.mean(dim=0) for own in in_order.split(_lengths(patients).tolist())]))
 

@@ -43,7 +43,7 @@ def note_figure(scores: pl.DataFrame, view: NotesView) -> Figure:
         shown = f"the {MOST_OUTCOMES} outcomes with most cases" if is_cut else "by outcome"
         block.suptitle(f"{view.task_titles[task]}, {shown}", fontsize=9)
         left, right = block.subplots(1, 2)
-        draw_panel(left, rows.filter(metric="auroc"), Panel("", "AUROC", chance=0.5, lowest=0), style, view)
+        draw_panel(left, rows.filter(metric="auroc"), Panel("", "AUROC", chance=0.5, lowest=0), style, view, 28)
         draw_panel(right, rows.filter(metric="auprc"), Panel("", "AUPRC", chance=None, lowest=0), style, view)
         right.tick_params(labelleft=False)
     return figure

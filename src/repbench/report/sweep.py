@@ -52,7 +52,9 @@ def _caption(rows: pl.DataFrame, view: View) -> str:
     return " ".join(sentences)
 
 
-def draw_panel(axes: Axes, rows: pl.DataFrame, panel: Panel, style: Mapping[str, Look], view: View) -> None:
+def draw_panel(
+    axes: Axes, rows: pl.DataFrame, panel: Panel, style: Mapping[str, Look], view: View, label_width: int = 16
+) -> None:
     outcomes = rows["outcome"].unique(maintain_order=True).to_list()
     first_seed = rows["seed"][0]
     size = 3.0 if len(style) > 6 else 3.6
@@ -84,5 +86,5 @@ def draw_panel(axes: Axes, rows: pl.DataFrame, panel: Panel, style: Mapping[str,
             reach.append(panel.chance)
     low, high = (min(reach), max(reach)) if max(reach) > min(reach) else (panel.lowest, 1)
     axes.set_xlim(low - 0.04 * (high - low), high + 0.04 * (high - low))
-    banded_rows(axes, [textwrap.fill(view.outcome(name), 16) for name in outcomes])
+    banded_rows(axes, [textwrap.fill(view.outcome(name), label_width) for name in outcomes])
     axes.set(title=panel.title, xlabel=panel.label)

@@ -108,8 +108,9 @@ def read_diagnoses(kind: str, files: Mapping[str, Path], scratch: Path) -> pl.Da
     """admission_id, is_icd9, and the code without its dot."""
     rows = _read(kind, "diagnoses", files, scratch)
     code, is_icd9 = ("icd9_code", pl.lit(True)) if kind == "mimic_iii" else ("icd_code", pl.col("icd_version") == 9)
-    # No code has four digits before its dot, so 4019.0 has been through a float.
-    plain = pl.col(code).str.to_uppercase().str.replace(r"^(\d{4,5})[.,]0$", "$1").str.replace(r"[.,]", "")
+    # 428.0 is a code with its dot. But none has four digits before it, so beside 4019.0, 486.0 is a float for 486.
+    ending = r"[.,]0$" if rows[code].str.contains(r"^\d{4,5}[.,]0$").any() else "$"
+    plain = pl.col(code).str.to_uppercase().str.replace(ending, "").str.replace(r"[.,]", "")
     return rows.select(admission_id="hadm_id", is_icd9=is_icd9.fill_null(False), code=plain).drop_nulls()
 
 
