@@ -38,7 +38,8 @@ def small_bert(folder):
     torch.manual_seed(0)
     settings = bert_config(len(tokens))
     # At the usual 0.02, so narrow a BERT gives nearly the same output for every sentence.
-    settings.initializer_range = 0.2
+    settings.initializer_range = 0.5
+    settings.hidden_dropout_prob = settings.attention_probs_dropout_prob = 0
     BertModel(settings).save_pretrained(folder)
     BertTokenizer(vocab={token: number for number, token in enumerate(tokens)}).save_pretrained(folder)
     return folder

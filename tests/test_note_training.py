@@ -25,7 +25,7 @@ from repbench.notes.word_vectors import learn_vectors
 
 CPU = torch.device("cpu")
 READING = Reading(22, 50, 64, segment_hours=2)
-SCHEDULE = Schedule(0.003, 8, 10_000, most_epochs=2, patience=3, warmup_epochs=0.5, decay_per_epoch=0.9)
+SCHEDULE = Schedule(0.001, 8, 10_000, most_epochs=2, patience=3, warmup_epochs=0.5, decay_per_epoch=0.9)
 ARCHITECTURES = {
     "htn": {},
     "bertlstm": {},
@@ -135,7 +135,7 @@ def test_an_interrupted_training_ends_as_an_unbroken_one_and_its_checkpoint_pred
 
 def test_a_save_of_other_settings_is_not_used(train, few):
     train(few)
-    np.testing.assert_array_equal(train(few, rate=0.001)[1].logits, train(few, "b", rate=0.001)[1].logits)
+    np.testing.assert_array_equal(train(few, rate=0.002)[1].logits, train(few, "b", rate=0.002)[1].logits)
 
 
 def test_neither_two_ranks_nor_small_passes_change_a_step(train, few, tmp_path, monkeypatch):
