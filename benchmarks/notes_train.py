@@ -64,7 +64,9 @@ def padded_logits(model: Hierarchy, patient: Patient) -> Tensor:
         """A row of padding alone needs one place to attend to. The level above masks the whole row."""
         return mask | (torch.arange(mask.shape[-1]) == 0)
 
-    states = torch.stack([model.words(own, attending(mask)) for own, mask in zip(tokens, is_word, strict=True)])
+    states = torch.stack(
+        [model.words(own, attending(mask)) for own, mask in zip(model.words.embed(tokens), is_word, strict=True)]
+    )
     states = model.sentences(states, attending(is_sentence))
     return model.head(model.documents(states[None], is_sentence.any(dim=1)[None]))
 

@@ -72,11 +72,11 @@ sizes:
     synthetic_patients: 2200
     resources: {threads: 1, mem_mb: 8000, minutes: 60, training_minutes: 120}
     notes:
-      synthetic_patients: 800
+      synthetic_patients: 600
       per_step: 8
       most_epochs: 20
-      decay_per_epoch: 0.95
-      learning_rates: {htn: 0.0003, bertlstm: 0.0003, han: 0.003, bigbird: 0.001}
+      decay_per_epoch: 0.97
+      learning_rates: {htn: 0.00015, bertlstm: 0.00015, han: 0.003, bigbird: 0.001}
       han_size: 50
       bigbird: {hidden_size: 32, mlp_size: 64, layers: 1, heads: 1, tokens: 1024, least_vocab_size: 1}
   paper:

@@ -31,16 +31,23 @@ def buckets(descending: Sequence[int], most_padding: int, most_places: int) -> I
     yield slice(start, len(descending))
 
 
-def by_length(encode: Encoder, flat: Tensor, lengths: Array) -> Tensor:
+def by_length(
+    encode: Encoder, flat: Tensor, lengths: Array, embed: Callable[[Tensor], Tensor] = lambda rows: rows
+) -> Tensor:
     """`flat` holds the sequences end to end. None is empty."""
     device, order, starts = flat.device, np.argsort(-lengths, kind="stable"), np.cumsum(lengths) - lengths
-    encoded = []
+    masks, places = [], []
     for bucket in buckets(lengths[order].tolist(), PADDING_PER_BUCKET[device.type], PLACES_PER_BUCKET[device.type]):
         rows = order[bucket]
         steps = np.arange(lengths[rows[0]])
-        mask = steps < lengths[rows, None]
-        padded = take(flat, (starts[rows, None] + steps * mask).ravel()).unflatten(0, mask.shape)
-        encoded.append(encode(padded, torch.from_numpy(mask).to(device)))
+        masks.append(steps < lengths[rows, None])
+        places.append((starts[rows, None] + steps * masks[-1]).ravel())
+    # All at once, since each look-up makes a gradient as large as all that it looks up in.
+    padded = embed(take(flat, np.concatenate(places))).split([mask.size for mask in masks])
+    encoded = [
+        encode(own.unflatten(0, mask.shape), torch.from_numpy(mask).to(device))
+        for own, mask in zip(padded, masks, strict=True)
+    ]
     return take(torch.cat(encoded), np.argsort(order))
 
 

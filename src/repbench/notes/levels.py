@@ -1,6 +1,7 @@
 """A level turns each padded sequence into one vector. No level looks at the padding."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -35,13 +36,23 @@ def sinusoids(length: int, width: int, device: torch.device) -> Tensor:
     return torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)
 
 
+def glorot(layer: nn.Linear) -> nn.Linear:
+    """As in the paper's Keras. From torch's smaller weights, little of the words reaches the output at first."""
+    nn.init.xavier_uniform_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
 class BertLevel(nn.Module):
-    def __init__(self, bert: nn.Module) -> None:
+    def __init__(self, bert: Any) -> None:
         super().__init__()
         self.bert = bert
 
-    def forward(self, tokens: Tensor, mask: Tensor) -> Tensor:
-        return self.bert(input_ids=tokens, attention_mask=mask).pooler_output
+    def embed(self, tokens: Tensor) -> Tensor:
+        return self.bert.get_input_embeddings()(tokens)
+
+    def forward(self, embeddings: Tensor, mask: Tensor) -> Tensor:
+        return self.bert(inputs_embeds=embeddings, attention_mask=mask).pooler_output
 
 
 class TransformerLevel(nn.Module):
@@ -54,7 +65,7 @@ class TransformerLevel(nn.Module):
             )
             for _ in range(layers)
         )
-        self.dense = nn.Linear(len(self.poolings) * width, width)
+        self.dense = glorot(nn.Linear(len(self.poolings) * width, width))
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
         if self.positions:
@@ -101,5 +112,8 @@ class WordVectorLevel(nn.Module):
         self.rows: Tensor
         self.register_buffer("rows", rows, persistent=False)
 
-    def forward(self, words: Tensor, mask: Tensor) -> Tensor:
-        return self.level(self.vectors(self.rows[words]), mask)
+    def embed(self, words: Tensor) -> Tensor:
+        return self.vectors(self.rows[words])
+
+    def forward(self, embeddings: Tensor, mask: Tensor) -> Tensor:
+        return self.level(embeddings, mask)

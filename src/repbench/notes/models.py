@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from repbench.notes.buckets import by_length, take
 from repbench.notes.examples import Patient
-from repbench.notes.levels import BertLevel, LstmLevel, TransformerLevel, WordVectorLevel
+from repbench.notes.levels import BertLevel, LstmLevel, TransformerLevel, WordVectorLevel, glorot
 from repbench.notes.ragged import Array
 
 HAN_DROPOUT = 0.5
@@ -23,7 +23,7 @@ FEWEST_BIGBIRD_TOKENS, BIGBIRD_LENGTH_STEP = 192, 64
 class NotesModel(nn.Module):
     def __init__(self, width: int, outcomes: int, marks: Sequence[int]) -> None:
         super().__init__()
-        self.head = nn.Linear(width, outcomes)
+        self.head = glorot(nn.Linear(width, outcomes))
         self.opening, self.closing = np.array(marks[:1], dtype=np.int64), np.array(marks[1:], dtype=np.int64)
 
     def embed(self, patients: Sequence[Patient]) -> Tensor:
@@ -39,7 +39,7 @@ class NotesModel(nn.Module):
 class Hierarchy(NotesModel):
     """Words to sentences, sentences to documents, and documents to a patient."""
 
-    def __init__(self, levels: Sequence[nn.Module], width: int, outcomes: int, marks: Sequence[int]) -> None:
+    def __init__(self, levels: Sequence[Any], width: int, outcomes: int, marks: Sequence[int]) -> None:
         super().__init__(width, outcomes, marks)
         self.words, self.sentences, self.documents = levels
 
@@ -51,7 +51,7 @@ class Hierarchy(NotesModel):
         sentences = [sentence for _, sentence in distinct.values()]
         tokens = np.concatenate([part for sentence in sentences for part in (self.opening, sentence, self.closing)])
         lengths = _lengths(sentences) + len(self.opening) + len(self.closing)
-        states = by_length(self.words, torch.from_numpy(tokens).to(self.head.weight.device), lengths)
+        states = by_length(self.words, torch.from_numpy(tokens).to(self.head.weight.device), lengths, self.words.embed)
         states = by_length(self.sentences, take(states, np.array(rows)), _lengths(documents))
         return by_length(self.documents, states, _lengths(patients))
 

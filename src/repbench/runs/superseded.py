@@ -50,7 +50,8 @@ def set_aside(results: Path, up_to_date: Collection[Path]) -> Path:
 def remove_summaries(results: Path, outputs_of_jobs: Iterable[Sequence[Path]]) -> None:
     """If an arm then fails, the old tables and figures must not stand beside the new run's record."""
     for outputs in outputs_of_jobs:
-        if all(path.parent == results or path.relative_to(results).parts[0] in SUMMARY_FOLDERS for path in outputs):
+        tops = [Path(path.relative_to(results).parts[0]) for path in outputs]
+        if all(top.suffix in (".html", ".csv") or top.name in SUMMARY_FOLDERS for top in tops):
             for path in outputs:
                 path.unlink(missing_ok=True)
 
