@@ -29,6 +29,16 @@ include: "workflow/rules/notes_models.smk"
 include: "workflow/rules/notes_results.smk"
 
 
+if this_run.second:
+
+    include: "workflow/rules/transfer.smk"
+
+
+if settings.notes_with_events:
+
+    include: "workflow/rules/notes_with_events.smk"
+
+
 rule all:
     """The preflight page, and every table and figure of the chosen experiments."""
     default_target: True

@@ -5,6 +5,8 @@ site: auto
 size: demo
 experiments: [exp1, exp2, exp3]
 seeds: [42]
+baselines: [trees, bag_of_tokens, untrained]
+baseline_features: 2048
 observation_hours: 24
 learning_rate: null
 shards: auto
@@ -17,6 +19,15 @@ allow_cpu: false
 save_every_minutes: 20
 gpu_tflops: 100
 demo_url: https://physionet.org/files/mimic-iv-demo/2.2/
+
+# Apply these arms, frozen, to a second dataset.
+transfer_data: null
+transfer_site: auto
+transfer_arms: [meds, mapped, mapped_curated]
+
+# Probe the notes written by the cut, this arm's states, and the two together.
+notes_with_events: false
+notes_event_arm: discrete_tt
 
 synthetic:
   patients: null
@@ -35,11 +46,15 @@ probes:
   ridge_alpha: [0.01, 0.1, 1, 10, 100, 1000, 10000]
   default_c: 0.01
   default_alpha: 100
+  pooling: last
+  other_poolings: []
+  shots: []
 
 statistics:
   resamples: 2000
   seed: 123
   confidence: 0.95
+  margin: 0.01
 
 report:
   min_count: 11
@@ -126,6 +141,21 @@ experiment_definitions:
     reference: meds
     skip_outcomes: [icu_admission]
     arms: [meds, mapped, randomized, freqmatched]
+  matched:
+    title: Fusion, with the recipe and the size matched
+    reference: deciles_unfused
+    mixed_recipes: true
+    skip_outcomes: [long_icu_stay]
+    arms: [deciles_unfused, deciles_fused, deciles_unfused_wide, discrete_tt, deciles_fused_windowed]
+    pairs: [[deciles_fused_windowed, discrete_tt], [deciles_fused, deciles_unfused_wide]]
+  extensions:
+    title: Open ideas, on the cohort and events of experiment 3
+    reference: meds
+    skip_outcomes: [icu_admission]
+    arms: [meds, meds_fused, soft_fused, meds_xval, xval_by_code, rope_10min, rope_hours, mapped_curated]
+    pairs: [[soft_fused, meds_fused], [xval_by_code, meds_xval]]
+    other_poolings: [mean, max]
+    shots: [4, 16, 64, 256]
 
 # An axis left out has its default: 10 unfused bins, discrete, time tokens, native codes, everyone, windowed.
 arms:
@@ -160,6 +190,16 @@ arms:
   randomized: {cohort: icu, families: [lab, vital], time: rope, code_map: randomized}
   freqmatched: {cohort: icu, families: [lab, vital], time: rope, code_map: freqmatched}
   mapped_curated: {cohort: icu, families: [lab, vital], time: rope, code_map: mapped_curated}
+
+  deciles_fused_windowed: {bins: 10, fused: true}
+  deciles_unfused_wide: {bins: 10, recipe: packed, as_large_as: deciles_fused}
+
+  meds_fused: {cohort: icu, families: [lab, vital], time: rope, fused: true}
+  soft_fused: {cohort: icu, families: [lab, vital], time: rope, fused: true, encoder: soft}
+  meds_xval: {cohort: icu, families: [lab, vital], time: rope, encoder: xval_affine}
+  xval_by_code: {cohort: icu, families: [lab, vital], time: rope, encoder: xval_by_code}
+  rope_10min: {cohort: icu, families: [lab, vital], time: rope, minutes_per_position: 10}
+  rope_hours: {cohort: icu, families: [lab, vital], time: rope, minutes_per_position: 60}
 
 # Concepts such as potassium get their codes and units from the site file.
 outcomes:

@@ -8,6 +8,7 @@ dependencies:
   - pip:
       - annotated-doc==0.0.7
       - annotated-types==0.8.0
+      - antlr4-python3-runtime==4.9.3
       - anyio==4.16.0
       - argparse-dataclass==2.0.0
       - ast_serialize==0.13.1
@@ -43,6 +44,7 @@ dependencies:
       - httpx2==2.18.2
       - huggingface_hub==2.8.0
       - humanfriendly==10.1
+      - hydra-core==1.3.8
       - hypothesis==6.177.3
       - idna==3.22
       - immutables==0.21
@@ -62,6 +64,7 @@ dependencies:
       - matplotlib==3.11.2
       - mdurl==0.1.2
       - meds==0.4.1
+      - meds-evaluation==0.0.6
       - mpmath==1.3.0
       - mypy==2.5.0
       - mypy_extensions==1.2.0
@@ -70,6 +73,7 @@ dependencies:
       - networkx==3.6.1
       - numba==0.68.1
       - numpy==2.4.6
+      - omegaconf==2.3.1
       - packaging==25.0
       - pandas==3.1.2
       - pathspec==1.1.1

@@ -12,7 +12,7 @@ from sklearn.preprocessing import scale
 from transformers import LlamaForCausalLM
 
 from repbench.analysis import controls
-from repbench.analysis.axes import axis_means, outcome_scores
+from repbench.analysis.axes import axis_means
 from repbench.analysis.code_maps import code_map_tables
 from repbench.analysis.cohorts import events_by_family, outcome_tables, splits_table
 from repbench.analysis.control_tests import against_controls
@@ -22,6 +22,7 @@ from repbench.analysis.differences import best_arms
 from repbench.analysis.embeddings import Learned, boundary_table, geometry_table, leave_one_out_accuracy
 from repbench.analysis.lengths import length_tables, untruncated_lengths
 from repbench.analysis.matching import contrasts
+from repbench.analysis.scores import outcome_scores
 from repbench.analysis.tables import table_of
 from repbench.analysis.value_norms import norms_table
 from repbench.config.arms import Arm

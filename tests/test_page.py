@@ -81,9 +81,16 @@ def test_the_default_run_gets_every_analysis_with_the_papers_arms():
 
 def test_what_a_run_cannot_have_is_listed_with_the_reason():
     alone = contents(["mapped"], report={"concepts": ["potassium", "lactate"]})
-    assert alone.figures == ["mine_sweep", "mine_axes", "mine_calibration", "mine_loss"]
+    assert alone.figures == [
+        "mine_sweep",
+        "mine_axes",
+        "mine_calibration",
+        "mine_loss",
+        "mine_baselines",
+        "mine_compute",
+    ]
     missing = dict(alone.not_made)
-    assert len(missing) == 8
+    assert len(missing) == 9
     assert missing["The differences figure of mine"] == "it has no arm besides its reference"
     assert missing["The embedding analyses of lactate"] == "the site has no such concept"
     with pytest.raises(RepbenchError, match="this run has no xVal arm"):

@@ -1,12 +1,16 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import expit
+from scipy.stats import spearmanr
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
 from repbench.errors import RepbenchError
+from repbench.evaluation import linear
 from repbench.evaluation.experiment import ArmResults, evaluate_experiment
+from repbench.evaluation.prediction import headline_score
 from repbench.evaluation.probes import probe_outcomes
 from repbench.evaluation.resampling import Resampler
 from support import plan
@@ -51,6 +55,42 @@ def test_the_ridge_probe_is_scikit_learns():
     result = probed(SIGNAL, "regression")
     model = Ridge(alpha=result.probes["penalty"].item()).fit(features[TRAIN], SIGNAL[TRAIN])
     assert result.predictions["prediction"].to_list() == pytest.approx(model.predict(features[HELD_OUT]), abs=1e-6)
+
+
+@pytest.mark.parametrize("rows", [8, 150], ids=["fewer rows than features", "more"])
+def test_every_penalty_of_outcomes_fitted_together_is_scikit_learns(rows, monkeypatch):
+    monkeypatch.setattr(linear, "ROWS_PER_CHUNK", 7)
+    states = np.column_stack([STATES, STATES[:, 0], np.ones(300, np.float32)])
+    standard, own = StandardScaler().fit(states[TRAIN].astype(float)).transform(states.astype(float)), np.arange(rows)
+    features, grid = linear.Features.standardized_on(states, np.flatnonzero(TRAIN)), [1e-4, 0.1, 100]
+    labels = np.array([np.median(SIGNAL[own]) < SIGNAL, standard[:, 1] > standard[0, 1], np.arange(300) == 0], float)[
+        :, own
+    ]
+    labels[2, 1::2] = np.nan
+    for lines, given in zip(linear.logistic_lines(features, own, labels, grid), labels, strict=True):
+        kept = own[~np.isnan(given)]
+        for line, scores in zip(lines, features.scores(lines, np.arange(300)), strict=True):
+            model = LogisticRegression(C=line.penalty, solver="newton-cholesky", tol=1e-12).fit(
+                standard[kept], given[kept]
+            )
+            assert line.converged
+            assert expit(scores) == pytest.approx(model.predict_proba(standard)[:, 1], abs=5e-3)
+    lines = linear.ridge_lines(features, own, SIGNAL[own], grid)
+    for line, scores in zip(lines, features.scores(lines, np.arange(300)), strict=True):
+        assert scores == pytest.approx(
+            Ridge(alpha=line.penalty).fit(standard[own], SIGNAL[own]).predict(standard), abs=1e-6
+        )
+
+
+def test_a_probe_that_runs_out_of_iterations_says_so(monkeypatch):
+    monkeypatch.setattr(linear, "MOST_ITERATIONS", 1)
+    assert "had not converged" in probed(SICK).probes["note"].item()
+
+
+def test_the_tuning_scores_are_scikit_learns_and_scipys_with_ties():
+    scores = SIGNAL.round() + RNG.integers(2, size=300)
+    assert headline_score(SICK, scores, True) == pytest.approx(roc_auc_score(SICK, scores))
+    assert headline_score(SIGNAL.round(1), scores, False) == pytest.approx(spearmanr(SIGNAL.round(1), scores).statistic)
 
 
 def test_held_out_rows_change_no_other_prediction():

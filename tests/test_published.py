@@ -5,9 +5,10 @@ import polars as pl
 import pytest
 
 from published import published_comparisons, published_metrics
-from repbench.analysis.axes import OutcomeScores, axis_means
+from repbench.analysis.axes import axis_means
 from repbench.analysis.differences import IS_HEADLINE, best_arms, differences_table
 from repbench.analysis.replication import Printed, replication_tables
+from repbench.analysis.scores import OutcomeScores
 from repbench.analysis.tables import table_of
 from repbench.config.yaml_files import read_yaml
 from repbench.evaluation.multiplicity import with_adjusted_p

@@ -90,8 +90,13 @@ def tables_of(arms, filled):
     numbers |= {"p_adjusted": 0.01, "predicted": 0.2, "observed": 0.3, "cases": 50}
     shared = {"seed": 42, "outcome": "death", "metric": "auroc", "tokens": 100, "loss": 2.5, "thin_outcomes": 0}
     shared |= {"axis": "arm", "baseline": "arm_0", "outcomes": 1, **(numbers if filled else {"note": "the reason"})}
+    shared |= {"flops": 1e12, "pooling": "last", "reference": "trees", "verdict": "better", "margin": 0.01}
     rows = [{"arm": arm, "level": arm, "arms": arm, **shared} for arm in arms]
-    return {kind: table_of("metrics" if kind == "sweep" else kind, rows) for kind in EXPERIMENT_FIGURES}
+    tables = {kind: table_of("metrics" if kind == "sweep" else kind, rows) for kind in EXPERIMENT_FIGURES}
+    return tables | {
+        "verdicts": tables["verdicts"].with_columns(outcome=pl.lit("overall")),
+        "baselines": tables["baselines"].tail(1),
+    }
 
 
 @pytest.mark.parametrize(("count", "filled"), [(2, True), (40, True), (2, False)])

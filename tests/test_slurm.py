@@ -27,10 +27,11 @@ CONFIG = {
     "arms": {"whole": ARM, "broken": ARM, "wild": {"time": "rope", "learning_rate": 1e30}},
     "synthetic": {"patients": 150},
     "shards": 2,
+    "baselines": ["untrained"],
 }
 WILD, BROKEN, WHOLE = (f"results/arms/{arm}/seed-42/checkpoint" for arm in ("wild", "broken", "whole"))
 NOTES = "results/notes/arms/mortality/htn/seed-42/checkpoint"
-GPU_RULES = {"train", "hidden_states", "notes_train"}
+GPU_RULES = {"train", "hidden_states", "untrained_states", "notes_train"}
 
 
 def filled_in(profile):
@@ -167,5 +168,5 @@ def test_only_training_and_extraction_ask_for_gpus_and_trivial_jobs_stay_local(e
 def test_one_failed_arm_does_not_stop_the_others(folder, everything):
     failed = [job["Comment"] for job in everything.records if job["JobState"] != "COMPLETED"]
     assert (everything.status, failed) == (1, ["rule_train_wildcards_wild_42"])
-    assert set(pl.read_csv(folder / "results/tables/metrics.csv")["arm"]) == {"whole", "broken"}
+    assert set(pl.read_csv(folder / "results/tables/metrics.csv")["arm"]) == {"whole", "broken", "untrained"}
     assert (folder / "results/figures/pair_sweep.pdf").exists()

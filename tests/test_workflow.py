@@ -24,7 +24,7 @@ def table(results, name):
 
 def test_a_dry_run_shows_the_whole_dag_before_anything_exists(tmp_path):
     jobs = jobs_to_run(tmp_path)
-    assert [jobs[rule] for rule in ("audit", "search_trial", "train", "probe", "figure")] == [19, 3, 28, 28, 15]
+    assert [jobs[rule] for rule in ("audit", "search_trial", "train", "probe", "figure")] == [19, 3, 28, 28, 24]
     assert not (tmp_path / "results").exists()
     drawn = re.findall(r">(\w+)</text>", (ROOT / "docs" / "rulegraph.svg").read_text())
     assert set(drawn) == set(jobs), "run: make rulegraph"
@@ -42,8 +42,8 @@ def test_a_given_rate_skips_the_search(tmp_path):
 
 def test_every_arm_has_every_metric_or_the_reason(results):
     metrics, comparisons = table(results, "metrics"), table(results, "comparisons")
-    assert metrics.select("arm", "outcome", "metric").n_unique() == len(metrics) == 28 * 29 * 4
-    assert len(comparisons) == 25 * 29 * 4
+    assert metrics.select("experiment", "arm", "outcome", "metric").n_unique() == len(metrics) == (28 + 9) * 29 * 4
+    assert len(comparisons) == (25 + 9) * 29 * 4
     assert metrics.filter(pl.col("value").is_null() | pl.col("ci_low").is_null())["note"].null_count() == 0
     assert metrics["value"].is_not_null().mean() > 0.9
     assert comparisons["p_adjusted"].is_null().equals(comparisons["delta"].is_null())
@@ -63,8 +63,8 @@ def test_the_files_of_the_interface_are_there(results):
     assert [len(list((results / name).iterdir())) for name in ("vocab", "tokens", "arms", "figures")] == [
         19,
         19,
-        28,
-        40,
+        28 + 9,
+        58,
     ]
     splits = pl.read_parquet(run / "predictions.parquet").join(
         pl.read_parquet(results / "cohort" / "admissions.parquet"), on=["subject_id", "admission_id"], how="left"
@@ -75,8 +75,8 @@ def test_the_files_of_the_interface_are_there(results):
 def test_every_output_says_synthetic(results):
     files = [path for path in results.rglob("*") if path.is_file() and not {"logs", "ledger"} & set(path.parts)]
     silent = [path for path in files if path.name[0] != "." and b"synthetic" not in path.read_bytes()]
-    # With no arm skipped, that table has no row to say it in.
-    assert [path.name for path in silent] == ["skipped.csv"]
+    # These have no row to say it in.
+    assert {path.name for path in silent} == {"skipped.csv", "exp1_pairs.csv", "exp2_pairs.csv", "exp3_pairs.csv"}
 
 
 def test_the_preflight_page_needs_no_training_and_predicts_its_size(results, tmp_path):
@@ -95,6 +95,20 @@ def test_a_failed_audit_stops_training(tmp_path, simulated_meds):
     output = failure(snakemake(tmp_path, "results/arms/soft_tt/seed-42/checkpoint", data=data))
     assert "the vocabulary holds 1 billing codes (PROCEDURE//CPT/)" in output
     assert not (tmp_path / "results" / "arms").exists()
+
+
+def test_the_verdicts_agree_with_the_comparisons_and_the_report_opens_with_the_baselines(results):
+    verdicts, keys = table(results, "verdicts"), ["experiment", "arm", "reference", "outcome", "metric"]
+    assert (len(verdicts), set(verdicts["verdict"])) == ((25 + 9) * 30, {"undetermined"})
+    both = verdicts.drop_nulls("delta").join(table(results, "comparisons"), on=keys)
+    assert set(both["arm"]) > {"trees", "bag_of_tokens", "untrained"}
+    np.testing.assert_allclose(
+        both.select("delta", "patients_low"), both.select("delta_right", "ci_low_right"), atol=0.01
+    )
+    assert (results / "arms" / "trees_exp3" / "seed-42" / "predictions.parquet").exists()
+    assert re.search(
+        r'<ul class="box warn"><li>In exp1, pretraining does not beat', (results / "report.html").read_text()
+    )
 
 
 def test_every_arm_beats_a_unigram_model(results):

@@ -9,6 +9,10 @@ set-resources:
     slurm_partition: ""  # The partition with the GPUs.
   search_trial: *on_gpu
   hidden_states: *on_gpu
+  untrained_states: *on_gpu
+  pooled_states: *on_gpu
+  transfer_states: *on_gpu
+  note_states: *on_gpu
   notes_train: *on_gpu
 # The most that one job may ask for, in minutes and megabytes. A retry asks for more, up to these.
 resources:

@@ -50,7 +50,20 @@ def _parser() -> argparse.ArgumentParser:
     showing = command("show", "print one admission's timeline under several arms")
     show.add_arguments(showing)
     showing.set_defaults(run=show.run)
+    exporting = command("export", "write a trained arm as a folder that repbench.load opens")
+    exporting.add_argument("arm", help="an arm that has been trained and probed")
+    exporting.add_argument("--seed", type=int, help="which of its trainings (default: the lowest seed)")
+    exporting.add_argument("--directory", type=Path, default=Path(), help="the folder that holds results/ (default: .)")
+    exporting.add_argument("-o", "--output", type=Path, help="the folder to write (default: DIRECTORY/exports/ARM)")
+    exporting.set_defaults(run=_export)
     return parser
+
+
+def _export(given: argparse.Namespace) -> str:
+    from repbench.export.exporting import export_arm
+
+    output = given.output or given.directory / "exports" / given.arm
+    return export_arm(given.directory / "results", given.arm, given.seed, output)
 
 
 def _inspect(given: argparse.Namespace) -> str:

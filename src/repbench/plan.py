@@ -1,5 +1,6 @@
 """What a run consists of. It is worked out before any job starts, so a dry run shows the whole DAG."""
 
+import importlib.util
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,24 +9,19 @@ from typing import Any, Self
 
 from repbench.config.arms import Tokenization
 from repbench.config.settings import Settings
-from repbench.config.site import ItemCategories, Site, read_site, shipped_sites
-from repbench.errors import RepbenchError, suggest
-from repbench.site_fit import Support, check_names, check_site_columns, recognise_site
-from repbench.sources.code_map_files import read_item_categories
+from repbench.config.site import ItemCategories, read_site, shipped_sites
+from repbench.dataset import PAPERS_SITE, Dataset, meds_files, resolve
+from repbench.errors import RepbenchError
+from repbench.runs.code import code_fingerprint
+from repbench.site_fit import Support, check_names
 from repbench.sources.label_files import label_files
 from repbench.sources.locate import DEMO, DEMO_FOLDER, SYNTHETIC, Source, locate
-from repbench.sources.meds_files import MedsFiles
-
-PAPERS_SITE = "mimic_iv"
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(Dataset):
     settings: Settings
-    source: Source
-    site: Site
-    site_name: str
-    item_lists: dict[str, ItemCategories]
+    encoder_code: dict[str, str]  # By arm, for the encoders of the user's own.
     label_files: dict[str, list[Path]]
     skipped: dict[str, str]  # The arms that this data can't support, with the reason.
 
@@ -39,27 +35,27 @@ class Plan:
             source = Source("mimic", DEMO, Path(DEMO_FOLDER), is_downloaded=True)
         else:
             source = locate(resolve(settings.data, search_from))
-        files = MedsFiles(source.folder) if source.kind == "meds" and source.folder else None
-        site_path, shipped = _site_path(settings.site, files, config_folder, search_from), shipped_sites(config_folder)
-        site = read_site(site_path)
-        if files:
-            check_site_columns(site, site_path, files, is_shipped=site_path in shipped.values())
-        item_lists = {
-            name: read_item_categories(each, site_path, config_folder) for name, each in site.code_maps.items()
-        }
-        check_names(settings, site, read_site(shipped[PAPERS_SITE]), item_lists)
-        support = Support(site, item_lists, files)
+        files = meds_files(source)
+        data = Dataset.described(source, files, settings.site, config_folder, search_from)
+        check_names(settings, data.site, read_site(shipped_sites(config_folder)[PAPERS_SITE]), data.item_lists)
+        support = Support(data.site, data.item_lists, files)
         skipped = {name: reason for name, arm in settings.arms.items() if (reason := support.why_not(arm))}
         skipped |= support.copies(settings, skipped)
+        for name, arm in settings.arms.items():
+            if arm.as_large_as in skipped:
+                skipped.setdefault(name, f"it takes its size from {arm.as_large_as}, which is skipped")
+        encoders = {name: _encoder_code(name, arm.encoder) for name, arm in settings.arms.items() if arm.reads}
         own_labels = {
             name: label_files(resolve(outcome.file, search_from), outcome.label_column)
             for name, outcome in settings.outcomes.items()
             if outcome.file
         }
-        plan = cls(settings, source, site, site_path.stem, item_lists, own_labels, skipped)
+        plan = cls(source, data.site, data.site_name, data.item_lists, settings, encoders, own_labels, skipped)
         if not plan.arms:
             causes = "; ".join(sorted({why for _, _, why in plan.skipped_arms}))
             raise RepbenchError(f"experiments: {source.name} supports none of their arms: {causes}. Choose others.")
+        if settings.notes_with_events and (why := skipped.get(settings.notes_event_arm)):
+            raise RepbenchError(f"notes_event_arm: {source.name} can't support it: {why}. Choose another.")
         plan._check_ranks()
         return plan
 
@@ -72,11 +68,6 @@ class Plan:
                     f"gpus: a step of the recipe {name} has {sequences} sequences, so {gpus} GPUs can't share it. "
                     f"Set gpus to {sequences} or less, or run that recipe's experiments apart from the others."
                 )
-
-    @property
-    def data_name(self) -> str:
-        # Snakemake would take a name in braces for a wildcard.
-        return self.source.name.replace("{", "(").replace("}", ")")
 
     @property
     def synthetic_patients(self) -> int:
@@ -101,6 +92,10 @@ class Plan:
         pairs = ((name, arm) for name in self.settings.experiments for arm in definitions[name].arms)
         return [(name, arm, self.skipped[arm]) for name, arm in pairs if arm in self.skipped]
 
+    @property
+    def transfer_arms(self) -> list[str]:
+        return [arm for arm in self.settings.transfer_arms if arm not in self.skipped]
+
     @cached_property
     def tokenizations(self) -> dict[str, Tokenization]:
         specs = (arm.tokenization for name, arm in self.settings.arms.items() if name not in self.skipped)
@@ -108,6 +103,27 @@ class Plan:
 
     def arms_of(self, experiment: str) -> list[str]:
         return [arm for arm in self.settings.experiment_definitions[experiment].arms if arm not in self.skipped]
+
+    def reference_of(self, experiment: str) -> str:
+        """The arm that the experiment's baselines follow: its reference, or if that is skipped, its first arm."""
+        arms, reference = self.arms_of(experiment), self.settings.experiment_definitions[experiment].reference
+        return reference if reference in arms else arms[0]
+
+    def folders_of(self, experiment: str) -> dict[str, str]:
+        """The folder under results/arms of each of its arms and baselines."""
+        baselines = {name: f"{name}_{experiment}" for name in self.settings.baselines}
+        return {arm: arm for arm in self.arms_of(experiment)} | baselines
+
+    def pairs_of(self, experiment: str) -> list[list[str]]:
+        pairs = self.settings.experiment_definitions[experiment].pairs
+        return [list(pair) for pair in pairs if set(pair) <= set(self.arms_of(experiment))]
+
+    def other_poolings_of(self, experiment: str) -> list[str]:
+        probes, own = self.settings.probes, self.settings.experiment_definitions[experiment].other_poolings
+        return [name for name in dict.fromkeys([*probes.other_poolings, *own]) if name != probes.pooling]
+
+    def shots_of(self, experiment: str) -> list[int]:
+        return sorted(set(self.settings.probes.shots or self.settings.experiment_definitions[experiment].shots))
 
     def tokenization_of(self, arm: str) -> str:
         return self.settings.arms[arm].tokenization.name
@@ -131,18 +147,39 @@ class Plan:
         wanted = {o for name in definitions if arm in definitions[name].arms for o in self.settings.outcomes_of(name)}
         return {name: outcome.task for name, outcome in self.settings.outcomes.items() if name in wanted or not wanted}
 
+    def transfer_tasks(self, arm: str) -> dict[str, str]:
+        """A file of labels belongs to the first dataset."""
+        return {name: task for name, task in self.tasks_of_arm(arm).items() if name not in self.label_files}
+
     def training(self, arm_name: str) -> dict[str, Any]:
-        """The plain form of `model.settings.Training`."""
+        """The plain form of `model.settings.Training`, once `model.sizing.sized` has settled any `as_large_as`."""
+        arm = self.settings.arms[arm_name]
+        recipe = self.settings.recipes[arm.recipe].model_dump(exclude={"search_arm", "search_seed"})
+        budget = {"epochs": 1} | arm.budget.model_dump(exclude_none=True)
+        return {**self.model_of(arm_name), **recipe, **budget}
+
+    def model_of(self, arm_name: str) -> dict[str, Any]:
+        model: dict[str, Any] = {"architecture": self._architecture(arm_name)}
+        if other := self.settings.arms[arm_name].as_large_as:
+            model["as_large_as"] = {"architecture": self._architecture(other), "timelines": self.sized_by(arm_name)[0]}
+        return model
+
+    def sized_by(self, arm: str) -> list[str]:
+        """The file that tells the vocabulary of the arm whose size this one takes, if it takes any."""
+        other = self.settings.arms[arm].as_large_as
+        return [f"results/tokens/{self.tokenization_of(other)}/0.arrow"] if other else []
+
+    def _architecture(self, arm_name: str) -> dict[str, Any]:
         arm, size = self.settings.arms[arm_name], self.settings.chosen_size
-        architecture = {
+        return {
             **size.model.plain(),
             **arm.model.model_dump(exclude_none=True),
             "context": size.context,
             "encoder": arm.encoder,
+            "encoder_code": self.encoder_code.get(arm_name),
             "minute_positions": arm.time == "rope",
+            "minutes_per_position": arm.minutes_per_position,
         }
-        recipe = self.settings.recipes[arm.recipe].model_dump(exclude={"search_arm", "search_seed"})
-        return {"architecture": architecture, **recipe, "epochs": arm.budget.epochs}
 
     def search_arm(self, recipe: str) -> str:
         """The recipe's search arm, or if that is skipped, its first arm that isn't."""
@@ -177,18 +214,19 @@ class Plan:
         return rates[0] if len(rates) == 1 else None
 
 
-def resolve(given: str, search_from: Sequence[Path]) -> Path:
-    candidates = [(start / Path(given).expanduser()).resolve() for start in search_from]
-    return next((path for path in candidates if path.exists()), candidates[0])
-
-
-def _site_path(given: str, files: MedsFiles | None, config_folder: Path, search_from: Sequence[Path]) -> Path:
-    shipped = shipped_sites(config_folder)
-    if given == "auto":
-        return recognise_site(config_folder, files) if files else shipped[PAPERS_SITE]
-    if given in shipped and given != PAPERS_SITE and not files:
-        raise RepbenchError(f"site: {given} describes a MEDS dataset, and this data is not one. Set site: auto.")
-    path = shipped.get(given) or resolve(given, search_from)
-    if not path.is_file():
-        raise RepbenchError(f"site: {given} is neither a file nor a shipped site. {suggest(given, ['auto', *shipped])}")
-    return path
+def _encoder_code(name: str, path: str) -> str:
+    """A fingerprint of the module that holds a user's encoder, so that an edit to it trains the arm again."""
+    module = path.partition(":")[0]
+    try:
+        spec = importlib.util.find_spec(module)
+    except ImportError:
+        spec = None
+    if not (spec and spec.origin and spec.origin.endswith(".py")):
+        raise RepbenchError(
+            f"arms.{name}.encoder: Python finds no source for the module {module}. "
+            "Install it, or put its folder on PYTHONPATH."
+        )
+    try:
+        return code_fingerprint(Path(spec.origin))
+    except SyntaxError as error:
+        raise RepbenchError(f"arms.{name}.encoder: {spec.origin}, line {error.lineno}: {error.msg}.") from None

@@ -11,7 +11,7 @@ from repbench.files import write_text
 
 CONFIG = "config/config.yaml"
 EDITABLE = (CONFIG, "config/paper.yaml", "config/README.md", "profiles/slurm/config.yaml")
-IGNORED_BY_GIT = "# These hold patient-level data.\nresults/\n.snakemake/\n"
+IGNORED_BY_GIT = "# These hold patient-level data.\nresults/\nexports/\n.snakemake/\n"
 
 
 def workflow_folder() -> Path:

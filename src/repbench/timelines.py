@@ -23,7 +23,7 @@ SCHEMA = pa.schema(
         "admission_id": pa.int64(),
         "split": pa.string(),
         "tokens": pa.large_list(pa.int32()),
-        # At a bin token, the weight of that bin against the one below. At [NUM], the z-score. Elsewhere NaN.
+        # At a bin, fused or not, its weight against the one below. At [NUM], the z-score. Elsewhere NaN.
         "values": pa.large_list(pa.float32()),
         "minutes": pa.large_list(pa.int32()),
         # The early timeline is tokens[:prefix_end] followed by tokens[early_start:early_end].

@@ -136,7 +136,7 @@ rule tokenization_tables:
 rule cost_table:
     """Each arm's tokens, parameters and estimated GPU hours."""
     input:
-        [timelines_of(arm) for arm in plan.arms],
+        [timelines_of(arm) + plan.sized_by(arm) for arm in plan.arms],
     output:
         "results/tables/cost.csv",
     log:
@@ -150,7 +150,7 @@ rule cost_table:
         code=code_of("cost_table"),
         data=DATA,
         arms={arm: [timelines_of(arm), plan.training(arm), plan.search_trials(arm)] for arm in plan.arms},
-        seeds=len(settings.seeds),
+        seeds=list(settings.seeds),
         gpu_tflops=settings.gpu_tflops,
     script:
         "../scripts/cost_table.py"

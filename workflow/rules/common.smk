@@ -39,6 +39,7 @@ def one_of(names):
 
 wildcard_constraints:
     arm=one_of(name for name in settings.arms if name not in plan.skipped),
+    baseline="bag_of_tokens|untrained",
     cohort="all|icu",
     experiment=one_of(name for name in settings.experiment_definitions if plan.arms_of(name)),
     recipe=one_of(settings.recipes),
@@ -49,6 +50,11 @@ wildcard_constraints:
 
 def timelines_of(arm):
     return expand("results/tokens/{name}/{shard}.arrow", name=plan.tokenization_of(arm), shard=plan.shards)
+
+
+def of_experiment(experiment, file, seeds):
+    """A file of each of its arms and baselines, for each seed."""
+    return expand(f"{RUN}/{file}", arm=plan.folders_of(experiment).values(), seed=seeds)
 
 
 def audit_of(arm):

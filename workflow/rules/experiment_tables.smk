@@ -1,13 +1,15 @@
 rule experiment_tables:
-    """An experiment's scores beside their tests, its calibration, and its means along each axis."""
+    """An experiment's scores beside their tests, its calibration, and its means along each axis and against compute."""
     input:
         metrics=lambda w: expand(rules.evaluate.output.metrics, experiment=w.experiment, seed=settings.seeds),
         comparisons=lambda w: expand(rules.evaluate.output.comparisons, experiment=w.experiment, seed=settings.seeds),
         predictions=lambda w: expand(
             rules.probe.output.predictions, arm=plan.arms_of(w.experiment), seed=settings.seeds
         ),
+        trainings=lambda w: expand(rules.train.output.summary, arm=plan.arms_of(w.experiment), seed=settings.seeds),
         admissions=rules.cohort.output.admissions,
     output:
+        compute="results/tables/{experiment}_compute.csv",
         differences="results/tables/{experiment}_differences.csv",
         calibration="results/tables/{experiment}_calibration.csv",
         axes="results/tables/{experiment}_axes.csv",

@@ -45,7 +45,7 @@ rule analysis_figure:
     log:
         "results/logs/figures/{figure}.log",
     wildcard_constraints:
-        figure=one_of(ANALYSIS_FIGURES),
+        figure=one_of([*ANALYSIS_FIGURES, *contents.beside]),
     localrule: True
     conda:
         CPU_ENV

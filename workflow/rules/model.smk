@@ -2,6 +2,7 @@ rule search_trial:
     """Train a recipe's search arm at one learning rate, and keep its tuning loss."""
     input:
         timelines=lambda w: timelines_of(search_arm(w)),
+        sized_by=lambda w: plan.sized_by(search_arm(w)),
         audit=lambda w: audit_of(search_arm(w)),
     output:
         "results/search/{recipe}/rate-{rate}.json",
@@ -46,6 +47,7 @@ rule train:
     """Pretrain one arm with one seed."""
     input:
         timelines=lambda w: timelines_of(w.arm),
+        sized_by=lambda w: plan.sized_by(w.arm),
         audit=lambda w: audit_of(w.arm),
         search=search_of,
     output:
@@ -87,5 +89,6 @@ rule hidden_states:
     params:
         code=code_of("hidden_states"),
         data=DATA,
+        pooling=settings.probes.pooling,
     script:
         "../scripts/hidden_states.py"

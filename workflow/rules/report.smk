@@ -1,5 +1,7 @@
 include: "result_tables.smk"
 include: "experiment_tables.smk"
+include: "verdicts.smk"
+include: "probing.smk"
 include: "data_tables.smk"
 include: "embeddings.smk"
 include: "figures.smk"
@@ -7,6 +9,7 @@ include: "figures.smk"
 
 REPORTED = [
     "results/report.html",
+    "results/tables/verdicts.csv",
     *expand("results/tables/{table}.tex", table=contents.printed_tables),
     *expand("results/figures/{figure}.pdf", figure=contents.figures),
 ]

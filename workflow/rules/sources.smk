@@ -32,7 +32,8 @@ rule meds:
         code=code_of("meds_dataset"),
         data=DATA,
         kind=plan.source.kind,
-        source=lambda _: {**this_run.source, **this_run.reading},
+        folder_key="data",
+        source=lambda _: {**this_run.source, **this_run.reading_of(plan)},
         # Snakemake compares params as a set, and would miss two numbers that change places.
         layout={"shards": len(plan.shards), "split_seed": settings.split_seed},
     script:

@@ -1,8 +1,4 @@
-WINDOW = {
-    "observation_hours": settings.observation_hours,
-    "context": size.context,
-    "keep_first_tokens": settings.protocol.long_timelines == "first_tokens",
-}
+WINDOW = settings.window
 
 
 rule training_counts:

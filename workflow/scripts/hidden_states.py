@@ -9,4 +9,5 @@ from repbench.timelines import Timelines
 
 with job(snakemake), devices_of(snakemake) as devices:
     model, timelines = load_checkpoint(Path(snakemake.input.checkpoint)), Timelines.open(snakemake.input.timelines)
-    write_parquet(hidden_at_cut(model, timelines, devices[0]), snakemake.output[0], "hidden", snakemake.params.data)
+    states = hidden_at_cut(model, timelines, devices[0], snakemake.params.pooling)
+    write_parquet(states, snakemake.output[0], "hidden", snakemake.params.data)

@@ -8,7 +8,11 @@ from repbench.sources.synthetic import add_synthetic
 from repbench.sources.writer import writing_meds
 
 with job(snakemake):
-    params, source, folder = snakemake.params, snakemake.params.source, Path(snakemake.config["data"])
+    params, source, folder = (
+        snakemake.params,
+        snakemake.params.source,
+        Path(snakemake.config[snakemake.params.folder_key]),
+    )
     limits = {"threads": snakemake.threads, "memory_mb": snakemake.resources.mem_mb}
     with writing_meds(Path(snakemake.output[0]), params.data, **params.layout, **limits) as writer:
         if params.kind == "synthetic":

@@ -1,19 +1,20 @@
 from repbench.job import job
 from repbench.cohort.labels import OUTCOME_SUMMARY
 from repbench.config.settings import Probes
+from repbench.evaluation.prediction import reasons_unlabelled
 from repbench.evaluation.probes import probe_outcomes
 from repbench.frames import read_frame, read_table, write_frame, write_table
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
-    summary = read_table(inputs.summary, OUTCOME_SUMMARY)
     probed = probe_outcomes(
         read_frame(inputs.hidden, "hidden"),
         read_frame(inputs.admissions, "admissions"),
         read_frame(inputs.labels, "labels"),
         params.tasks,
         Probes(**params.probes),
-        dict(summary.filter(eligible=0).select("outcome", "note").drop_nulls().rows()),
+        reasons_unlabelled(read_table(inputs.summary, OUTCOME_SUMMARY)),
     )
     write_frame(probed.predictions, snakemake.output.predictions, "predictions", params.data)
     write_table(probed.probes, snakemake.output.probes, params.data)
+    write_frame(probed.weights, snakemake.output.weights, "probe_weights", params.data)

@@ -1,69 +1,18 @@
 """Mean scores along one axis at a time, with intervals and tests from draws that all arms and outcomes share."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cache
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from repbench.analysis.matching import Contrast, axis_title, contrasts
+from repbench.analysis.scores import OutcomeScores, without_gaps
 from repbench.analysis.tables import table_of
 from repbench.config.arms import Arm
-from repbench.errors import RepbenchError
 from repbench.evaluation.multiplicity import with_adjusted_p
-from repbench.evaluation.resampling import Array, Estimate, Resampler, p_of_gaps
+from repbench.evaluation.resampling import Estimate, Resampler, p_of_gaps
 from repbench.evaluation.schemas import HEADLINE_OF_TASK
-
-
-class OutcomeScores(NamedTuple):
-    metric: str
-    is_thin: bool
-    by_arm: dict[str, Estimate]
-    gaps: Callable[[str, str], Array]  # One arm's lead over another, as observed and under each swap.
-
-
-def outcome_scores(
-    predictions: Mapping[str, Sequence[pl.DataFrame]],
-    tasks: Mapping[str, str],
-    resampler: Resampler,
-    unit_column: str,
-    thin_below: int,
-) -> Iterator[OutcomeScores]:
-    """The outcomes that every arm predicts. `predictions` holds a frame for each seed, and seeds are averaged."""
-    for outcome, task in tasks.items():
-        rows = {
-            arm: [frame.filter(outcome=outcome).sort("admission_id") for frame in frames]
-            for arm, frames in predictions.items()
-        }
-        if any(own["label"].n_unique() < 2 for frames in rows.values() for own in frames):
-            continue
-        yield _scored(rows, task, resampler, unit_column, thin_below)
-
-
-def _scored(
-    rows: Mapping[str, Sequence[pl.DataFrame]], task: str, resampler: Resampler, unit_column: str, thin_below: int
-) -> OutcomeScores:
-    metric, first = HEADLINE_OF_TASK[task], next(iter(rows.values()))[0]
-    if not all(own.drop("prediction").equals(first.drop("prediction")) for frames in rows.values() for own in frames):
-        raise RepbenchError(
-            f"The predictions for {first['outcome'][0]} differ in their admissions or labels between arms or seeds. "
-            "Delete the experiment's predictions.parquet files and run again."
-        )
-    labels, units = first["label"].to_numpy(), resampler.units(first[unit_column].to_numpy())
-    scores = {arm: [own["prediction"].to_numpy() for own in frames] for arm, frames in rows.items()}
-
-    @cache
-    def gaps(arm: str, other: str) -> Array:
-        pairs = zip(scores[arm], scores[other], strict=True)
-        return np.mean([resampler.rank_gaps(task, labels, *pair, units)[metric] for pair in pairs], axis=0)
-
-    by_arm = {
-        arm: Estimate.mean(resampler.rank_estimates(task, labels, own, units)[metric] for own in of_seeds)
-        for arm, of_seeds in scores.items()
-    }
-    cases = min(labels.sum(), len(labels) - labels.sum()) if task == "binary" else len(labels)
-    return OutcomeScores(metric, bool(cases < thin_below), by_arm, gaps)
 
 
 def axis_means(
@@ -75,7 +24,7 @@ def axis_means(
     tasks: Collection[str] = tuple(HEADLINE_OF_TASK),
 ) -> pl.DataFrame:
     """Each level is also set against the reference's level. The last axis, `arm`, takes the arms one by one."""
-    usable = [whole for own in scores if (with_thin or not own.is_thin) and (whole := _without_gaps(own))]
+    usable = [whole for own in scores if (with_thin or not own.is_thin) and (whole := without_gaps(own))]
     rows: list[dict[str, Any]] = []
     for contrast in [*contrasts(arms), Contrast("arm", {name: [name] for name in arms}, [])]:
         baseline = next((level for level, names in contrast.levels.items() if reference in names), None)
@@ -86,16 +35,6 @@ def axis_means(
     # The arms one by one ask the axes' questions again, so they are a family of their own.
     families = table.with_columns(experiment=pl.col("axis") == "arm", outcome=pl.lit("mean"))
     return with_adjusted_p(families).select(table.columns)
-
-
-def _without_gaps(scores: OutcomeScores) -> OutcomeScores | None:
-    """A resample with no case borrows this outcome from one that has some, so each mean is of the same outcomes."""
-    undefined = np.isnan(Estimate.mean(scores.by_arm.values()).resampled)
-    if undefined.mean() > 0.5 or any(np.isnan(estimate.value) for estimate in scores.by_arm.values()):
-        return None
-    taken = np.arange(len(undefined))
-    taken[undefined] = taken[~undefined][: undefined.sum()]
-    return scores._replace(by_arm={arm: Estimate(e.value, e.resampled[taken]) for arm, e in scores.by_arm.items()})
 
 
 def _rows(

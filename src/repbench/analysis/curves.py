@@ -1,12 +1,13 @@
-"""The points of the calibration plots and of the loss curves."""
+"""The points of the calibration plots, of the loss curves, and of score against compute."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from repbench.analysis.binning import merged_bins
+from repbench.analysis.schemas import schema_of
 from repbench.analysis.tables import table_of
 
 RISK_GROUPS = 10
@@ -53,3 +54,10 @@ def loss_table(curves: ByRun) -> pl.DataFrame:
         .rows()
     ]
     return table_of("loss", rows)
+
+
+def compute_table(axes: pl.DataFrame, trainings: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
+    """Each arm's mean scores, beside what one of its trainings spent on average."""
+    sizes = pl.DataFrame(trainings).group_by("arm").agg(pl.mean("parameters", "train_tokens", "flops"))
+    means = axes.filter(axis="arm").rename({"level": "arm"}).join(sizes, on="arm", maintain_order="left")
+    return means.select(pl.col(name).cast(dtype) for name, dtype in schema_of("compute").items())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from repbench.analysis.schemas import schema_of
-from repbench.evaluation.schemas import HEADLINE_OF_TASK
+from repbench.evaluation.schemas import HEADLINE_OF_TASK, IS_BASELINE
 
 IS_HEADLINE = pl.col("metric").is_in(list(HEADLINE_OF_TASK.values()))
 HIGHER, LOWER, UNCLEAR, UNTESTED = "higher", "lower", "no clear difference", "not tested"
@@ -38,7 +38,7 @@ def best_arms(metrics: pl.DataFrame, comparisons: pl.DataFrame, metric: str, con
     """The paper's Tables 1 and 2. With several seeds, arms are ranked by their mean, which has no interval."""
     keys, value = ["experiment", "outcome", "arm"], pl.col("value")
     scores = (
-        metrics.filter(metric=metric)
+        metrics.filter(~IS_BASELINE, metric=metric)
         .group_by(keys, maintain_order=True)
         .agg(
             pl.col("cases").first(),

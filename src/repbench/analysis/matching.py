@@ -11,9 +11,12 @@ AXIS_TITLES = {
     "anchoring": "Anchoring",
     "encoder": "Value encoder",
     "time": "Time",
+    "minutes_per_position": "RoPE unit",
     "code_map": "Code map",
+    "as_large_as": "Width",
     "arm": "Arm",
 }
+AXES = [name for name in Arm.model_fields if name != "reads"]
 # An arm may need these changed to go with its representation, as the paper's affine xVal has a larger model.
 COMPANIONS = ("model", "learning_rate")
 TIMES = {"order": "order only", "tokens": "time tokens", "rope": "RoPE"}
@@ -33,7 +36,7 @@ def axis_title(axis: str) -> str:
 def level_of(arm: Arm, axis: str) -> str:
     """
     >>> [level_of(Arm(fused=True), axis) for axis in ("fused", "bins", "time", "model", "budget")]
-    ['fused', '10 bins', 'time tokens', 'default', 'epochs 1']
+    ['fused', '10 bins', 'time tokens', 'default', 'default']
     """
     value = arm.plain()[axis]
     if axis == "fused":
@@ -42,6 +45,10 @@ def level_of(arm: Arm, axis: str) -> str:
         return "anchored" if value else "population"
     if axis == "bins":
         return f"{value} bins"
+    if axis == "minutes_per_position":
+        return f"{value:g} min"
+    if axis == "as_large_as" and value:
+        return f"as large as {value}"
     if axis == "time":
         return TIMES.get(value, value)
     if isinstance(value, dict):
@@ -51,12 +58,12 @@ def level_of(arm: Arm, axis: str) -> str:
 
 def contrasts(arms: Mapping[str, Arm]) -> Iterator[Contrast]:
     """For each axis, as many of its levels as can be had with the other axes alike, so that nothing is confounded."""
-    positions = {name: {axis: level_of(arm, axis) for axis in Arm.model_fields} for name, arm in arms.items()}
+    positions = {name: {axis: level_of(arm, axis) for axis in AXES} for name, arm in arms.items()}
 
     def distinct(*axes: str) -> int:
         return len({tuple(position[axis] for axis in axes) for position in positions.values()})
 
-    for axis in Arm.model_fields:
+    for axis in AXES:
         follows = (other for other in COMPANIONS if distinct(other) > 1 and distinct(axis, other) == distinct(axis))
         companions = [] if axis in COMPANIONS else list(follows)
         groups: dict[tuple[str, ...], dict[str, str]] = {}

@@ -15,6 +15,15 @@ def _columns(text: str, whole: str = "", real: str = "", last_text: str = "") ->
 BEST = _columns(
     "experiment outcome arm", "tied seeds cases", "value ci_low ci_high lowest highest", "against_reference"
 )
+VERDICTS = _columns(
+    "experiment arm reference outcome metric verdict",
+    "seeds outcomes",
+    "value reference_value delta ci_low ci_high patients_low patients_high p p_adjusted p_equivalent margin",
+    "note",
+)
+DIFFERENCES = _columns(
+    "arm outcome metric", "seed cases", "value ci_low ci_high delta delta_low delta_high p_adjusted", "note"
+)
 LENGTHS = _columns("arm level timeline", "context low high admissions")
 LENGTH_SUMMARY = _columns("arm level timeline", "context admissions over_context", "mean median")
 
@@ -24,6 +33,24 @@ SCHEMAS: dict[str, Schema] = {
     "skipped": _columns("experiment arm reason"),
     "models": _columns("arm tokenization", "vocab_size parameters train_tokens"),
     "training": _columns("arm", "seed steps", "learning_rate tuning_token_loss unigram_loss"),
+    "verdicts": VERDICTS,
+    "recommended": _columns(
+        "experiment arm reference verdict",
+        "tuning_outcomes outcomes",
+        "tuning_score value ci_low ci_high delta",
+        "note",
+    ),
+    "transfer": _columns(
+        "arm code_map probes outcome metric",
+        "outcomes",
+        "value ci_low ci_high first_site change change_low change_high",
+        "note",
+    ),
+    "transfer_coverage": _columns(
+        "arm code_map", "codes codes_known events events_known events_converted events_other_unit"
+    ),
+    "notes_with_events": DIFFERENCES,
+    "notes_with_events_counts": _columns("unit fate", "count"),
     "best_binary": BEST,
     "best_regression": BEST,
     "outcome_definitions": _columns("outcome task definition left_out codes"),
@@ -55,8 +82,12 @@ EXPERIMENT_SCHEMAS: dict[str, Schema] = {
         "value ci_low ci_high delta delta_low delta_high p p_adjusted",
         "note",
     ),
-    "differences": _columns(
-        "arm outcome metric", "seed cases", "value ci_low ci_high delta delta_low delta_high p_adjusted", "note"
+    "differences": DIFFERENCES,
+    "baselines": VERDICTS,
+    "pairs": VERDICTS,
+    "compute": _columns("arm metric", "parameters train_tokens outcomes", "flops value ci_low ci_high"),
+    "probing": _columns(
+        "arm pooling metric", "shots outcomes", "value ci_low ci_high delta delta_low delta_high", "note"
     ),
     "calibration": _columns("arm outcome", "seed admissions", "predicted observed", "note"),
     "loss": _columns("arm", "seed tokens", "loss"),

@@ -36,7 +36,7 @@ class Cohort:
     attrition: pl.DataFrame
 
 
-def build_cohort(folder: Path, coding: Coding, observation_hours: float) -> Cohort:
+def build_cohort(folder: Path, coding: Coding, observation_hours: float, for_training: bool = True) -> Cohort:
     description = layout.read_description(folder)
     by_id, codes = description["has_admission_ids"], layout.read_codes(folder)
     markers = _read_markers(folder, description["shards"], codes, coding)
@@ -86,7 +86,8 @@ def build_cohort(folder: Path, coding: Coding, observation_hours: float) -> Coho
     attrition += [_attrition_row(f"Of those, {what}", cohort.filter(test), None) for what, test in noteworthy.items()]
     attrition += [_attrition_row(f"Split {name}", cohort.filter(split=name), None) for name in layout.SPLITS]
     table = pl.DataFrame(attrition, schema_overrides={"removed": pl.Int64})
-    _check_splits(cohort, table, description["data"])
+    if for_training:
+        _check_splits(cohort, table, description["data"])
     log.info("%s of %s admissions are in the cohort", f"{len(cohort):,}", f"{len(stays):,}")
     return Cohort(
         stays.select(*KEY, "source_id", "admitted", "discharged"),

@@ -1,5 +1,6 @@
 """An arm is a point on independent axes. Its tokenization is the part of it that decides the tokens."""
 
+import re
 from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
@@ -13,7 +14,9 @@ ENCODER_INPUTS: dict[str, Literal["bins", "xval"]] = {
     "soft": "bins",
     "xval": "xval",
     "xval_affine": "xval",
+    "xval_by_code": "xval",
 }
+IMPORT_PATH = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*:[A-Za-z_]\w*")
 CONTROL_MAPS = ("randomized", "freqmatched")
 
 Cohort = Literal["all", "icu"]
@@ -66,7 +69,17 @@ class ModelOverrides(Frozen):
 
 
 class Budget(Frozen):
-    epochs: PositiveInt = 1
+    """Without any of these, one epoch."""
+
+    epochs: PositiveInt | None = None
+    tokens: PositiveFloat | None = None
+    flops: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _one_unit(self) -> Self:
+        if len(given := self.model_dump(exclude_none=True)) > 1:
+            raise ValueError(f"a budget has one unit, and this has {' and '.join(given)}. Keep one.")
+        return self
 
 
 class Arm(Frozen):
@@ -74,7 +87,9 @@ class Arm(Frozen):
     anchoring: Anchoring | None = None
     fused: bool = False
     encoder: str = "discrete"
+    reads: Literal["bins", "z_scores"] | None = None
     time: Literal["order", "tokens", "rope"] = "tokens"
+    minutes_per_position: PositiveFloat = 1
     code_map: Name = "native"
     cohort: Cohort = "all"
     families: tuple[Name, ...] | None = Field(default=None, min_length=1)
@@ -82,22 +97,31 @@ class Arm(Frozen):
     budget: Budget = Budget()
     learning_rate: PositiveFloat | None = None
     model: ModelOverrides = ModelOverrides()
+    as_large_as: Name | None = None
 
     @field_validator("encoder")
     @classmethod
     def _known_encoder(cls, encoder: str) -> str:
-        if encoder not in ENCODER_INPUTS:
-            raise ValueError(f"there is no encoder '{encoder}'. {suggest(encoder, ENCODER_INPUTS)}")
+        if encoder not in ENCODER_INPUTS and not IMPORT_PATH.fullmatch(encoder):
+            raise ValueError(
+                f"there is no encoder '{encoder}'. {suggest(encoder, ENCODER_INPUTS)} Name your own as module:Class."
+            )
         return encoder
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
-        if self.fused and self.encoder != "discrete":
+        if self.has_own_encoder != bool(self.reads):
+            raise ValueError("reads goes with an encoder of your own, and with no other. Give it bins or z_scores.")
+        if self.minutes_per_position != 1 and self.time != "rope":
+            raise ValueError("minutes_per_position has no effect without time: rope. Set that, or remove it.")
+        if self.as_large_as and self.model.mlp_size:
+            raise ValueError("as_large_as chooses the mlp_size. Remove one of the two.")
+        if self.fused and self.values == "xval":
             raise ValueError(
                 f"the {self.encoder} encoder needs the value in a token of its own, so it can't be fused. "
-                "Set fused: false or encoder: discrete."
+                "Set fused: false, or choose an encoder with bins."
             )
-        if ENCODER_INPUTS[self.encoder] == "xval" and (self.anchoring or self.bins != 10):
+        if self.values == "xval" and (self.anchoring or self.bins != 10):
             raise ValueError(f"the {self.encoder} encoder has no bins. Remove bins and anchoring.")
         if self.anchoring and sum(self.anchoring) != self.bins:
             raise ValueError(
@@ -107,9 +131,17 @@ class Arm(Frozen):
         return self
 
     @property
+    def has_own_encoder(self) -> bool:
+        return self.encoder not in ENCODER_INPUTS
+
+    @property
+    def values(self) -> Literal["bins", "xval"]:
+        return ENCODER_INPUTS.get(self.encoder) or ("xval" if self.reads == "z_scores" else "bins")
+
+    @property
     def tokenization(self) -> Tokenization:
         return Tokenization(
-            values=ENCODER_INPUTS[self.encoder],
+            values=self.values,
             bins=self.bins,
             anchoring=self.anchoring,
             fused=self.fused,

@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import Field, PositiveFloat, model_validator
 
 from repbench.config.base import Frozen
-from repbench.config.patterns import Patterns, unit_of
+from repbench.config.patterns import UNKNOWN, Patterns, unit_of
 
 
 class Conversion(Frozen):
@@ -24,6 +24,13 @@ class Conversion(Frozen):
 
     def undo(self, value: float) -> float:
         return (value - self.add) / self.multiply
+
+    def then(self, other: "Conversion") -> "Conversion":
+        return Conversion(multiply=self.multiply * other.multiply, add=other.apply(self.add))
+
+    @property
+    def inverse(self) -> "Conversion":
+        return Conversion(multiply=1 / self.multiply, add=self.undo(0))
 
 
 def unit_key(unit: str) -> str:
@@ -55,10 +62,12 @@ class Concept(Frozen):
     @property
     def unit(self) -> str | None:
         """The unit that thresholds and labels are in."""
-        return next((unit for unit, conversion in self.units.items() if conversion == Conversion()), None)
+        plain = [unit for unit, conversion in self.units.items() if conversion == Conversion()]
+        return min(plain, key=lambda unit: unit == UNKNOWN, default=None)
 
     def conversion(self, code: str) -> Conversion | None:
         """None for a code whose unit is not listed. A concept that lists no units takes values as they are."""
-        if not self.units:
-            return Conversion()
-        return {unit_key(unit): conversion for unit, conversion in self.units.items()}.get(unit_key(unit_of(code)))
+        return self.from_unit(unit_of(code)) if self.units else Conversion()
+
+    def from_unit(self, unit: str) -> Conversion | None:
+        return {unit_key(listed): conversion for listed, conversion in self.units.items()}.get(unit_key(unit))

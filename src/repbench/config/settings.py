@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -14,6 +14,10 @@ from repbench.config.reporting import Reporting
 from repbench.errors import suggest
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Pooling = Literal["last", "mean", "max"]
+Baseline = Literal["trees", "bag_of_tokens", "untrained"]
+BASELINES: tuple[Baseline, ...] = get_args(Baseline)
+OVERALL = "overall"
 Grid = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 
 
@@ -35,12 +39,21 @@ class Probes(Frozen):
     ridge_alpha: Grid
     default_c: PositiveFloat
     default_alpha: PositiveFloat
+    pooling: Pooling = "last"
+    other_poolings: tuple[Pooling, ...] = ()
+    shots: tuple[PositiveInt, ...] = ()
+
+    @property
+    def penalties(self) -> dict[str, Any]:
+        """All that a job needs to fit probes to the states that it is given."""
+        return self.model_dump(mode="json", exclude={"pooling", "other_poolings", "shots"})
 
 
 class Statistics(Frozen):
     resamples: int = Field(ge=20)
     seed: Seed
     confidence: float = Field(gt=0, lt=1)
+    margin: float = Field(default=0.01, ge=0, lt=1)
 
 
 class Recipe(Frozen):
@@ -85,6 +98,9 @@ class Experiment(Frozen):
     outcomes: tuple[Name, ...] | None = Field(default=None, min_length=1)
     skip_outcomes: tuple[Name, ...] = ()
     mixed_recipes: bool = False
+    pairs: tuple[tuple[Name, Name], ...] = ()
+    other_poolings: tuple[Pooling, ...] = ()
+    shots: tuple[PositiveInt, ...] = ()
 
 
 def _check_names(key: str, names: Sequence[Any], known: Collection[str] | None = None) -> None:
@@ -104,6 +120,13 @@ class Settings(Frozen):
     size: Name
     experiments: tuple[Name, ...] = Field(min_length=1)
     seeds: tuple[Seed, ...] = Field(min_length=1)
+    baselines: tuple[Baseline, ...]
+    baseline_features: PositiveInt
+    transfer_data: str | None
+    transfer_site: str = Field(min_length=1)
+    transfer_arms: tuple[Name, ...] = Field(min_length=1)
+    notes_with_events: bool
+    notes_event_arm: Name
     observation_hours: PositiveFloat
     learning_rate: PositiveFloat | None
     shards: Literal["auto"] | PositiveInt
@@ -140,14 +163,29 @@ class Settings(Frozen):
         _check_names("experiments", self.experiments, self.experiment_definitions)
         _check_names("seeds", self.seeds)
         _check_names(f"sizes.{self.size}.learning_rates", list(self.chosen_size.learning_rates), self.recipes)
-        for name, arm in self.arms.items():
-            _check_names(f"arms.{name}.recipe", [arm.recipe], self.recipes)
+        _check_names("baselines", self.baselines)
+        _check_names("transfer_arms", self.transfer_arms, self.arms)
+        _check_names("notes_event_arm", [self.notes_event_arm], self.arms)
+        if OVERALL in self.outcomes:
+            raise ValueError(f"outcomes: {OVERALL} is our name for their mean. Rename it.")
+        for name in self.arms:
+            self._check_arm(name)
         for name in self.recipes:
             self._check_recipe(name)
         for name in self.experiment_definitions:
             self._check_experiment(name)
         self._check_notes()
         return self
+
+    def _check_arm(self, name: str) -> None:
+        arm = self.arms[name]
+        _check_names(f"arms.{name}.recipe", [arm.recipe], self.recipes)
+        if name in {*BASELINES, *(f"{each}_{own}" for each in BASELINES for own in self.experiment_definitions)}:
+            raise ValueError(f"arms: {name} is the name of a baseline or of its folder. Rename the arm.")
+        if arm.as_large_as:
+            _check_names(f"arms.{name}.as_large_as", [arm.as_large_as], self.arms)
+            if self.arms[arm.as_large_as].as_large_as:
+                raise ValueError(f"arms.{name}.as_large_as: name an arm that has a size of its own.")
 
     def _check_notes(self) -> None:
         _check_names("notes_experiments", self.notes_experiments, self.notes_experiment_definitions)
@@ -177,6 +215,9 @@ class Settings(Frozen):
         _check_names(f"{key}.arms", experiment.arms, self.arms)
         _check_names(f"{key}.outcomes", experiment.outcomes or (), self.outcomes)
         _check_names(f"{key}.skip_outcomes", experiment.skip_outcomes, self.outcomes)
+        _check_names(f"{key}.pairs", experiment.pairs)
+        for pair in experiment.pairs:
+            _check_names(f"{key}.pairs", pair, self.arms)
         if experiment.reference not in experiment.arms:
             raise ValueError(f"{key}.reference: {experiment.reference} is not among its arms. Add it to them.")
         if len({self.arms[arm].cohort for arm in experiment.arms}) > 1:
@@ -193,6 +234,15 @@ class Settings(Frozen):
     @property
     def chosen_size(self) -> Size:
         return self.sizes[self.size]
+
+    @property
+    def window(self) -> dict[str, Any]:
+        """The plain form of `tokens.apply.Window`."""
+        return {
+            "observation_hours": self.observation_hours,
+            "context": self.chosen_size.context,
+            "keep_first_tokens": self.protocol.long_timelines == "first_tokens",
+        }
 
     def outcomes_of(self, experiment_name: str) -> dict[str, Outcome]:
         experiment = self.experiment_definitions[experiment_name]

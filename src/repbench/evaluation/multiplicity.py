@@ -6,12 +6,18 @@ import numpy as np
 import polars as pl
 from statsmodels.stats.multitest import multipletests
 
+from repbench.evaluation.schemas import IS_BASELINE
+
 
 def with_adjusted_p(comparisons: pl.DataFrame, separate_outcomes: Collection[str] = ()) -> pl.DataFrame:
-    """Benjamini-Hochberg within experiment and metric. Any `separate_outcomes` form a second family in each."""
+    """Benjamini-Hochberg within experiment and metric. Any `separate_outcomes` form a second family in each.
+
+    So do the baselines: their many large differences would otherwise let false ones among the arms through.
+    """
     tested = comparisons.with_row_index("row").drop_nulls("p")
     is_separate = pl.col("outcome").is_in(list(separate_outcomes))
     adjusted = np.full(len(comparisons), np.nan)
-    for _, family in tested.group_by("experiment", "metric", is_separate):
+    apart = [is_separate, IS_BASELINE] if "arm" in tested.columns else [is_separate]
+    for _, family in tested.group_by("experiment", "metric", *apart):
         adjusted[family["row"].to_numpy()] = multipletests(family["p"].to_numpy(), method="fdr_bh")[1]
     return comparisons.with_columns(p_adjusted=pl.Series(adjusted, nan_to_null=True))

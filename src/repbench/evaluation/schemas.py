@@ -1,6 +1,12 @@
 """The columns of predictions and of the tables made from them."""
 
+from typing import Any
+
 import polars as pl
+
+from repbench.config.settings import BASELINES
+
+IS_BASELINE = pl.col("arm").is_in(BASELINES)
 
 PREDICTIONS = pl.Schema(
     {
@@ -20,6 +26,14 @@ PROBES = {
     "penalty": pl.Float64,
     "tuning_score": pl.Float64,
     "note": pl.String,
+}
+
+# They apply to a state as it is stored: the standardization is folded in.
+WEIGHTS: dict[str, Any] = {
+    "outcome": pl.String,
+    "task": pl.String,
+    "intercept": pl.Float64,
+    "weights": pl.List(pl.Float64),
 }
 
 METRICS = {

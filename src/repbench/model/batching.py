@@ -21,6 +21,11 @@ class Batch:
     # The tokens to predict: all but PAD and the first of each sequence.
     targets: Tensor
 
+    @property
+    def previous_tokens(self) -> Tensor:
+        """The token before each in its own sequence, or PAD."""
+        return self.tokens.roll(1).index_fill(0, self.boundaries.offsets[:-1].long(), PAD)
+
     @classmethod
     def of(cls, sequences: Sequence[Timeline], minute_positions: bool, device: torch.device) -> Self:
         flat, lengths = Timeline.join(sequences), [sequence.length for sequence in sequences]

@@ -1,8 +1,12 @@
 """Value encoders: how a number enters the model, and how predicting it is scored."""
 
+import importlib
+
 import torch
 from torch import Tensor, nn
 
+from repbench.errors import RepbenchError
+from repbench.model.batching import Batch
 from repbench.timelines import Layout
 
 INITIAL_SPREAD = 0.02
@@ -18,6 +22,10 @@ class Discrete(nn.Module):
     def is_value(self, tokens: Tensor) -> Tensor:
         first = self.layout.first_value_token
         return (tokens >= first) & (tokens < first + self.layout.value_tokens)
+
+    def inputs(self, table: nn.Module, batch: Batch) -> Tensor:
+        """What the backbone reads. Most encoders need only change `embed`."""
+        return self.embed(table(batch.tokens), batch.tokens, batch.values)
 
     def embed(self, embeddings: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
         return embeddings
@@ -56,6 +64,19 @@ class Soft(Discrete):
         return torch.where(self.is_value(tokens)[:, None], mixed, embeddings)
 
 
+class FusedSoft(Discrete):
+    """A value is a mix of its fused token and the one before, which is the same code's next lower bin."""
+
+    def targets(self, tokens: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        weight = values.nan_to_num(1.0)
+        below = torch.where(weight < 1, tokens - 1, tokens)
+        return torch.stack([below, tokens], dim=1), torch.stack([1 - weight, weight], dim=1)
+
+    def inputs(self, table: nn.Module, batch: Batch) -> Tensor:
+        pairs, weights = self.targets(batch.tokens, batch.values)
+        return (table(pairs) * weights[..., None]).sum(dim=1)
+
+
 class XVal(Discrete):
     """The embedding of [NUM] is scaled by the z-score, which a head predicts. Without a z-score neither happens."""
 
@@ -87,4 +108,39 @@ class AffineXVal(XVal):
         return super().embed(embeddings, tokens, values) + self.has_value_loss(tokens, values)[:, None] * self.offset
 
 
-ENCODERS: dict[str, type[Discrete]] = {"discrete": Discrete, "soft": Soft, "xval": XVal, "xval_affine": AffineXVal}
+class XValByCode(AffineXVal):
+    """Affine xVal in which each code adds a direction of its own to that of [NUM]."""
+
+    def __init__(self, layout: Layout, hidden_size: int) -> None:
+        super().__init__(layout, hidden_size)
+        self.directions = nn.Embedding(layout.vocab_size, hidden_size)
+        nn.init.normal_(self.directions.weight, std=INITIAL_SPREAD)
+
+    def inputs(self, table: nn.Module, batch: Batch) -> Tensor:
+        own = self.directions(batch.previous_tokens) * self.is_value(batch.tokens)[:, None]
+        return self.embed(table(batch.tokens) + own, batch.tokens, batch.values)
+
+
+ENCODERS: dict[str, type[Discrete]] = {
+    "discrete": Discrete,
+    "soft": Soft,
+    "xval": XVal,
+    "xval_affine": AffineXVal,
+    "xval_by_code": XValByCode,
+}
+
+
+def encoder_class(name: str, layout: Layout) -> type[Discrete]:
+    """By its name in `ENCODERS`, or by an import path."""
+    if name in ENCODERS:
+        return FusedSoft if name == "soft" and not layout.value_tokens else ENCODERS[name]
+    module, _, attribute = name.partition(":")
+    try:
+        found = getattr(importlib.import_module(module), attribute, None)
+    except ImportError as error:
+        raise RepbenchError(
+            f"The encoder {name} can't be imported: {error}. Install that, or put its folder on PYTHONPATH."
+        ) from None
+    if not (isinstance(found, type) and issubclass(found, Discrete)):
+        raise RepbenchError(f"The encoder {name} is no subclass of {__name__}.Discrete. Check its name and its base.")
+    return found

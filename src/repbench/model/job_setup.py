@@ -2,14 +2,16 @@
 
 from typing import Any
 
+from repbench.model.sizing import sized
 from repbench.model.training_job import TrainingJob
+from repbench.timelines import Timelines
 
 
 def training_job(snakemake: Any, rate: float, seed: int) -> TrainingJob:
     params = snakemake.params
     return TrainingJob(
         timelines=list(map(str, snakemake.input.timelines)),
-        training=params.training,
+        training=sized(params.training, Timelines.open(snakemake.input.timelines[:1]).layout),
         rate=rate,
         seed=seed,
         code=params.code,

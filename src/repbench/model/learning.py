@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 
@@ -12,12 +12,12 @@ import torch
 from repbench.errors import DivergedError
 from repbench.model.batching import Batch, runs_within
 from repbench.model.device import autocast
-from repbench.model.network import EventModel
+from repbench.model.network import initial_model
 from repbench.model.optimizers import build_optimizers
 from repbench.model.progress import Progress
 from repbench.model.ranks import ALONE, Ranks, gradients_kept_local
 from repbench.model.resume import Saver, StoppedError
-from repbench.model.sequences import SEQUENCES, Epoch
+from repbench.model.schedule import schedule_of
 from repbench.model.settings import Training
 from repbench.timelines import PAD, Timeline, Timelines
 
@@ -45,16 +45,17 @@ class Learner:
         ranks: Ranks = ALONE,
     ) -> None:
         self.training, self.rate, self.device, self.ranks = training, rate, device, ranks
-        torch.manual_seed(seed)
-        self.model = EventModel(training.architecture, timelines.layout).to(device)
+        self.model = initial_model(training.architecture, timelines.layout, seed).to(device)
         self.optimizers = build_optimizers(self.model, training, rate)
-        self.epochs = [epoch_of(timelines, "train", training, [seed, number]) for number in range(training.epochs)]
-        self.steps = [(epoch, indices) for epoch in self.epochs for indices in steps_of(epoch, training)]
+        self.schedule = schedule_of(timelines, training, seed)
+        self.steps = self.schedule.steps
         self.position = Position()
         self.token_counts = np.zeros(timelines.layout.vocab_size, dtype=np.int64)
 
     def learn(self, saver: Saver | None = None) -> None:
         with saver.watching(is_writer=self.ranks.own == 0) if saver else nullcontext():
+            # Until every rank is watching, a signal would kill one, and the others with it.
+            self.ranks.wait_for_all()
             if saver and (saved := saver.restore(self.model, self.optimizers)):
                 self.token_counts[:], self.position = saved.pop("token_counts"), Position(**saved)
             if self.position.steps_done < len(self.steps):
@@ -129,16 +130,6 @@ class Learner:
             optimizers = self.optimizers if self.position.steps_done < len(self.steps) else []
             saver.save(self.model, optimizers, {**asdict(self.position), "token_counts": self.token_counts.tolist()})
         self.ranks.wait_for_all()
-
-
-def epoch_of(timelines: Timelines, split: str, training: Training, seed: Sequence[int]) -> Epoch:
-    rows, context = timelines.rows_in(split), training.architecture.context
-    return SEQUENCES[training.sequences](timelines, rows, context, np.random.default_rng(seed))
-
-
-def steps_of(epoch: Epoch, training: Training) -> list[range]:
-    per_step = training.per_batch * training.accumulation
-    return [range(at, min(at + per_step, len(epoch))) for at in range(0, len(epoch), per_step)]
 
 
 def batches_of(sequences: list[Timeline], training: Training, device: torch.device) -> Iterator[Batch]:

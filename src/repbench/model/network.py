@@ -6,7 +6,7 @@ from transformers import LlamaConfig, LlamaForCausalLM
 
 from repbench.model import attention
 from repbench.model.batching import Batch
-from repbench.model.encoders import ENCODERS
+from repbench.model.encoders import encoder_class
 from repbench.model.settings import Architecture
 from repbench.model.token_loss import summed_cross_entropy
 from repbench.timelines import END, START, Layout
@@ -48,17 +48,17 @@ class EventModel(nn.Module):
         config = llama_config(architecture, layout.vocab_size)
         config._attn_implementation = attention.NAME
         self.llama = LlamaForCausalLM(config)
-        self.encoder = ENCODERS[architecture.encoder](layout, architecture.hidden_size)
+        self.encoder = encoder_class(architecture.encoder, layout)(layout, architecture.hidden_size)
 
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
 
     def hidden_states(self, batch: Batch) -> Tensor:
         """The final layer, after its norm, at every token."""
-        embeddings = self.encoder.embed(self.llama.model.embed_tokens(batch.tokens), batch.tokens, batch.values)
+        embeddings = self.encoder.inputs(self.llama.model.embed_tokens, batch)
         output = self.llama.model(
             inputs_embeds=embeddings[None],
-            position_ids=batch.positions[None],
+            position_ids=batch.positions[None] / self.architecture.minutes_per_position,
             use_cache=False,
             boundaries=batch.boundaries,
         )
@@ -75,3 +75,13 @@ class EventModel(nn.Module):
         """How many terms each of the two losses sums."""
         tokens, values = batch.tokens[batch.targets], batch.values[batch.targets]
         return torch.stack([tokens.new_tensor(len(tokens)), self.encoder.has_value_loss(tokens, values).sum()])
+
+
+def initial_model(architecture: Architecture, layout: Layout, seed: int) -> EventModel:
+    torch.manual_seed(seed)
+    return EventModel(architecture, layout)
+
+
+def parameters_of(architecture: Architecture, layout: Layout) -> int:
+    with torch.device("meta"):
+        return EventModel(architecture, layout).parameter_count()

@@ -12,9 +12,10 @@ from repbench import storage
 from repbench.errors import DivergedError, RepbenchError
 from repbench.files import StrPath
 from repbench.model.device import autocast
-from repbench.model.learning import Learner, batches_of, epoch_of, steps_of
+from repbench.model.learning import Learner, batches_of
 from repbench.model.network import EventModel
 from repbench.model.resume import Saver
+from repbench.model.schedule import epoch_of, steps_of
 from repbench.model.settings import Training
 from repbench.timelines import Timelines
 
@@ -42,7 +43,8 @@ def pretrain(
         "vocab_size": timelines.layout.vocab_size,
         "parameters": learner.model.parameter_count(),
         "train_tokens": int(learner.token_counts.sum()),
-        "train_tokens_left_out": sum(epoch.tokens_left_out for epoch in learner.epochs),
+        "train_tokens_left_out": learner.schedule.tokens_left_out,
+        "flops": learner.schedule.flops,
         "steps": len(learner.steps),
         "learning_rate": rate,
         **tuning_losses(learner.model, timelines, training, torch.from_numpy(learner.token_counts).to(device)),

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from repbench.timelines import CONTINUE, PAD, Timeline, Timelines
 
+Sizes = tuple[NDArray[np.int64], NDArray[np.int64]]
+
 MEAN_PAD_RUN = 7
 MOST_WINDOWS = 128
 
@@ -17,6 +19,9 @@ class Epoch(Protocol):
     def __len__(self) -> int: ...
 
     def __getitem__(self, index: int) -> Timeline: ...
+
+    def sizes(self) -> Sizes:
+        """Each sequence's length, and how many of its tokens are not PAD."""
 
 
 class Packed:
@@ -43,6 +48,13 @@ class Packed:
             pads = min(self.starts[turn + 1], end) - max(at + timeline.length, start)
             parts.append(Timeline.filler(PAD, max(pads, 0), timeline.minutes[-1]))
         return Timeline.join(parts)
+
+    def sizes(self) -> Sizes:
+        edges, lengths = np.minimum(np.arange(len(self) + 1) * self.context, self.starts[-1]), self.timelines.lengths
+        turn = np.searchsorted(self.starts[:-1], edges, side="right") - 1
+        pads_before = (np.cumsum(self.pads) - self.pads)[turn]
+        pads_before += np.maximum(edges - self.starts[turn] - lengths[self.rows[turn]], 0)
+        return np.diff(edges), np.diff(edges - pads_before)
 
 
 class Windowed:
@@ -71,6 +83,11 @@ class Windowed:
             return timeline.part(0, self.context)
         opening = Timeline.filler(CONTINUE, 1, timeline.minutes[start])
         return Timeline.join([opening, timeline.part(start, start + self.context - 1)])
+
+    def sizes(self) -> Sizes:
+        rows, starts = self.windows.T
+        lengths = np.minimum(self.timelines.lengths[rows] - starts + (starts > 0), self.context)
+        return lengths, lengths
 
 
 SEQUENCES: dict[str, type[Packed] | type[Windowed]] = {"packed": Packed, "windowed": Windowed}

@@ -16,6 +16,8 @@ class Architecture:
     tied_embeddings: bool = True
     encoder: str = "discrete"
     minute_positions: bool = False
+    minutes_per_position: float = 1
+    encoder_code: str | None = None  # A fingerprint, for an encoder of the user's own.
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,9 @@ class Training:
     accumulation: int
     weight_decay: float
     epochs: int = 1
+    # Either of these takes the place of the epochs.
+    tokens: float | None = None
+    flops: float | None = None
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> Self:

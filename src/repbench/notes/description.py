@@ -79,5 +79,5 @@ def label_table(task: str, labels: pl.DataFrame, phenotypes: Mapping[str, Mappin
     counts = labels.group_by("outcome", maintain_order=True).agg(
         patients=pl.len(), positives=pl.sum("value").cast(pl.Int64), prevalence=pl.mean("value")
     )
-    described = [pl.lit(task).alias("task"), "outcome", *map(of_phenotype, ("title", "icd9", "course"))]
+    described = [pl.lit(task).alias("task"), pl.col("outcome"), *map(of_phenotype, ("title", "icd9", "course"))]
     return counts.select(*described, "patients", "positives", "prevalence")

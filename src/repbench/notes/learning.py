@@ -81,6 +81,7 @@ class Learner:
     def learn(self, saver: Saver | None = None) -> None:
         """Afterwards, `best` holds the weights of the epoch with the lowest tuning loss."""
         with saver.watching(is_writer=self.ranks.own == 0) if saver else nullcontext():
+            self.ranks.wait_for_all()
             if saver and (saved := saver.restore(self.both, [self.optimizer])):
                 self.position = Position(**saved)
                 state = "Finished" if self.is_finished else "Resuming"

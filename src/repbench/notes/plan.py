@@ -9,8 +9,9 @@ from typing import Any, Self
 
 from repbench.config.notes import NotesArm
 from repbench.config.settings import Settings
+from repbench.dataset import resolve
 from repbench.errors import RepbenchError
-from repbench.plan import Plan, resolve
+from repbench.plan import Plan
 from repbench.sources.locate import SYNTHETIC
 from repbench.sources.note_files import MIMIC_TABLES, NoteSource, id_column, locate_notes
 
@@ -54,8 +55,14 @@ class NotesPlan:
                     raise RepbenchError(
                         f"notes_arms.{name}.vectors: {local[arm.vectors]} is no file. Correct the path."
                     )
+        if settings.notes_with_events and (source.kind == "synthetic") != (events.source.kind == "synthetic"):
+            raise RepbenchError(
+                f"notes_with_events: the notes ({source.name}) are not of the patients in the data "
+                f"({events.source.name}). Give both notes and data, or neither."
+            )
         plan = cls(settings, source, local)
-        if not plan.experiments:
+        # Beside events, notes need no labels of their own.
+        if not plan.experiments and not settings.notes_with_events:
             causes = "; ".join(sorted({why for _, _, why in plan.skipped}))
             raise RepbenchError(
                 f"notes_experiments: {source.name} supports none of their tasks: {causes}. Give notes_labels, or "

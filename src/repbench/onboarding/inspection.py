@@ -8,10 +8,10 @@ from repbench.cohort.concepts import FEWEST_VALUES_SHOWN
 from repbench.config.patterns import fits
 from repbench.config.site import fitting_sites, read_site, shipped_sites
 from repbench.config.yaml_files import read_yaml
+from repbench.dataset import PAPERS_SITE
 from repbench.errors import RepbenchError
 from repbench.onboarding.draft import as_yaml, draft_site, printable, role_of
 from repbench.onboarding.survey import Survey, survey
-from repbench.plan import PAPERS_SITE
 from repbench.sources.locate import locate
 
 MOST_FAMILIES_SHOWN = 60

@@ -16,7 +16,7 @@ from repbench.errors import RepbenchError, suggest
 from repbench.frames import read_frame
 from repbench.onboarding.draft import printable
 from repbench.onboarding.spelling import spell_events
-from repbench.runs.record import latest_record
+from repbench.runs.past import latest_record
 from repbench.tokens.time_gaps import MINUTE
 
 EVENTS_AFTER_CUT = 5

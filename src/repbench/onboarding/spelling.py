@@ -67,7 +67,7 @@ def _spell(tokenizer: Tokenizer, arm: Arm, stored: Row, span: range, event: Row)
     names = [tokenizer.vocabulary.names[stored["tokens"][position]] for position in span]
     notes = list(_value_notes(tokenizer, arm, event, names[-1], stored["values"][span[-1]]))
     if arm.time == "rope":
-        notes.append(f"position {stored['minutes'][span[-1]]}")
+        notes.append(f"position {stored['minutes'][span[-1]] / arm.minutes_per_position:.7g}")
     if stored["prefix_end"] <= span.start < stored["early_start"]:
         notes.append("before the context")
     elif span.stop > stored["early_end"] and event["known"]:
@@ -86,7 +86,9 @@ def _value_notes(tokenizer: Tokenizer, arm: Arm, event: Row, last_name: str, num
         edges = [-math.inf, *tokenizer.breakpoints[code], math.inf]
         yield _between(edges[own], edges[own + 1])
         if arm.encoder == "soft" and number < 1:
-            yield f"{1 - number:.0%} Q{own - 1} + {number:.0%} Q{own}"
+            # A fused vocabulary has no token for a bin that repeated breakpoints leave empty.
+            below = edges.index(edges[own]) - 1 if arm.fused else own - 1
+            yield f"{1 - number:.0%} Q{below} + {number:.0%} Q{own}"
     else:
         yield "value lost: training saw none"
 

@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from repbench.analysis.differences import HIGHER, LOWER, directions
 from repbench.analysis.matching import axis_title
+from repbench.evaluation.schemas import IS_BASELINE
 from repbench.report.canvas import banded_rows, empty_page, page
 from repbench.report.style import BLACK, GREY, Look, look_of_level, looks
 from repbench.report.view import METRIC_TITLES, View
@@ -88,6 +89,7 @@ def _interval(axes: Axes, y: int, value: float, low: float, high: float, look: L
 
 def differences_figure(table: pl.DataFrame, view: View) -> Figure:
     title, arms = f"{view.title}, against {view.reference}", [arm for arm in view.arms if arm != view.reference]
+    table = table.filter(~IS_BASELINE)
     if not table["delta"].count():
         return empty_page(view, title, "no outcome has a score in both an arm and the reference")
     cells = directions(table, ["arm", "outcome"], view.confidence)

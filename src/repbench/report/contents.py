@@ -5,7 +5,9 @@ from functools import cached_property
 from typing import Any
 
 from repbench.analysis.matching import twin
+from repbench.analysis.together import EVENTS
 from repbench.config.arms import CONTROL_MAPS, ENCODER_INPUTS, Arm
+from repbench.dataset import Dataset
 from repbench.errors import RepbenchError
 from repbench.plan import Plan
 from repbench.report.study import Study
@@ -13,7 +15,10 @@ from repbench.report.view import View
 
 Arms = Mapping[str, Arm]
 
-EXPERIMENT_FIGURES = ("sweep", "differences", "axes", "calibration", "loss")
+SCORE_FIGURES = ("sweep", "differences", "axes", "calibration", "loss")
+EXPERIMENT_FIGURES = (*SCORE_FIGURES, "baselines", "verdicts", "compute", "probing")
+# The studies beside the experiments. Each has a figure and a table of its name, and this second table.
+BESIDE = {"transfer": "transfer_coverage", "notes_with_events": "notes_with_events_counts"}
 ANALYSIS_FIGURES = ("lengths_fusion", "lengths_time", "embeddings", "boundary_probe", "value_norms")
 BEST_TABLES = ("best_binary", "best_regression")
 COHORT_TABLES = ("cohort_splits", "cohort_events", "outcome_counts", "outcome_summaries")
@@ -88,8 +93,8 @@ TABLES_OF_ANALYSIS = {
 
 
 class Contents:
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.settings = plan, plan.settings
+    def __init__(self, plan: Plan, second: Dataset | None = None) -> None:
+        self.plan, self.settings, self.second = plan, plan.settings, second
         arms = {name: plan.settings.arms[name] for name in plan.arms}
         self.chosen = {name: found for name, (_, choose, _) in ANALYSES.items() if (found := choose(arms))}
 
@@ -109,9 +114,29 @@ class Contents:
         return self.settings.arms[self.plan.arms_of(experiment)[0]].cohort
 
     def resampling(self, experiment: str) -> dict[str, Any]:
+        return self.resampling_in(self.cohort_of(experiment))
+
+    def resampling_in(self, cohort: str) -> dict[str, Any]:
         """The arguments of `held_out_resampler`."""
         statistics, resample = self.settings.statistics.plain(), self.settings.protocol.resample
-        return {"cohort": self.cohort_of(experiment), "resample": resample, "statistics": statistics}
+        return {"cohort": cohort, "resample": resample, "statistics": statistics}
+
+    @property
+    def thin_below(self) -> int:
+        return View(**self.view()).thin_below
+
+    @cached_property
+    def beside(self) -> dict[str, dict[str, Any]]:
+        """The view of each study that the config asks for."""
+        settings, views = self.settings, {}
+        if self.second:
+            arms = {arm: settings.arms[arm].plain() for arm in self.plan.transfer_arms}
+            data_name = f"{self.plan.data_name} to {self.second.data_name}"
+            views["transfer"] = self.view() | {"title": "Transfer", "arms": arms, "data_name": data_name}
+        if settings.notes_with_events:
+            title = f"Notes with the events of {settings.notes_event_arm}"
+            views["notes_with_events"] = self.view() | {"title": title, "reference": EVENTS}
+        return views
 
     @property
     def adjusted_apart(self) -> list[str]:
@@ -149,16 +174,23 @@ class Contents:
     @cached_property
     def figures(self) -> list[str]:
         own = [f"{experiment}_{kind}" for experiment in self.plan.experiments for kind in self.figures_of(experiment)]
-        return [*own, *(name for name in self.chosen if name in ANALYSIS_FIGURES)]
+        return [*own, *(name for name in self.chosen if name in ANALYSIS_FIGURES), *self.beside]
 
     def figures_of(self, experiment: str) -> list[str]:
-        return [kind for kind in EXPERIMENT_FIGURES if not self._why_no_figure(experiment, kind)]
+        plan = self.plan
+        wanted = {
+            "baselines": self.settings.baselines,
+            "probing": plan.other_poolings_of(experiment) or plan.shots_of(experiment),
+        }
+        return [
+            kind for kind in EXPERIMENT_FIGURES if wanted.get(kind, True) and not self._why_no_figure(experiment, kind)
+        ]
 
     def _why_no_figure(self, experiment: str, kind: str) -> str | None:
         arms, reference = self.plan.arms_of(experiment), self.settings.experiment_definitions[experiment].reference
-        if kind == "differences" and reference not in arms:
+        if kind in ("differences", "verdicts") and reference not in arms:
             return "its reference arm was skipped"
-        if kind == "differences" and len(arms) == 1:
+        if kind in ("differences", "verdicts") and len(arms) == 1:
             return "it has no arm besides its reference"
         if kind == "calibration" and "binary" not in self.plan.tasks_of_experiment(experiment).values():
             return "it has no binary outcome"
@@ -167,10 +199,13 @@ class Contents:
     @cached_property
     def printed_tables(self) -> list[str]:
         """Those that are in the report and in LaTeX, as well as in CSV."""
-        names = [*BEST_TABLES, "outcome_definitions", *COHORT_TABLES, "models", "training"]
+        names = ["recommended", *BEST_TABLES, "outcome_definitions", *COHORT_TABLES, "models", "training"]
         for experiment in self.plan.experiments:
             kinds = ["differences", "axes", *(["controls"] if self.controls_of(experiment) else [])]
+            kinds += [kind for kind in self.figures_of(experiment) if kind not in SCORE_FIGURES]
+            kinds += ["pairs"] if self.plan.pairs_of(experiment) else []
             names += [f"{experiment}_{kind}" for kind in kinds]
+        names += [table for name in self.beside for table in (name, BESIDE[name])]
         names += [table for name in self.chosen for table in TABLES_OF_ANALYSIS.get(name, [])]
         names += ["boundary_probe"] if "boundary_probe" in self.chosen else []
         return [*names, *(REPLICATION_TABLES if self.settings.report.compare_with_paper else ())]
@@ -219,21 +254,27 @@ class Contents:
 
     def view_of(self, name: str) -> dict[str, Any]:
         """For the table or the figure of this name."""
+        for study, view in self.beside.items():
+            if name in (study, BESIDE[study]):
+                return view
         if name in ANALYSES:
             arms = {arm: self.settings.arms[arm].plain() for arm in self.arms_for(name)}
             return self.view() | {"title": ANALYSES[name][0], "arms": arms, "outcome_titles": {}}
         experiment, _, kind = name.rpartition("_")
-        is_own = experiment in self.plan.experiments and kind in (*EXPERIMENT_FIGURES, "controls")
+        is_own = experiment in self.plan.experiments and kind in (*EXPERIMENT_FIGURES, "controls", "pairs")
         return self.view(experiment if is_own else None)
 
     @property
     def study(self) -> dict[str, Any]:
         plan, settings, size = self.plan, self.settings, self.settings.chosen_size
-        shared = ("size", "seeds", "observation_hours", "protocol", "report", "recipes")
+        shared = ("size", "seeds", "baselines", "observation_hours", "protocol", "report", "recipes")
         return Study(
             **{key: getattr(settings, key) for key in shared},
             view=View(**self.view()),
             experiments={name: View(**self.view(name)) for name in plan.experiments},
+            beside={name: View(**view) for name, view in self.beside.items()},
+            pooling=settings.probes.pooling,
+            margin=settings.statistics.margin,
             not_made=tuple(self.not_made),
             site=plan.site_name,
             model=size.model,

@@ -7,11 +7,14 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from repbench.files import StrPath, whole
+from repbench.report.beside_figures import notes_with_events_figure, transfer_figure
 from repbench.report.comparison_figures import axes_figure, differences_figure
 from repbench.report.curve_figures import calibration_figure, lengths_figure, loss_figure
 from repbench.report.embedding_figures import boundary_figure, embeddings_figure, norms_figure
+from repbench.report.resource_figures import compute_figure, probing_figure
 from repbench.report.style import RC
 from repbench.report.sweep import sweep
+from repbench.report.verdict_figures import baselines_figure, verdicts_figure
 from repbench.report.view import View
 
 FIGURES: dict[str, Callable[[pl.DataFrame, View], Figure]] = {
@@ -20,6 +23,12 @@ FIGURES: dict[str, Callable[[pl.DataFrame, View], Figure]] = {
     "axes": axes_figure,
     "calibration": calibration_figure,
     "loss": loss_figure,
+    "baselines": baselines_figure,
+    "verdicts": verdicts_figure,
+    "compute": compute_figure,
+    "probing": probing_figure,
+    "transfer": transfer_figure,
+    "notes_with_events": notes_with_events_figure,
     "lengths_fusion": lengths_figure,
     "lengths_time": lengths_figure,
     "embeddings": embeddings_figure,

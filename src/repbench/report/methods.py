@@ -11,6 +11,16 @@ RECIPE_WORDS = {
     "adamw": "AdamW",
     "muon": "Muon and AdamW",
 }
+BASELINE_WORDS = {
+    "trees": "gradient boosting on each code's count and its last, lowest and highest value before the cut",
+    "bag_of_tokens": "a linear probe on the counts of the reference arm's tokens",
+    "untrained": "the reference arm at its initial weights",
+}
+POOLING_WORDS = {
+    "last": "at its last token",
+    "mean": "averaged over its tokens",
+    "max": "at its maximum over the tokens",
+}
 SEARCHED = ", chosen by tuning loss on one arm and shared by the others"
 PROTOCOL_WORDS = {
     "began": "when they began",
@@ -27,7 +37,7 @@ PROTOCOL_WORDS = {
 
 def methods(study: Study, scored: Collection[str]) -> str:
     """`scored` are the outcomes that have a score."""
-    return " ".join([*_data(study), *_models(study), *_evaluation(study, scored)])
+    return " ".join([*_data(study), *_models(study), *_evaluation(study, scored), *_verdicts(study), *_beside(study)])
 
 
 def _data(study: Study) -> Iterator[str]:
@@ -63,10 +73,12 @@ def _models(study: Study) -> Iterator[str]:
         yield "The xVal arms also predicted each standardized value, by squared error."
     exceptions: dict[str, list[str]] = {}
     for name, arm in arms.items():
-        changes = arm.model.model_dump(exclude_none=True) | arm.budget.model_dump(exclude_defaults=True)
-        if changes := changes | ({"learning_rate": arm.learning_rate} if arm.learning_rate else {}):
-            words = listed(f"{key.replace('_', ' ')} {value}".lower() for key, value in changes.items())
-            exceptions.setdefault(words, []).append(name)
+        changes = arm.model.model_dump(exclude_none=True) | arm.model_dump(include={"learning_rate"}, exclude_none=True)
+        parts = [f"{key.replace('_', ' ')} {value}".lower() for key, value in changes.items()]
+        parts += [f"a budget of {amount:g} {unit}" for unit, amount in arm.budget.model_dump(exclude_none=True).items()]
+        parts += [f"an MLP widened to the parameter count of {arm.as_large_as}"] if arm.as_large_as else []
+        if parts:
+            exceptions.setdefault(listed(parts), []).append(name)
     for name in dict.fromkeys(arm.recipe for arm in arms.values()):
         recipe, own = study.recipes[name], [arm for arm in arms if arms[arm].recipe == name]
         rates = next((study.learning_rates[arm] for arm in own if not arms[arm].learning_rate), ())
@@ -84,7 +96,7 @@ def _evaluation(study: Study, scored: Collection[str]) -> Iterator[str]:
     view, binary = study.view, [study.tasks[name] for name in scored].count("binary")
     yield (
         f"{PROTOCOL_WORDS[study.protocol.long_timelines]}. The final "
-        f"hidden state at its last token was standardized and probed by logistic regression "
+        f"hidden state {POOLING_WORDS[study.pooling]} was standardized and probed by logistic regression "
         f"({counted(binary, 'binary outcome')}) or ridge regression ({len(scored) - binary} continuous), with the "
         "penalty chosen on the tuning set where that set could score it."
     )
@@ -105,3 +117,30 @@ def _evaluation(study: Study, scored: Collection[str]) -> Iterator[str]:
         f"Means along an axis were taken over {which} and over arms matched on the other axes; their intervals and "
         "tests come from the same resamples and permutations."
     )
+
+
+def _verdicts(study: Study) -> Iterator[str]:
+    if study.baselines:
+        named = listed(f"{name} ({BASELINE_WORDS[name]})" for name in study.baselines)
+        yield f"The baselines, whose tests were adjusted apart from the arms', were {named}."
+    yield "The recommended arm had the best mean score on the tuning set."
+    if len(study.seeds) > 1:
+        yield (
+            "Verdicts used Banerjee's interval, which joins a paired t interval over training seeds with the "
+            f"bootstrap's standard error, and an equivalence margin of {study.margin:g}. Their tests were adjusted "
+            "within each experiment."
+        )
+
+
+def _beside(study: Study) -> Iterator[str]:
+    if view := study.beside.get("transfer"):
+        yield (
+            f"The tokenizers and models of {listed(view.arms)} were applied unchanged to a second dataset "
+            f"({view.data_name}), with units converted, and scored on its held-out set with the first site's probes "
+            "and with probes refitted there."
+        )
+    if "notes_with_events" in study.beside:
+        yield (
+            "Notes that were charted and stored by the cut, other than discharge summaries, were embedded by a frozen "
+            "BERT and probed alone and beside the event states, on the admissions that had one."
+        )

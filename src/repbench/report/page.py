@@ -9,13 +9,13 @@ from typing import NamedTuple
 from repbench.analysis.cohorts import TOTAL
 from repbench.analysis.schemas import kind_of
 from repbench.analysis.tables import Tables
-from repbench.report.contents import ANALYSES, BEST_TABLES, COHORT_TABLES, EXPERIMENT_FIGURES, REPLICATION_TABLES
+from repbench.report.contents import ANALYSES, BESIDE, BEST_TABLES, COHORT_TABLES, REPLICATION_TABLES, SCORE_FIGURES
 from repbench.report.data_sheets import cohort_counts
 from repbench.report.html import render, script
 from repbench.report.masking import SOME_UNDEFINED, masked_note
-from repbench.report.methods import methods
+from repbench.report.methods import BASELINE_WORDS, methods
 from repbench.report.provenance import Record, provenance_sheets
-from repbench.report.sentences import cautions, findings
+from repbench.report.sentences import cautions, findings, findings_beside
 from repbench.report.sheet import Sheet
 from repbench.report.sheets import sheet_of
 from repbench.report.study import Study
@@ -27,6 +27,11 @@ DRAWN_COLUMNS = {
     "differences": "delta",
     "axes": "value",
     "calibration": "observed",
+    "baselines": "delta",
+    "verdicts": "delta",
+    "compute": "value",
+    "probing": "value",
+    "transfer": "value",
     "embeddings": "pc1",
     "boundary_probe": "accuracy",
     "value_norms": "mean",
@@ -71,15 +76,56 @@ class Results:
         return "; ".join(dict.fromkeys(notes)) or "too few admissions have what it needs"
 
 
+def _heading(experiment: str, view: View) -> str:
+    return f"{experiment}: {view.title}" if view.title != experiment else experiment
+
+
+def _of_each_experiment(results: Results, kind: str, *more_tables: str) -> list[Sheet | Picture]:
+    blocks: list[Sheet | Picture] = []
+    for name, view in results.study.experiments.items():
+        blocks += results.pictures(f"{name}_{kind}", f"The {kind} figure of {name}")
+        blocks += results.sheets(*(f"{name}_{table}" for table in (kind, *more_tables)), view=view)
+    return blocks
+
+
+def _baselines(results: Results) -> Iterator[Section]:
+    if blocks := _of_each_experiment(results, "baselines"):
+        meanings = "; ".join(f"{name} is {BASELINE_WORDS[name]}" for name in results.study.baselines)
+        text = (
+            f"Each experiment's recommended arm, or its reference if there is none, against the baselines: {meanings}."
+        )
+        yield Section("Baselines", "Is pretraining better than no pretraining?", [text, *blocks])
+
+
+def _verdicts(results: Results) -> Iterator[Section]:
+    blocks = [*results.sheets("recommended"), *_of_each_experiment(results, "verdicts", "pairs")]
+    yield Section("Verdicts", "Verdicts", blocks)
+
+
+def _spending(results: Results) -> Iterator[Section]:
+    yield Section("Compute", "Score against compute", _of_each_experiment(results, "compute"))
+    if blocks := _of_each_experiment(results, "probing"):
+        yield Section("Probe settings", "Pooling, and probes with few labels", blocks)
+
+
+def _beside(results: Results) -> Iterator[Section]:
+    for name, view in results.study.beside.items():
+        blocks: list[Sheet | Picture] = [
+            *results.pictures(name, view.title),
+            *results.sheets(BESIDE[name], name, view=view),
+        ]
+        yield Section(name.replace("_", " ").capitalize(), f"{view.title}: {view.source}", blocks)
+
+
 def _experiments(results: Results) -> Iterator[Section]:
     for name, view in results.study.experiments.items():
         pictures = [
             picture
-            for kind in EXPERIMENT_FIGURES
+            for kind in SCORE_FIGURES
             for picture in results.pictures(f"{name}_{kind}", f"The {kind} figure of {name}")
         ]
         sheets = results.sheets(*(f"{name}_{kind}" for kind in ("axes", "controls", "differences")), view=view)
-        yield Section(name, f"{name}: {view.title}" if view.title != name else name, [*pictures, *sheets])
+        yield Section(name, _heading(name, view), [*pictures, *sheets])
 
 
 def _best(results: Results) -> Iterator[Section]:
@@ -157,8 +203,12 @@ def _provenance(results: Results) -> Iterator[Section]:
 
 
 SECTIONS: list[Callable[[Results], Iterator[Section]]] = [
+    _baselines,
+    _verdicts,
     _experiments,
     _best,
+    _spending,
+    _beside,
     _replication,
     _representations,
     _data,
@@ -186,14 +236,17 @@ def _what_was_run(results: Results) -> str:
 
 
 def report_page(results: Results) -> str:
-    study = results.study
+    study, tables = results.study, results.tables
     sorting, digest = script("sort.js")
     return render(
         "report.html",
         view=study.view,
         what_was_run=_what_was_run(results),
         cautions=list(cautions(results.tables, study)),
-        findings=[(name, view, list(findings(name, results.tables, view))) for name, view in study.experiments.items()],
+        findings=[
+            *((_heading(name, view), list(findings(name, tables, view))) for name, view in study.experiments.items()),
+            *((view.title, list(findings_beside(name, tables, view))) for name, view in study.beside.items()),
+        ],
         sections=[section for build in SECTIONS for section in build(results)],
         sorting=sorting,
         digest=digest,

@@ -1,21 +1,14 @@
 """Where the results came from, by the records that each run leaves. No path of the user's machine is printed."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from repbench.report.sheet import Sheet
 from repbench.report.wording import NOTHING
-from repbench.storage import read_json
 
 Record = Mapping[str, Any]
 ENDINGS = {True: "succeeded", False: "failed", None: "not recorded"}
 CHANGES = {True: "yes", False: "no", None: NOTHING}
-
-
-def read_records(results: Path) -> list[dict[str, Any]]:
-    """From the oldest to the latest."""
-    return [read_json(path, "run") for path in sorted((results / "runs").glob("[0-9]*.json"))]
 
 
 def provenance_sheets(records: Sequence[Record]) -> Iterator[Sheet]:

@@ -10,7 +10,9 @@ from repbench.analysis.differences import HIGHER, LOWER, UNTESTED, directions
 from repbench.analysis.matching import axis_title
 from repbench.analysis.replication import INSIDE
 from repbench.analysis.tables import Tables
+from repbench.evaluation.schemas import IS_BASELINE
 from repbench.report.study import Study
+from repbench.report.verdict_sentences import against_baselines, transfer_findings, verdict_findings
 from repbench.report.view import METRIC_TITLES, View
 from repbench.report.wording import counted, listed, score
 
@@ -20,6 +22,9 @@ ARMS_NAMED = 3
 
 def cautions(tables: Tables, study: Study) -> Iterator[str]:
     """What a reader must know before any finding."""
+    for name in study.experiments:
+        if (standing := against_baselines(name, tables)) and not standing[0]:
+            yield standing[1]
     if study.view.is_synthetic:
         yield "The data is synthetic. The findings show that the workflow runs, and say nothing about real patients."
     if study.size in ("tiny", "demo"):
@@ -27,12 +32,13 @@ def cautions(tables: Tables, study: Study) -> Iterator[str]:
     if len(study.seeds) == 1:
         yield (
             f"Each arm was trained once. Intervals and tests allow for the choice of held-out {study.view.resample}, "
-            "but not for the training seed, which alone can make two copies of one arm differ."
+            "but not for the training seed, which alone can make two copies of one arm differ. So there are no "
+            "verdicts: they need two seeds, and three or more are far better."
         )
     else:
         yield (
             f"Each arm was trained with {len(study.seeds)} seeds. An arm counts as higher or lower on an outcome "
-            "only if every seed's test says so. Means are over these seeds, and their intervals allow for no others."
+            "only if every seed's test says so. Means are over these seeds. Only the verdicts allow for other seeds."
         )
     if len(skipped := tables["skipped"]["arm"].unique(maintain_order=True)):
         yield (
@@ -52,7 +58,7 @@ def _too_few_permutations(tables: Tables, study: Study) -> Iterator[str]:
     """A p-value can't go below 1 / (resamples + 1), and the adjustment multiplies the lowest by the family's size."""
     largest, level = 0, round(1 - study.view.confidence, 12)
     for name in study.experiments:
-        tested = tables[f"{name}_differences"].drop_nulls("p_adjusted")
+        tested = tables[f"{name}_differences"].filter(~IS_BASELINE).drop_nulls("p_adjusted")
         is_apart = pl.col("outcome").is_in(list(study.adjusted_apart))
         largest = max([largest, *tested.group_by("metric", is_apart).len()["len"]])
     if largest / (study.resamples + 1) >= level:
@@ -64,10 +70,11 @@ def _too_few_permutations(tables: Tables, study: Study) -> Iterator[str]:
 
 
 def findings(experiment: str, tables: Tables, view: View) -> Iterator[str]:
-    scores = tables[f"{experiment}_differences"]
+    scores = tables[f"{experiment}_differences"].filter(~IS_BASELINE)
     if not scores["value"].count():
         yield "No outcome could be scored."
         return
+    yield from verdict_findings(experiment, tables, view)
     yield from _against_chance(scores, view)
     yield from _against_reference(scores, view)
     yield from _along_axes(tables[f"{experiment}_axes"], view)
@@ -75,6 +82,10 @@ def findings(experiment: str, tables: Tables, view: View) -> Iterator[str]:
         yield from _against_controls(tables[f"{experiment}_controls"])
     if len(recipes := {arm.recipe for arm in view.arms.values()}) > 1:
         yield f"The arms trained by different recipes ({listed(sorted(recipes))}), which may explain a difference."
+
+
+def findings_beside(name: str, tables: Tables, view: View) -> Iterator[str]:
+    yield from transfer_findings(tables) if name == "transfer" else _against_reference(tables[name], view)
 
 
 def _against_chance(scores: pl.DataFrame, view: View) -> Iterator[str]:

@@ -8,7 +8,7 @@ import polars as pl
 
 from repbench.analysis.schemas import kind_of
 from repbench.analysis.tables import Tables
-from repbench.report import data_sheets, result_sheets
+from repbench.report import data_sheets, result_sheets, study_sheets, verdict_sheets
 from repbench.report.sheet import Sheet
 from repbench.report.view import View
 
@@ -18,6 +18,16 @@ FROM_ONE_TABLE: dict[str, Callable[[pl.DataFrame, View], Sheet]] = {
     "differences": result_sheets.differences_sheet,
     "axes": result_sheets.axes_sheet,
     "controls": result_sheets.controls_sheet,
+    "recommended": verdict_sheets.recommended_sheet,
+    "verdicts": partial(verdict_sheets.verdicts_sheet, subject="verdicts"),
+    "baselines": partial(verdict_sheets.verdicts_sheet, subject="against the baselines"),
+    "pairs": partial(verdict_sheets.verdicts_sheet, subject="further pairs"),
+    "compute": study_sheets.compute_sheet,
+    "probing": study_sheets.probing_sheet,
+    "transfer": study_sheets.transfer_sheet,
+    "transfer_coverage": study_sheets.transfer_coverage_sheet,
+    "notes_with_events": result_sheets.differences_sheet,
+    "notes_with_events_counts": study_sheets.early_notes_sheet,
     "models": result_sheets.models_sheet,
     "training": result_sheets.training_sheet,
     "boundary_probe": result_sheets.boundary_sheet,

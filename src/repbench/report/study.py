@@ -10,6 +10,10 @@ from repbench.report.view import View
 class Study(Frozen):
     view: View
     experiments: dict[str, View]
+    beside: dict[str, View]  # The transfer and the notes with events, if they were run.
+    baselines: tuple[str, ...]
+    pooling: str
+    margin: float
     not_made: tuple[tuple[str, str], ...]
     site: str
     size: str

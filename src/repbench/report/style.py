@@ -20,7 +20,7 @@ MARKERS = ("o", "s", "D", "^", "v", "P", "X", "<", ">", "p", "h", "*")
 GREY, BAND = "#666666", "#F2F2F2"
 
 COLOURS: dict[str, dict[Any, str]] = {
-    "encoder": {"discrete": BLUE, "soft": ORANGE, "xval": GREEN, "xval_affine": PURPLE},
+    "encoder": {"discrete": BLUE, "soft": ORANGE, "xval": GREEN, "xval_affine": PURPLE, "xval_by_code": SKY},
     "code_map": {"native": BLUE, "mapped": VERMILION, "randomized": SKY, "freqmatched": BLACK, "mapped_curated": GREEN},
     "binning": {10: BLUE, 20: ORANGE, (5, 10, 5): VERMILION, 30: GREEN, (10, 10, 10): PURPLE, 100: BLACK},
 }
@@ -45,6 +45,9 @@ RC: dict[Any, Any] = {
 class Look(NamedTuple):
     colour: str
     marker: str
+
+
+BASELINE_LOOKS = {"trees": Look(GREEN, "*"), "bag_of_tokens": Look(ORANGE, "P"), "untrained": Look(GREY, "X")}
 
 
 def looks(arms: Mapping[str, Arm]) -> dict[str, Look]:

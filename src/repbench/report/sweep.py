@@ -9,6 +9,8 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from repbench.analysis.differences import IS_HEADLINE
+from repbench.evaluation.schemas import IS_BASELINE
 from repbench.report.canvas import banded_rows, page
 from repbench.report.masking import masked_note
 from repbench.report.style import BAND, GREY, Look, looks
@@ -31,17 +33,21 @@ INCHES_PER_ARM, LEAST_INCHES_PER_OUTCOME = 0.044, 0.3
 
 
 def sweep(metrics: pl.DataFrame, view: View) -> Figure:
+    rows = metrics.filter(~IS_BASELINE, IS_HEADLINE)
+    return scores_by_outcome(rows, view, looks(view.arms), sweep_caption(rows, view))
+
+
+def scores_by_outcome(metrics: pl.DataFrame, view: View, style: Mapping[str, Look], caption: str) -> Figure:
     shown = {metric: rows for metric in PANELS if len(rows := metrics.filter(metric=metric))}
-    style = looks(view.arms)
     outcomes = max(rows["outcome"].n_unique() for rows in shown.values())
     height = 0.6 + outcomes * max(LEAST_INCHES_PER_OUTCOME, INCHES_PER_ARM * len(style))
-    figure, body = page(view, view.title, height, _caption(pl.concat(shown.values()), view), style)
+    figure, body = page(view, view.title, height, caption, style)
     for axes, (metric, rows) in zip(body.subplots(1, len(shown), squeeze=False)[0], shown.items(), strict=True):
         draw_panel(axes, rows, PANELS[metric], style, view)
     return figure
 
 
-def _caption(rows: pl.DataFrame, view: View) -> str:
+def sweep_caption(rows: pl.DataFrame, view: View) -> str:
     seed, *other_seeds = rows["seed"].unique(maintain_order=True)
     sentences = [f"Held-out scores for seed {seed}, with {view.interval}.", "A dashed line is chance."]
     if other_seeds:

@@ -13,16 +13,16 @@ LOSSES = ("tuning_loss", "tuning_token_loss", "unigram_loss")
 
 
 def models_table(runs: Records, tokenizations: Mapping[str, str]) -> pl.DataFrame:
-    """One row per arm, since none of these depends on the seed."""
+    """One row per arm, from its first seed. Other seeds differ only under a budget in tokens or FLOPs."""
     sizes = pl.DataFrame(runs).select("arm", "vocab_size", "parameters", "train_tokens", "train_tokens_left_out")
-    return sizes.unique(maintain_order=True).with_columns(
+    return sizes.unique("arm", keep="first", maintain_order=True).with_columns(
         tokenization=pl.col("arm").replace_strict(dict(tokenizations))
     )
 
 
 def training_table(runs: Records) -> pl.DataFrame:
     table = pl.DataFrame(runs, schema_overrides=dict.fromkeys(LOSSES, pl.Float64))
-    return table.select("arm", "seed", "learning_rate", "steps", *LOSSES)
+    return table.select("arm", "seed", "learning_rate", "steps", *LOSSES, "train_tokens", "flops")
 
 
 def events_table(read: Records, joined: Sequence[pl.DataFrame]) -> pl.DataFrame:

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from repbench.config.arms import Arm
 from repbench.config.base import Frozen
+from repbench.config.settings import OVERALL
 from repbench.evaluation.schemas import FEW_CASES
 from repbench.sources.locate import SYNTHETIC
 
@@ -49,4 +50,4 @@ class View(Frozen):
         return f"adjusted p under {1 - self.confidence:g}"
 
     def outcome(self, name: str) -> str:
-        return self.outcome_titles.get(name, name)
+        return "Overall" if name == OVERALL else self.outcome_titles.get(name, name)

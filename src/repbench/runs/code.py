@@ -2,11 +2,15 @@
 
 import ast
 import hashlib
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from repbench.files import write_text
 
 PACKAGE = Path(__file__).parents[1]
 # These report, stop or store, and can change no number. Every stage imports some, so an edit would rerun everything.
@@ -16,11 +20,24 @@ UNTRACKED_CONSTANTS = {"FORMAT_VERSIONS"}
 # A module that is named in a string is one that another process runs.
 MODULE_NAME = re.compile(r"repbench(\.\w+)+")
 WITH_DOCSTRINGS = (ast.Module, ast.ClassDef, ast.FunctionDef)
+# Parsing every module takes a second, which each call of Snakemake would pay, and each job in part.
+PARSED = Path(".snakemake/repbench/code.json")
 
 
 class _Module(NamedTuple):
-    meaning: str
-    imports: frozenset[str]
+    key: str  # A digest of the source.
+    meaning: str  # A digest of its syntax tree.
+    imports: list[str]
+
+
+def stage_fingerprints(scripts: Sequence[Path]) -> dict[str, str]:
+    """By the script's name. What was parsed is noted for the jobs and the next call."""
+    modules = {path for script in scripts for path in sources_of(script).values() if path.suffix == ".py"}
+    parsed = {_read(path).key: _read(path)[1:] for path in modules}
+    if not parsed.keys() <= _parsed_before().keys():
+        with suppress(OSError):
+            write_text(PARSED, json.dumps(parsed))
+    return {script.stem: code_fingerprint(script) for script in scripts}
 
 
 @cache
@@ -37,7 +54,7 @@ def sources_of(script: Path) -> dict[str, Path]:
     found, unread = {"script": script}, [script]
     while unread:
         module = unread.pop()
-        imports = _read(module).imports
+        imports = set(_read(module).imports)
         if "jinja2" in imports:
             found |= {f"template {path.name}": path for path in (module.parent / "templates").glob("[!.]*[!~]")}
         for name in imports - PLUMBING - set(found):
@@ -50,8 +67,21 @@ def sources_of(script: Path) -> dict[str, Path]:
 
 @cache
 def _read(path: Path) -> _Module:
-    tree = ast.parse(path.read_bytes(), str(path))
-    return _Module(repr(_meaning(tree)), frozenset(_imports(tree)))
+    source = path.read_bytes()
+    # An edit to this module may change any other's fingerprint.
+    key = hashlib.sha256(Path(__file__).read_bytes() + source).hexdigest()
+    if noted := _parsed_before().get(key):
+        return _Module(key, *noted)
+    tree = ast.parse(source, str(path))
+    return _Module(key, hashlib.sha256(repr(_meaning(tree)).encode()).hexdigest(), sorted(set(_imports(tree))))
+
+
+@cache
+def _parsed_before() -> dict[str, Any]:
+    try:
+        return dict(json.loads(PARSED.read_bytes()))
+    except (OSError, ValueError):
+        return {}
 
 
 def _imports(tree: ast.Module) -> Iterator[str]:

@@ -11,10 +11,9 @@ from typing import Any
 
 from repbench import __version__, storage
 from repbench.runs.code import PACKAGE
+from repbench.runs.past import RECORDS
 from repbench.runs.run import Part, Run
 from repbench.sources.download import downloaded_digests
-
-RECORDS = "runs"
 
 
 def begin_record(run: Run, part: Part, jobs: Mapping[str, int], is_touch: bool) -> Path:
@@ -36,6 +35,7 @@ def begin_record(run: Run, part: Part, jobs: Mapping[str, int], is_touch: bool) 
         "site_name": plan.site_name,
         "site": plan.site.plain(),
         "code_maps": plan.item_lists,
+        "transfer_site": run.second.site.plain() if run.second else None,
     }
     storage.write_json(record, path, "run", part.data_name)
     return path
@@ -47,11 +47,6 @@ def end_record(run: Run, path: Path, succeeded: bool) -> None:
     if source.is_downloaded and source.folder and record["data"] == source.name:
         record["inputs"] |= downloaded_digests(source.folder)
     storage.write_json(record, path, "run", record["data"])
-
-
-def latest_record(results: Path) -> dict[str, Any] | None:
-    paths = sorted((results / RECORDS).glob("[0-9]*.json"))
-    return storage.read_json(paths[-1], "run") if paths else None
 
 
 def _commit() -> dict[str, Any]:

@@ -8,13 +8,15 @@ from typing import Any, Self
 
 from pydantic import TypeAdapter
 
+from repbench.dataset import Dataset
 from repbench.files import write_text
 from repbench.notes.plan import FOLDER as NOTES_FOLDER
 from repbench.notes.plan import NotesPlan
 from repbench.plan import Plan
-from repbench.runs.code import code_fingerprint
+from repbench.runs.code import stage_fingerprints
 from repbench.runs.inputs import digests
 from repbench.sources.note_files import LABEL_ROLES
+from repbench.transfer.plan import second_dataset
 
 STATE = Path(".snakemake/repbench")
 HANDED_OVER = "REPBENCH_RUN"
@@ -41,6 +43,8 @@ class Run:
     label_digests: dict[str, dict[str, str]]  # By outcome, then by path.
     notes: NotesPlan
     notes_digests: dict[str, dict[str, str]]  # By role, then by file name.
+    second: Dataset | None  # That of a transfer.
+    second_digests: dict[str, str]
 
     @classmethod
     def of(cls, config: Mapping[str, Any], workflow_folder: Path, search_from: Sequence[Path]) -> Self:
@@ -49,14 +53,18 @@ class Run:
         labels = [file for files in plan.label_files.values() for file in files]
         notes = NotesPlan.of(plan, search_from)
         for_notes = [file for files in notes.input_files.values() for file in files]
-        found = digests([*plan.source.files, *labels, *for_notes], STATE / "digests.json")
+        second = second_dataset(plan, workflow_folder / "config", search_from)
+        for_second = second.source.files if second else ()
+        found = digests([*plan.source.files, *labels, *for_notes, *for_second], STATE / "digests.json")
         return cls(
             plan,
-            {script.stem: code_fingerprint(script) for script in scripts},
+            stage_fingerprints(scripts),
             {os.path.relpath(file, plan.source.folder): found[file] for file in plan.source.files},
             {name: {str(file): found[file] for file in files} for name, files in plan.label_files.items()},
             notes,
             {role: {file.name: found[file] for file in files} for role, files in notes.input_files.items()},
+            second,
+            {os.path.relpath(file, second.source.folder): found[file] for file in for_second} if second else {},
         )
 
     @classmethod
@@ -97,20 +105,19 @@ class Run:
             for outcome, files in self.label_digests.items()
             for file, digest in files.items()
         }
+        of_second = {f"transfer_data/{name}": digest for name, digest in self.second_digests.items()}
         of_notes = {
             f"{role.partition(' ')[0]}/{name}": digest
             for role, files in self.notes_digests.items()
             for name, digest in files.items()
         }
         return (
-            Part(NOTES_FOLDER.parent, self.plan.data_name, self.source, self.source_digests | labels),
+            Part(NOTES_FOLDER.parent, self.plan.data_name, self.source, self.source_digests | labels | of_second),
             Part(NOTES_FOLDER, self.notes.data_name, self.notes_source, of_notes),
         )
 
-    @property
-    def reading(self) -> dict[str, Any]:
+    def reading_of(self, data: Dataset) -> dict[str, Any]:
         """Only the settings that this kind of source is read with, so that no other reruns it."""
-        plan = self.plan
-        if plan.source.kind == "mimic":
-            return {"missing_storetime": plan.settings.protocol.missing_storetime}
-        return {"columns": plan.site.columns.plain()} if plan.source.kind == "meds" else {}
+        if data.source.kind == "mimic":
+            return {"missing_storetime": self.plan.settings.protocol.missing_storetime}
+        return {"columns": data.site.columns.plain()} if data.source.kind == "meds" else {}

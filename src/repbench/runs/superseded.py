@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from repbench.runs.record import RECORDS, latest_record
+from repbench.runs.past import RECORDS, latest_record
 from repbench.runs.run import NOTES_FOLDER, Part
 
 SUPERSEDED, LEDGER = "superseded", "ledger"

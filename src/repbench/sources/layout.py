@@ -1,5 +1,6 @@
 """The MEDS dataset that every source is turned into, and that the rest of the package reads."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,15 @@ def shard_path(folder: Path, shard: int) -> Path:
 
 def read_description(folder: Path) -> dict[str, Any]:
     return storage.read_json(folder / meds.dataset_metadata_filepath, "meds")
+
+
+def is_ours(folder: Path) -> bool:
+    path = folder / meds.dataset_metadata_filepath
+    description = json.loads(path.read_bytes()) if path.is_file() else None
+    return isinstance(description, dict) and (description.get("etl_name"), description.get("format")) == (
+        "repbench",
+        "meds",
+    )
 
 
 def read_codes(folder: Path) -> list[str]:

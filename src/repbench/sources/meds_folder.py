@@ -21,7 +21,7 @@ SPLIT_SYNONYMS = {
 }
 
 
-def add_meds(writer: MedsWriter, folder: Path, columns: Columns) -> None:
+def add_meds(writer: MedsWriter, folder: Path, columns: Columns, with_splits: bool = True) -> None:
     log.info("Reading %s", folder)
     low, high = columns.reference_range or (None, None)
     renamed: list[tuple[str | None, str, Kind]] = [
@@ -46,7 +46,8 @@ def add_meds(writer: MedsWriter, folder: Path, columns: Columns) -> None:
         absent = [name for name in optional if name in anywhere and name not in header.columns]
         source = f"MEDS shards without {', '.join(absent)}" if absent else "MEDS shards"
         writer.add_table(source, header.path, REQUIRED, optional, queries)
-    writer.own_splits = _own_splits(writer, folder, [header.path for header in headers])
+    if with_splits:
+        writer.own_splits = _own_splits(writer, folder, [header.path for header in headers])
 
 
 def code_with_unit(unit_column: str | None) -> str:

@@ -31,7 +31,7 @@ class Window:
 
 
 class Coded(NamedTuple):
-    """Per event: its token, the value token that follows or NONE, and the number that goes with that."""
+    """Per event: its token, the value token that follows or NONE, and the number that goes with the later."""
 
     token: Array
     value_token: Array
@@ -65,8 +65,7 @@ def tokenize(
     token_start = np.concatenate([[0], np.cumsum(widths)])
     tokens = columns[present]
     values = np.full(len(tokens), np.nan, dtype=np.float32)
-    has_value_token = coded.value_token != NONE
-    values[token_start[1:][has_value_token] - 1] = coded.value[has_value_token]
+    values[token_start[1:] - 1] = coded.value
     minutes = np.repeat((np.maximum(offset, 0) // MINUTE).astype(np.int32), widths)
 
     is_early = (slot == BODY_SLOT) & (offset <= microseconds(window.observation_hours))
@@ -132,5 +131,5 @@ def encode(tokenizer: Tokenizer, codes: pl.DataFrame, code: Array, value: Array)
             token[usable] = vocabulary.fused_tokens[row, assigned]
         else:
             value_token[usable] = vocabulary.layout.first_value_token + assigned
-            number[usable] = bins.soft_weights(breakpoints, row, value, assigned)
+        number[usable] = bins.soft_weights(breakpoints, row, value, assigned)
     return Coded(token, value_token, number, has_value & ~usable)

@@ -1,0 +1,59 @@
+"""A source of events with the site that describes it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from repbench.config.site import ItemCategories, Site, read_site, shipped_sites
+from repbench.errors import RepbenchError, suggest
+from repbench.site_fit import check_site_columns, recognise_site
+from repbench.sources.code_map_files import read_item_categories
+from repbench.sources.locate import Source
+from repbench.sources.meds_files import MedsFiles
+
+PAPERS_SITE = "mimic_iv"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: Source
+    site: Site
+    site_name: str
+    item_lists: dict[str, ItemCategories]
+
+    @staticmethod
+    def described(
+        source: Source, files: MedsFiles | None, site_name: str, config_folder: Path, search_from: Sequence[Path]
+    ) -> "Dataset":
+        path = _site_path(site_name, files, config_folder, search_from)
+        site = read_site(path)
+        if files:
+            check_site_columns(site, path, files, is_shipped=path in shipped_sites(config_folder).values())
+        item_lists = {name: read_item_categories(each, path, config_folder) for name, each in site.code_maps.items()}
+        return Dataset(source, site, path.stem, item_lists)
+
+    @property
+    def data_name(self) -> str:
+        # Snakemake would take a name in braces for a wildcard.
+        return self.source.name.replace("{", "(").replace("}", ")")
+
+
+def meds_files(source: Source) -> MedsFiles | None:
+    return MedsFiles(source.folder) if source.kind == "meds" and source.folder else None
+
+
+def resolve(given: str, search_from: Sequence[Path]) -> Path:
+    candidates = [(start / Path(given).expanduser()).resolve() for start in search_from]
+    return next((path for path in candidates if path.exists()), candidates[0])
+
+
+def _site_path(given: str, files: MedsFiles | None, config_folder: Path, search_from: Sequence[Path]) -> Path:
+    shipped = shipped_sites(config_folder)
+    if given == "auto":
+        return recognise_site(config_folder, files) if files else shipped[PAPERS_SITE]
+    if given in shipped and given != PAPERS_SITE and not files:
+        raise RepbenchError(f"site: {given} describes a MEDS dataset, and this data is not one. Set site: auto.")
+    path = shipped.get(given) or resolve(given, search_from)
+    if not path.is_file():
+        raise RepbenchError(f"site: {given} is neither a file nor a shipped site. {suggest(given, ['auto', *shipped])}")
+    return path

@@ -1,0 +1,1 @@
+"""Take a trained arm, or its predictions, out of the workflow."""

@@ -1,0 +1,94 @@
+"""The model card of an exported arm."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from repbench import __version__, storage
+from repbench.config.settings import Settings
+from repbench.evaluation.prediction import headline_score
+from repbench.evaluation.schemas import FEW_CASES
+from repbench.export.loading import ExportedArm
+from repbench.frames import read_frame
+from repbench.report.view import SIMULATED
+from repbench.sources.locate import SYNTHETIC
+
+CARD = """\
+# {arm}
+
+A Llama of {parameters:,} parameters, pretrained by repbench {version} on {tokens:,} tokens of clinical events from
+{data}, with seed {seed}. {simulated}
+
+It is for research, and has not been validated for care. Its weights and its breakpoints come from patient records and
+may reveal some, so share it only as you may share those.
+
+| Setting | Value |
+|---|---|
+| Tokenization | `{tokenization}`, {vocab_size:,} tokens |
+| Value encoder | `{encoder}` |
+| Time | {time} |
+| Cohort | {cohort} that last {hours:g} hours or more |
+| State | `{pooling}` pooling over the first {hours:g} hours, in a context of {context:,} tokens |
+
+## Use
+
+    import repbench
+
+    arm = repbench.load("THIS_FOLDER")
+    states = arm.embed("MEDS_FOLDER")
+    predictions = arm.predict("MEDS_FOLDER", site="auto")  # With a site, for data that is coded otherwise.
+
+A prediction is a probability for a binary outcome, and else a value. It is made for every admission, but a probe was
+fitted only on those that had not had its outcome by the cut.
+
+{transformers}
+
+## Held-out scores
+
+From the site that it was trained on. The run's `tables/metrics.csv` has the intervals, and its report the baselines.
+
+| Outcome | Metric | Score |
+|---|---|---|
+{scores}
+"""
+IN_TRANSFORMERS = """\
+`transformers.AutoModelForCausalLM.from_pretrained` opens this folder too. A token's id is its place under `tokens` in
+`tokenizer.json`, which is in repbench's format and not in that of `AutoTokenizer`."""
+WITH_MINUTES = """
+Give minutes since admission, divided by {unit:g}, as `position_ids`. Give an `attention_mask` of ones too, and don't
+use flash attention: transformers would take such positions for the starts of new sequences."""
+NOT_IN_TRANSFORMERS = "Its value encoder is no part of a plain Llama, so transformers alone would give other states."
+
+
+def model_card(exported: ExportedArm, settings: Settings, record: Mapping[str, Any], run: Path) -> str:
+    training, architecture = storage.read_json(run / "training.json", "training"), exported.model.architecture
+    minutes = WITH_MINUTES.format(unit=architecture.minutes_per_position) if architecture.minute_positions else ""
+    spec, predictions = exported.tokenizer.spec, read_frame(run / "predictions.parquet", "predictions")
+    return CARD.format(
+        **{name: training[name] for name in ("arm", "seed", "parameters", "vocab_size")},
+        version=__version__,
+        tokens=training["train_tokens"],
+        data=f"`{' '.join(training['data'].replace('`', ' ').split())}`",
+        simulated=SIMULATED if record["data"] == SYNTHETIC else "",
+        tokenization=spec.name,
+        encoder=architecture.encoder,
+        time="RoPE positions" if minutes else "time tokens" if spec.time_tokens else "the order of events only",
+        cohort="Admissions with an ICU stay" if spec.cohort == "icu" else "Admissions",
+        hours=exported.window.observation_hours,
+        pooling=exported.usage["pooling"],
+        context=architecture.context,
+        transformers=IN_TRANSFORMERS + minutes if architecture.encoder == "discrete" else NOT_IN_TRANSFORMERS,
+        scores="\n".join(_scores(predictions, exported.probes, max(FEW_CASES, settings.report.min_count))),
+    )
+
+
+def _scores(predictions: pl.DataFrame, probes: pl.DataFrame, least_cases: int) -> Iterator[str]:
+    for outcome, task in probes.select("outcome", "task").rows():
+        rows, is_binary = predictions.filter(outcome=outcome), task == "binary"
+        labels, scores = rows["label"].to_numpy(), rows["prediction"].to_numpy()
+        cases = min(labels.sum(), len(labels) - labels.sum()) if is_binary else len(labels)
+        is_scored = cases >= least_cases and labels.min() < labels.max()
+        score = f"{headline_score(labels, scores, is_binary):.3f}" if is_scored else "too few cases"
+        yield f"| `{outcome}` | {'AUROC' if is_binary else 'Spearman'} | {score} |"

@@ -1,0 +1,125 @@
+"""An exported arm, which embeds and scores new data as the workflow did its own."""
+
+import tempfile
+import warnings
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+
+import polars as pl
+import torch
+
+from repbench import storage
+from repbench.cohort.admissions import build_cohort, in_cohort
+from repbench.cohort.events import code_table, shard_events
+from repbench.config.site import Site
+from repbench.dataset import Dataset, meds_files
+from repbench.errors import RepbenchError
+from repbench.evaluation.probes import apply_probes
+from repbench.files import StrPath
+from repbench.frames import read_frame
+from repbench.model.checkpoint import load_checkpoint
+from repbench.model.extract import hidden_at_cut
+from repbench.project import workflow_folder
+from repbench.site_fit import check_site_columns
+from repbench.sources import layout
+from repbench.sources.locate import locate
+from repbench.sources.meds_folder import add_meds
+from repbench.sources.mimic import add_mimic
+from repbench.sources.writer import writing_meds
+from repbench.timelines import UNKNOWN, Timelines
+from repbench.tokens.apply import Window, tokenize
+from repbench.tokens.tokenizer import Tokenizer
+from repbench.transfer.reconciling import Reconciler
+
+USAGE, TOKENIZER, PROBES = "export.json", "tokenizer.json", "probes.parquet"
+MANY_UNKNOWN = 0.1
+
+
+class ExportedArm:
+    def __init__(self, folder: StrPath, device: str | torch.device = "cpu") -> None:
+        self.folder, self.device = Path(folder), torch.device(device)
+        if not (self.folder / USAGE).is_file():
+            raise RepbenchError(f"{folder} has no {USAGE}. Give a folder that `repbench export` wrote.")
+        self.usage = storage.read_json(self.folder / USAGE, "export")
+        self.site = Site.parse(self.usage["site"], str(self.folder / USAGE))
+        self.window = Window(**self.usage["window"])
+        self.tokenizer, self.model = Tokenizer.load(self.folder / TOKENIZER), load_checkpoint(self.folder)
+        self.probes = read_frame(self.folder / PROBES, "probe_weights")
+
+    def embed(self, data: StrPath, site: StrPath | None = None) -> pl.DataFrame:
+        """`subject_id`, `admission_id`, `prediction_time` and `state`, for each admission of the arm's cohort.
+
+        `data` is a folder of MEDS or raw MIMIC-IV. If it is coded otherwise than the training data, give its `site`:
+        a shipped name, a file, or "auto". A copy of the data stands in the temporary folder until this returns.
+        """
+        dataset = self._described(Path(data), site)
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = self._read(dataset, Path(scratch, "meds"))
+            return pl.concat(self.embed_shards(folder, dataset if site else None)).sort("admission_id")
+
+    def predict(self, data: StrPath, site: StrPath | None = None) -> pl.DataFrame:
+        """As `embed`, with an `outcome` and its `prediction` in place of the state."""
+        return apply_probes(self.probes, self.embed(data, site))
+
+    def _described(self, folder: Path, site: StrPath | None) -> Dataset:
+        source = locate(folder)
+        files = meds_files(source)
+        if site:
+            return Dataset.described(source, files, str(site), workflow_folder() / "config", [Path.cwd()])
+        if files and not layout.is_ours(folder):
+            check_site_columns(self.site, self.folder / USAGE, files, is_shipped=True)
+        return Dataset(source, self.site, self.usage["site_name"], {})
+
+    def _read(self, dataset: Dataset, target: Path) -> Path:
+        source = dataset.source
+        assert source.folder
+        if layout.is_ours(source.folder):
+            return source.folder
+        with writing_meds(target, source.name, source.shard_count(0), split_seed=0) as writer:
+            if source.kind == "mimic":
+                add_mimic(writer, source.folder, self.usage["missing_storetime"] == "drop")
+            else:
+                add_meds(writer, source.folder, dataset.site.columns, with_splits=False)
+        return target
+
+    def embed_shards(
+        self, folder: Path, other: Dataset | None = None, most: int | None = None
+    ) -> Iterator[pl.DataFrame]:
+        """From a dataset that repbench wrote. `other` describes it if it is another site's. `most` is per shard."""
+        coding, hours = (other.site if other else self.site).coding, self.window.observation_hours
+        cohort = build_cohort(folder, coding, hours, for_training=False)
+        admissions = in_cohort(cohort.admissions, self.tokenizer.spec.cohort)
+        if admissions.is_empty():
+            kind = "ICU admission" if self.tokenizer.spec.cohort == "icu" else "admission"
+            raise RepbenchError(f"The data has no {kind} that lasts {hours:g} hours and has ended. Check its site.")
+        if left_out := len(cohort.stays) - len(admissions):
+            warnings.warn(
+                f"{left_out:,} of {len(cohort.stays):,} admissions are not in the arm's cohort.", stacklevel=3
+            )
+        identity = admissions.select(
+            "subject_id", "admission_id", prediction_time=pl.col("admitted") + timedelta(hours=hours)
+        )
+        codes = code_table(layout.read_codes(folder), cohort.admissions, coding)
+        reconciler = other and Reconciler(self.tokenizer, self.site.concepts, other.site.concepts, other.item_lists)
+        matches, unknown, total = reconciler and reconciler.matches(codes), 0, 0
+        for shard in range(layout.read_description(folder)["shards"]):
+            events, _ = shard_events(folder, shard, cohort.stays, cohort.admissions, codes, coding.duplicates == "drop")
+            if reconciler and matches:
+                table, _ = tokenize(
+                    reconciler.tokenizer, matches.converted(events), admissions, matches.codes, self.window
+                )
+            else:
+                table, _ = tokenize(self.tokenizer, events, admissions, codes, self.window)
+            timelines = Timelines([table.slice(0, most)], self.model.layout)
+            unknown += sum(int((timelines.early(row).tokens == UNKNOWN).sum()) for row in range(len(timelines)))
+            total += int(timelines.early_lengths.sum())
+            if len(timelines):
+                states = pl.DataFrame(hidden_at_cut(self.model, timelines, self.device, self.usage["pooling"]))
+                yield identity.join(states, on="admission_id", maintain_order="right")
+        if unknown > MANY_UNKNOWN * total:
+            warnings.warn(
+                f"{unknown / total:.0%} of the tokens are codes that the model has never seen, so its output means "
+                "little. If this is another site's data, give its site and use an arm with a code map.",
+                stacklevel=3,
+            )

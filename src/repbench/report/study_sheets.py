@@ -1,0 +1,109 @@
+"""The printed tables of compute, probe settings, transfer, and the notes that are read beside events."""
+
+import polars as pl
+
+from repbench.analysis.terms import IS_OVERALL
+from repbench.report.masking import Count
+from repbench.report.result_sheets import SHORT_TITLES
+from repbench.report.sheet import Sheet
+from repbench.report.view import View
+from repbench.report.wording import NOTHING, number, score, whole
+
+
+def compute_sheet(table: pl.DataFrame, view: View) -> Sheet:
+    rows = [
+        [
+            arm,
+            whole(parameters),
+            whole(tokens),
+            number(flops / 1e12, 3),
+            SHORT_TITLES[metric],
+            whole(outcomes),
+            score(*mean),
+        ]
+        for arm, metric, parameters, tokens, outcomes, flops, *mean in table.rows()
+    ]
+    caption = f"What one pretraining spent, and the mean score over outcomes and seeds, with {view.interval}."
+    columns = ["Arm", "Parameters", "Training tokens", "TFLOP", "Metric", "Outcomes", "Mean"]
+    return Sheet(f"{view.title}, score against compute", caption, columns, rows, is_detail=True)
+
+
+def probing_sheet(table: pl.DataFrame, view: View) -> Sheet:
+    rows = [
+        [
+            row["arm"],
+            row["pooling"],
+            str(row["shots"] or "all"),
+            SHORT_TITLES[row["metric"]],
+            str(row["outcomes"]),
+            score(row["value"], row["ci_low"], row["ci_high"]),
+            score(row["delta"], row["delta_low"], row["delta_high"], "+"),
+            row["note"] or "",
+        ]
+        for row in table.to_dicts()
+    ]
+    caption = f"Means over outcomes and seeds, with {view.interval}. The differences are not tested."
+    columns = ["Arm", "Pooling", "Labels of each class", "Metric", "Outcomes", "Mean", "Less the main setting", "Note"]
+    return Sheet(f"{view.title}, probe settings", caption, columns, rows)
+
+
+def transfer_sheet(table: pl.DataFrame, view: View) -> Sheet:
+    rows = [
+        [
+            view.outcome(row["outcome"]),
+            row["arm"],
+            row["probes"],
+            SHORT_TITLES[row["metric"]],
+            score(row["first_site"]),
+            score(row["value"], row["ci_low"], row["ci_high"]),
+            score(row["change"], row["change_low"], row["change_high"], "+"),
+            row["note"] or "",
+        ]
+        for row in table.drop_nulls("value").sort(~IS_OVERALL, maintain_order=True).to_dicts()
+    ]
+    caption = (
+        f"Held-out scores as means over seeds, with {view.interval}. Outcomes with few cases at the second site are "
+        "left out, and an overall score is over those with enough at both, if there are any. The sites' patients "
+        "differ, so a change is not due to the transfer alone."
+    )
+    columns = ["Outcome", "Arm", "Probes", "Metric", "First site", "Second site", "Change", "Note"]
+    return Sheet("Scores at the second site", caption, columns, rows)
+
+
+def transfer_coverage_sheet(table: pl.DataFrame, view: View) -> Sheet:
+    def share(part: int, total: int) -> str:
+        """In whole percents, from which no small count follows."""
+        return (
+            f"{part / total:.0%}"
+            if total >= 100 * max(1, view.min_count) or (total and part in (0, total))
+            else NOTHING
+        )
+
+    rows = [
+        [
+            arm,
+            code_map,
+            f"{known:,} of {codes:,}",
+            str(Count(events, view.min_count)),
+            *(share(part, events) for part in parts),
+        ]
+        for arm, code_map, codes, known, events, *parts in table.rows()
+    ]
+    caption = (
+        "The second site's events in the arm's families. Those with a token include those whose unit was converted. "
+        "An event in a unit that no site file converts is unknown to the model, like one of an unseen code."
+    )
+    columns = ["Arm", "Code map", "Codes with a token", "Events", "With a token", "Converted", "In another unit"]
+    return Sheet("Token coverage at the second site", caption, columns, rows)
+
+
+def early_notes_sheet(table: pl.DataFrame, view: View) -> Sheet:
+    """The cohort's size is printed elsewhere, so a small count of admissions would follow from the other."""
+    counts = [(unit, fate, Count(count, view.min_count)) for unit, fate, count in table.rows()]
+    has_small = any(count.is_small for unit, _, count in counts if unit == "admissions")
+    for unit, _, count in counts:
+        count.is_hidden = has_small and unit == "admissions"
+    rows = [[unit, fate, str(count)] for unit, fate, count in counts]
+    return Sheet(
+        "Notes by the cut", "Each is counted under the first reason that holds.", ["What", "Fate", "Count"], rows
+    )

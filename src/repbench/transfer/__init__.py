@@ -1,0 +1,1 @@
+"""Apply a frozen tokenizer and model to a second dataset."""

@@ -1,0 +1,104 @@
+"""Put another site's codes and units into the terms of a frozen tokenizer."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import polars as pl
+
+from repbench.config.arms import CONTROL_MAPS
+from repbench.config.concepts import Concept, Conversion, unit_key
+from repbench.config.patterns import SEPARATOR, UNKNOWN, fits, unit_of
+from repbench.config.site import ItemCategories
+from repbench.tokens.code_maps import categorised
+from repbench.tokens.tokenizer import Tokenizer
+
+Concepts = Mapping[str, Concept]
+KNOWN, CONVERTED, OTHER_UNIT, UNSEEN = "known", "converted", "other unit", "unseen"
+NO_CODE = ""
+
+
+class Match(NamedTuple):
+    fate: str
+    code: str = NO_CODE
+    conversion: Conversion = Conversion()
+
+
+def _stem(code: str) -> str | None:
+    """All but the unit, for a code that can have one."""
+    return code.rpartition(SEPARATOR)[0] if code.count(SEPARATOR) > 1 else None
+
+
+@dataclass(frozen=True)
+class Reconciler:
+    """A value only ever meets breakpoints in a unit that a site file converts it to."""
+
+    frozen: Tokenizer
+    first_concepts: Concepts
+    concepts: Concepts
+    item_lists: Mapping[str, ItemCategories]
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        """For reconciled codes, which need no more renaming."""
+        return replace(self.frozen, code_map={}, item_categories={})
+
+    def matches(self, codes: pl.DataFrame) -> "Matches":
+        known, by_stem = set(self.frozen.codes), defaultdict(list)
+        for code in (*self.frozen.breakpoints, *self.frozen.medians_and_scales):
+            by_stem[_stem(code)].append(code)
+        found = []
+        for native, family in codes.select("code", "family").rows():
+            name = self._renamed(native, family)
+            if name in known:
+                found.append(Match(KNOWN, name))
+            else:
+                found.append(self._in_another_unit(native, by_stem.get(_stem(name) or NO_CODE, [])))
+        return Matches.of(codes, found)
+
+    def _renamed(self, native: str, family: str | None) -> str:
+        """By the site's own code map of the same name if it has one, and else by the tokenizer's."""
+        spec = self.frozen.spec
+        own = {} if spec.code_map in CONTROL_MAPS else self.item_lists.get(spec.code_map, {})
+        if family in own:
+            return categorised(native, own[family])
+        return self.frozen.rename(native, family) or NO_CODE
+
+    def _in_another_unit(self, native: str, candidates: list[str]) -> Match:
+        unit = unit_of(native)
+        for code in candidates:
+            if unit_key(unit_of(code)) == unit_key(unit):
+                return Match(CONVERTED, code)
+        # Values without a unit are few and odd, so their breakpoints come last.
+        for code in sorted(candidates, key=lambda code: (unit_of(code) == UNKNOWN, code)):
+            if conversion := self._conversion(native, unit_of(code)):
+                return Match(CONVERTED, code, conversion)
+        return Match(OTHER_UNIT if candidates else UNSEEN)
+
+    def _conversion(self, native: str, unit: str) -> Conversion | None:
+        """Through a concept that lists both units, or through the first site's concept of the same name."""
+        for name, concept in self.concepts.items():
+            if fits(native, concept.codes) and (to_own := concept.from_unit(unit_of(native))):
+                if back := concept.from_unit(unit):
+                    return to_own.then(back.inverse)
+                first = self.first_concepts.get(name)
+                if first and (across := first.from_unit(concept.unit or NO_CODE)) and (back := first.from_unit(unit)):
+                    return to_own.then(across).then(back.inverse)
+        return None
+
+
+@dataclass(frozen=True)
+class Matches:
+    """The site's code table with each code's new name, its fate and its conversion."""
+
+    codes: pl.DataFrame
+
+    @classmethod
+    def of(cls, codes: pl.DataFrame, found: list[Match]) -> Self:
+        rows = [(match.code, match.fate, match.conversion.multiply, match.conversion.add) for match in found]
+        return cls(codes.drop("code").hstack(pl.DataFrame(rows, ["code", "fate", "multiply", "add"], orient="row")))
+
+    def converted(self, events: pl.DataFrame) -> pl.DataFrame:
+        multiply, add = (self.codes[name].gather(events["code"]) for name in ("multiply", "add"))
+        return events.with_columns((pl.col("value") * multiply + add).cast(pl.Float32))

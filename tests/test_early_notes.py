@@ -1,0 +1,97 @@
+"""The notes that are read beside events."""
+
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from transformers import AutoModel, AutoTokenizer
+
+from notes_support import small_bert
+from repbench.errors import RepbenchError
+from repbench.frames import read_frame
+from repbench.notes.early import EarlyNotes, write_early_notes
+from repbench.notes.plan import NotesPlan
+from repbench.notes.pretrained import fetch_bert, fetch_tokenizer
+from repbench.notes.states import note_states
+from support import SECOND, at, hospital, plan, stay
+
+
+def note(text, hours, stored=None, admission=1, patient=1, category="Nursing", error=False):
+    times = {"charttime": at(hours), "storetime": at(stored), "chartdate": None}
+    return {"subject_id": patient, "hadm_id": admission, **times, "category": category, "iserror": error, "text": text}
+
+
+NOTES = [
+    note("At the cut. Second sentence", 24, stored=24),
+    note("Charted late", 24 + SECOND),
+    note("Stored late", 2, stored=24 + SECOND),
+    note("Summary", 2, category="Discharge summary"),
+    note("Wrong", 2, error=True),
+    note("Untimed", None),
+    note("12.5", 2),
+    note("Next stay", 210, admission=None),
+    note("Between stays", 150, admission=None),
+    note("Stranger", 2, patient=9),
+]
+
+
+def written(tmp_path, notes=NOTES, kind="mimic_iii"):
+    cohort = hospital(tmp_path, stay(1), stay(2, start=200, end=300, patient=1), stay(3)).cohort
+    table = pl.DataFrame(notes, infer_schema_length=None)
+    (table.rename({"charttime": "time"}) if kind == "table" else table).write_csv(tmp_path / "notes.csv")
+    early = EarlyNotes(cohort.stays, cohort.admissions, timedelta(hours=24))
+    counts = write_early_notes(early, kind, {"notes": tmp_path / "notes.csv"}, tmp_path / "early.parquet", "handmade")
+    return dict(read_frame(tmp_path / "early.parquet", "early_notes").rows()), {
+        row[:2]: row[2] for row in counts.rows()
+    }
+
+
+def test_only_notes_charted_and_stored_by_the_cut_are_read_and_the_rest_are_counted(tmp_path):
+    texts, counts = written(tmp_path)
+    assert texts == {1: "At the cut\nSecond sentence", 2: "Next stay"}
+    assert counts["notes", "left out: charted or stored after the cut"] == 2
+    assert counts["admissions", "left out: no note by the cut"] == 1
+    assert sum(n for (unit, fate), n in counts.items() if unit == "notes" and not fate.startswith("among")) == len(
+        NOTES
+    )
+
+
+def test_a_table_of_notes_joins_admissions_by_time(tmp_path):
+    assert written(tmp_path, [note("Second stay", 210)], "table")[0] == {2: "Second stay"}
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        lambda self: pl.col("time") > pl.col("admitted") + self.window,
+        lambda self: pl.col("stored") > pl.col("admitted") + self.window,
+        lambda self: pl.max_horizontal("time", "stored") > pl.col("admitted") + self.window + timedelta(seconds=1),
+    ],
+)
+def test_the_audit_fails_on_a_planted_leak_and_leaves_no_file(tmp_path, monkeypatch, leak):
+    monkeypatch.setattr(EarlyNotes, "_is_late", leak)
+    with pytest.raises(RepbenchError, match="Leakage audit of the notes"):
+        written(tmp_path, NOTES[:1])
+    assert not (tmp_path / "early.parquet").exists()
+
+
+def test_notes_of_other_patients_are_refused(tmp_path):
+    with pytest.raises(RepbenchError, match="No training admission has a note by the cut"):
+        written(tmp_path, NOTES[-1:])
+    with pytest.raises(RepbenchError, match="not of the patients in the data"):
+        NotesPlan.of(plan(notes=str(tmp_path / "notes.csv"), notes_with_events=True), [tmp_path])
+
+
+def test_a_state_is_stock_berts_mean_and_maximum_over_sentences(tmp_path):
+    written(tmp_path)
+    bert = str(small_bert(tmp_path / "own"))
+    fetch_bert(bert, tmp_path / "it" / "bert", "it")
+    fetch_tokenizer(bert, tmp_path / "it" / "tokenizer", "it")
+    states = note_states(tmp_path / "early.parquet", tmp_path / "it", torch.device("cpu"))
+    model, tokenizer = AutoModel.from_pretrained(bert), AutoTokenizer.from_pretrained(bert)
+    outputs = (model(**tokenizer(text, return_tensors="pt")) for text in ("At the cut", "Second sentence"))
+    vectors = np.array([output.last_hidden_state[0].mean(dim=0).tolist() for output in outputs])
+    assert states["admission_id"].to_list() == [1, 2]
+    assert states["state"][0].to_list() == pytest.approx([*vectors.mean(axis=0), *vectors.max(axis=0)], abs=1e-4)

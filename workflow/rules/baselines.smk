@@ -1,0 +1,87 @@
+rule trees:
+    """Gradient boosting on each code's count and its last, lowest and highest value before the cut."""
+    input:
+        **LABELLED,
+        events=EVENTS,
+        codes=rules.cohort.output.codes,
+        sample=ancient(rules.audit_sample.output[0]),
+    output:
+        predictions="results/arms/trees_{experiment}/seed-{seed}/predictions.parquet",
+        probes="results/arms/trees_{experiment}/seed-{seed}/probes.csv",
+    log:
+        "results/logs/trees/{experiment}/seed-{seed}.log",
+    conda:
+        CPU_ENV
+    threads: size.resources.threads
+    resources:
+        **STAGE,
+    params:
+        code=code_of("trees"),
+        data=DATA,
+        reads=lambda w: settings.arms[plan.reference_of(w.experiment)].model_dump(
+            mode="json", include={"cohort", "families"}
+        ),
+        tasks=lambda w: plan.tasks_of_experiment(w.experiment),
+        observation_hours=settings.observation_hours,
+        limits={"features": settings.baseline_features},
+    script:
+        "../scripts/trees.py"
+
+
+rule bag_of_tokens:
+    """Count the tokens of the reference arm's early timelines."""
+    input:
+        timelines=lambda w: timelines_of(plan.reference_of(w.experiment)),
+        audit=lambda w: audit_of(plan.reference_of(w.experiment)),
+    output:
+        "results/arms/bag_of_tokens_{experiment}/seed-{seed}/hidden.parquet",
+    log:
+        "results/logs/bag_of_tokens/{experiment}/seed-{seed}.log",
+    conda:
+        CPU_ENV
+    resources:
+        **STAGE,
+    params:
+        code=code_of("bag_of_tokens"),
+        data=DATA,
+        features=settings.baseline_features,
+    script:
+        "../scripts/bag_of_tokens.py"
+
+
+rule untrained_states:
+    """Take the hidden states of the reference arm at its initial weights."""
+    input:
+        timelines=lambda w: timelines_of(plan.reference_of(w.experiment)),
+        sized_by=lambda w: plan.sized_by(plan.reference_of(w.experiment)),
+        audit=lambda w: audit_of(plan.reference_of(w.experiment)),
+    output:
+        "results/arms/untrained_{experiment}/seed-{seed}/hidden.parquet",
+    log:
+        "results/logs/untrained_states/{experiment}/seed-{seed}.log",
+    conda:
+        GPU_ENV
+    threads: size.resources.threads
+    resources:
+        **ON_GPU,
+    params:
+        code=code_of("untrained_states"),
+        data=DATA,
+        model=lambda w: plan.model_of(plan.reference_of(w.experiment)),
+        pooling=settings.probes.pooling,
+    script:
+        "../scripts/untrained_states.py"
+
+
+use rule probe as baseline_probe with:
+    input:
+        **LABELLED,
+        hidden="results/arms/{baseline}_{experiment}/seed-{seed}/hidden.parquet",
+    output:
+        predictions="results/arms/{baseline}_{experiment}/seed-{seed}/predictions.parquet",
+        probes="results/arms/{baseline}_{experiment}/seed-{seed}/probes.csv",
+        weights="results/arms/{baseline}_{experiment}/seed-{seed}/weights.parquet",
+    log:
+        "results/logs/probe/{baseline}_{experiment}/seed-{seed}.log",
+    params:
+        tasks=lambda w: plan.tasks_of_experiment(w.experiment),

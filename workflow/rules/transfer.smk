@@ -1,0 +1,98 @@
+include: "transfer_data.smk"
+
+
+SECOND_RUN = "results/transfer/arms/{arm}/seed-{seed}"
+SECOND_LABELLED = {"admissions": SECOND_COHORT["admissions"], **dict(rules.transfer_labels.output.items())}
+TRANSFERS = {"arm": plan.transfer_arms, "seed": settings.seeds}
+
+
+rule transfer_timelines:
+    """Tokenize the second dataset with a frozen tokenizer, in its codes and units, and audit the result."""
+    input:
+        **SECOND_COHORT,
+        events=SECOND_EVENTS,
+        tokenizer=rules.vocabulary.output[0],
+        sample=ancient(rules.transfer_audit_sample.output[0]),
+    output:
+        timelines=expand("results/transfer/tokens/{{tokenization}}/{shard}.arrow", shard=SECOND_SHARDS),
+        summary="results/transfer/tokens/{tokenization}/coverage.json",
+    log:
+        "results/logs/transfer/timelines/{tokenization}.log",
+    priority: BEFORE_TRAINING
+    conda:
+        CPU_ENV
+    resources:
+        **STAGE,
+    params:
+        code=code_of("transfer_timelines"),
+        data=second.data_name,
+        concepts={"first": CONCEPTS, "second": SECOND_CONCEPTS},
+        item_lists=lambda _: second.item_lists,
+        coding=second.site.coding.plain(),
+        window=WINDOW,
+    script:
+        "../scripts/transfer_timelines.py"
+
+
+use rule hidden_states as transfer_states with:
+    input:
+        checkpoint=rules.train.output.checkpoint,
+        timelines=lambda w: expand(rules.transfer_timelines.output.timelines, tokenization=plan.tokenization_of(w.arm)),
+    output:
+        f"{SECOND_RUN}/hidden.parquet",
+    log:
+        "results/logs/transfer/hidden_states/{arm}/seed-{seed}.log",
+    params:
+        data=second.data_name,
+
+
+use rule probe as transfer_probe with:
+    input:
+        **SECOND_LABELLED,
+        hidden=rules.transfer_states.output[0],
+    output:
+        predictions=f"{SECOND_RUN}/predictions.parquet",
+        probes=f"{SECOND_RUN}/probes.csv",
+        weights=f"{SECOND_RUN}/weights.parquet",
+    log:
+        "results/logs/transfer/probe/{arm}/seed-{seed}.log",
+    params:
+        data=second.data_name,
+        tasks=lambda w: plan.transfer_tasks(w.arm),
+
+
+rule transfer_tables:
+    """Token coverage at the second site, and the change in score with the first site's probes and refitted ones."""
+    input:
+        **SECOND_LABELLED,
+        first_admissions=rules.cohort.output.admissions,
+        here=expand(rules.probe.output, **TRANSFERS),
+        there=expand([*rules.transfer_probe.output, *rules.transfer_states.output], **TRANSFERS),
+        summaries=expand(
+            rules.transfer_timelines.output.summary, tokenization=[*map(plan.tokenization_of, plan.transfer_arms)]
+        ),
+    output:
+        scores="results/tables/transfer.csv",
+        coverage="results/tables/transfer_coverage.csv",
+    log:
+        "results/logs/tables/transfer.log",
+    conda:
+        CPU_ENV
+    resources:
+        **STAGE,
+    params:
+        code=code_of("transfer_tables"),
+        data=contents.view_of("transfer")["data_name"],
+        arms={
+            arm: {
+                "code_map": settings.arms[arm].code_map,
+                "here": expand(RUN, arm=arm, seed=settings.seeds),
+                "there": expand(SECOND_RUN, arm=arm, seed=settings.seeds),
+                "tasks": plan.transfer_tasks(arm),
+                "resampling": contents.resampling_in(settings.arms[arm].cohort),
+            }
+            for arm in plan.transfer_arms
+        },
+        thin_below=contents.thin_below,
+    script:
+        "../scripts/transfer_tables.py"

@@ -1,0 +1,16 @@
+from pathlib import Path
+
+from repbench.job import job
+from repbench.export.meds_predictions import write_meds_predictions
+from repbench.frames import read_frame
+
+with job(snakemake):
+    inputs, params = snakemake.input, snakemake.params
+    write_meds_predictions(
+        read_frame(inputs.predictions, "predictions"),
+        read_frame(inputs.weights, "probe_weights"),
+        read_frame(inputs.admissions, "admissions"),
+        params.observation_hours,
+        Path(snakemake.output[0]),
+        params.data,
+    )

@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import polars as pl
+
+from repbench.job import job
+from repbench.analysis.differences import differences_table
+from repbench.analysis.together import EVENTS, states_of_each
+from repbench.cohort.labels import OUTCOME_SUMMARY
+from repbench.config.settings import Probes
+from repbench.evaluation.experiment import ArmResults, evaluate_experiment
+from repbench.evaluation.held_out import held_out_resampler
+from repbench.evaluation.multiplicity import with_adjusted_p
+from repbench.evaluation.prediction import reasons_unlabelled
+from repbench.evaluation.probes import probe_outcomes
+from repbench.files import whole
+from repbench.frames import read_frame, read_table, write_frame, write_table
+
+with job(snakemake), whole(snakemake.output.predictions) as folder:
+    inputs, params, evaluated = snakemake.input, snakemake.params, []
+    notes, labels = read_frame(inputs.notes, "hidden"), read_frame(inputs.labels, "labels")
+    admissions = read_frame(inputs.admissions, "admissions").join(notes, on="admission_id", how="semi")
+    resampler, unit = held_out_resampler(admissions, **params.resampling)
+    why = reasons_unlabelled(read_table(inputs.summary, OUTCOME_SUMMARY))
+    for seed, path in zip(params.seeds, inputs.events, strict=True):
+        results = {}
+        for name, states in states_of_each(read_frame(path, "hidden"), notes).items():
+            probed = probe_outcomes(states, admissions, labels, params.tasks, Probes(**params.probes), why)
+            results[name] = ArmResults(probed.predictions, probed.probes)
+            write_frame(probed.predictions, Path(folder, f"seed-{seed}", f"{name}.parquet"), "predictions", params.data)
+        evaluated.append(evaluate_experiment("notes", seed, results, EVENTS, params.tasks, resampler, unit))
+    metrics, comparisons = map(pl.concat, zip(*evaluated, strict=True))
+    write_table(differences_table(metrics, with_adjusted_p(comparisons)), snakemake.output.table, params.data)

@@ -1,0 +1,43 @@
+from pathlib import Path
+
+from repbench.job import job
+from repbench.checks.audit import audit
+from repbench.checks.future import Rewritten
+from repbench.cohort.admissions import in_cohort
+from repbench.config.concepts import Concept
+from repbench.config.site import Coding
+from repbench.errors import RepbenchError
+from repbench.frames import read_frame
+from repbench.storage import write_json
+from repbench.timelines import Timelines, write_timelines
+from repbench.tokens.apply import Window, tokenize
+from repbench.tokens.tokenizer import Tokenizer
+from repbench.transfer.coverage import coverage, events_by_code
+from repbench.transfer.reconciling import Reconciler
+
+with job(snakemake):
+    inputs, output, params = snakemake.input, snakemake.output, snakemake.params
+    concepts = (
+        {name: Concept(**plain) for name, plain in params.concepts[site].items()} for site in ("first", "second")
+    )
+    reconciler, window = (
+        Reconciler(Tokenizer.load(inputs.tokenizer), *concepts, params.item_lists),
+        Window(**params.window),
+    )
+    tokenizer, matches = reconciler.tokenizer, reconciler.matches(read_frame(inputs.codes, "codes"))
+    admissions, counted = in_cohort(read_frame(inputs.admissions, "admissions"), tokenizer.spec.cohort), []
+    if admissions.filter(split="train").is_empty():
+        raise RepbenchError(
+            f"{params.data} has no ICU admission to fit probes on. Choose transfer_arms of the cohort all."
+        )
+    for source, target in zip(inputs.events, output.timelines, strict=True):
+        events = read_frame(source, "events")
+        table, _ = tokenize(tokenizer, matches.converted(events), admissions, matches.codes, window)
+        write_timelines(table, tokenizer.vocabulary.layout, target, params.data)
+        counted.append(events_by_code(events, admissions))
+
+    sample = Rewritten.load(Path(inputs.sample))
+    again = reconciler.matches(sample.codes)
+    sample = Rewritten(again.converted(sample.events), sample.admissions, again.codes)
+    audit(tokenizer, Timelines.open(output.timelines), admissions, sample, Coding(**params.coding), window)
+    write_json({"counts": coverage(matches, tokenizer.spec, counted)}, output.summary, "timeline_summary", params.data)
