@@ -47,7 +47,7 @@ class Look(NamedTuple):
     marker: str
 
 
-BASELINE_LOOKS = {"trees": Look(GREEN, "*"), "bag_of_tokens": Look(ORANGE, "P"), "untrained": Look(GREY, "X")}
+BASELINE_LOOKS = {"trees": Look(GREEN, "v"), "bag_of_tokens": Look(ORANGE, "P"), "untrained": Look(GREY, "X")}
 
 
 def looks(arms: Mapping[str, Arm]) -> dict[str, Look]:

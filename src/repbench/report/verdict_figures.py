@@ -10,10 +10,10 @@ from matplotlib.ticker import MaxNLocator
 
 from repbench.analysis.terms import BETTER, EQUIVALENT, IS_OVERALL, UNDETERMINED, WORSE
 from repbench.report.canvas import banded_rows, empty_page, page
-from repbench.report.style import BASELINE_LOOKS, BLUE, GREY, SKY, VERMILION, Look, looks
+from repbench.report.style import BASELINE_LOOKS, BLUE, GREY, SKY, VERMILION, Look
 from repbench.report.view import View
 
-VERDICT_COLOURS = {BETTER: BLUE, EQUIVALENT: SKY, UNDETERMINED: "#CCCCCC", WORSE: VERMILION}
+VERDICT_COLOURS = {BETTER: BLUE, EQUIVALENT: SKY, UNDETERMINED: "#999999", WORSE: VERMILION}
 NO_VERDICT = "no outcome has enough held-out cases and a score in both"
 
 
@@ -28,9 +28,9 @@ def verdicts_figure(table: pl.DataFrame, view: View) -> Figure:
     legend = {verdict: Look(colour, "s") for verdict, colour in VERDICT_COLOURS.items()}
     figure, body = page(view, title, 0.8 + 0.24 * len(overall), caption, legend)
     deltas, tallies = body.subplots(1, 2, width_ratios=(2, 1))
-    style, singles = looks(view.arms) | BASELINE_LOOKS, table.filter(~IS_OVERALL).drop_nulls("delta")
+    singles = table.filter(~IS_OVERALL).drop_nulls("delta")
     for y, row in enumerate(overall.to_dicts()):
-        _draw(deltas, y, row, style[row["arm"]])
+        _draw(deltas, y, row, Look(VERDICT_COLOURS[row["verdict"]], "o"))
         left = 0
         for verdict, colour in VERDICT_COLOURS.items():
             count = len(singles.filter(arm=row["arm"], verdict=verdict))
@@ -76,7 +76,7 @@ def _draw(axes: Axes, y: float, row: dict[str, Any], look: Look) -> None:
         if row[f"{ends}_low"] is not None:
             axes.hlines(y, row[f"{ends}_low"], row[f"{ends}_high"], color=look.colour, lw=width)
     if row["delta"] is not None:
-        axes.plot(row["delta"], y, look.marker, color=look.colour, ms=5, mec="white", mew=0.3)
+        axes.plot(row["delta"], y, look.marker, color=look.colour, ms=5)
 
 
 def _frame(axes: Axes, rows: pl.DataFrame, labels: list[str]) -> None:
