@@ -58,8 +58,10 @@ def test_only_notes_charted_and_stored_by_the_cut_are_read_and_the_rest_are_coun
     )
 
 
-def test_a_table_of_notes_joins_admissions_by_time(tmp_path):
-    assert written(tmp_path, [note("Second stay", 210)], "table")[0] == {2: "Second stay"}
+def test_a_table_of_notes_joins_admissions_by_time(tmp_path, caplog):
+    notes = [note("Second stay", 216), note("Stored late", 210, stored=230)]
+    assert written(tmp_path, notes, "table")[0] == {2: "Second stay"}
+    assert "most notes are charted at midnight" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,9 @@ import repbench
 from repbench.cli import main
 from repbench.errors import RepbenchError
 from repbench.frames import read_frame, write_frame
+from repbench.runs.code import encoder_fingerprint
 from repbench.timelines import Timelines
+from repbench.tokens.apply import Window
 from support import read_meds
 from workflow_support import snakemake, succeeded
 
@@ -78,9 +80,9 @@ def test_an_export_takes_the_config_that_made_the_arm_or_refuses(results, tmp_pa
         shutil.copytree(results / name, copy / name)
     (first,) = (copy / "runs").iterdir()
     later = json.loads(first.read_text())
-    later["config"]["observation_hours"] = 12
+    later["config"]["observation_hours"], later["config"]["protocol"]["long_timelines"] = 12, "first_tokens"
     (copy / "runs" / "9999.json").write_text(json.dumps(later))
-    assert repbench.load(exported(copy, "meds", tmp_path)).window.observation_hours == 24
+    assert repbench.load(exported(copy, "meds", tmp_path)).window == Window(24, 128, keep_first_tokens=False)
     with pytest.raises(SystemExit, match=r"exists\. Remove it"):
         exported(copy, "meds", tmp_path)
     with pytest.raises(SystemExit, match=r"no trained and probed arm mapped\. It has: meds"):
@@ -94,6 +96,22 @@ def test_an_export_takes_the_config_that_made_the_arm_or_refuses(results, tmp_pa
     assert not list((tmp_path / "other").iterdir())
     with pytest.raises(RepbenchError, match="Give a folder that `repbench export` wrote"):
         repbench.load(copy)
+
+
+def test_an_export_is_refused_once_its_own_encoder_has_changed(results, tmp_path, monkeypatch):
+    folder, module = exported(results, "xval_tt", tmp_path), tmp_path / "edited_later.py"
+    module.write_text("from repbench.model.encoders import XVal")
+    monkeypatch.syspath_prepend(tmp_path)
+    settings = json.loads((folder / "repbench.json").read_text())
+    settings["architecture"] |= {
+        "encoder": "edited_later:XVal",
+        "encoder_code": encoder_fingerprint("edited_later:XVal"),
+    }
+    (folder / "repbench.json").write_text(json.dumps(settings))
+    repbench.load(folder)
+    module.write_text("from repbench.model.encoders import AffineXVal as XVal")
+    with pytest.raises(RepbenchError, match="has changed since"):
+        repbench.load(folder)
 
 
 def test_meds_evaluation_reads_the_predictions_and_gets_our_scores(results, tmp_path):

@@ -1,6 +1,8 @@
 import hashlib
 import os
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -56,3 +58,18 @@ def test_an_input_is_read_once_and_an_edit_shows_though_its_size_and_mtime_stay(
         file.write_text("a,2")
         os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert inputs.digests([file], cache) == {file: hashlib.sha256(b"a,2").hexdigest()}
+
+
+def test_what_was_parsed_before_gives_the_same_fingerprints_and_hides_no_edit(tmp_path):
+    script, program = tmp_path / "it.py", "print(*stage_fingerprints([Path('it.py')]).values())"
+    program = f"from pathlib import Path; from repbench.runs.code import stage_fingerprints; {program}"
+
+    def in_a_new_process(text):
+        script.write_text(text)
+        return subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, check=True).stdout
+
+    first, again, edited = (
+        in_a_new_process(f"import repbench.storage\n{text}") for text in (CODE, CODE, CODE + "x = 1")
+    )
+    assert (tmp_path / ".snakemake/repbench/code.json").exists()
+    assert first == again != edited

@@ -203,3 +203,10 @@ def test_a_job_refuses_code_that_was_edited_after_the_run_began(tmp_path, reinst
     script.write_text(script.read_text() + f"\nopen({str(cohort)!r}, 'a').write('EDITED = True')\n")
     result = snakemake(tmp_path, "results/cohort/admissions.parquet", root=reinstalled, synthetic="{patients: 20}")
     assert "The code of cohort.py has changed since this run began" in failure(result)
+
+
+def test_a_job_whose_output_is_a_folder_can_run_again(tmp_path):
+    for split_seed in (0, 1):
+        assert "1 of 1 steps" in succeeded(
+            snakemake(tmp_path, "results/meds", synthetic="{patients: 20}", split_seed=split_seed)
+        )

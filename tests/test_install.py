@@ -74,7 +74,9 @@ def record_in(results):
 def test_a_wheel_does_the_main_job(tmp_path):
     run(*PIP, "wheel", *OFFLINE, ROOT, folder=tmp_path)
     repbench, study = install(tmp_path, *tmp_path.glob("*.whl")), tmp_path / "study"
-    (study / "small.yaml").write_text("".join(f"{key}: {value}\n" for key, value in SMALL.items()))
+    (study / "small.yaml").write_text(
+        "".join(f"{key}: {value}\n" for key, value in (SMALL | {"baselines": "[trees]"}).items())
+    )
     arguments = [repbench, "run", "all", "--cores", "2", "--directory", "out", "--configfile", "small.yaml"]
     assert "bundled/profiles/default" in run(*arguments, folder=study)
     assert set(pl.read_csv(study / "out/results/tables/metrics.csv")["arm"]) == {"discrete_none", "soft_rope"}

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from repbench.analysis.scores import OutcomeScores
-from repbench.analysis.terms import AT_HOME, FROZEN
+from repbench.analysis.terms import AT_HOME, FROZEN, REFITTED
 from repbench.analysis.transfer import transfer_rows
 from repbench.config.concepts import Concept
 from repbench.config.settings import Statistics
@@ -87,16 +87,35 @@ def test_the_change_in_the_mean_is_over_the_outcomes_that_both_sites_can_score()
 
     resampler = Resampler(np.arange(3), Statistics(resamples=20, seed=0, confidence=0.95))
     tasks = dict.fromkeys("abc", "binary")
-    overall, _, b, c = transfer_rows(
-        FROZEN, scored(FROZEN, a=0.7, b=0.9), scored(AT_HOME, a=0.8, c=0.6), tasks, resampler
-    )
+    second = {FROZEN: scored(FROZEN, a=0.7, b=0.9), REFITTED: scored(REFITTED, a=0.7, b=0.9, c=0.2)}
+    overall, _, b, c = transfer_rows(FROZEN, {**second, AT_HOME: scored(AT_HOME, a=0.8, c=0.6)}, tasks, resampler)
     assert [overall[key] for key in ("outcomes", "value", "first_site", "change")] == pytest.approx([1, 0.7, 0.8, -0.1])
     assert (b["value"], "change" in b, "value" in c) == (0.9, False, False)
+    means = [next(transfer_rows(probes, {**second, AT_HOME: []}, tasks, resampler))["value"] for probes in second]
+    assert means == pytest.approx([0.8, 0.8])
+
+
+@pytest.mark.parametrize(
+    ("theirs", "code", "factor"),
+    [
+        ({"mg/dL": 1, "UNK": 18}, "LAB//glucose//UNK", 18),
+        ({"mg/dL": 1, "UNK": 18}, "LAB//glucose//mg/dL", 1),
+        ({"mg/dL": 1, "UNK": 1}, "LAB//glucose//UNK", 1),
+        ({"mM": 1, "UNK": 2}, "LAB//glucose//UNK", None),
+    ],
+)
+def test_each_site_says_for_itself_what_a_missing_unit_is(tmp_path, theirs, code, factor):
+    tokenizer = hospital(tmp_path, stay(1, event(1, "LAB//glucose//UNK", 100))).fit()
+    concepts = ({"glucose": Concept(codes=["LAB//glucose//*"], units=own)} for own in ({"mg/dL": 1, "UNK": 1}, theirs))
+    found = Reconciler(tokenizer, *concepts, {}).matches(pl.DataFrame({"code": [code], "family": ["lab"]})).codes
+    assert found.select("code", "multiply").row(0) == (("LAB//glucose//UNK", factor) if factor else ("", 1))
 
 
 def test_bad_second_datasets_are_refused(tmp_path, simulated_meds):
     molar = write_site(tmp_path / "site.yaml", concepts={"glucose": {"units": {"mg/dL": 0.0555, "mmol/L": 1}}})
+    (tmp_path / "other.yaml").write_text(molar.read_text().replace("    vital:", "    vitals:"))
     for overrides, message in (
+        ({"transfer_site": str(tmp_path / "other.yaml")}, "has no family vital, which the arm meds reads"),
         ({"transfer_data": "nowhere"}, "In transfer_data .*nowhere is not a folder"),
         ({"data": str(simulated_meds)}, "is the data that the arms train on"),
         ({"transfer_site": str(molar)}, "the concept glucose is in mmol/L there and in mg/dL"),

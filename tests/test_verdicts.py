@@ -137,3 +137,13 @@ def test_pretraining_is_said_to_beat_a_baseline_only_if_the_test_allows(row, wor
     tables = {"it_baselines": table_of("verdicts", [{**shared, "verdict": "undetermined", **row}])}
     beats, sentence = against_baselines("it", tables)
     assert (words in sentence, beats) == (True, "beats" in words)
+
+
+@pytest.mark.parametrize(("untrained", "beats"), [("worse", True), ("undetermined", False)])
+def test_a_lead_that_may_be_the_representations_is_not_credited_to_pretraining(untrained, beats):
+    shared = {"outcome": "overall", "seeds": 3, "delta": 0.1}
+    tables = {
+        "it_baselines": table_of("verdicts", [{**shared, "arm": "b", "reference": "untrained", "verdict": "better"}]),
+        "it_verdicts": table_of("verdicts", [{**shared, "arm": "untrained", "reference": "a", "verdict": untrained}]),
+    }
+    assert against_baselines("it", tables)[0] == beats

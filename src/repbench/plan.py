@@ -1,6 +1,5 @@
 """What a run consists of. It is worked out before any job starts, so a dry run shows the whole DAG."""
 
-import importlib.util
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,7 @@ from repbench.config.settings import Settings
 from repbench.config.site import ItemCategories, read_site, shipped_sites
 from repbench.dataset import PAPERS_SITE, Dataset, meds_files, resolve
 from repbench.errors import RepbenchError
-from repbench.runs.code import code_fingerprint
+from repbench.runs.code import encoder_fingerprint
 from repbench.site_fit import Support, check_names
 from repbench.sources.label_files import label_files
 from repbench.sources.locate import DEMO, DEMO_FOLDER, SYNTHETIC, Source, locate
@@ -44,7 +43,7 @@ class Plan(Dataset):
         for name, arm in settings.arms.items():
             if arm.as_large_as in skipped:
                 skipped.setdefault(name, f"it takes its size from {arm.as_large_as}, which is skipped")
-        encoders = {name: _encoder_code(name, arm.encoder) for name, arm in settings.arms.items() if arm.reads}
+        encoders = {name: encoder_fingerprint(arm.encoder) for name, arm in settings.arms.items() if arm.reads}
         own_labels = {
             name: label_files(resolve(outcome.file, search_from), outcome.label_column)
             for name, outcome in settings.outcomes.items()
@@ -212,21 +211,3 @@ class Plan(Dataset):
         """None if the rate comes from the recipe's search."""
         rates = self.settings.learning_rates(arm)
         return rates[0] if len(rates) == 1 else None
-
-
-def _encoder_code(name: str, path: str) -> str:
-    """A fingerprint of the module that holds a user's encoder, so that an edit to it trains the arm again."""
-    module = path.partition(":")[0]
-    try:
-        spec = importlib.util.find_spec(module)
-    except ImportError:
-        spec = None
-    if not (spec and spec.origin and spec.origin.endswith(".py")):
-        raise RepbenchError(
-            f"arms.{name}.encoder: Python finds no source for the module {module}. "
-            "Install it, or put its folder on PYTHONPATH."
-        )
-    try:
-        return code_fingerprint(Path(spec.origin))
-    except SyntaxError as error:
-        raise RepbenchError(f"arms.{name}.encoder: {spec.origin}, line {error.lineno}: {error.msg}.") from None

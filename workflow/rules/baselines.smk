@@ -85,3 +85,4 @@ use rule probe as baseline_probe with:
         "results/logs/probe/{baseline}_{experiment}/seed-{seed}.log",
     params:
         tasks=lambda w: plan.tasks_of_experiment(w.experiment),
+        usage=None,

@@ -13,6 +13,7 @@ rule probe:
         predictions=f"{RUN}/predictions.parquet",
         probes=f"{RUN}/probes.csv",
         weights=f"{RUN}/weights.parquet",
+        usage=f"{RUN}/usage.json",
     log:
         "results/logs/probe/{arm}/seed-{seed}.log",
     conda:
@@ -25,6 +26,7 @@ rule probe:
         data=DATA,
         tasks=lambda w: plan.tasks_of_arm(w.arm),
         probes=settings.probes.penalties,
+        usage=lambda w: this_run.usage_of(w.arm),
     script:
         "../scripts/probe.py"
 

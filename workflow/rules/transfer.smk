@@ -59,6 +59,7 @@ use rule probe as transfer_probe with:
     params:
         data=second.data_name,
         tasks=lambda w: plan.transfer_tasks(w.arm),
+        usage=None,
 
 
 rule transfer_tables:

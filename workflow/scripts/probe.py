@@ -4,6 +4,7 @@ from repbench.config.settings import Probes
 from repbench.evaluation.prediction import reasons_unlabelled
 from repbench.evaluation.probes import probe_outcomes
 from repbench.frames import read_frame, read_table, write_frame, write_table
+from repbench.storage import write_json
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
@@ -18,3 +19,5 @@ with job(snakemake):
     write_frame(probed.predictions, snakemake.output.predictions, "predictions", params.data)
     write_table(probed.probes, snakemake.output.probes, params.data)
     write_frame(probed.weights, snakemake.output.weights, "probe_weights", params.data)
+    if params.usage:
+        write_json(params.usage, snakemake.output.usage, "export", params.data)

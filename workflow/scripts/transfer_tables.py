@@ -26,6 +26,6 @@ with job(snakemake):
             resampler, unit = held_out_resampler(first if name == AT_HOME else second, **own["resampling"])
             scores[name] = list(outcome_scores({name: predictions}, own["tasks"], resampler, unit, params.thin_below))
         for name in (FROZEN, REFITTED):
-            rows += [key | row for row in transfer_rows(name, scores[name], scores[AT_HOME], own["tasks"], resampler)]
+            rows += [key | row for row in transfer_rows(name, scores, own["tasks"], resampler)]
     write_table(table_of("transfer", rows), snakemake.output.scores, params.data)
     write_table(table_of("transfer_coverage", covered), snakemake.output.coverage, params.data)

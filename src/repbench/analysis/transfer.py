@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from repbench.analysis.scores import OutcomeScores, mean_score, solid
-from repbench.analysis.terms import AT_HOME
+from repbench.analysis.terms import AT_HOME, FROZEN, REFITTED
 from repbench.config.settings import OVERALL
 from repbench.evaluation.probes import apply_probes
 from repbench.evaluation.resampling import Resampler
@@ -23,14 +23,11 @@ def frozen_predictions(
 
 
 def transfer_rows(
-    probes: str,
-    second: Sequence[OutcomeScores],
-    first: Sequence[OutcomeScores],
-    tasks: Mapping[str, str],
-    resampler: Resampler,
+    probes: str, scores: Mapping[str, Sequence[OutcomeScores]], tasks: Mapping[str, str], resampler: Resampler
 ) -> Iterator[dict[str, Any]]:
-    """A mean is over the outcomes with enough cases at both sites, or at the second if there is none."""
-    there, here = ({own.outcome: own for own in solid(*each)} for each in ((second, probes), (first, AT_HOME)))
+    """A mean is over the outcomes that both kinds of probe score, and the first site too if it has any."""
+    usable = {name: {own.outcome: own for own in solid(each, name)} for name, each in scores.items()}
+    there, here = usable[probes], usable[AT_HOME]
 
     def row(outcomes: Sequence[str]) -> dict[str, Any]:
         if not outcomes:
@@ -49,5 +46,6 @@ def transfer_rows(
 
     for task, metric in HEADLINE_OF_TASK.items():
         own = [name for name in tasks if tasks[name] == task]
-        for outcome, names in {OVERALL: own, **{name: [name] for name in own}}.items() if own else ():
+        shared = [name for name in own if name in usable[FROZEN] and name in usable[REFITTED]]
+        for outcome, names in {OVERALL: shared, **{name: [name] for name in own}}.items() if own else ():
             yield {"probes": probes, "outcome": outcome, "metric": metric, **row([n for n in names if n in there])}

@@ -1,13 +1,11 @@
 """The model card of an exported arm."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from repbench import __version__, storage
-from repbench.config.settings import Settings
 from repbench.evaluation.prediction import headline_score
 from repbench.evaluation.schemas import FEW_CASES
 from repbench.export.loading import ExportedArm
@@ -62,7 +60,7 @@ use flash attention: transformers would take such positions for the starts of ne
 NOT_IN_TRANSFORMERS = "Its value encoder is no part of a plain Llama, so transformers alone would give other states."
 
 
-def model_card(exported: ExportedArm, settings: Settings, record: Mapping[str, Any], run: Path) -> str:
+def model_card(exported: ExportedArm, run: Path, min_count: int) -> str:
     training, architecture = storage.read_json(run / "training.json", "training"), exported.model.architecture
     minutes = WITH_MINUTES.format(unit=architecture.minutes_per_position) if architecture.minute_positions else ""
     spec, predictions = exported.tokenizer.spec, read_frame(run / "predictions.parquet", "predictions")
@@ -71,7 +69,7 @@ def model_card(exported: ExportedArm, settings: Settings, record: Mapping[str, A
         version=__version__,
         tokens=training["train_tokens"],
         data=f"`{' '.join(training['data'].replace('`', ' ').split())}`",
-        simulated=SIMULATED if record["data"] == SYNTHETIC else "",
+        simulated=SIMULATED if training["data"] == SYNTHETIC else "",
         tokenization=spec.name,
         encoder=architecture.encoder,
         time="RoPE positions" if minutes else "time tokens" if spec.time_tokens else "the order of events only",
@@ -80,7 +78,7 @@ def model_card(exported: ExportedArm, settings: Settings, record: Mapping[str, A
         pooling=exported.usage["pooling"],
         context=architecture.context,
         transformers=IN_TRANSFORMERS + minutes if architecture.encoder == "discrete" else NOT_IN_TRANSFORMERS,
-        scores="\n".join(_scores(predictions, exported.probes, max(FEW_CASES, settings.report.min_count))),
+        scores="\n".join(_scores(predictions, exported.probes, max(FEW_CASES, min_count))),
     )
 
 

@@ -1,23 +1,20 @@
 """`repbench export`: one trained arm as a folder that stands alone."""
 
-import json
 import shutil
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from repbench import storage
-from repbench.config.settings import Settings
+from repbench.config.reporting import Reporting
 from repbench.errors import RepbenchError
 from repbench.evaluation.probes import apply_probes
 from repbench.export.card import model_card
 from repbench.export.loading import PROBES, TOKENIZER, USAGE, ExportedArm
 from repbench.files import whole
 from repbench.frames import read_frame
-from repbench.runs.past import records_of
+from repbench.runs.past import latest_record
 
 CHECKED_ADMISSIONS = 32
 # A GPU extracts in bfloat16, and the check runs in float32.
@@ -28,21 +25,23 @@ def export_arm(results: Path, arm: str, seed: int | None, target: Path) -> str:
     if target.exists():
         raise RepbenchError(f"{target} exists. Remove it, or give another --output.")
     run = _run_folder(results, arm, seed)
+    tokenizer = results / "vocab" / storage.read_json(run / USAGE, "export")["tokenization"] / TOKENIZER
+    out_of_date = RepbenchError(
+        f"{run} is out of date: the data and the tokenizer that are there now don't give its states and predictions. "
+        "Run the workflow again with the arm's config."
+    )
+    if not tokenizer.is_file():
+        raise out_of_date
     with whole(target) as partial:
         shutil.copytree(run / "checkpoint", partial, ignore=shutil.ignore_patterns(".*"))
-        shutil.copy(run / "weights.parquet", partial / PROBES)
-        for record, settings, usage in _candidates(results, arm):
-            tokenizer = results / "vocab" / settings.arms[arm].tokenization.name / TOKENIZER
-            if tokenizer.is_file():
-                shutil.copy(tokenizer, partial / TOKENIZER)
-                storage.write_json({"arm": arm, **usage}, partial / USAGE, "export", record["data"])
-                if _reproduces(exported := ExportedArm(partial), results, run):
-                    (partial / "README.md").write_text(model_card(exported, settings, record, run), encoding="utf-8")
-                    return f"Wrote {target}. It reproduces the stored states and predictions; see its README.md."
-        raise RepbenchError(
-            f"{run} is out of date: no recorded config gives its states and predictions from the data and the "
-            "tokenizer that are there now. Run the workflow again with the arm's config."
-        )
+        for source, name in ((run / "weights.parquet", PROBES), (run / USAGE, USAGE), (tokenizer, TOKENIZER)):
+            shutil.copy(source, partial / name)
+        if not _reproduces(exported := ExportedArm(partial), results, run):
+            raise out_of_date
+        record = latest_record(results)
+        reporting = Reporting(**record["config"]["report"]) if record else Reporting()
+        (partial / "README.md").write_text(model_card(exported, run, reporting.min_count), encoding="utf-8")
+    return f"Wrote {target}. It reproduces the stored states and predictions; see its README.md."
 
 
 def _run_folder(results: Path, arm: str, seed: int | None) -> Path:
@@ -58,23 +57,6 @@ def _run_folder(results: Path, arm: str, seed: int | None) -> Path:
     if seed is not None and seed not in own:
         raise RepbenchError(f"--seed: {arm} has no seed {seed}. Choose from: {', '.join(map(str, sorted(own)))}.")
     return own[min(own) if seed is None else seed]
-
-
-def _candidates(results: Path, arm: str) -> Iterator[tuple[dict[str, Any], Settings, dict[str, Any]]]:
-    """From the latest run back, since that may have had another config and left this arm alone."""
-    seen = set()
-    for record in reversed(records_of(results)):
-        settings = Settings.parse(record["config"], f"A config in {results / 'runs'}")
-        usage = {
-            "window": settings.window,
-            "pooling": settings.probes.pooling,
-            "missing_storetime": settings.protocol.missing_storetime,
-            "site_name": record["site_name"],
-            "site": record["site"],
-        }
-        if arm in settings.arms and (key := (json.dumps(usage), settings.arms[arm])) not in seen:
-            seen.add(key)
-            yield record, settings, usage
 
 
 def _reproduces(exported: ExportedArm, results: Path, run: Path) -> bool:

@@ -21,6 +21,7 @@ from repbench.frames import read_frame
 from repbench.model.checkpoint import load_checkpoint
 from repbench.model.extract import hidden_at_cut
 from repbench.project import workflow_folder
+from repbench.runs.code import encoder_fingerprint
 from repbench.site_fit import check_site_columns
 from repbench.sources import layout
 from repbench.sources.locate import locate
@@ -32,7 +33,7 @@ from repbench.tokens.apply import Window, tokenize
 from repbench.tokens.tokenizer import Tokenizer
 from repbench.transfer.reconciling import Reconciler
 
-USAGE, TOKENIZER, PROBES = "export.json", "tokenizer.json", "probes.parquet"
+USAGE, TOKENIZER, PROBES = "usage.json", "tokenizer.json", "probes.parquet"
 MANY_UNKNOWN = 0.1
 
 
@@ -45,6 +46,12 @@ class ExportedArm:
         self.site = Site.parse(self.usage["site"], str(self.folder / USAGE))
         self.window = Window(**self.usage["window"])
         self.tokenizer, self.model = Tokenizer.load(self.folder / TOKENIZER), load_checkpoint(self.folder)
+        architecture = self.model.architecture
+        if architecture.encoder_code and architecture.encoder_code != encoder_fingerprint(architecture.encoder):
+            raise RepbenchError(
+                f"The module of {architecture.encoder} has changed since {folder} was trained, so its output would "
+                "differ. Put the earlier version on PYTHONPATH."
+            )
         self.probes = read_frame(self.folder / PROBES, "probe_weights")
 
     def embed(self, data: StrPath, site: StrPath | None = None) -> pl.DataFrame:
@@ -69,7 +76,7 @@ class ExportedArm:
             return Dataset.described(source, files, str(site), workflow_folder() / "config", [Path.cwd()])
         if files and not layout.is_ours(folder):
             check_site_columns(self.site, self.folder / USAGE, files, is_shipped=True)
-        return Dataset(source, self.site, self.usage["site_name"], {})
+        return Dataset(source, self.site, "exported", {})
 
     def _read(self, dataset: Dataset, target: Path) -> Path:
         source = dataset.source

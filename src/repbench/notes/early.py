@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 SCHEMA = pa.schema({"admission_id": pa.int64(), "text": pa.large_string()})
 AUDITED_PATIENTS = 300
+AT_MIDNIGHT = "among those kept: charted at midnight, which may stand for any time of that day"
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class EarlyNotes:
         kept = tally.without(linked.with_columns(text=sentence_lines(pl.col("text"))), "notes", reasons)
         tally.add("notes", KEPT, len(kept))
         tally.add("notes", "among those kept: no storetime, so cut by their own time", kept["stored"].null_count())
+        at_midnight = (kept["time"] == kept["time"].dt.truncate("1d")).sum()
+        tally.add("notes", AT_MIDNIGHT, int(at_midnight))
         return kept.select(SCHEMA.names)
 
     def _is_late(self) -> pl.Expr:
@@ -103,6 +106,11 @@ def write_early_notes(
             raise RepbenchError(
                 f"No training admission has a note by the cut: {tally.summary()}. "
                 "Give notes of the same patients as data, with their times."
+            )
+        if 2 * tally.counts["notes", AT_MIDNIGHT] > tally.counts["notes", KEPT]:
+            log.warning(
+                "Warning: most notes are charted at midnight. If those are dates, later notes of the cut's day are "
+                "read. Write them without a time, so that they count as the end of their day."
             )
         early.audit(pl.concat(audited), sample)
     log.info("%s", tally.summary())

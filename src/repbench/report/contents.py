@@ -228,6 +228,9 @@ class Contents:
                 continue
             reasons = {kind: self._why_no_figure(experiment, kind) for kind in EXPERIMENT_FIGURES}
             missing += [(f"The {kind} figure of {experiment}", why) for kind, why in reasons.items() if why]
+            for pair in self.settings.experiment_definitions[experiment].pairs:
+                if list(pair) not in self.plan.pairs_of(experiment):
+                    missing.append((f"The verdict on {pair[0]} against {pair[1]}", f"{experiment} did not run both"))
             maps = {self.settings.arms[arm].code_map for arm in self.settings.experiment_definitions[experiment].arms}
             if maps & {"mapped", *CONTROL_MAPS} and not self.controls_of(experiment):
                 why = "it did not run the mapped arm with both of its controls"

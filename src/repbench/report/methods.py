@@ -141,6 +141,6 @@ def _beside(study: Study) -> Iterator[str]:
         )
     if "notes_with_events" in study.beside:
         yield (
-            "Notes that were charted and stored by the cut, other than discharge summaries, were embedded by a frozen "
-            "BERT and probed alone and beside the event states, on the admissions that had one."
+            "Notes other than discharge summaries, if charted by the cut and not known to be stored after it, were "
+            "embedded by a frozen BERT and probed alone and beside the event states, on the admissions that had one."
         )

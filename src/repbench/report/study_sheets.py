@@ -54,6 +54,7 @@ def transfer_sheet(table: pl.DataFrame, view: View) -> Sheet:
             row["arm"],
             row["probes"],
             SHORT_TITLES[row["metric"]],
+            whole(row["outcomes"]),
             score(row["first_site"]),
             score(row["value"], row["ci_low"], row["ci_high"]),
             score(row["change"], row["change_low"], row["change_high"], "+"),
@@ -66,7 +67,7 @@ def transfer_sheet(table: pl.DataFrame, view: View) -> Sheet:
         "left out, and an overall score is over those with enough at both, if there are any. The sites' patients "
         "differ, so a change is not due to the transfer alone."
     )
-    columns = ["Outcome", "Arm", "Probes", "Metric", "First site", "Second site", "Change", "Note"]
+    columns = ["Outcome", "Arm", "Probes", "Metric", "Outcomes", "First site", "Second site", "Change", "Note"]
     return Sheet("Scores at the second site", caption, columns, rows)
 
 

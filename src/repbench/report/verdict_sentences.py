@@ -45,14 +45,27 @@ def against_baselines(experiment: str, tables: Tables) -> tuple[bool, str] | Non
         lead = "" if row["delta"] is None else f" ({_difference(row)})"
         by_standing.setdefault(_standing(row), []).append(row["reference"] + lead)
     parts = "; it ".join(f"{standing} {listed(names)}" for standing, names in by_standing.items())
+    # The untrained baseline has the reference's tokens, so another arm's lead may be due to its representation alone.
+    doubt = _doubt_from_reference(experiment, tables) if set(by_standing) == {"is above"} else ""
     verb = (
         "beats"
-        if set(by_standing) == {"is above"}
+        if set(by_standing) == {"is above"} and not doubt
         else "does not beat"
         if "is below" in by_standing
         else "is not shown to beat"
     )
-    return verb == "beats", f"In {experiment}, pretraining {verb} the baselines. Overall, {overall['arm'][0]} {parts}."
+    return (
+        verb == "beats",
+        f"In {experiment}, pretraining {verb} the baselines. Overall, {overall['arm'][0]} {parts}.{doubt}",
+    )
+
+
+def _doubt_from_reference(experiment: str, tables: Tables) -> str:
+    overall = _overall(tables, f"{experiment}_verdicts")
+    for row in () if overall is None else overall.filter(arm="untrained").to_dicts():
+        if _standing(row) != "is below":
+            return f" But {row['reference']} is not shown to be above its own untrained weights."
+    return ""
 
 
 def verdict_findings(experiment: str, tables: Tables, view: View) -> Iterator[str]:
@@ -85,11 +98,12 @@ def verdict_findings(experiment: str, tables: Tables, view: View) -> Iterator[st
 def transfer_findings(tables: Tables) -> Iterator[str]:
     for own in tables["transfer_coverage"].to_dicts():
         known = percent(round(own["events_known"] / own["events"], 2)) if own["events"] else "none"
-        text = f"The arm {own['arm']} ({own['code_map']} codes) has a token for {known} of the second site's events."
+        text = f"The arm {own['arm']} ({own['code_map']} codes) has a token for {known} of the second site's "
+        text += "events in its families."
         means = tables["transfer"].filter(IS_OVERALL, arm=own["arm"]).drop_nulls("value")
         for (metric,), rows in means.group_by("metric", maintain_order=True):
             parts = (
-                f"{score(row['value'], row['ci_low'], row['ci_high'])} with {row['probes']} probes"
+                f"{score(row['value'], row['ci_low'], row['ci_high'])} with the {row['probes']} probes"
                 + ("" if row["change"] is None else f" (a change of {score(row['change'], sign='+')})")
                 for row in rows.to_dicts()
             )

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import importlib.util
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from repbench.errors import RepbenchError
 from repbench.files import write_text
 
 PACKAGE = Path(__file__).parents[1]
@@ -48,6 +50,24 @@ def code_fingerprint(script: Path) -> str:
         content = _read(path).meaning.encode() if path.suffix == ".py" else path.read_bytes()
         digest.update(name.encode() + hashlib.sha256(content).digest())
     return digest.hexdigest()[:16]
+
+
+def encoder_fingerprint(import_path: str) -> str:
+    """Of the module that holds a user's encoder, and of nothing that it imports."""
+    module = import_path.partition(":")[0]
+    try:
+        spec = importlib.util.find_spec(module)
+    except ImportError:
+        spec = None
+    if not (spec and spec.origin and spec.origin.endswith(".py")):
+        raise RepbenchError(
+            f"The encoder {import_path}: Python finds no source for the module {module}. "
+            "Install it, or put its folder on PYTHONPATH."
+        )
+    try:
+        return _read.__wrapped__(Path(spec.origin)).meaning[:16]
+    except SyntaxError as error:
+        raise RepbenchError(f"The encoder {import_path}: {spec.origin}, line {error.lineno}: {error.msg}.") from None
 
 
 def sources_of(script: Path) -> dict[str, Path]:

@@ -116,6 +116,18 @@ class Run:
             Part(NOTES_FOLDER, self.notes.data_name, self.notes_source, of_notes),
         )
 
+    def usage_of(self, arm: str) -> dict[str, Any]:
+        """How the arm's states came about. It is kept beside its probes, since a later run may have another config."""
+        plan = self.plan
+        return {
+            "arm": arm,
+            "tokenization": plan.tokenization_of(arm),
+            "window": plan.settings.window,
+            "pooling": plan.settings.probes.pooling,
+            "site": plan.site.model_dump(mode="json", exclude={"code_maps", "recognise"}),
+            "missing_storetime": self.reading_of(plan).get("missing_storetime"),
+        }
+
     def reading_of(self, data: Dataset) -> dict[str, Any]:
         """Only the settings that this kind of source is read with, so that no other reruns it."""
         if data.source.kind == "mimic":

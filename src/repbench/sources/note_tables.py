@@ -15,7 +15,14 @@ from repbench.sources.tables import connect, literal, read_small_table, typed_ro
 NOTES_PER_BATCH = 2048
 # The text only passes through, so more would gain nothing.
 MEMORY_LIMIT = "1500MB"
-OPTIONAL: Columns = {"time": "time", "split": "category", "category": "text", "note_type": "text", "iserror": "flag"}
+OPTIONAL: Columns = {
+    "time": "time",
+    "storetime": "time",
+    "split": "category",
+    "category": "text",
+    "note_type": "text",
+    "iserror": "flag",
+}
 
 
 def _is_summary(column: str) -> str:
@@ -63,7 +70,7 @@ def _stage(kind: str, role: str, path: Path, staged: Path) -> None:
         patient = id_column(path, "text")
         required, optional = {patient: "key", "text": "text"}, OPTIONAL
         selection = (
-            f"{patient} AS subject_id, {patient} AS admission_id, time, NULL::TIMESTAMP AS stored, split, text, "
+            f"{patient} AS subject_id, {patient} AS admission_id, time, storetime AS stored, split, text, "
             f"{_is_summary('coalesce(category, note_type)')} AS is_discharge, iserror AS is_error"
         )
     else:

@@ -25,6 +25,13 @@ def second_dataset(plan: Plan, config_folder: Path, search_from: Sequence[Path])
     if not plan.transfer_arms:
         causes = "; ".join(sorted({plan.skipped[arm] for arm in settings.transfer_arms}))
         raise RepbenchError(f"transfer_arms: {plan.data_name} supports none of them: {causes}. Choose others.")
+    for arm in plan.transfer_arms:
+        read = set(settings.arms[arm].families or ()) & set(plan.site.coding.families)
+        if missing := sorted(read - set(second.site.coding.families)):
+            raise RepbenchError(
+                f"transfer_site: {second.site_name} has no family {', '.join(missing)}, which the arm {arm} reads. "
+                "Give the families the names that they have at the first site."
+            )
     _check_label_units(plan.site, second.site, {name for each in settings.outcomes.values() for name in each.concepts})
     return second
 

@@ -52,7 +52,7 @@ class Reconciler:
         for native, family in codes.select("code", "family").rows():
             name = self._renamed(native, family)
             if name in known:
-                found.append(Match(KNOWN, name))
+                found.append(self._as_it_is(native, name))
             else:
                 found.append(self._in_another_unit(native, by_stem.get(_stem(name) or NO_CODE, [])))
         return Matches.of(codes, found)
@@ -65,10 +65,19 @@ class Reconciler:
             return categorised(native, own[family])
         return self.frozen.rename(native, family) or NO_CODE
 
+    def _as_it_is(self, native: str, code: str) -> Match:
+        """A missing unit is the same at both sites only as long as neither site file says otherwise."""
+        if unit_of(native) != UNKNOWN:
+            return Match(KNOWN, code)
+        if conversion := self._conversion(native, UNKNOWN):
+            return Match(KNOWN if conversion == Conversion() else CONVERTED, code, conversion)
+        listed = {concept.from_unit(UNKNOWN) for concept in self.concepts.values() if fits(native, concept.codes)}
+        return Match(KNOWN, code) if listed <= {None, Conversion()} else Match(OTHER_UNIT)
+
     def _in_another_unit(self, native: str, candidates: list[str]) -> Match:
         unit = unit_of(native)
         for code in candidates:
-            if unit_key(unit_of(code)) == unit_key(unit):
+            if unit != UNKNOWN and unit_key(unit_of(code)) == unit_key(unit):
                 return Match(CONVERTED, code)
         # Values without a unit are few and odd, so their breakpoints come last.
         for code in sorted(candidates, key=lambda code: (unit_of(code) == UNKNOWN, code)):
@@ -77,15 +86,23 @@ class Reconciler:
         return Match(OTHER_UNIT if candidates else UNSEEN)
 
     def _conversion(self, native: str, unit: str) -> Conversion | None:
-        """Through a concept that lists both units, or through the first site's concept of the same name."""
+        """To the unit of a token. Only the first site can say what a missing one stands for."""
         for name, concept in self.concepts.items():
             if fits(native, concept.codes) and (to_own := concept.from_unit(unit_of(native))):
-                if back := concept.from_unit(unit):
+                if unit != UNKNOWN and (back := concept.from_unit(unit)):
                     return to_own.then(back.inverse)
                 first = self.first_concepts.get(name)
-                if first and (across := first.from_unit(concept.unit or NO_CODE)) and (back := first.from_unit(unit)):
+                if first and (across := conversion_between(concept, first)) and (back := first.from_unit(unit)):
                     return to_own.then(across).then(back.inverse)
         return None
+
+
+def conversion_between(source: Concept, target: Concept) -> Conversion | None:
+    """From one concept's own unit to the other's, by a unit that both name."""
+    for unit in sorted(set(source.units) - {UNKNOWN}, key=lambda unit: unit != source.unit):
+        if onward := target.from_unit(unit):
+            return source.units[unit].inverse.then(onward)
+    return None
 
 
 @dataclass(frozen=True)
