@@ -8,7 +8,7 @@ import pytest
 
 from repbench.analysis.scores import OutcomeScores
 from repbench.analysis.terms import AT_HOME, FROZEN, REFITTED
-from repbench.analysis.transfer import transfer_rows
+from repbench.analysis.transfer import frozen_predictions, transfer_rows
 from repbench.config.concepts import Concept
 from repbench.config.settings import Statistics
 from repbench.errors import RepbenchError
@@ -109,6 +109,16 @@ def test_each_site_says_for_itself_what_a_missing_unit_is(tmp_path, theirs, code
     concepts = ({"glucose": Concept(codes=["LAB//glucose//*"], units=own)} for own in ({"mg/dL": 1, "UNK": 1}, theirs))
     found = Reconciler(tokenizer, *concepts, {}).matches(pl.DataFrame({"code": [code], "family": ["lab"]})).codes
     assert found.select("code", "multiply").row(0) == (("LAB//glucose//UNK", factor) if factor else ("", 1))
+
+
+def test_the_first_sites_probes_keep_their_order_far_from_its_states():
+    weights = pl.DataFrame({"outcome": ["it"], "task": ["binary"], "intercept": [100.0], "weights": [[1.0]]})
+    rows = pl.DataFrame(
+        {"admission_id": [1, 2], "subject_id": [1, 2], "split": "held_out", "outcome": "it", "value": [0.0, 1]}
+    )
+    hidden = pl.DataFrame({"admission_id": [1, 2], "state": np.float32([[1], [2]])})
+    found = frozen_predictions(weights, hidden, rows, rows.select("admission_id", "outcome", "value"))
+    assert found.sort("admission_id")["prediction"].to_list() == [101, 102]
 
 
 def test_bad_second_datasets_are_refused(tmp_path, simulated_meds):

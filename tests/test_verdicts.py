@@ -147,3 +147,12 @@ def test_a_lead_that_may_be_the_representations_is_not_credited_to_pretraining(u
         "it_verdicts": table_of("verdicts", [{**shared, "arm": "untrained", "reference": "a", "verdict": untrained}]),
     }
     assert against_baselines("it", tables)[0] == beats
+
+
+def test_a_verdict_follows_its_interval_and_is_marked_if_it_does_not_survive_adjustment():
+    rng = np.random.default_rng(0)
+    table = pl.concat(experiment(rng, 3, gain=0.6, seed_spread=0.1) for _ in range(30))
+    is_better, is_marked = table["verdict"] == "better", table["note"].is_not_null()
+    assert is_better.equals(table["ci_low"] > 0)
+    assert is_marked.equals(is_better & (table["p_adjusted"] >= 0.05))
+    assert 0 < is_marked.sum() < is_better.sum()

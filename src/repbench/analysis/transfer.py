@@ -18,7 +18,10 @@ def frozen_predictions(
 ) -> pl.DataFrame:
     """The first site's probes on the second site's held-out split, where the refitted ones are scored too."""
     held_out = hidden.join(admissions.filter(split="held_out").select("admission_id", "subject_id"), on="admission_id")
-    labelled = apply_probes(weights, held_out).join(labels.rename({"value": "label"}), on=["admission_id", "outcome"])
+    # As log-odds. Far from the first site's states, probabilities round to 0 or 1 and lose their order.
+    labelled = apply_probes(weights.with_columns(task=pl.lit("regression")), held_out).join(
+        labels.rename({"value": "label"}), on=["admission_id", "outcome"]
+    )
     return labelled.select(PREDICTIONS.names())
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from repbench.analysis.scores import OutcomeScores, mean_score, solid
 from repbench.analysis.tables import table_of
-from repbench.analysis.terms import BETTER, EQUIVALENT, IS_OVERALL, ONE_SEED, UNDETERMINED, WORSE
+from repbench.analysis.terms import BETTER, EQUIVALENT, IS_OVERALL, NOT_ADJUSTED, ONE_SEED, UNDETERMINED, WORSE
 from repbench.config.settings import OVERALL
 from repbench.evaluation.multiplicity import with_adjusted_p
 from repbench.evaluation.resampling import Resampler
@@ -25,26 +25,26 @@ def verdicts_table(
     tasks: Mapping[str, str],
     resampler: Resampler,
 ) -> pl.DataFrame:
-    """Each pair is an arm and its reference. The overall verdicts are a family of tests of their own."""
+    """Each pair is an arm and its reference. A note marks each verdict that would not survive adjustment."""
     rows = [
         {"experiment": experiment, "arm": arm, "reference": reference, **row}
         for arm, reference in pairs
         for row in _rows(arm, reference, scores, tasks, resampler)
     ]
     table, level = table_of("verdicts", rows), round(1 - resampler.settings.confidence, 12)
-
-    def adjusted(column: str) -> pl.Series:
-        return with_adjusted_p(table.with_columns(p=column, metric=pl.lit("any")), [OVERALL])["p_adjusted"]
-
-    table = table.with_columns(p_adjusted=adjusted("p"), p_equivalent=adjusted("p_equivalent"))
+    adjusted = with_adjusted_p(table.with_columns(metric=pl.lit("any")), [OVERALL])["p_adjusted"]
     verdict = (
         pl.when(pl.col("p_equivalent") < level)
         .then(pl.lit(EQUIVALENT))
-        .when(pl.col("p_adjusted") < level)
+        .when(pl.col("p") < level)
         .then(pl.when(pl.col("delta") > 0).then(pl.lit(BETTER)).otherwise(pl.lit(WORSE)))
         .otherwise(pl.lit(UNDETERMINED))
     )
-    return table.with_columns(verdict=verdict, margin=pl.lit(resampler.settings.margin, pl.Float64))
+    table = table.with_columns(
+        verdict=verdict, p_adjusted=adjusted, margin=pl.lit(resampler.settings.margin, pl.Float64)
+    )
+    is_lone = pl.col("verdict").is_in([BETTER, WORSE]) & (pl.col("p_adjusted") >= level)
+    return table.with_columns(note=pl.when(is_lone).then(pl.lit(NOT_ADJUSTED)).otherwise("note"))
 
 
 def _rows(

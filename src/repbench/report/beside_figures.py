@@ -3,7 +3,7 @@
 import polars as pl
 from matplotlib.figure import Figure
 
-from repbench.analysis.terms import FROZEN, REFITTED
+from repbench.analysis.terms import FROZEN, IS_OVERALL, REFITTED
 from repbench.analysis.together import FEATURES
 from repbench.report.canvas import empty_page
 from repbench.report.style import BLACK, BLUE, ORANGE, PALETTE, Look, looks
@@ -24,9 +24,13 @@ def transfer_figure(table: pl.DataFrame, view: View) -> Figure:
         for probes, marker in ((FROZEN, "o"), (REFITTED, "D"))
     }
     rows = rows.with_columns(arm=pl.format("{}, {} probes", "arm", "probes"), seed=0, cases=pl.lit(None, pl.Int64))
+    rows = rows.filter(~IS_OVERALL | pl.col("value").is_not_null()).with_columns(
+        outcome=pl.when(IS_OVERALL).then(pl.format("Mean of {}", "outcomes")).otherwise("outcome")
+    )
     caption = (
         f"Scores of the frozen models on the second site's held-out split, as means over seeds, with {view.interval}. "
-        "A dashed line is chance. Outcomes with few cases there are left out."
+        "A dashed line is chance. Outcomes with few cases there are left out, and from a mean also those with few at "
+        "the first site, unless that leaves none."
     )
     return scores_by_outcome(rows, view, style, caption)
 

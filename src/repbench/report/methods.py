@@ -127,8 +127,7 @@ def _verdicts(study: Study) -> Iterator[str]:
     if len(study.seeds) > 1:
         yield (
             "Verdicts used Banerjee's interval, which joins a paired t interval over training seeds with the "
-            f"bootstrap's standard error, and an equivalence margin of {study.margin:g}. Their tests were adjusted "
-            "within each experiment."
+            f"bootstrap's standard error, and an equivalence margin of {study.margin:g}. Each was judged alone."
         )
 
 

@@ -22,6 +22,7 @@ GREY, BAND = "#666666", "#F2F2F2"
 COLOURS: dict[str, dict[Any, str]] = {
     "encoder": {"discrete": BLUE, "soft": ORANGE, "xval": GREEN, "xval_affine": PURPLE, "xval_by_code": SKY},
     "code_map": {"native": BLUE, "mapped": VERMILION, "randomized": SKY, "freqmatched": BLACK, "mapped_curated": GREEN},
+    "recipe": {"packed": BLUE, "windowed": VERMILION},
     "binning": {10: BLUE, 20: ORANGE, (5, 10, 5): VERMILION, 30: GREEN, (10, 10, 10): PURPLE, 100: BLACK},
 }
 SHAPES: dict[str, dict[Any, str]] = {
@@ -66,6 +67,7 @@ def looks(arms: Mapping[str, Arm]) -> dict[str, Look]:
     for name in arms:
         if name not in chosen:
             spares = [Look(colour, marker) for marker, colour in product(MARKERS, PALETTE)]
+            spares.sort(key=lambda look: look.marker != markers[name])
             unused = (look for look in spares if look not in chosen.values())
             chosen[name] = next(chain(unused, [Look(GREY, MARKERS[0])]))
     return {name: chosen[name] for name in arms}

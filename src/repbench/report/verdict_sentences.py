@@ -6,10 +6,10 @@ from typing import Any
 import polars as pl
 
 from repbench.analysis.tables import Tables
-from repbench.analysis.terms import BETTER, EQUIVALENT, IS_OVERALL, UNDETERMINED, WORSE
+from repbench.analysis.terms import BETTER, EQUIVALENT, IS_OVERALL, NOT_ADJUSTED, UNDETERMINED, WORSE
 from repbench.evaluation.schemas import IS_BASELINE
 from repbench.report.view import METRIC_TITLES, View
-from repbench.report.wording import listed, percent, score
+from repbench.report.wording import counted, listed, percent, score
 
 Row = Mapping[str, Any]
 WORDS = {BETTER: "better than", WORSE: "worse than", EQUIVALENT: "equivalent to", UNDETERMINED: "undetermined against"}
@@ -90,9 +90,12 @@ def verdict_findings(experiment: str, tables: Tables, view: View) -> Iterator[st
             if len(arms)
         )
         yield f"Overall, and allowing for seeds: {'; '.join(parts)}."
+        if len(lone := judged.filter(note=NOT_ADJUSTED)["arm"]):
+            yield f"For {listed(lone)}, that is {NOT_ADJUSTED}."
     pairs = _overall(tables, f"{experiment}_pairs")
     for row in () if pairs is None else pairs.drop_nulls("delta").to_dicts():
-        yield f"Overall, {row['arm']} is {WORDS[row['verdict']]} {row['reference']}: {_difference(row)}."
+        caveat = f", but {NOT_ADJUSTED}" if row["note"] == NOT_ADJUSTED else ""
+        yield f"Overall, {row['arm']} is {WORDS[row['verdict']]} {row['reference']}: {_difference(row)}{caveat}."
 
 
 def transfer_findings(tables: Tables) -> Iterator[str]:
@@ -107,5 +110,6 @@ def transfer_findings(tables: Tables) -> Iterator[str]:
                 + ("" if row["change"] is None else f" (a change of {score(row['change'], sign='+')})")
                 for row in rows.to_dicts()
             )
-            text += f" Its mean {METRIC_TITLES[metric]} there is {listed(parts)}."
+            over = counted(rows["outcomes"][0], "outcome")
+            text += f" Over {over}, its mean {METRIC_TITLES[metric]} there is {listed(parts)}."
         yield text

@@ -29,7 +29,7 @@ def verdicts_sheet(table: pl.DataFrame, view: View, subject: str) -> Sheet:
     if has_seeds:
         caption += (
             f"The {view.percent} intervals allow for both training seeds and {view.resample}. Equivalent means shown "
-            f"to lie within {table['margin'][0]:g}. Marked rows have a verdict, with an {view.significant}."
+            f"to lie within {table['margin'][0]:g}. Marked rows have a verdict, each judged alone."
         )
     else:
         caption += f"With {view.interval}. There is no verdict: {ONE_SEED}."
