@@ -67,7 +67,8 @@ def looks(arms: Mapping[str, Arm]) -> dict[str, Look]:
     for name in arms:
         if name not in chosen:
             spares = [Look(colour, marker) for marker, colour in product(MARKERS, PALETTE)]
-            spares.sort(key=lambda look: look.marker != markers[name])
+            # A colour that the axis has taken would say something untrue of this arm.
+            spares.sort(key=lambda look: (look.colour in colours.values(), look.marker != markers[name]))
             unused = (look for look in spares if look not in chosen.values())
             chosen[name] = next(chain(unused, [Look(GREY, MARKERS[0])]))
     return {name: chosen[name] for name in arms}
