@@ -1,10 +1,11 @@
 PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 SLURM := slurmctld slurmd slurm-client munge
 
-.PHONY: install demo test bench test-slurm install-slurm lint format lock envs rulegraph
+.PHONY: install demo test test-all bench test-slurm install-slurm lint format lock envs rulegraph
 
 install: .venv/installed
 
@@ -20,7 +21,10 @@ demo: install
 	@echo "Done: see results/figures and results/tables. The data is synthetic."
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+	$(PYTEST)
+
+test-all: install
+	$(PYTEST) -m 'not slurm'
 
 bench: install
 	$(BIN)/python -m benchmarks

@@ -12,6 +12,9 @@ from workflow_support import snakemake, succeeded
 
 # As in the workflow's jobs at this size. More threads only spin while other tests have the cores.
 torch.set_num_threads(1)
+# The first worker gets the run of all arms, and many tests wait for that.
+if os.environ.get("PYTEST_XDIST_WORKER", "gw0") != "gw0":
+    os.nice(4)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

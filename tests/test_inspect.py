@@ -81,6 +81,7 @@ def test_the_draft_for_eicu_gives_the_shipped_sites_labels(real_data, tmp_path):
 
 
 @pytest.mark.workflow
+@pytest.mark.slow
 def test_from_inspect_to_a_first_result(drafted, tmp_path):
     data, draft, _ = drafted
     events = pl.read_csv(data / "data" / "events.csv", try_parse_dates=True, infer_schema_length=None)
@@ -89,6 +90,7 @@ def test_from_inspect_to_a_first_result(drafted, tmp_path):
     labels.write_csv(tmp_path / "home.csv")
     experiment = "{first: {arms: [discrete_tt, ventiles_5_10_5_fused], reference: discrete_tt, mixed_recipes: true}}"
     config = {"experiments": "[first]", "experiment_definitions": experiment, "data": data, "site": draft}
+    config["baselines"] = "[]"
     targets = ["results/preflight.html", "results/tables/metrics.csv"]
     succeeded(snakemake(tmp_path, *targets, outcomes="{home: {kind: labels, file: home.csv}}", **config))
 

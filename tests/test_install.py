@@ -71,6 +71,7 @@ def record_in(results):
 
 
 @pytest.mark.workflow
+@pytest.mark.slow
 def test_a_wheel_does_the_main_job(tmp_path):
     run(*PIP, "wheel", *OFFLINE, ROOT, folder=tmp_path)
     repbench, study = install(tmp_path, *tmp_path.glob("*.whl")), tmp_path / "study"
@@ -79,7 +80,7 @@ def test_a_wheel_does_the_main_job(tmp_path):
     )
     arguments = [repbench, "run", "all", "--cores", "2", "--directory", "out", "--configfile", "small.yaml"]
     assert "bundled/profiles/default" in run(*arguments, folder=study)
-    assert set(pl.read_csv(study / "out/results/tables/metrics.csv")["arm"]) == {"discrete_none", "soft_rope"}
+    assert set(pl.read_csv(study / "out/results/tables/metrics.csv")["arm"]) == {"discrete_none", "soft_rope", "trees"}
     assert (study / "out/results/figures/small_sweep.pdf").exists()
     assert record_in(study / "out/results")["config"]["size"] == "tiny"
     run(

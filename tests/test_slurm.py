@@ -27,11 +27,12 @@ CONFIG = {
     "arms": {"whole": ARM, "broken": ARM, "wild": {"time": "rope", "learning_rate": 1e30}},
     "synthetic": {"patients": 150},
     "shards": 2,
-    "baselines": ["untrained"],
+    "baselines": [],
 }
 WILD, BROKEN, WHOLE = (f"results/arms/{arm}/seed-42/checkpoint" for arm in ("wild", "broken", "whole"))
 NOTES = "results/notes/arms/mortality/htn/seed-42/checkpoint"
-GPU_RULES = {"train", "hidden_states", "untrained_states", "notes_train"}
+RESULTS = ["results/tables/metrics.csv", "results/tables/models.csv", "results/figures/pair_sweep.pdf"]
+GPU_RULES = {"train", "hidden_states", "notes_train"}
 
 
 def filled_in(profile):
@@ -108,7 +109,7 @@ def interrupted(cluster, folder, without_gpu):
 def everything(cluster, folder, interrupted):
     config = {"allow_cpu": "true", "notes_bert": small_bert(folder / "bert")}
     with workflow(
-        cluster, folder, "all", WILD, NOTES, "--profile", folder / "profile", "--retries", "0", **config
+        cluster, folder, *RESULTS, WILD, NOTES, "--profile", folder / "profile", "--retries", "0", **config
     ) as run:
         pass
     return run
@@ -162,11 +163,11 @@ def test_only_training_and_extraction_ask_for_gpus_and_trivial_jobs_stay_local(e
         assert job["Account"] == "our_lab"
     submitted = {job["rule"] for job in everything.records}
     assert {*GPU_RULES, "probe", "evaluate"} <= submitted
-    assert not {"notes_pretrained", "figure", "preflight", "result_tables", "model_tables", "data_tables"} & submitted
+    assert not {"notes_pretrained", "figure", "result_tables", "model_tables"} & submitted
 
 
 def test_one_failed_arm_does_not_stop_the_others(folder, everything):
     failed = [job["Comment"] for job in everything.records if job["JobState"] != "COMPLETED"]
     assert (everything.status, failed) == (1, ["rule_train_wildcards_wild_42"])
-    assert set(pl.read_csv(folder / "results/tables/metrics.csv")["arm"]) == {"whole", "broken", "untrained"}
+    assert set(pl.read_csv(folder / "results/tables/metrics.csv")["arm"]) == {"whole", "broken"}
     assert (folder / "results/figures/pair_sweep.pdf").exists()

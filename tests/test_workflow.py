@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
+import yaml
 from sklearn.metrics import roc_auc_score
 
 from raw_mimic import write_raw
@@ -155,6 +156,14 @@ def test_a_nan_loss_fails_that_arm_loudly(results, tmp_path):
     output = failure(snakemake(tmp_path / "copy", target, shards=2, arms="{wild: {learning_rate: 1e30}}"))
     assert "[train wild seed-42] Error: The loss or its gradient turned NaN" in output
     assert not (tmp_path / "copy" / target).exists()
+
+
+def test_the_slurm_profile_sends_every_rule_that_asks_for_a_gpu_to_the_gpus(tmp_path, simulated_meds):
+    studies = {"transfer_data": simulated_meds, "notes_with_events": "true", "probes": "{other_poolings: [max]}"}
+    output = succeeded(snakemake(tmp_path, "all", "notes", "--dry-run", experiments="[matched]", **studies))
+    jobs = re.findall(r"^(?:local)?rule (\w+):.*?resources: ([^\n]*)", output, re.MULTILINE | re.DOTALL)
+    profile = yaml.safe_load((ROOT / "profiles/slurm/config.yaml").read_text())
+    assert {rule for rule, resources in jobs if "gpu=1" in resources} == set(profile["set-resources"])
 
 
 def test_snakemakes_lint_finds_nothing(tmp_path):

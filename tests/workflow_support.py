@@ -20,7 +20,7 @@ SMALL = {
 def command(folder, *arguments, root=ROOT, **config):
     settings = [f"{key}={value}" for key, value in {"size": "tiny", **config}.items()]
     where = ["--snakefile", root / "Snakefile", "--directory", folder]
-    cores = [] if "--profile" in arguments else ["--cores", "2"]
+    cores = [] if "--profile" in arguments else ["--cores", "2", "--scheduler", "greedy"]
     return [sys.executable, "-m", "snakemake", *arguments, *where, *cores, "--config", *settings]
 
 
