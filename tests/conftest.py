@@ -12,11 +12,9 @@ from workflow_support import snakemake, succeeded
 
 # As in the workflow's jobs at this size. More threads only spin while other tests have the cores.
 torch.set_num_threads(1)
-# The first worker gets the run of all arms, and many tests wait for that.
-if os.environ.get("PYTEST_XDIST_WORKER", "gw0") != "gw0":
-    os.nice(4)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+HAS_BEGUN = pytest.StashKey[bool]()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -26,6 +24,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         group = "results" if "results" in getattr(item, "fixturenames", ()) else item.path.name
         item.add_marker(pytest.mark.xdist_group(group))
+
+
+def pytest_runtest_setup(item):
+    """The worker that begins with the run of all arms has the longest way to go, so the other gives way to it."""
+    if hasattr(item.config, "workerinput") and not item.config.stash.get(HAS_BEGUN, False):
+        item.config.stash[HAS_BEGUN] = True
+        os.nice(0 if "results" in getattr(item, "fixturenames", ()) else 4)
 
 
 @pytest.fixture(scope="session")
