@@ -49,6 +49,7 @@ dependencies:
       - immutables==0.21
       - iniconfig==2.3.1
       - interface_meta==2.0.1
+      - isal==1.9.1
       - Jinja2==3.1.6
       - joblib==1.6.0
       - jsonschema==4.26.0

@@ -75,6 +75,22 @@ def converted(column: str, stored_type: str, kind: Kind, fail: str, decimal_comm
     )
 
 
+def quickly_converted(column: str, stored_type: str, kind: Kind) -> str | None:
+    """SQL that equals `converted` for a value in its usual form, and is null for any other. It costs far less."""
+    target = SQL_TYPES[kind]
+    if target in ("FLOAT", "DOUBLE") and stored_type in ("VARCHAR", "DOUBLE"):
+        number = f"try_cast(try_cast({column} AS DOUBLE) AS {target})"
+        return f"CASE WHEN NOT isnan({number}) THEN {number} END"
+    if target == "BIGINT" and stored_type == "VARCHAR":
+        # The cast alone would round 1.5 and read 0x10.
+        return f"CASE WHEN try_cast({column} AS BIGINT)::VARCHAR = {column} THEN try_cast({column} AS BIGINT) END"
+    if kind == "time" and stored_type == "VARCHAR":
+        # strptime alone would take a day for a short year.
+        has_long_year = f"strlen({column}) = 19 AND instr({column}, '-') = 5 AND {column} >= '1'"
+        return f"CASE WHEN {has_long_year} THEN try_strptime({column}, '%Y-%m-%d %H:%M:%S') END"
+    return None
+
+
 def has_zone(column: str, stored_type: str) -> str:
     """SQL that is true for a time that names its zone, and null for any other."""
     if stored_type == "VARCHAR":

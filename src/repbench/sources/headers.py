@@ -2,9 +2,7 @@
 
 import codecs
 import csv
-import gzip
 import io
-import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,6 +10,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from isal import igzip, isal_zlib
 
 from repbench.errors import RepbenchError
 
@@ -47,9 +46,9 @@ def is_gzipped(path: Path) -> bool:
 @contextmanager
 def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
     try:
-        with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
+        with igzip.open(path) if is_gzipped(path) else path.open("rb") as file:
             yield file
-    except (EOFError, zlib.error, gzip.BadGzipFile):
+    except (EOFError, isal_zlib.error, igzip.BadGzipFile):
         raise damaged(path) from None
     except OSError as error:
         raise RepbenchError(f"{path} can't be read: {error.strerror}. Check the file and its permissions.") from None

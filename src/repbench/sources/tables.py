@@ -3,8 +3,6 @@
 A value that can't be converted is an error, never a null. DuckDB's own messages quote rows, so none is passed on.
 """
 
-import codecs
-import io
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,11 +14,9 @@ import pyarrow as pa
 
 from repbench import limits
 from repbench.errors import RepbenchError
-from repbench.sources.conversions import EXPECTED, SQL_TYPES, WITH_ZONE, Kind, converted, has_zone
-from repbench.sources.headers import Header, damaged, is_gzipped, is_utf16, open_bytes, read_header
-
-CHUNK_BYTES = 1 << 24
-LINE_OF_SPACES = r"\n[ \t]+(?=\r?\n|\Z)"
+from repbench.sources.conversions import EXPECTED, SQL_TYPES, WITH_ZONE, Kind, converted, has_zone, quickly_converted
+from repbench.sources.headers import Header, damaged, is_gzipped, read_header
+from repbench.sources.plain_text import readable, row_too_long
 
 
 def literal(text: object) -> str:
@@ -52,18 +48,25 @@ def typed_rows(
     try:
         scan = _parquet_scan(header) if header.is_parquet else _csv_scan(header, rewritten)
         types = [row[1] for row in db.execute(f"DESCRIBE SELECT * FROM {scan}").fetchall()]
-        selected, zones = [], []
+        selected, zones, quick = [], [], ["*"]
         for number, (name, kind) in enumerate(wanted.items()):
             if name in header.columns:
                 position = header.columns.index(name)
                 fail = f"error('repbench-column-{number}')"
-                value = converted(f"c{position}", types[position], kind, fail, header.delimiter == ";")
+                column, stored_type = f"c{position}", types[position]
+                value = converted(column, stored_type, kind, fail, header.delimiter == ";")
+                zone = has_zone(column, stored_type)
+                if usual := quickly_converted(column, stored_type, kind):
+                    quick.append(f"{usual} AS quick{number}")
+                    is_unusual = f"quick{number} IS NULL AND {column} IS NOT NULL"
+                    value = f"CASE WHEN {is_unusual} THEN {value} ELSE quick{number} END"
+                    zone = f"CASE WHEN {is_unusual} THEN {zone} END"
                 if mark_zones and kind == "time":
-                    zones.append(f"{has_zone(f'c{position}', types[position])} AS {identifier(name + WITH_ZONE)}")
+                    zones.append(f"{zone} AS {identifier(name + WITH_ZONE)}")
             else:
                 value = f"NULL::{SQL_TYPES[kind]}"
             selected.append(f"{value} AS {identifier(name)}")
-        yield f"SELECT {', '.join(selected + zones)} FROM {scan}"
+        yield f"SELECT {', '.join(selected + zones)} FROM (SELECT {', '.join(quick)} FROM {scan})"
     except duckdb.Error as error:
         raise _explained(error, header, wanted) from None
     finally:
@@ -93,10 +96,7 @@ def _parquet_scan(header: Header) -> str:
 
 
 def _csv_scan(header: Header, rewritten: Path) -> str:
-    path = header.path
-    if encoding := _encoding_to_rewrite(path):
-        _rewrite(path, encoding, rewritten)
-        path = rewritten
+    path = readable(header.path, rewritten)
     columns = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(header.columns)))
     return (
         f"read_csv({file_literal(path)}, columns = {{{columns}}}, delim = {literal(header.delimiter)}, "
@@ -106,48 +106,13 @@ def _csv_scan(header: Header, rewritten: Path) -> str:
     )
 
 
-def _encoding_to_rewrite(path: Path) -> str | None:
-    """None if DuckDB can read the file as it is. Reading to the end checks gzip's checksum, which DuckDB does not."""
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    returns = newlines = 0
-    has_line_of_spaces = False
-    with open_bytes(path) as file:
-        chunk = file.read(CHUNK_BYTES)
-        if is_utf16(chunk):
-            return "utf-16"
-        while chunk:
-            if len(chunk) == CHUNK_BYTES and b"\n" not in chunk and b"\r" not in chunk:
-                raise _row_too_long(path)
-            try:
-                decoder.decode(chunk)
-            except UnicodeDecodeError:
-                return "latin-1"
-            has_line_of_spaces |= re.search(LINE_OF_SPACES.encode(), chunk) is not None
-            returns += chunk.count(b"\r")
-            newlines += chunk.count(b"\n")
-            chunk = file.read(CHUNK_BYTES)
-    has_mixed_line_ends = returns and returns != newlines
-    return "utf-8-sig" if has_mixed_line_ends or has_line_of_spaces else None
-
-
-def _rewrite(path: Path, encoding: str, target: Path) -> None:
-    """Copy as UTF-8, with one kind of line end and nothing on blank lines."""
-    with open_bytes(path) as file, target.open("wb") as copy:
-        text = io.TextIOWrapper(io.BufferedReader(file), encoding=encoding, newline=None)
-        try:
-            while chunk := text.read(CHUNK_BYTES) + text.readline(limits.ROW_BYTES):
-                copy.write(re.sub(LINE_OF_SPACES, "\n", "\n" + chunk)[1:].encode())
-        except UnicodeError:
-            raise damaged(path) from None
-
-
 def _explained(error: duckdb.Error, header: Header, wanted: Mapping[str, Kind]) -> Exception:
     path, first_line = header.path, str(error).partition("\n")[0]
     if match := re.search(r"repbench-column-(\d+)", first_line):
         name, kind = list(wanted.items())[int(match[1])]
         return RepbenchError(f"{path}: the column {name} holds a value that is not {EXPECTED[kind]}.")
     if re.search("Maximum line size|maximum line size", str(error)):
-        return _row_too_long(path)
+        return row_too_long(path)
     if match := re.search(r"CSV Error on Line: (\d+)", first_line):
         return RepbenchError(
             f"{path}, line {match[1]}: the row does not have the header's {len(header.columns)} fields, or a quote is "
@@ -160,9 +125,3 @@ def _explained(error: duckdb.Error, header: Header, wanted: Mapping[str, Kind]) 
     if isinstance(error, duckdb.BinderException | duckdb.ParserException | duckdb.CatalogException):
         return error  # A fault in our SQL, raised before any row is read.
     return damaged(path)
-
-
-def _row_too_long(path: Path) -> RepbenchError:
-    return RepbenchError(
-        f"{path} has a row over the limit of {limits.ROW_BYTES:,} bytes. Look for a quote left open, or shorten it."
-    )

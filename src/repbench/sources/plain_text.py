@@ -1,0 +1,68 @@
+"""Check a CSV file from end to end, and copy it if it is in a form that DuckDB would refuse."""
+
+import codecs
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+
+from repbench import limits
+from repbench.errors import RepbenchError
+from repbench.sources.headers import damaged, is_utf16, open_bytes
+
+CHUNK_BYTES = 1 << 22
+LINE_OF_SPACES = r"\n[ \t]+(?=\r?\n|\Z)"
+
+
+def readable(path: Path, spare: Path) -> Path:
+    """The file itself, or a copy at `spare`."""
+    if encoding := _encoding_to_rewrite(path):
+        _rewrite(path, encoding, spare)
+    return spare if encoding else path
+
+
+def _encoding_to_rewrite(path: Path) -> str | None:
+    """None if DuckDB can read the file as it is. Reading to the end checks gzip's checksum, which DuckDB does not."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    returns = newlines = 0
+    has_line_of_spaces = False
+    with open_bytes(path) as file:
+        chunk, before = file.read(CHUNK_BYTES), b""
+        if is_utf16(chunk):
+            return "utf-16"
+        while chunk:
+            if len(chunk) == CHUNK_BYTES and b"\n" not in chunk and b"\r" not in chunk:
+                raise row_too_long(path)
+            try:
+                if not (before.isascii() and chunk.isascii()):
+                    decoder.decode(chunk)
+            except UnicodeDecodeError:
+                return "latin-1"
+            # NumPy is many times faster at this than a pattern or bytes.count.
+            codes = np.frombuffer(chunk, np.uint8)
+            line_ends = np.flatnonzero(codes == ord("\n"))
+            if np.isin(codes.take(np.append(line_ends + 1, 0), mode="clip"), list(b" \t")).any():
+                has_line_of_spaces |= re.search(LINE_OF_SPACES.encode(), before + chunk) is not None
+            returns += int(np.count_nonzero(codes == ord("\r"))) if b"\r" in chunk else 0
+            newlines += len(line_ends)
+            chunk, before = file.read(CHUNK_BYTES), chunk[-1:]
+    has_mixed_line_ends = returns and returns != newlines
+    return "utf-8-sig" if has_mixed_line_ends or has_line_of_spaces else None
+
+
+def _rewrite(path: Path, encoding: str, target: Path) -> None:
+    """Copy as UTF-8, with one kind of line end and nothing on blank lines."""
+    with open_bytes(path) as file, target.open("wb") as copy:
+        text = io.TextIOWrapper(io.BufferedReader(file), encoding=encoding, newline=None)
+        try:
+            while chunk := text.read(CHUNK_BYTES) + text.readline(limits.ROW_BYTES):
+                copy.write(re.sub(LINE_OF_SPACES, "\n", "\n" + chunk)[1:].encode())
+        except UnicodeError:
+            raise damaged(path) from None
+
+
+def row_too_long(path: Path) -> RepbenchError:
+    return RepbenchError(
+        f"{path} has a row over the limit of {limits.ROW_BYTES:,} bytes. Look for a quote left open, or shorten it."
+    )
