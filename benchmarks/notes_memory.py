@@ -1,7 +1,6 @@
 """Time and peak memory of preparing many notes, from a NOTEEVENTS.csv to a task's wordpieces."""
 
 import argparse
-import multiprocessing
 import tempfile
 from collections.abc import Callable
 from datetime import datetime
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.measure import peak_mb, seconds
+from benchmarks.measure import seconds_and_peak
 from repbench.config.notes import NotesTask
 from repbench.notes import corpus
 from repbench.notes.tasks import write_task
@@ -54,10 +53,6 @@ def fetch(folder: Path) -> None:
     fetch_tokenizer(BERT, folder, "bert")
 
 
-def measured(work: Callable[[], None]) -> tuple[float, float]:
-    return seconds(work), peak_mb()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.notes_memory", description=__doc__)
     parser.add_argument("--notes", type=int, default=2_000_000)
@@ -75,8 +70,7 @@ def main() -> None:
             "wordpieces": partial(write_wordpieces, made / corpus.TEXTS, at / "bert", at / "tokens", data),
         }
         for name, work in stages.items():
-            with multiprocessing.get_context("spawn").Pool(1) as pool:
-                print("{}: {:.0f} s, {:.0f} MB".format(name, *pool.apply(measured, [work])), flush=True)
+            print("{}: {:.0f} s, {:.0f} MB".format(name, *seconds_and_peak(work)), flush=True)
         print(f"{options.notes:,} notes, {files['notes'].stat().st_size / 1e9:.1f} GB of CSV")
 
 

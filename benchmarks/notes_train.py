@@ -10,8 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from benchmarks.measure import Measured, peak_mb, seconds
+from benchmarks.inputs import Inputs
+from benchmarks.measure import Measured, seconds
 from repbench.frames import write_frame
+from repbench.memory import peak_mb
 from repbench.notes.examples import LABELS, NOTES, Examples, Patient, Reading
 from repbench.notes.learning import Learner, Schedule
 from repbench.notes.models import Hierarchy, htn
@@ -71,7 +73,7 @@ def padded_logits(model: Hierarchy, patient: Patient) -> Tensor:
     return model.head(model.documents(states[None], is_sentence.any(dim=1)[None]))
 
 
-def run() -> Measured:
+def run(_: Inputs) -> list[Measured]:
     with tempfile.TemporaryDirectory() as folder:
         examples = examples_in(Path(folder))
         torch.manual_seed(0)
@@ -93,4 +95,4 @@ def run() -> Measured:
         with torch.no_grad():
             patients = [examples[row] for row in range(PADDED_PATIENTS)]
             torch.testing.assert_close(model(patients), torch.cat([padded_logits(model, each) for each in patients]))
-    return Measured(ours, baseline, memory)
+    return [Measured("notes_train", ours, baseline, memory)]

@@ -28,7 +28,7 @@ from repbench.analysis.value_norms import norms_table
 from repbench.config.arms import Arm
 from repbench.config.settings import Statistics
 from repbench.evaluation.experiment import ArmResults
-from repbench.evaluation.resampling import Resampler
+from repbench.evaluation.resampling import Resampler, drawn
 from repbench.evaluation.schemas import PROBES
 from repbench.model.checkpoint import save_checkpoint
 from repbench.model.network import EventModel
@@ -88,7 +88,9 @@ def test_the_interval_of_a_mean_is_that_of_a_bootstrap_by_scikit_learn():
     scores = {arm: labels * gain + rng.normal(size=labels.shape) for arm, gain in (("plain", 0.3), ("fused", 1.5))}
     table = means({arm: predicted(**{f"o{i}": (labels[i], own[i]) for i in range(3)}) for arm, own in scores.items()})
     plain, fused = (
-        np.array([roc_auc_score(labels.T, own.T, sample_weight=weights) for weights in resampler(80)._draws])
+        np.array(
+            [roc_auc_score(labels.T, own.T, sample_weight=weights) for weights in drawn(80, resampler(80).settings)[0]]
+        )
         for own in scores.values()
     )
     row = table.row(1, named=True)

@@ -20,7 +20,7 @@ from repbench.model.network import EventModel, llama_config
 from repbench.model.settings import Architecture, Training
 from repbench.model.token_loss import summed_cross_entropy
 from repbench.timelines import PAD, Layout, Timeline
-from support import plan
+from support import ROOT, plan
 
 CPU = torch.device("cpu")
 NAN = math.nan
@@ -178,6 +178,18 @@ def test_the_chunked_loss_and_its_gradients_equal_torchs():
     torch.testing.assert_close(*(torch.autograd.grad(loss, (hidden, head)) for loss in (ours, theirs)))
 
 
+def test_in_bfloat16_the_padding_of_the_vocabulary_takes_no_probability():
+    torch.manual_seed(0)
+    hidden, head = torch.randn(150, 8, requires_grad=True), (torch.randn(5, 8) / 4).requires_grad_()
+    targets, weights = torch.randint(5, (150, 2)), torch.randn(150, 2).softmax(1)
+    dense = torch.zeros(150, 5).scatter_add(1, targets, weights)
+    with torch.autocast("cpu", dtype=torch.bfloat16):
+        ours = summed_cross_entropy(hidden, head, targets, weights)
+    theirs = torch.nn.functional.cross_entropy(hidden @ head.T, dense, reduction="sum")
+    found, expected = ((loss, *torch.autograd.grad(loss, (hidden, head))) for loss in (ours, theirs))
+    assert all((one - other).norm() < 0.01 * other.norm() for one, other in zip(found, expected, strict=True))
+
+
 @pytest.mark.parametrize(("kind", "embedded"), [(XVal, [3, -6, 0, 3]), (AffineXVal, [3, 94, 100, 3])])
 def test_xval_inputs_and_loss_by_hand(kind, embedded):
     encoder = kind(NUMERIC, hidden_size=1)
@@ -243,8 +255,17 @@ def test_a_fast_kernel_is_checked_before_it_is_trusted(monkeypatch):
         attention.check_kernel(attention.flash_attn_varlen, CPU, torch.float32, 8)
 
 
+def test_sequences_of_one_length_attend_side_by_side_as_they_do_one_by_one():
+    given = (
+        *torch.randn(3, 21, 2, 8, generator=torch.Generator().manual_seed(0)),
+        attention.Boundaries.of([7] * 3, CPU),
+        0.3,
+    )
+    torch.testing.assert_close(attention.side_by_side(*given), attention.one_by_one(*given))
+
+
 def test_the_model_package_loads_none_of_the_data_libraries():
     modules = "checkpoint", "extract", "pretrain", "search"
-    blocked = "duckdb", "polars", "meds", "snakemake", "numba", "matplotlib", "repbench.config"
+    blocked = "duckdb", "isal", "polars", "meds", "snakemake", "numba", "matplotlib", "repbench.config"
     code = f"import sys; sys.modules.update(dict.fromkeys({blocked})); from repbench.model import {', '.join(modules)}"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+    assert subprocess.run([sys.executable, "-c", f"{code}; import benchmarks.gpu"], cwd=ROOT).returncode == 0

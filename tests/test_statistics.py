@@ -13,7 +13,7 @@ from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 
 from repbench.config.settings import Statistics
-from repbench.evaluation.metrics import all_metrics
+from repbench.evaluation.metrics import Weightings, all_metrics
 from repbench.evaluation.multiplicity import with_adjusted_p
 from repbench.evaluation.resampling import Resampler
 
@@ -53,7 +53,7 @@ def test_metrics_equal_the_reference_on_repeated_rows_with_ties(task, rows, weig
     labels, predictions, units = np.array(rows).T
     labels, predictions = (labels % 2 if task == "binary" else labels * 1.5), predictions / 30
     weightings = np.uint8([[1] * 8, weights])
-    found = all_metrics(task, labels.astype(float), predictions, units, weightings)
+    found = all_metrics(task, labels.astype(float), predictions, units, Weightings.of(weightings))
     for number, weighting in enumerate(weightings):
         repeated = [np.repeat(values, weighting[units]) for values in (labels, predictions)]
         assume(all(len(set(values)) > 1 for values in repeated))
@@ -63,10 +63,12 @@ def test_metrics_equal_the_reference_on_repeated_rows_with_ties(task, rows, weig
 
 def test_an_undefined_metric_is_nan():
     one_class = all_metrics(
-        "binary", np.array([0.0, 1]), np.array([0.2, 0.4]), np.arange(2), np.uint8([[2, 0], [0, 2]])
+        "binary", np.array([0.0, 1]), np.array([0.2, 0.4]), np.arange(2), Weightings.of(np.uint8([[2, 0], [0, 2]]))
     )
     assert np.isnan([one_class["auroc"], one_class["auprc"]]).all()
-    flat = all_metrics("regression", np.array([0.1, 0.1, 5]), np.arange(3.0), np.arange(3), np.uint8([[1, 2, 0]]))
+    flat = all_metrics(
+        "regression", np.array([0.1, 0.1, 5]), np.arange(3.0), np.arange(3), Weightings.of(np.uint8([[1, 2, 0]]))
+    )
     assert np.isnan([flat["spearman"], flat["r2"]]).all()
 
 

@@ -1,6 +1,6 @@
 """Read and write Polars frames as stamped parquet files and CSV tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -13,8 +13,8 @@ def write_frame(frame: pl.DataFrame, path: StrPath, kind: str, data_name: str) -
     storage.write_parquet(frame.to_arrow(), path, kind, data_name)
 
 
-def read_frame(path: StrPath, kind: str) -> pl.DataFrame:
-    return pl.DataFrame(storage.read_parquet(path, kind))
+def read_frame(path: StrPath, kind: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
+    return pl.DataFrame(storage.read_parquet(path, kind, columns))
 
 
 def write_table(frame: pl.DataFrame, path: StrPath, data_name: str) -> None:

@@ -3,12 +3,14 @@
 import gc
 import logging
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from repbench.errors import RepbenchError
+from repbench.memory import peak_mb
 from repbench.runs.code import code_fingerprint
 
 # Arrow, DuckDB, Polars and safetensors each raise an error of their own, with the system's words in it.
@@ -17,6 +19,7 @@ NO_ROOM = ("No space left on device", "Disk quota exceeded", "File too large")
 # Scripts import this module first. Collecting garbage while torch or scikit-learn loads takes a third of that time.
 USUAL_THRESHOLDS = gc.get_threshold()
 gc.set_threshold(200_000)
+STARTED = time.monotonic()
 
 
 @contextmanager
@@ -30,6 +33,9 @@ def job(snakemake: Any) -> Iterator[None]:
                 "others. Run the same command again."
             )
         yield
+        logging.getLogger(__name__).debug(
+            "Done in %.1f s, with a peak of %.0f MB", time.monotonic() - STARTED, peak_mb()
+        )
 
 
 @contextmanager
@@ -40,8 +46,9 @@ def reporting(log_path: str) -> Iterator[None]:
     name = " ".join(Path(log_path.rpartition("logs/")[2].removesuffix(".log")).parts)
     console = logging.StreamHandler(sys.stderr)
     console.setFormatter(logging.Formatter(f"[{name}] %(message)s"))
+    console.setLevel(logging.INFO)
     logger = logging.getLogger("repbench")
-    logger.setLevel(logging.INFO)
+    logger.setLevel(logging.DEBUG)
     logger.handlers = [console]
     logger.propagate = False
     # On a full disk, logging would print a traceback for each line that it loses.

@@ -49,6 +49,8 @@ FORMAT_VERSIONS = {
     "note_training": 1,
 }
 STAMP_KEY = b"repbench"
+# Writing and reading take several times the memory of a row group.
+BYTES_PER_ROW_GROUP = 1 << 25
 # A spreadsheet runs a cell that starts with one of these as a formula. The quote is here so that escaping reverses.
 FORMULA_STARTS = tuple("=+-@\t\r'")
 
@@ -90,13 +92,16 @@ def read_stamp(schema: pa.Schema, kind: str, path: StrPath) -> dict[str, Any]:
 
 def write_parquet(table: pa.Table, path: StrPath, kind: str, data_name: str) -> None:
     with whole(path) as partial:
-        pq.write_table(stamped(table, kind, data_name), partial, compression="zstd")
+        # A dictionary of numbers takes time to build, and saves nothing that compression would not.
+        texts = [field.name for field in table.schema if "string" in str(field.type)]
+        rows = max(1, BYTES_PER_ROW_GROUP * len(table) // max(1, table.nbytes))
+        pq.write_table(stamped(table, kind, data_name), partial, rows, compression="zstd", use_dictionary=texts)
 
 
-def read_parquet(path: StrPath, kind: str) -> pa.Table:
+def read_parquet(path: StrPath, kind: str, columns: Sequence[str] | None = None) -> pa.Table:
     with pq.ParquetFile(path) as file:
         read_stamp(file.schema_arrow, kind, path)
-        return file.read()
+        return file.read(columns)
 
 
 def write_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], path: StrPath, data_name: str) -> None:

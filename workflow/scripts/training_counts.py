@@ -2,12 +2,12 @@ from pathlib import Path
 
 from repbench.job import job
 from repbench.frames import read_frame
-from repbench.tokens.counts import count_training
+from repbench.tokens.counts import COUNTED_COLUMNS, count_training
 
 with job(snakemake):
     inputs = snakemake.input
     counts = count_training(
-        (read_frame(path, "events") for path in inputs.events),
+        (read_frame(path, "events", COUNTED_COLUMNS) for path in inputs.events),
         read_frame(inputs.admissions, "admissions"),
         read_frame(inputs.codes, "codes"),
         snakemake.wildcards.cohort,

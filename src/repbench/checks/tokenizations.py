@@ -11,9 +11,9 @@ from repbench.config.concepts import Concept
 from repbench.config.outcomes import Condition, Outcome
 from repbench.config.patterns import fits
 from repbench.timelines import Timelines
-from repbench.tokens.apply import encode
 from repbench.tokens.bins import reachable_bins
 from repbench.tokens.counts import TrainingCounts
+from repbench.tokens.encoding import Encoding
 from repbench.tokens.fit import in_timeline
 from repbench.tokens.tokenizer import Tokenizer
 
@@ -75,7 +75,7 @@ def _sharing(tokenizer: Tokenizer, counts: TrainingCounts, condition: Condition,
             converted[row == number] = own[code].apply(value[row == number].astype(np.float64))
     lowest, highest = concept.plausible or (-np.inf, np.inf)
     is_beyond = COMPARISONS[condition.comparison](converted, np.float32(condition.limit))
-    coded = encode(tokenizer, codes, row, value)
+    coded = Encoding(tokenizer, codes).encode(row, value)
     values = values.with_columns(
         beyond=is_beyond & (converted >= lowest) & (converted <= highest),
         token=coded.token,

@@ -1,14 +1,14 @@
 """Turn a MEDS shard into the cohort's events: integer-coded, timed from admission, and in timeline order."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
-from repbench import limits
-from repbench.cohort.admissions import KEY
-from repbench.cohort.linking import link
+from repbench.cohort.fates import kept_rows
 from repbench.config.site import Coding
 from repbench.sources import layout
 
@@ -47,45 +47,32 @@ def code_table(source_codes: Sequence[str], admissions: pl.DataFrame, coding: Co
 def shard_events(
     folder: Path, shard: int, stays: pl.DataFrame, admissions: pl.DataFrame, codes: pl.DataFrame, drop_duplicates: bool
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The shard's events, and a count of what became of each of its rows."""
+    """The shard's events, and a count of what became of each of its rows. This relies on the shard being sorted."""
     numbered = pl.col("code").cast(pl.Enum(codes["code"])).to_physical().cast(pl.Int32)
-    rows = layout.scan_shard(folder, shard).with_columns(numbered).collect()
-    admissions = admissions.filter(pl.col("subject_id").is_in(rows["subject_id"].unique().implode()))
-    rows = link(rows, stays, layout.read_description(folder)["has_admission_ids"])
-    rows = rows.join(admissions.select(*KEY, "admitted", "discharged"), on=KEY, how="left")
+    by_id, parts, counts = layout.read_description(folder)["has_admission_ids"], [], Counter[str]()
+    for rows in layout.patient_blocks(folder, shard):
+        is_own = pl.col("subject_id").is_in(rows["subject_id"].rle().struct.field("value").implode())
+        own = admissions.filter(is_own)
+        kept, fates = kept_rows(rows.with_columns(numbered), stays.filter(is_own), own, codes, by_id, drop_duplicates)
+        frame = _frame(own).with_columns(numbered)
+        parts += [frame.filter(pl.col("slot") < BODY_SLOT), _body(kept), frame.filter(slot=DISCHARGE_SLOT)]
+        counts.update(fates)
+    events = pl.concat([EVENT_SCHEMA.to_frame(), *parts], how="diagonal", rechunk=True)
+    del parts
+    # An admission's rows are already in order of slot, time, code and value, and a stable sort keeps that.
+    order = np.argsort(events["admission_id"].to_numpy(), kind="stable")
+    return events[order], pl.DataFrame(sorted((+counts).items()), {"fate": pl.String, "events": pl.Int64}, orient="row")
 
-    def has(condition: pl.Expr) -> pl.Expr:
-        return pl.col("code").is_in(codes.select(condition.arg_true().cast(pl.Int32)).to_series().implode())
 
-    not_finite = ~pl.col("value").is_finite()
-    margin = timedelta(days=limits.DAYS_OUTSIDE_STAY)
-    near_stay = pl.col("time").is_between(pl.col("admitted") - margin, pl.col("discharged") + margin)
-    fates = {
-        "describes the patient or the stay": has(pl.col("role") == "description"),
-        "left out: billing code": has(pl.col("role") == "billing"),
-        "left out: no time": pl.col("time").is_null(),
-        "left out: in no admission": pl.col("admission_id").is_null(),
-        "left out: admission not in the cohort": pl.col("admitted").is_null(),
-        "left out: placeholder time, over a year outside its admission": ~near_stay,
-        f"{'left out' if drop_duplicates else 'kept'}: repeats another row": ~pl.struct(pl.all()).is_first_distinct(),
-        "kept for labels only: in no family": has(pl.col("family").is_null()),
-        "kept: without its value, which is not finite": not_finite,
-        "kept": pl.lit(True),
-    }
-    fate_type = pl.Enum(list(fates))
-    rows = rows.with_columns(fate=pl.coalesce(pl.when(test).then(pl.lit(f, fate_type)) for f, test in fates.items()))
-    counts = rows.group_by(pl.col("fate").cast(pl.String)).agg(events=pl.len().cast(pl.Int64)).sort("fate")
-
-    body = rows.filter(pl.col("fate").is_in([fate for fate in fates if fate.startswith("kept")])).select(
+def _body(rows: pl.LazyFrame) -> pl.DataFrame:
+    return rows.select(
         "admission_id",
         "code",
         *(pl.when(pl.col(name).is_finite()).then(pl.col(name)) for name in ("value", "low", "high")),
         slot=pl.lit(BODY_SLOT, pl.Int8),
         offset=_since_admission(pl.col("time")),
         onset=_since_admission(pl.coalesce("onset_time", "time")),
-    )
-    events = pl.concat([EVENT_SCHEMA.to_frame(), body, _frame(admissions).with_columns(numbered)], how="diagonal")
-    return events.sort(EVENT_SCHEMA.names()), counts
+    ).collect()
 
 
 def _since_admission(time: pl.Expr) -> pl.Expr:

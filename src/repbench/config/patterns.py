@@ -34,6 +34,12 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(re.escape(pattern).replace(r"\*", "(.*?)").replace(r"\?", "."), re.DOTALL)
 
 
+@cache
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    never = "(?!)"
+    return re.compile("|".join(_compiled(pattern).pattern for pattern in patterns) if patterns else never, re.DOTALL)
+
+
 def captured(code: str, patterns: Sequence[str]) -> str | None:
     """What the first `*` stands for in the first pattern that fits, or None if none fits.
 
@@ -49,11 +55,11 @@ def captured(code: str, patterns: Sequence[str]) -> str | None:
 
 
 def fits(code: str, patterns: Sequence[str]) -> bool:
-    return captured(code, patterns) is not None
+    return _any_of(*patterns).fullmatch(code) is not None
 
 
 def matching(codes: Iterable[str], patterns: Sequence[str]) -> list[str]:
-    return [code for code in codes if fits(code, patterns)]
+    return list(filter(_any_of(*patterns).fullmatch, codes))
 
 
 def unit_of(code: str) -> str:

@@ -1,6 +1,7 @@
-"""Rank metrics under many weightings of rows that were sorted once.
+"""Rank metrics and sums under a block of weightings, of rows that were sorted once.
 
-`weights[r, units[i]]` is how often row i counts in resample r.
+`weights[units[i], r]` is how often row i counts in weighting r. The inner loops run over the weightings. They have a
+fixed length and few arrays, so that the compiler has the processor do several at once.
 """
 
 from typing import Any
@@ -9,62 +10,96 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from repbench.evaluation.prefetch import prefetch
+
 Array = NDArray[Any]
 
+WEIGHTINGS = 128
+ROWS_AHEAD, CACHE_LINE = 12, 64
+kernel = njit(cache=True, error_model="numpy")
 
-@njit(cache=True)
+
+@njit(inline="always")
+def _unit_at(units: Array, row: int, weights: Array) -> int:
+    """Sorting scatters the units. Without this hint, two thirds of the time goes to waiting for their weights."""
+    later = units[min(row + ROWS_AHEAD, len(units) - 1)]
+    for byte in range(0, WEIGHTINGS + 1, CACHE_LINE):
+        prefetch(weights, later * WEIGHTINGS + byte)  # type: ignore[call-arg]  # Numba passes the first argument.
+    return units[row]
+
+
+@kernel
 def auroc_and_auprc(labels: Array, units: Array, ends: Array, weights: Array) -> Array:
-    """Rows are sorted from the highest score down, and `ends` holds the end of each run of ties."""
-    result = np.full((2, len(weights)), np.nan)
-    for resample in range(len(weights)):
-        weight_of = weights[resample]
-        positives = negatives = twice_area = start = 0
-        precision_sum = 0.0
-        for end in ends:
-            tied = tied_positives = 0
-            for row in range(start, end):
-                weight = weight_of[units[row]]
-                tied += weight
-                tied_positives += weight * labels[row]
-            start = end
-            twice_area += (tied - tied_positives) * (2 * positives + tied_positives)
-            positives += tied_positives
-            negatives += tied - tied_positives
-            if tied_positives:
-                precision_sum += tied_positives * positives / (positives + negatives)
-        if positives and negatives:
-            result[0, resample] = twice_area / (2 * positives * negatives)
-            result[1, resample] = precision_sum / positives
-    return result
+    """Rows are sorted from the highest score down. `ends` holds the end of each run of ties, or of negatives alone."""
+    tied, sums, start = np.zeros((2, WEIGHTINGS), np.int32), np.zeros((4, WEIGHTINGS)), 0
+    positives, negatives, twice_area, precisions = 0, 1, 2, 3
+    for end in ends:
+        for row in range(start, end):
+            label, unit = labels[row], _unit_at(units, row, weights)
+            for r in range(WEIGHTINGS):
+                tied[label, r] += weights[unit, r]
+        start = end
+        for r in range(WEIGHTINGS):
+            misses, hits = np.float64(tied[0, r]), np.float64(tied[1, r])
+            found, passed = sums[positives, r] + hits, sums[negatives, r] + misses
+            sums[twice_area, r] += misses * (2 * found - hits)
+            sums[precisions, r] += hits * found / max(1.0, found + passed)
+            sums[positives, r], sums[negatives, r] = found, passed
+            tied[0, r] = tied[1, r] = 0
+    auroc = sums[twice_area] / (2 * sums[positives] * sums[negatives])
+    return np.stack((auroc, np.where(sums[negatives] > 0, sums[precisions] / sums[positives], np.nan)))
 
 
-@njit(cache=True)
-def spearman(label_groups: Array, score_groups: Array, units: Array, weights: Array) -> Array:
-    """A row's group is the position of its value among the distinct values."""
-    result = np.full(len(weights), np.nan)
-    label_ranks, score_ranks = np.empty(label_groups.max() + 1), np.empty(score_groups.max() + 1)
-    for resample in range(len(weights)):
-        weight_of = weights[resample]
-        label_ranks[:], score_ranks[:] = 0.0, 0.0
-        for row in range(len(units)):
-            label_ranks[label_groups[row]] += weight_of[units[row]]
-            score_ranks[score_groups[row]] += weight_of[units[row]]
-        spread = _centre_ranks(label_ranks) * _centre_ranks(score_ranks)
-        if spread > 0:
-            product = 0.0
-            for row in range(len(units)):
-                product += weight_of[units[row]] * label_ranks[label_groups[row]] * score_ranks[score_groups[row]]
-            result[resample] = product / np.sqrt(spread)
-    return result
+@kernel
+def label_ranks(units: Array, ends: Array, weights: Array, ranks: Array) -> Array:
+    """Rows are sorted by label. Fill `ranks` with each run's doubled rank, and return the total and the ties' cubes."""
+    counts, cubes, start = np.zeros((2, WEIGHTINGS), np.int32), np.zeros(WEIGHTINGS), 0
+    tied, below = 0, 1
+    for run, end in enumerate(ends):
+        for row in range(start, end):
+            unit = _unit_at(units, row, weights)
+            for r in range(WEIGHTINGS):
+                counts[tied, r] += weights[unit, r]
+        start = end
+        for r in range(WEIGHTINGS):
+            size = counts[tied, r]
+            ranks[run, r] = 2 * counts[below, r] + size
+            cubes[r] += np.float64(size) * size * size
+            counts[tied, r], counts[below, r] = 0, counts[below, r] + size
+    return np.stack((counts[below].astype(np.float64), cubes))
 
 
-@njit(cache=True)
-def _centre_ranks(groups: Array) -> float:
-    """Replace each group's weight by its mean rank less the overall mean, and return the sum of their squares."""
-    below, squares = -groups.sum() / 2, 0.0
-    for group in range(len(groups)):
-        weight = groups[group]
-        groups[group] = below + weight / 2
-        squares += weight * groups[group] ** 2
-        below += weight
-    return squares
+@kernel
+def spearman(units: Array, label_runs: Array, ends: Array, weights: Array, ranks: Array, of_labels: Array) -> Array:
+    """Rows are sorted by score. `ranks` and `of_labels` come from `label_ranks`."""
+    (total, label_cubes), sums, start = of_labels, np.zeros((5, WEIGHTINGS)), 0
+    tied, tied_ranks, below, products, cubes = 0, 1, 2, 3, 4
+    sums[below] = -total / 2
+    for end in ends:
+        for row in range(start, end):
+            unit, run = _unit_at(units, row, weights), label_runs[row]
+            for r in range(WEIGHTINGS):
+                weight = np.float64(weights[unit, r])
+                sums[tied, r] += weight
+                sums[tied_ranks, r] += weight * ranks[run, r]
+        start = end
+        for r in range(WEIGHTINGS):
+            size = sums[tied, r]
+            sums[products, r] += sums[tied_ranks, r] * (sums[below, r] + size / 2)
+            sums[cubes, r] += size * size * size
+            sums[below, r] += size
+            sums[tied, r] = sums[tied_ranks, r] = 0.0
+    # Centred ranks have a sum of squares that is a twelfth of what the ties' cubes leave of the total's.
+    spread = (total * total * total - label_cubes) * (total * total * total - sums[cubes])
+    return np.where(spread > 0, 6 * sums[products] / np.sqrt(spread), np.nan)
+
+
+@kernel
+def weighted_sums(units: Array, columns: Array, terms: Array, width: int, weights: Array) -> Array:
+    """A sparse matrix times the weights, without a copy of those as floats."""
+    sums = np.zeros((width, WEIGHTINGS))
+    for entry in range(len(terms)):
+        unit, column, term = units[entry], columns[entry], terms[entry]
+        for r in range(WEIGHTINGS):
+            sums[column, r] += term * weights[unit, r]
+    return sums

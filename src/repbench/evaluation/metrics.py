@@ -1,9 +1,12 @@
 """Every metric, under many weightings of the rows at once. A bootstrap and a permutation are both weightings.
 
-`weights[r, units[i]]` is how often row i counts in weighting r. A metric that a weighting leaves undefined is NaN.
+A metric that a weighting leaves undefined is NaN.
 """
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,49 +18,84 @@ Array = NDArray[Any]
 Results = dict[str, Array]
 
 CALIBRATION_BINS = 15
-WEIGHTINGS_PER_PRODUCT = 128
 
 
-def rank_metrics(task: str, labels: Array, scores: Array, units: Array, weights: Array) -> Results:
+@dataclass(frozen=True)
+class Weightings:
+    count: int
+    blocks: list[Array]  # Each has a row per unit and a column per weighting, and fits the cache.
+
+    @classmethod
+    def of(cls, weights: Array) -> Self:
+        """`weights[r, unit]` is how often a unit's rows count in weighting r."""
+        rows = np.arange(len(weights) + -len(weights) % kernels.WEIGHTINGS).reshape(-1, kernels.WEIGHTINGS)
+        return cls(len(weights), [np.ascontiguousarray(weights.take(own, axis=0, mode="clip").T) for own in rows])
+
+    def apply(self, kernel: Callable[[Array], Array]) -> Array:
+        return np.concatenate([kernel(block) for block in self.blocks], axis=-1)[..., : self.count]
+
+    def sums(self, terms: Array, units: Array) -> Array:
+        """For each row of `terms`, its sum under each weighting."""
+        per_unit = np.array([np.bincount(units, own) for own in terms]).T
+        units, columns = map(np.ascontiguousarray, per_unit.nonzero())
+        return self.apply(partial(kernels.weighted_sums, units, columns, per_unit[units, columns], len(terms)))
+
+
+def rank_metrics(task: str, labels: Array, scores: Array, units: Array, weights: Weightings) -> Results:
     """The metrics that depend only on the order of the scores."""
     if task != "regression":
         order = np.argsort(-scores, kind="stable")
-        ends = np.append(np.flatnonzero(np.diff(scores[order])) + 1, len(scores))
-        auroc, auprc = kernels.auroc_and_auprc(labels[order].astype(np.int64), units[order], ends, weights)
+        labels, units, ends = labels[order].astype(np.int64), units[order], _ends_of_ties(scores[order])
+        # The order among neighbouring negatives changes neither metric, so they count as one run.
+        has_positive = np.diff(labels.cumsum()[ends - 1], prepend=0) > 0
+        ends = ends[has_positive | np.append(has_positive[1:], True)]
+        auroc, auprc = weights.apply(partial(kernels.auroc_and_auprc, labels, units, ends))
         return {"auroc": auroc, "auprc": auprc}
-    label_groups, score_groups = (np.unique(values, return_inverse=True)[1] for values in (labels, scores))
-    return {"spearman": kernels.spearman(label_groups, score_groups, units, weights)}
+    by_label, by_score = np.argsort(labels), np.argsort(scores)
+    label_ends, label_runs = _ends_of_ties(labels[by_label]), np.unique(labels, return_inverse=True)[1]
+    of_labels, of_scores = (
+        (units[by_label], label_ends),
+        (units[by_score], label_runs[by_score], _ends_of_ties(scores[by_score])),
+    )
+    ranks = np.empty((len(label_ends), kernels.WEIGHTINGS), np.int32)
+
+    def spearman(block: Array) -> Array:
+        return kernels.spearman(*of_scores, block, ranks, kernels.label_ranks(*of_labels, block, ranks))
+
+    return {"spearman": weights.apply(spearman)}
 
 
-def error_metrics(task: str, labels: Array, predictions: Array, units: Array, weights: Array) -> Results:
-    """The metrics that depend on the predictions' own scale."""
-    errors = labels - predictions
-    with np.errstate(divide="ignore", invalid="ignore"):
-        if task == "decision":
-            called = predictions >= THRESHOLD
-            hits, calls, positives = _weighted_means([called * labels, called, labels], units, weights)
-            return {"precision": hits / calls, "recall": hits / positives, "f1": 2 * hits / (calls + positives)}
-        if task == "binary":
-            # Edges belong to the bin below, as in scikit-learn's calibration_curve.
-            bins = np.searchsorted(np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], predictions)
-            by_bin = [errors * (bins == number) for number in np.unique(bins)]
-            brier, *gaps = _weighted_means([errors**2, *by_bin], units, weights)
-            return {"brier": brier, "ece": np.abs(gaps).sum(axis=0)}
-        centred = labels - labels.mean()
-        absolute, squared, mean, mean_square = _weighted_means(
-            [np.abs(errors), errors**2, centred, centred**2], units, weights
-        )
-        variance = np.where(mean_square - mean**2 > 1e-12 * mean_square, mean_square - mean**2, np.nan)
-        return {"mae": absolute, "rmse": np.sqrt(squared), "r2": 1 - squared / variance}
+def _ends_of_ties(ordered: Array) -> Array:
+    return np.append(np.flatnonzero(np.diff(ordered)) + 1, len(ordered))
 
 
-def all_metrics(task: str, labels: Array, predictions: Array, units: Array, weights: Array) -> Results:
-    arguments = (task, labels, predictions, units, weights)
-    return rank_metrics(*arguments) | error_metrics(*arguments)
+def error_terms(task: str, labels: Array, predictions: Array) -> Array:
+    """The metrics that depend on the predictions' own scale follow from the sums of these rows."""
+    errors, ones = labels - predictions, np.ones(len(labels))
+    if task == "decision":
+        called = predictions >= THRESHOLD
+        return np.array([ones, called * labels, called, labels])
+    if task == "binary":
+        # Edges belong to the bin below, as in scikit-learn's calibration_curve.
+        bins = np.searchsorted(np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], predictions)
+        return np.array([ones, errors**2, *(errors * (bins == number) for number in range(CALIBRATION_BINS))])
+    centred = labels - labels.mean()
+    return np.array([ones, np.abs(errors), errors**2, centred, centred**2])
 
 
-def _weighted_means(columns: list[Array], units: Array, weights: Array) -> Array:
-    per_unit = np.array([np.bincount(units, column, weights.shape[1]) for column in [np.ones(len(units)), *columns]])
-    chunks = range(0, len(weights), WEIGHTINGS_PER_PRODUCT)
-    sums = np.hstack([per_unit @ weights[at : at + WEIGHTINGS_PER_PRODUCT].T.astype(np.float64) for at in chunks])
-    return sums[1:] / sums[0]
+@np.errstate(divide="ignore", invalid="ignore")
+def error_metrics(task: str, sums: Array) -> Results:
+    means = sums[1:] / sums[0]
+    if task == "decision":
+        hits, calls, positives = means
+        return {"precision": hits / calls, "recall": hits / positives, "f1": 2 * hits / (calls + positives)}
+    if task == "binary":
+        return {"brier": means[0], "ece": np.abs(means[1:]).sum(axis=0)}
+    absolute, squared, mean, mean_square = means
+    variance = np.where(mean_square - mean**2 > 1e-12 * mean_square, mean_square - mean**2, np.nan)
+    return {"mae": absolute, "rmse": np.sqrt(squared.clip(min=0)), "r2": 1 - squared / variance}
+
+
+def all_metrics(task: str, labels: Array, predictions: Array, units: Array, weights: Weightings) -> Results:
+    sums = weights.sums(error_terms(task, labels, predictions), units)
+    return rank_metrics(task, labels, predictions, units, weights) | error_metrics(task, sums)

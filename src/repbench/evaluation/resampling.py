@@ -1,6 +1,7 @@
 """Bootstrap intervals and the paired permutation test. Units are drawn once, for all arms and outcomes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from repbench.config.settings import Statistics
-from repbench.evaluation.metrics import Results, all_metrics, error_metrics, rank_metrics
+from repbench.evaluation.metrics import Results, Weightings, all_metrics, error_metrics, error_terms, rank_metrics
 
 Array = NDArray[Any]
 
@@ -34,14 +35,12 @@ class Resampler:
     def __init__(self, unit_ids: Array, settings: Statistics) -> None:
         self.settings = settings
         self.unit_ids = np.unique(unit_ids)
-        count, rng = len(self.unit_ids), np.random.default_rng(settings.seed)
-        # Row 0 of each is the data as observed.
-        self._draws = np.ones((settings.resamples + 1, count), dtype=np.uint8)
-        for draw in self._draws[1:] if count else ():
-            draw[:] = np.bincount(rng.integers(count, size=count), minlength=count)
-        swaps = rng.integers(2, size=self._draws.shape, dtype=np.uint8)
-        swaps[0] = 0
-        self._swapped = np.hstack([1 - swaps, swaps])
+        draws, swaps = drawn(len(self.unit_ids), settings)
+        self._draws, self._swaps = Weightings.of(draws), Weightings.of(swaps)
+
+    @cached_property
+    def _kept_or_swapped(self) -> Weightings:
+        return Weightings(self._swaps.count, [np.vstack([1 - block, block]) for block in self._swaps.blocks])
 
     def units(self, ids: Array) -> Array:
         if not np.isin(ids, self.unit_ids).all():
@@ -72,25 +71,43 @@ class Resampler:
         self, task: str, labels: Array, first: Array, second: Array, units: Array
     ) -> dict[str, tuple[Array, Array]]:
         """Each metric of both arms: as observed, then under each swap."""
-        by_rank = self._swaps(rank_metrics, task, labels, rankdata(first), rankdata(second), units)
-        return by_rank | self._swaps(error_metrics, task, labels, first, second, units)
+        one, other = (error_terms(task, labels, predictions) for predictions in (first, second))
+        moved = self._swaps.sums(other - one, units)
+        of_first = error_metrics(task, one.sum(axis=1, keepdims=True) + moved)
+        of_second = error_metrics(task, other.sum(axis=1, keepdims=True) - moved)
+        return self._swapped_ranks(task, labels, first, second, units) | _paired(of_first, of_second)
 
     def rank_gaps(self, task: str, labels: Array, first: Array, second: Array, units: Array) -> dict[str, Array]:
         """The first arm's lead as observed, then under each swap. Outcomes share the swaps, so leads add up."""
-        by_rank = self._swaps(rank_metrics, task, labels, rankdata(first), rankdata(second), units)
+        by_rank = self._swapped_ranks(task, labels, first, second, units)
         return {metric: one - other for metric, (one, other) in by_rank.items()}
 
-    def _swaps(
-        self, metrics: Callable[..., Results], task: str, labels: Array, first: Array, second: Array, units: Array
+    def _swapped_ranks(
+        self, task: str, labels: Array, first: Array, second: Array, units: Array
     ) -> dict[str, tuple[Array, Array]]:
-        """Rank metrics are given ranks, which put the arms on one scale. Mixing raw scores loses most of the power."""
+        """Ranks put the arms on one scale. Mixing raw scores loses most of the power."""
         # With both arms' rows stacked, a swap is a weighting. Its complement is the same weighting of the other stack.
         both_labels, both_units = np.tile(labels, 2), np.concatenate([units, units + len(self.unit_ids)])
+        ranks = rankdata(first), rankdata(second)
         of_first, of_second = (
-            metrics(task, both_labels, np.concatenate(stack), both_units, self._swapped)
-            for stack in ((first, second), (second, first))
+            rank_metrics(task, both_labels, np.concatenate(stack), both_units, self._kept_or_swapped)
+            for stack in (ranks, ranks[::-1])
         )
-        return {metric: (of_first[metric], of_second[metric]) for metric in of_first}
+        return _paired(of_first, of_second)
+
+
+def drawn(units: int, settings: Statistics) -> tuple[Array, Array]:
+    """How often each resample draws each unit, and which units each permutation swaps. Row 0 is as observed."""
+    rng, draws = np.random.default_rng(settings.seed), np.ones((settings.resamples + 1, units), dtype=np.uint8)
+    for draw in draws[1:] if units else ():
+        draw[:] = np.bincount(rng.integers(units, size=units), minlength=units)
+    swaps = rng.integers(2, size=draws.shape, dtype=np.uint8)
+    swaps[0] = 0
+    return draws, swaps
+
+
+def _paired(one: Results, other: Results) -> dict[str, tuple[Array, Array]]:
+    return {metric: (one[metric], other[metric]) for metric in one}
 
 
 def p_of_gaps(gaps: Array, scale: float = 1) -> float:

@@ -1,7 +1,4 @@
-"""Causal attention over sequences laid end to end, with their boundaries given explicitly.
-
-Stock transformers guesses boundaries from the positions, which goes silently wrong when those are minutes.
-"""
+"""Causal attention over sequences laid end to end, with their boundaries given explicitly."""
 
 import importlib.util
 import inspect
@@ -10,18 +7,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface
 
 from repbench.errors import RepbenchError
+from repbench.model.device import sent
 
 log = logging.getLogger(__name__)
-
-NAME = "repbench_unpadded"
 
 
 @dataclass(frozen=True)
@@ -31,7 +26,7 @@ class Boundaries:
 
     @classmethod
     def of(cls, lengths: list[int], device: torch.device) -> Self:
-        return cls(lengths, torch.tensor([0, *accumulate(lengths)], dtype=torch.int32, device=device))
+        return cls(lengths, sent(torch.tensor([0, *accumulate(lengths)], dtype=torch.int32), device))
 
 
 # Takes query, key and value as (tokens, heads, head size), and returns that shape.
@@ -44,6 +39,13 @@ def one_by_one(query: Tensor, key: Tensor, value: Tensor, boundaries: Boundaries
         scaled_dot_product_attention(q, k, v, is_causal=True, scale=scale) for q, k, v in zip(*pieces, strict=True)
     ]
     return torch.cat([output[0].transpose(0, 1) for output in outputs])
+
+
+def side_by_side(query: Tensor, key: Tensor, value: Tensor, boundaries: Boundaries, scale: float) -> Tensor:
+    """For sequences of one length, which torch can give to cuDNN."""
+    stacks = (tensor.unflatten(0, (len(boundaries.lengths), -1)).transpose(1, 2) for tensor in (query, key, value))
+    query, key, value = stacks
+    return scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale).transpose(1, 2).flatten(0, 1)
 
 
 def flash_attn_varlen(query: Tensor, key: Tensor, value: Tensor, boundaries: Boundaries, scale: float) -> Tensor:
@@ -93,21 +95,9 @@ def kernel_for(device: torch.device, dtype: torch.dtype, head_size: int) -> Kern
     return kernel
 
 
-def unpadded_attention(
-    module: torch.nn.Module,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attention_mask: Tensor | None,
-    *,
-    scaling: float,
-    boundaries: Boundaries,
-    **_: Any,
-) -> tuple[Tensor, None]:
-    # Under autocast the rotation leaves query and key in float32.
-    query, key, value = (tensor[0].transpose(0, 1).to(value.dtype) for tensor in (query, key, value))
-    kernel = kernel_for(value.device, value.dtype, value.shape[-1])
-    return kernel(query, key, value, boundaries, scaling)[None], None
-
-
-AttentionInterface.register(NAME, unpadded_attention)
+def attend(query: Tensor, key: Tensor, value: Tensor, boundaries: Boundaries) -> Tensor:
+    head_size, lengths = value.shape[-1], boundaries.lengths
+    kernel = kernel_for(value.device, value.dtype, head_size)
+    if value.is_cuda and len(lengths) > 1 and min(lengths) == max(lengths):
+        kernel = side_by_side
+    return kernel(query, key, value, boundaries, head_size**-0.5)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from repbench.model.attention import Boundaries
+from repbench.model.device import sent
 from repbench.timelines import PAD, Timeline
 
 
@@ -31,11 +32,11 @@ class Batch:
         flat, lengths = Timeline.join(sequences), [sequence.length for sequence in sequences]
         order = np.concatenate([np.arange(length) for length in lengths])
         return cls(
-            tokens=torch.from_numpy(flat.tokens).to(device, torch.int64),
-            values=torch.from_numpy(flat.values).to(device),
-            positions=torch.from_numpy(flat.minutes if minute_positions else order).to(device, torch.int64),
+            tokens=sent(torch.from_numpy(flat.tokens), device).long(),
+            values=sent(torch.from_numpy(flat.values), device),
+            positions=sent(torch.from_numpy(flat.minutes if minute_positions else order), device).long(),
             boundaries=Boundaries.of(lengths, device),
-            targets=torch.from_numpy(np.flatnonzero((order > 0) & (flat.tokens != PAD))).to(device),
+            targets=sent(torch.from_numpy(np.flatnonzero((order > 0) & (flat.tokens != PAD))), device),
         )
 
 

@@ -52,3 +52,8 @@ def autocast(device: torch.device) -> torch.autocast:
     """Weights stay in float32: casting the model would round the RoPE frequencies."""
     enabled = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.autocast(device.type, dtype=torch.bfloat16 if enabled else None, enabled=enabled)
+
+
+def sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """A copy from pinned memory does not wait for the work that the GPU still has to do."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)

@@ -9,13 +9,15 @@ import torch
 from repbench.errors import RepbenchError
 from repbench.model.batching import Batch, runs_within
 from repbench.model.device import autocast
+from repbench.model.fusing import fusing
 from repbench.model.network import EventModel
 from repbench.model.progress import Progress
+from repbench.model.schedule import forward_flops
 from repbench.timelines import Timelines
 
-CONTEXTS_PER_BATCH = 8
+# On a CPU a batch should stay in the cache. On a GPU it should fill the device.
+TOKENS_PER_BATCH = {"cpu": 1 << 11, "cuda": 1 << 16}
 POOLINGS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
-    "last": lambda states: states[-1],
     "mean": lambda states: states.mean(dim=0, dtype=torch.float32),
     "max": lambda states: states.amax(dim=0),
 }
@@ -29,14 +31,18 @@ def hidden_at_cut(model: EventModel, timelines: Timelines, device: torch.device,
     architecture = model.architecture
     states = np.empty((len(timelines), architecture.hidden_size), dtype=np.float32)
     progress = Progress(len(timelines), "admission")
-    for rows in runs_within(timelines.early_lengths.tolist(), CONTEXTS_PER_BATCH * architecture.context):
-        batch = Batch.of([timelines.early(row) for row in rows], architecture.minute_positions, device)
-        with autocast(device):
-            hidden = model.hidden_states(batch)
-        pooled = torch.stack(list(map(POOLINGS[pooling], hidden.split(batch.boundaries.lengths))))
-        states[rows.start : rows.stop] = pooled.float().cpu().numpy()
-        progress.report(rows.stop)
+    with fusing(device, forward_flops(architecture, 0, timelines.early_lengths).sum()), autocast(device):
+        for rows in runs_within(timelines.early_lengths.tolist(), TOKENS_PER_BATCH[device.type]):
+            batch = Batch.of([timelines.early(row) for row in rows], architecture.minute_positions, device)
+            states[rows.start : rows.stop] = _pooled(model, batch, pooling).float().cpu().numpy()
+            progress.report(rows.stop)
     if not np.isfinite(states).all():
         raise RepbenchError("Some hidden states are NaN. Train the arm again with a lower learning rate.")
     column = pa.FixedSizeListArray.from_arrays(pa.array(states.ravel()), architecture.hidden_size)
     return pa.table({"admission_id": timelines.admission_ids, "state": column})
+
+
+def _pooled(model: EventModel, batch: Batch, pooling: str) -> torch.Tensor:
+    if pooling == "last":
+        return model.hidden_states(batch, rows=batch.boundaries.offsets[1:] - 1)
+    return torch.stack(list(map(POOLINGS[pooling], model.hidden_states(batch).split(batch.boundaries.lengths))))

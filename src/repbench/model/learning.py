@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ import torch
 from repbench.errors import DivergedError
 from repbench.model.batching import Batch, runs_within
 from repbench.model.device import autocast
+from repbench.model.fusing import fusing
 from repbench.model.network import initial_model
 from repbench.model.optimizers import build_optimizers
 from repbench.model.progress import Progress
@@ -32,6 +34,12 @@ class Position:
     steps_done: int = 0
     curve: list[dict[str, float]] = field(default_factory=list)
     losses_since_point: list[float] = field(default_factory=list)
+
+
+class Step(NamedTuple):
+    sequences: list[Timeline]
+    batches: list[Batch]  # Of this rank's share.
+    weight: int
 
 
 class Learner:
@@ -59,7 +67,8 @@ class Learner:
             if saver and (saved := saver.restore(self.model, self.optimizers)):
                 self.token_counts[:], self.position = saved.pop("token_counts"), Position(**saved)
             if self.position.steps_done < len(self.steps):
-                self._take_remaining_steps(saver)
+                with fusing(self.device, self.schedule.flops):
+                    self._take_remaining_steps(saver)
             elif saver:
                 log.info("This training is finished in %s, so it is not repeated", saver.path)
 
@@ -72,24 +81,32 @@ class Learner:
         if position.steps_done:
             log.info("Resuming after step %s", position.steps_done)
         replica, progress = self.ranks.replicate(self.model), Progress(total, "step", position.steps_done)
-        for epoch, indices in self.steps[position.steps_done :]:
-            sequences, rate = [epoch[index] for index in indices], self.rate * (1 - position.steps_done / total)
-            loss, is_due, must_stop = self.ranks.agree(self._step(replica, sequences, rate), saver)
-            self._record(sequences, rate, loss)
+        upcoming = (self._loaded([epoch[i] for i in indices]) for epoch, indices in self.steps[position.steps_done :])
+        following = next(upcoming, None)
+        while step := following:
+            rate = self.rate * (1 - position.steps_done / total)
+            own_loss = self._step(replica, step, rate)
+            # A GPU is still at work on this step, until its loss is read.
+            following = next(upcoming, None)
+            loss, is_due, must_stop = self.ranks.agree(own_loss, saver)
+            self._record(step.sequences, rate, loss)
             progress.report(position.steps_done, f"loss {loss:.3f}")
             if saver and (is_due or must_stop or position.steps_done == total):
                 self._save(saver)
             if must_stop:
                 raise StoppedError.after(f"step {position.steps_done} of {total}")
 
-    def _step(self, replica: torch.nn.Module, sequences: list[Timeline], rate: float) -> torch.Tensor:
+    def _loaded(self, sequences: list[Timeline]) -> Step:
+        share = self.ranks.share_of(sequences)
+        # An epoch's last step can leave a rank nothing. It must still take part in the exchange of gradients.
+        return Step(sequences, list(batches_of(share or sequences[:1], self.training, self.device)), int(bool(share)))
+
+    def _step(self, replica: torch.nn.Module, step: Step, rate: float) -> torch.Tensor:
         """This rank's part of the loss, or NaN if the gradient is not finite.
 
         Every target of the step weighs the same, however it is split into batches and among ranks.
         """
-        share = self.ranks.share_of(sequences)
-        # An epoch's last step can leave a rank nothing. It must still take part in the exchange of gradients.
-        batches, weight = list(batches_of(share or sequences[:1], self.training, self.device)), int(bool(share))
+        _, batches, weight = step
         own_counts = weight * torch.stack([self.model.target_counts(batch) for batch in batches]).sum(dim=0)
         counts, total = self.ranks.total(own_counts).clamp(min=1), torch.zeros((), device=self.device)
         for batch in batches:

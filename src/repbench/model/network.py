@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from transformers import LlamaConfig, LlamaForCausalLM
 
-from repbench.model import attention
+from repbench.model.backbone import final_states
 from repbench.model.batching import Batch
 from repbench.model.encoders import encoder_class
 from repbench.model.settings import Architecture
@@ -45,24 +45,17 @@ class EventModel(nn.Module):
     def __init__(self, architecture: Architecture, layout: Layout) -> None:
         super().__init__()
         self.architecture, self.layout = architecture, layout
-        config = llama_config(architecture, layout.vocab_size)
-        config._attn_implementation = attention.NAME
-        self.llama = LlamaForCausalLM(config)
+        self.llama = LlamaForCausalLM(llama_config(architecture, layout.vocab_size))
         self.encoder = encoder_class(architecture.encoder, layout)(layout, architecture.hidden_size)
 
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
 
-    def hidden_states(self, batch: Batch) -> Tensor:
-        """The final layer, after its norm, at every token."""
+    def hidden_states(self, batch: Batch, rows: Tensor | None = None) -> Tensor:
+        """The final layer, after its norm, at these tokens or at all."""
         embeddings = self.encoder.inputs(self.llama.model.embed_tokens, batch)
-        output = self.llama.model(
-            inputs_embeds=embeddings[None],
-            position_ids=batch.positions[None] / self.architecture.minutes_per_position,
-            use_cache=False,
-            boundaries=batch.boundaries,
-        )
-        return output.last_hidden_state[0]
+        positions = batch.positions / self.architecture.minutes_per_position
+        return final_states(self.llama.model, embeddings, positions, batch.boundaries, rows)
 
     def forward(self, batch: Batch) -> Tensor:
         """The token loss and the value loss, each summed over its targets."""
@@ -74,7 +67,7 @@ class EventModel(nn.Module):
     def target_counts(self, batch: Batch) -> Tensor:
         """How many terms each of the two losses sums."""
         tokens, values = batch.tokens[batch.targets], batch.values[batch.targets]
-        return torch.stack([tokens.new_tensor(len(tokens)), self.encoder.has_value_loss(tokens, values).sum()])
+        return torch.stack([tokens.new_full((), len(tokens)), self.encoder.has_value_loss(tokens, values).sum()])
 
 
 def initial_model(architecture: Architecture, layout: Layout, seed: int) -> EventModel:

@@ -41,14 +41,15 @@ class Muon(torch.optim.Optimizer):
         for group in self.param_groups:
             parameters = group["params"]
             gradients = torch.stack([parameter.grad for parameter in parameters])
-            momentum = self.state[parameters[0]].setdefault("momentum_of_group", torch.zeros_like(gradients))
+            if not (state := self.state[parameters[0]]):
+                state["momentum_of_group"] = torch.zeros_like(gradients)
+            momentum = state["momentum_of_group"]
             momentum.lerp_(gradients, 1 - MOMENTUM)
             nesterov = gradients.lerp_(momentum, MOMENTUM)
-            updates = orthogonalized(nesterov.bfloat16() if nesterov.is_cuda else nesterov)
+            updates = gradients.copy_(orthogonalized(nesterov.bfloat16() if nesterov.is_cuda else nesterov)).unbind()
             rows, columns = parameters[0].shape
-            for parameter, update in zip(parameters, updates, strict=True):
-                parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                parameter.add_(update, alpha=-group["lr"] * math.sqrt(max(1, rows / columns)))
+            torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_add_(parameters, updates, alpha=-group["lr"] * math.sqrt(max(1, rows / columns)))
 
 
 def build_optimizers(model: EventModel, training: Training, rate: float) -> list[torch.optim.Optimizer]:

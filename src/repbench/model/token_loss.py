@@ -1,43 +1,75 @@
 """Cross-entropy over the vocabulary, a few rows at a time, so that the logits are never all in memory."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
+
+from repbench.model.fusing import fusable
 
 # On a CPU a chunk should stay in the cache. On a GPU it should fill the device.
 LOGITS_PER_CHUNK = {"cpu": 1 << 18, "cuda": 1 << 27}
 FEWEST_ROWS = 64
+# A GPU's matrix units are several times slower on a size that is no multiple of 8.
+VOCABULARY_STEP = 64
 # Below this a probability underflows. It caps one token's reported loss at 87, and leaves its gradient exact.
 LEAST_PROBABILITY = torch.finfo(torch.float32).tiny
 
+# The loss, and its gradients for the states and the head. These are made while each chunk's probabilities are at hand.
+Scored = tuple[Tensor, Tensor, Tensor]
+
+
+def _chunks(hidden: Tensor, head: Tensor) -> Iterator[slice]:
+    rows = max(FEWEST_ROWS, LOGITS_PER_CHUNK[hidden.device.type] // len(head))
+    return (slice(start, start + rows) for start in range(0, len(hidden), rows))
+
+
+def _in_place(hidden: Tensor, head: Tensor, targets: Tensor, weights: Tensor, learn: bool) -> Scored:
+    loss, for_hidden, for_head = hidden.new_zeros(()), torch.empty_like(hidden), torch.zeros_like(head)
+    room = hidden.new_empty(0)
+    for chunk in _chunks(hidden, head):
+        logits = torch.mm(hidden[chunk], head.T, out=room.resize_(0))
+        probabilities = torch.softmax(logits, dim=1, out=logits)
+        loss -= (probabilities.gather(1, targets[chunk]).clamp(min=LEAST_PROBABILITY).log() * weights[chunk]).sum()
+        if learn:
+            errors = probabilities.scatter_add_(1, targets[chunk], -weights[chunk])
+            for_hidden[chunk] = errors @ head
+            for_head.addmm_(errors.T, hidden[chunk])
+    return loss, for_hidden, for_head
+
+
+def _under_autocast(hidden: Tensor, head: Tensor, targets: Tensor, weights: Tensor, learn: bool) -> Scored:
+    loss, for_hidden, for_head = hidden.new_zeros(()), torch.empty_like(hidden), torch.zeros_like(head)
+    vocab_size, narrow = len(head), torch.get_autocast_dtype(hidden.device.type)
+    hidden, head = hidden.to(narrow), pad(head.to(narrow), (0, 0, 0, -vocab_size % VOCABULARY_STEP))
+    for chunk in _chunks(hidden, head):
+        own_loss, errors = _loss_and_errors(hidden[chunk] @ head.T, targets[chunk], weights[chunk], vocab_size)
+        loss += own_loss
+        if learn:
+            for_hidden[chunk] = errors @ head
+            for_head += (errors.T @ hidden[chunk])[:vocab_size]
+    return loss, for_hidden, for_head
+
+
+@fusable
+def _loss_and_errors(logits: Tensor, targets: Tensor, weights: Tensor, vocab_size: int) -> tuple[Tensor, Tensor]:
+    tokens = torch.arange(logits.shape[1], device=logits.device)
+    log_probabilities = logits.float().masked_fill(tokens >= vocab_size, -math.inf).log_softmax(dim=1)
+    errors = log_probabilities.exp()
+    for column in range(targets.shape[1]):
+        errors = errors - (tokens == targets[:, column, None]) * weights[:, column, None]
+    return -(log_probabilities.gather(1, targets) * weights).sum(), errors.to(logits.dtype)
+
 
 class _ChunkedCrossEntropy(torch.autograd.Function):
-    """The gradients are made with the loss, while each chunk's probabilities are at hand."""
-
     @staticmethod
     def forward(context: Any, hidden: Tensor, head: Tensor, targets: Tensor, weights: Tensor, learn: bool) -> Tensor:
-        rows = max(FEWEST_ROWS, min(len(hidden), LOGITS_PER_CHUNK[hidden.device.type] // len(head)))
-        loss = torch.zeros((), device=hidden.device)
-        for_hidden, for_head = torch.empty_like(hidden), torch.zeros_like(head)
-        # Autocast skips operations that write in place. Without it, they save a CPU many allocations.
-        room = None if torch.is_autocast_enabled(hidden.device.type) else hidden.new_empty(rows, len(head))
-        for start in range(0, len(hidden), rows):
-            chunk = slice(start, start + rows)
-            if room is None:
-                probabilities = (hidden[chunk] @ head.T).softmax(dim=1, dtype=torch.float32)
-            else:
-                logits = torch.mm(hidden[chunk], head.T, out=room[: len(hidden) - start])
-                probabilities = torch.softmax(logits, dim=1, out=logits)
-            loss -= (probabilities.gather(1, targets[chunk]).clamp(min=LEAST_PROBABILITY).log() * weights[chunk]).sum()
-            if learn:
-                errors = probabilities.scatter_add_(1, targets[chunk], -weights[chunk])
-                for_hidden[chunk] = errors @ head
-                if room is None:
-                    for_head += errors.T @ hidden[chunk]
-                else:
-                    for_head.addmm_(errors.T, hidden[chunk])
-        context.save_for_backward(for_hidden, for_head)
+        scored = _under_autocast if torch.is_autocast_enabled(hidden.device.type) else _in_place
+        loss, *gradients = scored(hidden.detach(), head.detach(), targets, weights, learn)
+        context.save_for_backward(*gradients)
         return loss
 
     @staticmethod

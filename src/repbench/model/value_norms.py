@@ -22,11 +22,12 @@ def norms_at_values(model: EventModel, timelines: Timelines) -> tuple[Array, dic
     rows = timelines.rows_in("held_out")[:MOST_ADMISSIONS]
     rows = rows[np.cumsum(timelines.early_lengths[rows]) <= MOST_TOKENS]
     layers, architecture = model.llama.model.layers, model.architecture
-    watched = {layers[number]: number for number in (0, len(layers) - 1)}
+    following_norms = [*(layer.input_layernorm for layer in layers[1:]), model.llama.model.norm]
+    watched = {following_norms[number]: number for number in (0, len(layers) - 1)}
     latest: dict[int, torch.Tensor] = {}
     hooks = [
-        layer.register_forward_hook(lambda module, _, output: latest.update({watched[module]: output[0].norm(dim=-1)}))
-        for layer in watched
+        norm.register_forward_pre_hook(lambda module, given: latest.update({watched[module]: given[0].norm(dim=-1)}))
+        for norm in watched
     ]
     scores, norms = [np.empty(0)], {number: [np.empty(0)] for number in watched.values()}
     try:

@@ -81,13 +81,10 @@ def quickly_converted(column: str, stored_type: str, kind: Kind) -> str | None:
     if target in ("FLOAT", "DOUBLE") and stored_type in ("VARCHAR", "DOUBLE"):
         number = f"try_cast(try_cast({column} AS DOUBLE) AS {target})"
         return f"CASE WHEN NOT isnan({number}) THEN {number} END"
-    if target == "BIGINT" and stored_type == "VARCHAR":
-        # The cast alone would round 1.5 and read 0x10.
-        return f"CASE WHEN try_cast({column} AS BIGINT)::VARCHAR = {column} THEN try_cast({column} AS BIGINT) END"
-    if kind == "time" and stored_type == "VARCHAR":
-        # strptime alone would take a day for a short year.
-        has_long_year = f"strlen({column}) = 19 AND instr({column}, '-') = 5 AND {column} >= '1'"
-        return f"CASE WHEN {has_long_year} THEN try_strptime({column}, '%Y-%m-%d %H:%M:%S') END"
+    if target in ("BIGINT", "TIMESTAMP") and stored_type == "VARCHAR":
+        # A cast alone would round 1.5, drop a zone, and take a day for a short year. So it must give the text back.
+        cast, length = f"try_cast({column} AS {target})", f"strlen({column}) = 19 AND" if kind == "time" else ""
+        return f"CASE WHEN {length} {cast}::VARCHAR = {column} THEN {cast} END"
     return None
 
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,6 +20,8 @@ DELIMITERS = ",;\t|"
 HEADER_SEARCH_BYTES = 1 << 16
 HEADER_SEARCH_LINES = 20
 GZIP_MAGIC = b"\x1f\x8b"
+# Its stub declares an instance, and it is a class.
+NOT_INFLATABLE = cast(type[Exception], isal_zlib.error)
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
     try:
         with igzip.open(path) if is_gzipped(path) else path.open("rb") as file:
             yield file
-    except (EOFError, isal_zlib.error, igzip.BadGzipFile):
+    except (EOFError, NOT_INFLATABLE, igzip.BadGzipFile):
         raise damaged(path) from None
     except OSError as error:
         raise RepbenchError(f"{path} can't be read: {error.strerror}. Check the file and its permissions.") from None
@@ -80,6 +83,21 @@ def read_any_header(path: Path, layouts: Sequence[tuple[str, ...]]) -> tuple[str
             return columns
     read_header(path, layouts[0])
     return layouts[0]
+
+
+def estimated_rows(path: Path) -> float:
+    """From a parquet file's footer, or from the start of a CSV. A damaged file is left for its reader to report."""
+    with suppress(pa.ArrowException, OSError, NOT_INFLATABLE):
+        if Header(path, ()).is_parquet:
+            return pq.read_metadata(path).num_rows
+        with path.open("rb") as file:
+            start = file.read(HEADER_SEARCH_BYTES)
+        text, unread = (b"", start) if start.startswith(GZIP_MAGIC) else (start, b"")
+        while unread.startswith(GZIP_MAGIC):
+            member = isal_zlib.decompressobj(16 + isal_zlib.MAX_WBITS)
+            text, unread = text + member.decompress(unread), member.unused_data
+        return max(text.count(b"\n"), text.count(b"\r")) * path.stat().st_size / max(1, len(start))
+    return 0
 
 
 def _parquet_header(path: Path) -> Header:

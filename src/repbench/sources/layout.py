@@ -1,6 +1,8 @@
 """The MEDS dataset that every source is turned into, and that the rest of the package reads."""
 
 import json
+from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,7 @@ COLUMNS = {
     "ref_range_upper": "FLOAT",
 }
 SHORT_NAMES = {"hadm_id": "source_id", "numeric_value": "value", "ref_range_lower": "low", "ref_range_upper": "high"}
+ROWS_PER_BLOCK = 1_000_000
 
 
 def shard_path(folder: Path, shard: int) -> Path:
@@ -54,6 +57,14 @@ def read_splits(folder: Path) -> pl.DataFrame:
 def scan_shard(folder: Path, shard: int) -> pl.LazyFrame:
     rows = pl.scan_parquet(shard_path(folder, shard), glob=False, hive_partitioning=False)
     return rows.rename(SHORT_NAMES)
+
+
+def patient_blocks(folder: Path, shard: int) -> Iterator[pl.DataFrame]:
+    """The shard's rows in order, a few whole patients at a time."""
+    rows = scan_shard(folder, shard)
+    ends = rows.select(pl.col("subject_id").rle().struct.field("len").cum_sum()).collect().to_series()
+    edges = [0, *ends.filter((ends // ROWS_PER_BLOCK).is_last_distinct())]
+    return (rows.slice(start, end - start).collect() for start, end in pairwise(edges))
 
 
 def with_meds_names(rows: pl.DataFrame) -> pl.DataFrame:

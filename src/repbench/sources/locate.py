@@ -3,19 +3,19 @@
 import json
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from repbench.errors import RepbenchError
+from repbench.sources.headers import estimated_rows
 from repbench.sources.meds_files import MedsFiles, metadata_table, shard_files, shard_root
 from repbench.sources.mimic_tables import checked_tables, present_tables
 
 SYNTHETIC = "synthetic"
 DEMO = "mimic-iv-demo"
 DEMO_FOLDER = f"results/download/{DEMO}"
-# Each comes to a few million events.
-COMPRESSED_BYTES_PER_SHARD = 60e6
-PLAIN_CSV_BYTES_PER_SHARD = 500e6
+ROWS_PER_SHARD = 5_000_000
 SYNTHETIC_PATIENTS_PER_SHARD = 20_000
 
 
@@ -30,12 +30,11 @@ class Source:
     def shard_count(self, synthetic_patients: int) -> int:
         if self.kind == "synthetic":
             return math.ceil(synthetic_patients / SYNTHETIC_PATIENTS_PER_SHARD)
-        load = sum(
-            path.stat().st_size
-            / (PLAIN_CSV_BYTES_PER_SHARD if path.suffix.lower() == ".csv" else COMPRESSED_BYTES_PER_SHARD)
-            for path in self.files
-        )
-        return max(1, math.ceil(load))
+        return max(1, math.ceil(self.estimated_rows / ROWS_PER_SHARD))
+
+    @cached_property
+    def estimated_rows(self) -> float:
+        return sum(map(estimated_rows, self.files))
 
 
 def locate(folder: Path) -> Source:

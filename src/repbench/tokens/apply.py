@@ -1,24 +1,25 @@
 """Turn events into timelines with a fitted tokenizer: a look-up and an interleave."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from repbench.cohort.admissions import in_cohort
 from repbench.cohort.events import BODY_SLOT, DISCHARGE_SLOT, microseconds
 from repbench.errors import RepbenchError
 from repbench.timelines import END, SCHEMA, START, UNKNOWN
-from repbench.tokens import bins
+from repbench.tokens.encoding import NONE, Array, Encoding
 from repbench.tokens.fit import in_timeline
-from repbench.tokens.time_gaps import MINUTE, gap_classes
+from repbench.tokens.time_gaps import MINUTE, SHORTEST_GAP, gap_classes
 from repbench.tokens.tokenizer import FIRST_TIME_TOKEN, Tokenizer
 
-Array = NDArray[Any]
-NONE = -1
+TOKENIZED_COLUMNS = ("admission_id", "slot", "offset", "code", "value")
+# A block this small stays in the cache.
+EVENTS_PER_BLOCK = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -30,106 +31,90 @@ class Window:
     keep_first_tokens: bool = False
 
 
-class Coded(NamedTuple):
-    """Per event: its token, the value token that follows or NONE, and the number that goes with the later."""
-
-    token: Array
-    value_token: Array
-    value: Array
-    lost_value: Array
-
-
 def tokenize(
     tokenizer: Tokenizer, events: pl.DataFrame, admissions: pl.DataFrame, codes: pl.DataFrame, window: Window
 ) -> tuple[pa.Table, dict[str, int]]:
     """One shard's timelines, and counts of what they lose."""
     admissions = in_cohort(admissions, tokenizer.spec.cohort)
-    read = codes.select(in_timeline(tokenizer.spec)).to_series().to_numpy()[events["code"].to_numpy()]
-    events = events.filter(read, pl.col("admission_id").is_in(admissions["admission_id"].implode()))
+    is_read = codes.select(in_timeline(tokenizer.spec)).to_series().gather(events["code"])
+    is_in_cohort = pl.col("admission_id").is_in(admissions["admission_id"].implode())
+    events = events.select(TOKENIZED_COLUMNS).filter(is_read, is_in_cohort)
+    first = np.flatnonzero(events["slot"].to_numpy() == 0)
+    edges = [0, *first[1:][np.diff(first // EVENTS_PER_BLOCK) > 0], len(events)]
+    encoding = Encoding(tokenizer, codes)
+    blocks, counts = zip(*(_block(encoding, events[a:b], window) for a, b in pairwise(edges)), strict=True)
+    *flat, lengths, prefix_end, early_start, early_end = map(np.concatenate, zip(*blocks, strict=True))
+
+    heads = events[first].select("admission_id").join(admissions, on="admission_id", maintain_order="left")
+    lists = [pa.LargeListArray.from_arrays(_arrow(_sums_before(lengths)), _arrow(each)) for each in flat]
+    identity = [heads["admission_id"].to_arrow(), heads["split"].to_arrow().cast(pa.string())]
+    table = pa.Table.from_arrays([*identity, *lists, *map(_arrow, (prefix_end, early_start, early_end))], schema=SCHEMA)
+    return table, {name: sum(int(own[name]) for own in counts) for name in counts[0]}
+
+
+def _arrow(numbers: Array) -> pa.Array:
+    """By way of Polars, because pa.array imports pandas, which takes as long as a million events."""
+    return pl.Series(numbers).to_arrow()
+
+
+def _block(encoding: Encoding, events: pl.DataFrame, window: Window) -> tuple[tuple[Array, ...], dict[str, Any]]:
+    """Whole admissions: their tokens, values and minutes end to end, their lengths, and their early parts."""
     slot, value = events["slot"].to_numpy(), events["value"].to_numpy()
-    first, last = np.flatnonzero(slot == 0), np.flatnonzero(slot == DISCHARGE_SLOT)
+    is_first = slot == 0
+    first, last = np.flatnonzero(is_first), np.flatnonzero(slot == DISCHARGE_SLOT)
 
     # Results can be stored after discharge. The discharge token still comes last, and time never runs back to it.
     offset = events["offset"].to_numpy().copy()
     offset[last] = np.maximum(offset[last], offset[last - 1])
-    gap = np.where(slot >= BODY_SLOT, gap_classes(np.diff(offset, prepend=0)), NONE)
-    coded = encode(tokenizer, codes, events["code"].to_numpy(), value)
+    gaps = np.diff(offset, prepend=0)
+    has_gap = (gaps >= SHORTEST_GAP) & (slot >= BODY_SLOT)
+    coded = encoding.encode(events["code"].to_numpy(), value)
+    coded.value_token[last] = END
 
-    columns = np.full((len(events), 3), NONE, dtype=np.int32)
-    if tokenizer.spec.time_tokens:
-        columns[:, 0] = np.where(gap == NONE, NONE, FIRST_TIME_TOKEN + gap)
-    columns[:, 1], columns[:, 2] = coded.token, coded.value_token
-    columns[first, 0], columns[last, 2] = START, END
-    present = columns != NONE
-    widths = present.sum(axis=1)
-    token_start = np.concatenate([[0], np.cumsum(widths)])
-    tokens = columns[present]
-    values = np.full(len(tokens), np.nan, dtype=np.float32)
-    values[token_start[1:] - 1] = coded.value
+    # An event is its code's token, perhaps with one before it and one after it.
+    has_before, has_after = is_first | (has_gap & encoding.spec.time_tokens), coded.value_token != NONE
+    widths = np.int8(1) + has_before + has_after
+    token_start = _sums_before(widths)
+    token_last = token_start[1:] - 1
+    tokens, values = np.empty(token_start[-1], np.int32), np.full(token_start[-1], np.nan, np.float32)
+    # Where nothing comes after the code, the next line overwrites this one's NONE.
+    tokens[token_last], values[token_last] = coded.value_token, coded.value
+    tokens[token_last - has_after] = coded.token
+    opened = np.flatnonzero(has_before)
+    tokens[token_start[opened]] = np.where(is_first[opened], START, FIRST_TIME_TOKEN + gap_classes(gaps[opened]))
     minutes = np.repeat((np.maximum(offset, 0) // MINUTE).astype(np.int32), widths)
 
-    is_early = (slot == BODY_SLOT) & (offset <= microseconds(window.observation_hours))
-    early_before = np.concatenate([[0], np.cumsum(is_early)])
+    early = np.flatnonzero((slot == BODY_SLOT) & (offset <= microseconds(window.observation_hours)))
     body = first + BODY_SLOT
-    cut = body + early_before[last] - early_before[first]
+    cut = body + np.searchsorted(early, last) - np.searchsorted(early, first)
     # The widest form that any arm can give each event, so that all arms keep the same ones.
-    widest = 1 + np.isfinite(value) + (gap != NONE) + (slot == 0)
+    widest = np.int8(1) + np.isfinite(value) + has_gap + is_first
     kept = body if window.keep_first_tokens else _latest_that_fit(widest, first, body, cut, window.context)
-    prefix_end, early_start, whole_early_end = (token_start[row] - token_start[first] for row in (body, kept, cut))
+    prefix_end, early_start, whole_early_end, lengths = (
+        token_start[row] - token_start[first] for row in (body, kept, cut, last + 1)
+    )
     early_end = np.minimum(whole_early_end, window.context) if window.keep_first_tokens else whole_early_end
-
-    heads = events[first].select("admission_id").join(admissions, on="admission_id", maintain_order="left")
-    offsets = np.append(token_start[first], len(tokens))
-    lists = [pa.LargeListArray.from_arrays(offsets, pa.array(flat)) for flat in (tokens, values, minutes)]
-    identity = [heads["admission_id"].to_arrow(), heads["split"].to_arrow().cast(pa.string())]
     counts = {
         "admissions": len(first),
         "tokens": len(tokens),
-        "unseen_codes": np.sum(coded.token == UNKNOWN),
-        "values_without_statistics": coded.lost_value.sum(),
+        "unseen_codes": np.count_nonzero(coded.token == UNKNOWN),
+        "values_without_statistics": np.count_nonzero(coded.lost_value),
         "early_timelines_cut_short": np.sum((kept > body) | (early_end < whole_early_end)),
         "early_tokens_left_out": np.sum(early_start - prefix_end + whole_early_end - early_end),
     }
-    table = pa.table([*identity, *lists, prefix_end, early_start, early_end], schema=SCHEMA)
-    return table, {name: int(count) for name, count in counts.items()}
+    return (tokens, values, minutes, lengths, prefix_end, early_start, early_end), counts
+
+
+def _sums_before(widths: Array) -> Array:
+    sums = np.zeros(len(widths) + 1, np.int64)
+    sums[1:] = widths
+    return np.cumsum(sums, out=sums)
 
 
 def _latest_that_fit(widths: Array, first: Array, body: Array, cut: Array, context: int) -> Array:
     """For each admission, the earliest event from which all up to the cut fit beside the prefix."""
-    before = np.concatenate([[0], np.cumsum(widths)])
+    before = _sums_before(widths)
     room = context - (before[body] - before[first])
     if (room < 0).any():
         raise RepbenchError(f"A context of {context} tokens can't hold a timeline's prefix. Raise the size's context.")
     return np.maximum(body, np.searchsorted(before, before[cut] - room))
-
-
-def encode(tokenizer: Tokenizer, codes: pl.DataFrame, code: Array, value: Array) -> Coded:
-    spec, vocabulary = tokenizer.spec, tokenizer.vocabulary
-    # An unseen code takes an extra last row, which has no statistics.
-    row_of = {name: row for row, name in enumerate(tokenizer.codes)}
-    renamed = (tokenizer.rename(name, family) for name, family in codes.select("code", "family").rows())
-    row = np.array([len(row_of) if name is None else row_of.get(name, len(row_of)) for name in renamed])[code]
-    fitted, width = (
-        (tokenizer.medians_and_scales, 2) if spec.values == "xval" else (tokenizer.breakpoints, spec.bins - 1)
-    )
-    table = np.full((len(row_of) + 1, width), np.nan)
-    for name, numbers in fitted.items():
-        table[row_of[name]] = numbers
-
-    token = np.append(vocabulary.code_tokens, UNKNOWN)[row]
-    value_token, number = np.full(len(code), NONE), np.full(len(code), np.nan, dtype=np.float32)
-    has_value = np.isfinite(value)
-    usable = has_value & ~np.isnan(table[row, 0])
-    row, value = row[usable], value[usable]
-    if spec.values == "xval":
-        value_token[has_value] = vocabulary.layout.first_value_token
-        number[usable] = bins.z_scores(value, table[row, 0], table[row, 1])
-    else:
-        breakpoints = table.astype(np.float32)
-        assigned = bins.assign_bins(breakpoints, row, value)
-        if spec.fused:
-            token[usable] = vocabulary.fused_tokens[row, assigned]
-        else:
-            value_token[usable] = vocabulary.layout.first_value_token + assigned
-        number[usable] = bins.soft_weights(breakpoints, row, value, assigned)
-    return Coded(token, value_token, number, has_value & ~usable)

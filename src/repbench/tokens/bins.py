@@ -56,26 +56,29 @@ def reachable_bins(breakpoints: Floats) -> Ints:
     >>> reachable_bins(np.float32([1, 2, 2, 2, 3])).tolist()
     [0, 1, 4, 5]
     """
-    return np.union1d([0], np.searchsorted(breakpoints, breakpoints, side="right"))
+    is_reached = np.ones(len(breakpoints) + 1, dtype=bool)
+    is_reached[1:-1] = breakpoints[1:] > breakpoints[:-1]
+    return np.flatnonzero(is_reached)
 
 
 def assign_bins(table: Floats, rows: NDArray[np.integer], values: Floats) -> Ints:
     """How many breakpoints in its row of the table each value is at or above: one binary search for all values."""
     width = table.shape[1]
-    bins = np.zeros(len(values), dtype=np.int64)
-    for power in reversed(range(width.bit_length())):
-        candidate = np.minimum(bins + (1 << power), width)
-        bins = np.where(table[rows, candidate - 1] <= values, candidate, bins)
-    return bins
+    starts = rows.astype(np.int64) * width
+    at, left = starts.copy(), width
+    while half := left // 2:
+        at += half * (table.take(at + half) <= values)
+        left -= half
+    return at - starts + (table.take(at) <= values)
 
 
 def soft_weights(table: Floats, rows: NDArray[np.integer], values: Floats, bins: Ints) -> Floats:
     """How far each value lies through its bin: that bin's weight against the one below. The outer bins stand alone."""
-    weights = np.ones(len(values), dtype=np.float32)
-    inner = (bins > 0) & (bins < table.shape[1])
-    lower, upper = (table[rows[inner], bins[inner] + step].astype(np.float64) for step in (-1, 0))
-    weights[inner] = (values[inner] - lower) / (upper - lower)
-    return weights
+    at = rows * table.shape[1] + bins
+    lower, upper = (table.take(at + step, mode="clip").astype(np.float64) for step in (-1, 0))
+    is_inner = (bins > 0) & (bins < table.shape[1])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(is_inner, (values - lower) / (upper - lower), 1).astype(np.float32)
 
 
 def median_and_scale(values: Floats, counts: Ints) -> tuple[float, float]:

@@ -12,6 +12,7 @@ from repbench.cohort.admissions import in_cohort
 from repbench.files import whole
 from repbench.frames import read_frame, write_frame
 
+COUNTED_COLUMNS = ("admission_id", "code", "value", "low", "high")
 GROUPS = {"codes": ["code"], "values": ["code", "value"], "ranges": ["code", "low", "high"]}
 
 
@@ -35,17 +36,22 @@ def count_training(
     shards: Iterable[pl.DataFrame], admissions: pl.DataFrame, codes: pl.DataFrame, cohort: str
 ) -> TrainingCounts:
     training = in_cohort(admissions, cohort).filter(split=meds.train_split)["admission_id"].implode()
-    totals: dict[str, pl.DataFrame] = {}
+    parts: dict[str, list[pl.DataFrame]] = {name: [] for name in GROUPS}
     for events in shards:
         # Adding zero turns -0.0 into 0.0.
         events = events.filter(pl.col("admission_id").is_in(training)).with_columns(pl.col("value") + 0.0)
         for name, keys in GROUPS.items():
-            counted = events.drop_nulls(keys).group_by(keys).agg(count=pl.len().cast(pl.Int64))
-            if name in totals:
-                counted = pl.concat([totals[name], counted]).group_by(keys).sum()
-            totals[name] = counted
+            own = parts[name]
+            own.append(events.select(keys).drop_nulls().group_by(keys).agg(count=pl.len().cast(pl.Int64)))
+            # To merge after every shard would take time that grows with the square of the data.
+            if sum(map(len, own[1:])) > len(own[0]):
+                parts[name] = [_merged(own, keys)]
+    name_of_code = pl.lit(codes["code"]).gather("code")
     named = {
-        name: total.sort(GROUPS[name]).with_columns(code=codes["code"].gather(total["code"].sort()))
-        for name, total in totals.items()
+        name: _merged(parts[name], keys).sort(keys).with_columns(code=name_of_code) for name, keys in GROUPS.items()
     }
     return TrainingCounts(named["codes"].join(codes, on="code").sort("code"), named["values"], named["ranges"])
+
+
+def _merged(parts: list[pl.DataFrame], keys: list[str]) -> pl.DataFrame:
+    return pl.concat(parts).group_by(keys).sum()

@@ -23,6 +23,7 @@ LOWER_EDGES = {
     "3mo": 3 * MONTH,
     "6mo": 6 * MONTH,
 }
+SHORTEST_GAP = min(LOWER_EDGES.values())
 TIME_TOKENS = tuple(f"[GAP {name}]" for name in LOWER_EDGES)
 
 

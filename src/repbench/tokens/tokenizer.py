@@ -66,7 +66,7 @@ class Tokenizer:
             if spec.fused and code in self.breakpoints:
                 bins = reachable_bins(np.array(self.breakpoints[code], dtype=np.float32))
                 fused_tokens[row, bins] = len(names) + np.arange(len(bins))
-                names += [f"{code}[Q{number}]" for number in bins]
+                names += [f"{code}[Q{number}]" for number in bins.tolist()]
         return Vocabulary(names, Layout(len(names), first_value_token, value_tokens), code_tokens, fused_tokens)
 
     def save(self, path: StrPath, data_name: str) -> None:

@@ -1,0 +1,65 @@
+"""The benchmarks' data. Each piece is made when it is first needed, and later benchmarks find it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+from isal import igzip
+
+from benchmarks import stages
+from repbench.files import whole
+from repbench.sources.download import download_demo
+from repbench.sources.headers import open_bytes
+from repbench.sources.locate import DEMO_FOLDER
+from repbench.sources.mimic_tables import checked_tables
+from repbench.timelines import Timelines
+
+# The demo holds about 0.9 million events.
+COPIES = 11
+IDS, ID_STEP = ("subject_id", "hadm_id", "stay_id"), 100_000_000
+
+
+@dataclass(frozen=True)
+class Inputs:
+    given_demo: Path | None
+    scratch: Path
+
+    def demo(self) -> Path:
+        folder = self.given_demo or Path(DEMO_FOLDER)
+        if not (self.given_demo or folder.exists()):
+            download_demo(stages.planned().settings.demo_url, folder)
+        return folder.resolve()
+
+    def tiled(self, copies_of_chartevents: int = COPIES) -> Path:
+        """Raw tables in which each of the demo's patients comes several times, under other ids."""
+        folder = self.scratch / f"tiled-{copies_of_chartevents}"
+        if not folder.exists():
+            with whole(folder) as partial:
+                for table, path in checked_tables(self.demo()).items():
+                    copies = copies_of_chartevents if table == "icu/chartevents" else COPIES
+                    tile(path, partial / f"{table}.csv.gz", copies)
+        return folder
+
+    def tiled_meds(self) -> Path:
+        if not (folder := self.scratch / "tiled-meds").exists():
+            stages.ingest(stages.planned(data=self.tiled()), folder)
+        return folder
+
+    def demo_timelines(self, arm: str, admissions: int | None = None) -> Timelines:
+        plan, meds, results = stages.planned(data=self.demo()), self.scratch / "demo-meds", self.scratch / "demo"
+        if not meds.exists():
+            stages.ingest(plan, meds)
+        stages.tokenize(plan, meds, [arm], results)
+        (file,) = stages.timeline_files(plan, arm, results)
+        return Timelines([pa.ipc.open_file(file.read_bytes()).read_all()[:admissions]], Timelines.open([file]).layout)
+
+
+def tile(source: Path, target: Path, copies: int) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with open_bytes(source) as file:
+        rows = pl.read_csv(file.read(), infer_schema=False)
+    ids = pl.col([name for name in rows.columns if name.lower() in IDS]).cast(pl.Int64)
+    with igzip.open(target, "wb", compresslevel=3) as file:
+        for copy in range(copies):
+            file.write(rows.with_columns(ids + copy * ID_STEP).write_csv(include_header=not copy).encode())

@@ -1,0 +1,70 @@
+"""Training and extraction on the CPU, on the demo's timelines, against stock transformers."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+
+from benchmarks import stages, stock
+from benchmarks.inputs import Inputs
+from benchmarks.measure import CORES, Measured, require_agreement, timed
+from repbench.memory import peak_mb
+from repbench.model.extract import hidden_at_cut
+from repbench.model.learning import Learner
+from repbench.model.network import initial_model
+from repbench.model.schedule import steps_of
+from repbench.model.sequences import Windowed
+from repbench.model.settings import Training
+
+CPU, ARM, RATE = torch.device("cpu"), "discrete_tt", 1e-3
+# At the paper's width, two cores would need a minute for each step.
+NARROWER_BY = 4
+WINDOWS, EXTRACTED_ADMISSIONS = 16, 96
+
+
+def narrow_training() -> Training:
+    torch.set_num_threads(CORES)
+    training = Training.from_plain(stages.planned().training(ARM))
+    widths = {
+        name: getattr(training.architecture, name) // NARROWER_BY for name in ("hidden_size", "mlp_size", "heads")
+    }
+    return replace(training, architecture=replace(training.architecture, **widths))
+
+
+def train(inputs: Inputs) -> list[Measured]:
+    timelines, training = inputs.demo_timelines(ARM), narrow_training()
+    epoch = Windowed(timelines, timelines.rows_in("train"), training.architecture.context, np.random.default_rng(0))
+    # Evenly spaced by length, so that these few windows hold the same share of padding as the epoch.
+    by_length = np.argsort(epoch.sizes()[0], kind="stable")
+    epoch.windows = epoch.windows[np.sort(by_length[np.int64((np.arange(WINDOWS) + 0.5) * len(epoch) / WINDOWS)])]
+    tokens = epoch.sizes()[0].sum()
+    print(f"  {tokens:,} real tokens, which fill {tokens / WINDOWS / training.architecture.context:.0%} of the windows")
+
+    def timed_on(work: Callable[[Learner], list[float]]) -> tuple[float, list[float]]:
+        learner = Learner(timelines, training, RATE, 0, CPU)
+        learner.steps = [(epoch, step) for step in steps_of(epoch, training)]
+        return timed(partial(work, learner))
+
+    first, memory = timed_on(stock.our_training), peak_mb()
+    padded, unpadded = timed_on(partial(stock.train, padded=True)), timed_on(partial(stock.train, padded=False))
+    # These two are close, so each gets a second try.
+    ours, unpadded = (
+        min(first, timed_on(stock.our_training)),
+        min(unpadded, timed_on(partial(stock.train, padded=False))),
+    )
+    apart = np.abs(np.array([padded[1], unpadded[1]]) - ours[1]).max()
+    require_agreement("The largest difference in a step's loss", apart, 1e-3)
+    return [Measured("train", ours[0], padded[0], memory), Measured("train_unpadded", ours[0], unpadded[0], memory)]
+
+
+def extract(inputs: Inputs) -> list[Measured]:
+    timelines = inputs.demo_timelines(ARM, EXTRACTED_ADMISSIONS)
+    model = initial_model(narrow_training().architecture, timelines.layout, 0)
+    (ours, table), memory, rows = timed(partial(hidden_at_cut, model, timelines, CPU)), peak_mb(), []
+    for name, by_length in (("extract", False), ("extract_by_length", True)):
+        baseline, states = timed(partial(stock.extract, model, timelines, CPU, by_length))
+        require_agreement("The largest difference in a state", np.abs(states - table["state"].to_pylist()).max(), 1e-4)
+        rows.append(Measured(name, ours, baseline, memory))
+    return rows

@@ -1,0 +1,61 @@
+"""Look up each event's tokens in a fitted tokenizer."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from repbench.timelines import UNKNOWN
+from repbench.tokens import bins
+from repbench.tokens.tokenizer import Tokenizer
+
+Array = NDArray[Any]
+NONE = -1
+
+
+class Coded(NamedTuple):
+    """Per event: its token, the value token that follows or NONE, and the number that goes with the later."""
+
+    token: Array
+    value_token: Array
+    value: Array
+    lost_value: Array
+
+
+class Encoding:
+    """The tokenizer as tables, with a row for each row of the cohort's `codes`."""
+
+    def __init__(self, tokenizer: Tokenizer, codes: pl.DataFrame) -> None:
+        self.spec, vocabulary = tokenizer.spec, tokenizer.vocabulary
+        self.first_value_token = vocabulary.layout.first_value_token
+        # An unseen code takes an extra last row, which has no statistics.
+        row_of = {name: row for row, name in enumerate(tokenizer.codes)}
+        renamed = (tokenizer.rename(name, family) for name, family in codes.select("code", "family").rows())
+        rows = np.array([len(row_of) if name is None else row_of.get(name, len(row_of)) for name in renamed], np.intp)
+        is_xval = self.spec.values == "xval"
+        fitted, width = (tokenizer.medians_and_scales, 2) if is_xval else (tokenizer.breakpoints, self.spec.bins - 1)
+        statistics = np.full((len(row_of) + 1, width), np.nan, np.float64 if is_xval else np.float32)
+        for name, numbers in fitted.items():
+            statistics[row_of[name]] = numbers
+        self.statistics, self.has_statistics = statistics[rows], ~np.isnan(statistics[rows, 0])
+        self.code_tokens = np.append(vocabulary.code_tokens, np.int32(UNKNOWN))[rows]
+        self.fused_tokens = np.pad(vocabulary.fused_tokens, ((0, 1), (0, 0)), constant_values=UNKNOWN)[rows]
+
+    def encode(self, code: Array, value: Array) -> Coded:
+        code, has_value = code.astype(np.intp), np.isfinite(value)
+        token, is_usable = self.code_tokens[code], has_value & self.has_statistics[code]
+        value_token, number = np.full(len(code), NONE, np.int32), np.full(len(code), np.nan, np.float32)
+        usable = np.flatnonzero(is_usable)
+        code, value = code[usable], value[usable]
+        if self.spec.values == "xval":
+            value_token[has_value] = self.first_value_token
+            number[usable] = bins.z_scores(value, self.statistics[code, 0], self.statistics[code, 1])
+        else:
+            assigned = bins.assign_bins(self.statistics, code, value)
+            if self.spec.fused:
+                token[usable] = self.fused_tokens.take(code * self.spec.bins + assigned)
+            else:
+                value_token[usable] = self.first_value_token + assigned
+            number[usable] = bins.soft_weights(self.statistics, code, value, assigned)
+        return Coded(token, value_token, number, has_value & ~is_usable)

@@ -1,0 +1,97 @@
+"""Quick paths, blocks and estimates change no result."""
+
+import gzip
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from repbench.sources import layout, locate, plain_text
+from repbench.sources.conversions import converted, quickly_converted
+from repbench.sources.headers import estimated_rows
+from repbench.sources.tables import connect
+from repbench.tokens import apply, bins
+from repbench.tokens.counts import count_training
+from support import prepare
+
+USUAL = {"id": "-120", "key": "77", "number": "-1.25e3", "precise_number": "5.1", "time": "2180-07-23 14:30:00"}
+TRAPS = ["1.5", "0x10", "1e3", "1_000", "nan", "NA", "1,5", "1e99", "  21-07-23 14:30:00", "21-07-23 14:30:00  "]
+TRAPS += ["2180-07-23 14:30+01", "2180-07-23 24:00:00", "2180-02-30 14:30:00", "2180-7-3   14:30:00", "infinity"]
+
+
+@pytest.fixture(scope="module")
+def db():
+    with connect() as connection:
+        yield connection
+
+
+@pytest.mark.parametrize("kind", USUAL)
+@given(edits=st.lists(st.tuples(st.integers(0, 19), st.text("0129 -+.,:eTZ_x", max_size=2)), max_size=20))
+@example(edits=[])
+def test_a_quick_conversion_gives_the_careful_ones_value_or_none(db, kind, edits):
+    texts = [USUAL[kind], *TRAPS, *(USUAL[kind][:at] + text + USUAL[kind][at + 1 :] for at, text in edits)]
+    quick, careful = quickly_converted("c", "VARCHAR", kind), converted("c", "VARCHAR", kind, "NULL", False)
+    rows = db.execute(f"SELECT {quick}, {careful} FROM (SELECT unnest(?) AS c)", [texts]).fetchall()
+    assert rows[0][0] is not None
+    assert [text for text, (one, other) in zip(texts, rows, strict=True) if one not in (None, other)] == []
+
+
+@pytest.mark.parametrize("chunk_bytes", range(6, 12))
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (b"a,b\n1,2\n \t\n3,4\n", b"a,b\n1,2\n\n3,4\n"),
+        ("a,b\n1,µ\n2,µ\n".encode(), "a,b\n1,µ\n2,µ\n".encode()),
+        ("a,b\n1,Â\n2,x\n".encode("latin-1"), "a,b\n1,Â\n2,x\n".encode()),
+        (b"a,b\r\n1,2\r\n3,4\n", b"a,b\n1,2\n3,4\n"),
+    ],
+)
+def test_a_csv_is_checked_alike_wherever_its_chunks_end(tmp_path, monkeypatch, chunk_bytes, content, expected):
+    monkeypatch.setattr(plain_text, "CHUNK_BYTES", chunk_bytes)
+    (tmp_path / "given.csv").write_bytes(content)
+    assert plain_text.readable(tmp_path / "given.csv", tmp_path / "spare.csv").read_bytes() == expected
+
+
+def test_shards_follow_the_rows_however_well_a_file_is_compressed(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = pl.DataFrame({"subject_id": rng.integers(1000, size=90_000), "time": "2150-01-01", "code": "LAB"})
+    header, _, text = rows.write_csv().encode().partition(b"\n")
+    rows.write_csv(tmp_path / "plain.csv")
+    rows.write_parquet(tmp_path / "small.parquet")
+    (tmp_path / "two members.csv.gz").write_bytes(gzip.compress(header + b"\n") + gzip.compress(text))
+    assert list(map(estimated_rows, tmp_path.iterdir())) == pytest.approx([90_000] * 3, rel=0.05)
+    monkeypatch.setattr(locate, "ROWS_PER_SHARD", 50_000)
+    assert locate.locate(tmp_path).shard_count(0) == 6
+
+
+def test_the_size_of_blocks_changes_no_event_and_no_timeline(simulated, simulated_meds, monkeypatch):
+    tokenizer = simulated.fit()
+    monkeypatch.setattr(apply, "EVENTS_PER_BLOCK", 10**9)
+    whole = simulated.tokenized(tokenizer, context=64)
+    monkeypatch.setattr(layout, "ROWS_PER_BLOCK", 9000)
+    monkeypatch.setattr(apply, "EVENTS_PER_BLOCK", 300)
+    assert len(list(layout.patient_blocks(simulated_meds, 0))) > 3
+    again = prepare(simulated_meds)
+    assert again.fates == simulated.fates
+    for events, expected in zip(again.shards, simulated.shards, strict=True):
+        assert events.equals(expected.sort(pl.all()))
+    for (table, counts), (expected, expected_counts) in zip(again.tokenized(tokenizer, context=64), whole, strict=True):
+        assert counts == expected_counts
+        assert pl.DataFrame(table).equals(pl.DataFrame(expected))
+
+
+def test_counts_over_many_shards_equal_those_over_one(simulated):
+    events, rest = pl.concat(simulated.shards), (simulated.cohort.admissions, simulated.codes, "all")
+    many, one = count_training(events.iter_slices(7000), *rest), count_training([events], *rest)
+    assert all(getattr(many, part).equals(getattr(one, part)) for part in ("codes", "values", "ranges"))
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 8, 9, 99])
+def test_bins_equal_searchsorted_in_each_row(width):
+    rng = np.random.default_rng(width)
+    table, rows = np.float32(np.sort(rng.integers(12, size=(5, width)))), rng.integers(5, size=400)
+    values = np.float32(rng.integers(-1, 13, 400))
+    expected = [np.searchsorted(table[row], value, side="right") for row, value in zip(rows, values, strict=True)]
+    assert bins.assign_bins(table, rows, values).tolist() == expected
