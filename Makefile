@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 SLURM := slurmctld slurmd slurm-client munge
 
-.PHONY: install demo test test-all bench test-slurm install-slurm lint format lock envs rulegraph
+.PHONY: install demo test test-all test-gpu bench bench-scale bench-gpu test-slurm install-slurm lint format lock envs rulegraph
 
 install: .venv/installed
 
@@ -28,6 +28,15 @@ test-all: install
 
 bench: install
 	$(BIN)/python -m benchmarks
+
+bench-scale: install
+	$(BIN)/python -m benchmarks.scale
+
+bench-gpu: install
+	$(BIN)/python -m benchmarks.gpu
+
+test-gpu: install
+	$(BIN)/pytest --confcutdir tests/gpu tests/gpu
 
 test-slurm: install install-slurm
 	$(BIN)/pytest -m slurm

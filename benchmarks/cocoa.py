@@ -22,7 +22,7 @@ MOST_TOKENS_APART = 0.005
 
 
 def one_arm(inputs: Inputs) -> list[Measured]:
-    return [compare("tokenize", ["deciles_fused"], inputs)]
+    return [compare("tokenize", ["deciles_fused"], inputs, tries=2)]
 
 
 def sweep(inputs: Inputs) -> list[Measured]:
@@ -30,10 +30,11 @@ def sweep(inputs: Inputs) -> list[Measured]:
     return [compare("tokenize_sweep", [f"{name}_{form}" for name in bins for form in ("unfused", "fused")], inputs)]
 
 
-def compare(name: str, arms: Sequence[str], inputs: Inputs) -> Measured:
+def compare(name: str, arms: Sequence[str], inputs: Inputs, tries: int = 1) -> Measured:
+    """Each side's best of these tries."""
     cocoa, plan, meds = peers.installed("cocoa") / "bin" / "cocoa", stages.planned(inputs.tiled()), inputs.tiled_meds()
     ours, theirs = inputs.scratch / name, inputs.scratch / f"{name}-cocoa"
-    own_seconds, memory = seconds_and_peak(partial(stages.tokenize, plan, meds, arms, ours))
+    own_seconds, memory = min(seconds_and_peak(partial(stages.tokenize, plan, meds, arms, ours)) for _ in range(tries))
     collate(ours, theirs)
     baseline = 0.0
     for arm in arms:
@@ -46,7 +47,8 @@ def compare(name: str, arms: Sequence[str], inputs: Inputs) -> Measured:
             "spacers": {gap: edge // MINUTE for gap, edge in LOWER_EDGES.items()},
         }
         (theirs / "settings.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
-        baseline += seconds(partial(peers.call, [cocoa, "tokenize", "-c", theirs / "settings.yaml", "-p", theirs]))
+        command = partial(peers.call, [cocoa, "tokenize", "-c", theirs / "settings.yaml", "-p", theirs])
+        baseline += min(seconds(command) for _ in range(tries))
         apart = share_apart(our_counts(tokenizer, Timelines.open(stages.timeline_files(plan, arm, ours))), theirs)
         require_agreement(f"{arm}, share of tokens that differ", apart, MOST_TOKENS_APART)
     return Measured(name, own_seconds, baseline, memory)

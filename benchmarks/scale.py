@@ -18,7 +18,7 @@ from benchmarks.measure import CORES, in_own_process, require_agreement, seconds
 from benchmarks.options import RESULTS, parsed, scratch_folder
 from benchmarks.peers import call
 from repbench.evaluation.probes import probe_outcomes
-from repbench.frames import read_frame, write_frame
+from repbench.frames import read_frame, read_hidden, write_frame
 from repbench.memory import own_mb
 from repbench.model.learning import batches_of
 from repbench.model.schedule import schedule_of
@@ -125,7 +125,7 @@ def probing(inputs: Inputs, size: int) -> Iterator[Row]:
 
 
 def probe_file(hidden: Path, *rest: Any) -> None:
-    probe_outcomes(read_frame(hidden, "hidden"), *rest)
+    probe_outcomes(read_hidden(hidden), *rest)
 
 
 SCENES: dict[str, Callable[[Inputs, int], Iterator[Row]]] = {

@@ -8,10 +8,11 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from repbench.frames import read_hidden, write_frame
 from repbench.sources import layout, locate, plain_text
 from repbench.sources.conversions import converted, quickly_converted
 from repbench.sources.headers import estimated_rows
-from repbench.sources.tables import connect
+from repbench.sources.tables import connect, read_small_table
 from repbench.tokens import apply, bins
 from repbench.tokens.counts import count_training
 from support import prepare
@@ -51,7 +52,24 @@ def test_a_quick_conversion_gives_the_careful_ones_value_or_none(db, kind, edits
 def test_a_csv_is_checked_alike_wherever_its_chunks_end(tmp_path, monkeypatch, chunk_bytes, content, expected):
     monkeypatch.setattr(plain_text, "CHUNK_BYTES", chunk_bytes)
     (tmp_path / "given.csv").write_bytes(content)
-    assert plain_text.readable(tmp_path / "given.csv", tmp_path / "spare.csv").read_bytes() == expected
+    assert plain_text.readable(tmp_path / "given.csv", tmp_path / "spare.csv").path.read_bytes() == expected
+
+
+@pytest.mark.parametrize("chunk_bytes", range(9, 14))
+@pytest.mark.parametrize(("field", "expected"), [(b'"a""b"', True), (b'"a\n\n\n\n\n\n\n\n\n\n\n\n\nb"', False)])
+def test_only_a_file_with_a_row_per_line_is_shared_among_threads(tmp_path, monkeypatch, chunk_bytes, field, expected):
+    monkeypatch.setattr(plain_text, "CHUNK_BYTES", chunk_bytes)
+    (tmp_path / "given.csv").write_bytes(b"a,b\n1," + field + b"\n2,c\n")
+    assert plain_text.readable(tmp_path / "given.csv", tmp_path / "spare.csv").has_a_row_per_line == expected
+
+
+@pytest.mark.parametrize("text", ["a\n" + "2,b\n" * 500 + "c", ",\n,\n" * 50 + "c", "1,\n" * 99 + "1,"], ids=range(3))
+def test_a_large_csv_whose_fields_hold_lines_that_look_like_rows(tmp_path, text):
+    row = f'1,"{text}"\n'
+    rows = 20_000_000 // len(row)
+    (tmp_path / "given.csv").write_text("id,text\n" + row * rows)
+    table = pl.DataFrame(read_small_table(tmp_path / "given.csv", tmp_path, {"id": "id", "text": "text"}))
+    assert table.group_by("id", "text").len().rows() == [(1, text, rows)]
 
 
 def test_shards_follow_the_rows_however_well_a_file_is_compressed(tmp_path, monkeypatch):
@@ -95,3 +113,12 @@ def test_bins_equal_searchsorted_in_each_row(width):
     values = np.float32(rng.integers(-1, 13, 400))
     expected = [np.searchsorted(table[row], value, side="right") for row, value in zip(rows, values, strict=True)]
     assert bins.assign_bins(table, rows, values).tolist() == expected
+
+
+@pytest.mark.parametrize("rows", [0, 1, 9000])
+def test_states_come_back_whole_in_batches(tmp_path, rows):
+    states = np.random.default_rng(0).random((rows, 3), np.float32)
+    hidden = pl.DataFrame({"admission_id": np.arange(rows), "state": states})
+    write_frame(hidden, tmp_path / "hidden.parquet", "hidden", "synthetic")
+    found = read_hidden(tmp_path / "hidden.parquet")
+    assert (found.schema, found.rows()) == (hidden.schema, hidden.rows())

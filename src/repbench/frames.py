@@ -3,10 +3,14 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 
 from repbench import storage
 from repbench.files import StrPath
+
+STATES_PER_BATCH = 4096
 
 
 def write_frame(frame: pl.DataFrame, path: StrPath, kind: str, data_name: str) -> None:
@@ -15,6 +19,19 @@ def write_frame(frame: pl.DataFrame, path: StrPath, kind: str, data_name: str) -
 
 def read_frame(path: StrPath, kind: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
     return pl.DataFrame(storage.read_parquet(path, kind, columns))
+
+
+def read_hidden(path: StrPath) -> pl.DataFrame:
+    """As `read_frame`, which would hold the states three times over."""
+    with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
+        storage.read_stamp(file.schema_arrow, "hidden", path)
+        column = file.schema_arrow.field("state").type
+        states, start = np.empty((file.metadata.num_rows, column.list_size), np.float32), 0
+        for batch in file.iter_batches(STATES_PER_BATCH, columns=["state"]):
+            states[start : start + len(batch)] = pl.Series(batch["state"]).to_numpy()
+            start += len(batch)
+        others = file.read([name for name in file.schema_arrow.names if name != "state"])
+    return pl.DataFrame(others).with_columns(pl.Series("state", states))
 
 
 def write_table(frame: pl.DataFrame, path: StrPath, data_name: str) -> None:

@@ -13,17 +13,17 @@ from repbench.evaluation.multiplicity import with_adjusted_p
 from repbench.evaluation.prediction import reasons_unlabelled
 from repbench.evaluation.probes import probe_outcomes
 from repbench.files import whole
-from repbench.frames import read_frame, read_table, write_frame, write_table
+from repbench.frames import read_frame, read_hidden, read_table, write_frame, write_table
 
 with job(snakemake), whole(snakemake.output.predictions) as folder:
     inputs, params, evaluated = snakemake.input, snakemake.params, []
-    notes, labels = read_frame(inputs.notes, "hidden"), read_frame(inputs.labels, "labels")
+    notes, labels = read_hidden(inputs.notes), read_frame(inputs.labels, "labels")
     admissions = read_frame(inputs.admissions, "admissions").join(notes, on="admission_id", how="semi")
     resampler, unit = held_out_resampler(admissions, **params.resampling)
     why = reasons_unlabelled(read_table(inputs.summary, OUTCOME_SUMMARY))
     for seed, path in zip(params.seeds, inputs.events, strict=True):
         results = {}
-        for name, states in states_of_each(read_frame(path, "hidden"), notes).items():
+        for name, states in states_of_each(read_hidden(path), notes).items():
             probed = probe_outcomes(states, admissions, labels, params.tasks, Probes(**params.probes), why)
             results[name] = ArmResults(probed.predictions, probed.probes)
             write_frame(probed.predictions, Path(folder, f"seed-{seed}", f"{name}.parquet"), "predictions", params.data)

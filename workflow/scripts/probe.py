@@ -3,13 +3,13 @@ from repbench.cohort.labels import OUTCOME_SUMMARY
 from repbench.config.settings import Probes
 from repbench.evaluation.prediction import reasons_unlabelled
 from repbench.evaluation.probes import probe_outcomes
-from repbench.frames import read_frame, read_table, write_frame, write_table
+from repbench.frames import read_frame, read_hidden, read_table, write_frame, write_table
 from repbench.storage import write_json
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
     probed = probe_outcomes(
-        read_frame(inputs.hidden, "hidden"),
+        read_hidden(inputs.hidden),
         read_frame(inputs.admissions, "admissions"),
         read_frame(inputs.labels, "labels"),
         params.tasks,

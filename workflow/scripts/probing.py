@@ -7,7 +7,7 @@ from repbench.cohort.admissions import in_cohort
 from repbench.config.settings import Probes
 from repbench.evaluation.held_out import held_out_resampler
 from repbench.evaluation.probes import probe_outcomes
-from repbench.frames import read_frame, write_table
+from repbench.frames import read_frame, read_hidden, write_table
 
 with job(snakemake):
     inputs, params, (main, *others) = snakemake.input, snakemake.params, snakemake.params.tried["poolings"]
@@ -17,10 +17,10 @@ with job(snakemake):
 
     predictions = {(main, None): [read_frame(path, "predictions") for path in inputs.predictions]}
     for (pooling, _), path in zip(product(others, inputs.hidden), inputs.pooled, strict=True):
-        probed = probe_outcomes(read_frame(path, "hidden"), admissions, labels, tasks, penalties)
+        probed = probe_outcomes(read_hidden(path), admissions, labels, tasks, penalties)
         predictions.setdefault((pooling, None), []).append(probed.predictions)
     for path in inputs.hidden if params.tried["shots"] else ():
-        hidden = read_frame(path, "hidden")
+        hidden = read_hidden(path)
         for shots, draw in product(params.tried["shots"], range(DRAWS)):
             few = few_labels(labels, admissions, tasks, shots, [resampler.settings.seed, draw])
             probed = probe_outcomes(hidden, admissions, few, tasks, penalties)

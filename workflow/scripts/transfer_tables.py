@@ -4,7 +4,7 @@ from repbench.analysis.tables import table_of
 from repbench.analysis.terms import AT_HOME, FROZEN, REFITTED
 from repbench.analysis.transfer import frozen_predictions, transfer_rows
 from repbench.evaluation.held_out import held_out_resampler
-from repbench.frames import read_frame, write_table
+from repbench.frames import read_frame, read_hidden, write_table
 from repbench.storage import read_json
 
 with job(snakemake):
@@ -16,9 +16,7 @@ with job(snakemake):
         covered.append(key | read_json(summary, "timeline_summary")["counts"])
         for here, there in zip(own["here"], own["there"], strict=True):
             weights = read_frame(f"{here}/weights.parquet", "probe_weights")
-            frames[FROZEN].append(
-                frozen_predictions(weights, read_frame(f"{there}/hidden.parquet", "hidden"), second, labels)
-            )
+            frames[FROZEN].append(frozen_predictions(weights, read_hidden(f"{there}/hidden.parquet"), second, labels))
             frames[AT_HOME].append(read_frame(f"{here}/predictions.parquet", "predictions"))
             frames[REFITTED].append(read_frame(f"{there}/predictions.parquet", "predictions"))
         scores = {}

@@ -13,7 +13,7 @@ from repbench.evaluation.probes import apply_probes
 from repbench.export.card import model_card
 from repbench.export.loading import PROBES, TOKENIZER, USAGE, ExportedArm
 from repbench.files import whole
-from repbench.frames import read_frame
+from repbench.frames import read_frame, read_hidden
 from repbench.runs.past import latest_record
 
 CHECKED_ADMISSIONS = 32
@@ -65,7 +65,7 @@ def _reproduces(exported: ExportedArm, results: Path, run: Path) -> bool:
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         again = next(exported.embed_shards(results / "meds", most=CHECKED_ADMISSIONS))
     hidden, stored = (
-        read_frame(run / "hidden.parquet", "hidden"),
+        read_hidden(run / "hidden.parquet"),
         read_frame(run / "predictions.parquet", "predictions"),
     )
     states = again.join(hidden, on="admission_id")

@@ -4,6 +4,7 @@ import codecs
 import io
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,22 +16,33 @@ CHUNK_BYTES = 1 << 22
 LINE_OF_SPACES = r"\n[ \t]+(?=\r?\n|\Z)"
 
 
-def readable(path: Path, spare: Path) -> Path:
+class Readable(NamedTuple):
+    path: Path
+    # If not, DuckDB's threads, which start in the middle of the file, can take part of a field for a row.
+    has_a_row_per_line: bool
+
+
+class _Form(NamedTuple):
+    rewrite_from: str | None  # The encoding, or None if DuckDB can read the file as it is.
+    has_a_row_per_line: bool = False
+
+
+def readable(path: Path, spare: Path) -> Readable:
     """The file itself, or a copy at `spare`."""
-    if encoding := _encoding_to_rewrite(path):
+    if encoding := (form := _form_of(path)).rewrite_from:
         _rewrite(path, encoding, spare)
-    return spare if encoding else path
+    return Readable(spare, False) if encoding else Readable(path, form.has_a_row_per_line)
 
 
-def _encoding_to_rewrite(path: Path) -> str | None:
-    """None if DuckDB can read the file as it is. Reading to the end checks gzip's checksum, which DuckDB does not."""
+def _form_of(path: Path) -> _Form:
+    """Reading to the end checks gzip's checksum, which DuckDB does not."""
     decoder = codecs.getincrementaldecoder("utf-8")()
-    returns = newlines = 0
-    has_line_of_spaces = False
+    returns = newlines = quotes = 0
+    has_line_of_spaces = has_quoted_line_end = False
     with open_bytes(path) as file:
         chunk, before = file.read(CHUNK_BYTES), b""
         if is_utf16(chunk):
-            return "utf-16"
+            return _Form("utf-16")
         while chunk:
             if len(chunk) == CHUNK_BYTES and b"\n" not in chunk and b"\r" not in chunk:
                 raise row_too_long(path)
@@ -38,17 +50,21 @@ def _encoding_to_rewrite(path: Path) -> str | None:
                 if not (before.isascii() and chunk.isascii()):
                     decoder.decode(chunk)
             except UnicodeDecodeError:
-                return "latin-1"
+                return _Form("latin-1")
             # NumPy is many times faster at this than a pattern or bytes.count.
             codes = np.frombuffer(chunk, np.uint8)
             line_ends = np.flatnonzero(codes == ord("\n"))
             if np.isin(codes.take(np.append(line_ends + 1, 0), mode="clip"), list(b" \t")).any():
                 has_line_of_spaces |= re.search(LINE_OF_SPACES.encode(), before + chunk) is not None
+            if quotes % 2 or b'"' in chunk:
+                quote_places = np.flatnonzero(codes == ord('"'))
+                has_quoted_line_end |= bool(((quotes + np.searchsorted(quote_places, line_ends)) % 2).any())
+                quotes += len(quote_places)
             returns += int(np.count_nonzero(codes == ord("\r"))) if b"\r" in chunk else 0
             newlines += len(line_ends)
             chunk, before = file.read(CHUNK_BYTES), chunk[-1:]
     has_mixed_line_ends = returns and returns != newlines
-    return "utf-8-sig" if has_mixed_line_ends or has_line_of_spaces else None
+    return _Form("utf-8-sig" if has_mixed_line_ends or has_line_of_spaces else None, not has_quoted_line_end)
 
 
 def _rewrite(path: Path, encoding: str, target: Path) -> None:

@@ -96,12 +96,12 @@ def _parquet_scan(header: Header) -> str:
 
 
 def _csv_scan(header: Header, rewritten: Path) -> str:
-    path = readable(header.path, rewritten)
+    path, has_a_row_per_line = readable(header.path, rewritten)
     columns = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(header.columns)))
     return (
         f"read_csv({file_literal(path)}, columns = {{{columns}}}, delim = {literal(header.delimiter)}, "
         f"skip = {header.lines_above}, compression = '{'gzip' if is_gzipped(path) else 'none'}', header = true, "
-        f"max_line_size = {limits.ROW_BYTES}, "
+        f"max_line_size = {limits.ROW_BYTES}, parallel = {has_a_row_per_line}, "
         """quote = '"', escape = '"', auto_detect = false, strict_mode = true, hive_partitioning = false)"""
     )
 
