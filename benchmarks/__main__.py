@@ -2,10 +2,11 @@
 
 import pkgutil
 from functools import partial
-from pathlib import Path
 
-from benchmarks.measure import Measured, in_own_process
+from benchmarks.inputs import Inputs
+from benchmarks.measure import in_own_process
 from benchmarks.options import RESULTS, parsed, scratch_folder
+from repbench.storage import write_csv
 
 BENCHMARKS = {
     "ingest": "ingest:run",
@@ -32,22 +33,14 @@ TARGETS = {
 COLUMNS = ("name", "ours", "baseline", "ratio", "peak_mb")
 
 
-def run(name: str, demo: Path | None, scratch: Path) -> list[Measured]:
-    from benchmarks.inputs import Inputs
-
-    return pkgutil.resolve_name(f"benchmarks.{BENCHMARKS[name]}")(Inputs(demo, scratch))
-
-
 def main() -> None:
-    # Each benchmark's process imports this module again, and some are timed from their start.
-    from repbench.storage import write_csv
-
     options, rows = parsed("python -m benchmarks", __doc__, BENCHMARKS), []
     with scratch_folder() as scratch:
         for name in options.only:
             print(f"Running {name}", flush=True)
+            work = pkgutil.resolve_name(f"benchmarks.{BENCHMARKS[name]}")
             # In a process of its own, so that the peak memory is its own.
-            for measured in in_own_process(partial(run, name, options.demo, scratch)):
+            for measured in in_own_process(partial(work, Inputs(options.demo, scratch))):
                 ratio, target = measured.baseline / measured.ours, TARGETS.get(measured.name)
                 verdict = f", which {'meets' if ratio >= target else 'MISSES'} {target}x" if target else ""
                 times = f"{measured.ours:.4g} s against {measured.baseline:.4g} s"
