@@ -19,10 +19,15 @@ from repbench.tokens.tokenizer import Tokenizer
 
 # cocoa cuts at the value nearest to a quantile, and we interpolate. So a few values get the bin next door.
 MOST_TOKENS_APART = 0.005
+ONE_ARM, TRIES = ["deciles_fused"], 3
 
 
 def one_arm(inputs: Inputs) -> list[Measured]:
-    return [compare("tokenize", ["deciles_fused"], inputs, tries=2)]
+    """From MEDS, and from the joined events that cocoa is given."""
+    whole = compare("tokenize", ONE_ARM, inputs, TRIES)
+    work = partial(stages.tokenize_joined, inputs.tiled_plan(), ONE_ARM, inputs.scratch / whole.name)
+    own_seconds, memory = min(seconds_and_peak(work) for _ in range(TRIES))
+    return [whole, Measured("tokenize_joined", own_seconds, whole.baseline, memory)]
 
 
 def sweep(inputs: Inputs) -> list[Measured]:
@@ -32,7 +37,7 @@ def sweep(inputs: Inputs) -> list[Measured]:
 
 def compare(name: str, arms: Sequence[str], inputs: Inputs, tries: int = 1) -> Measured:
     """Each side's best of these tries."""
-    cocoa, plan, meds = peers.installed("cocoa") / "bin" / "cocoa", stages.planned(inputs.tiled()), inputs.tiled_meds()
+    cocoa, plan, meds = peers.installed("cocoa") / "bin" / "cocoa", inputs.tiled_plan(), inputs.tiled_meds()
     ours, theirs = inputs.scratch / name, inputs.scratch / f"{name}-cocoa"
     own_seconds, memory = min(seconds_and_peak(partial(stages.tokenize, plan, meds, arms, ours)) for _ in range(tries))
     collate(ours, theirs)

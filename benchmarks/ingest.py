@@ -74,7 +74,7 @@ def run(inputs: Inputs) -> list[Measured]:
     official = next(peer.glob("lib/*/site-packages/MIMIC_IV_MEDS/event_configs.yaml"))
     spec = inputs.scratch / "spec.yaml"
     spec.write_text(yaml.safe_dump(same_work(yaml.safe_load(official.read_bytes())), sort_keys=False))
-    own_seconds, memory = seconds_and_peak(partial(stages.ingest, stages.planned(raw), ours))
+    own_seconds, memory = seconds_and_peak(partial(stages.ingest, inputs.tiled_plan(), ours))
     options = [f"spec={spec}", f"output_dir={theirs}", f"input_dir={raw}", "do_download=false"]
     baseline = seconds(lambda: peers.call([peer / "bin" / "meds-extract-run", *options], inputs.scratch))
     require_agreement("Events that only one side has", events_apart(ours, theirs), 0)

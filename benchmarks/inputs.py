@@ -8,7 +8,9 @@ import pyarrow as pa
 from isal import igzip
 
 from benchmarks import stages
+from benchmarks.measure import CORES
 from repbench.files import whole
+from repbench.plan import Plan
 from repbench.sources.download import download_demo
 from repbench.sources.headers import open_bytes
 from repbench.sources.locate import DEMO_FOLDER
@@ -41,13 +43,17 @@ class Inputs:
                     tile(path, partial / f"{table}.csv.gz", copies)
         return folder
 
+    def tiled_plan(self) -> Plan:
+        """With as many shards for each core, as a large dataset nearly has. By default this one would get three."""
+        return stages.planned(self.tiled(), shards=2 * CORES)
+
     def tiled_meds(self) -> Path:
         if not (folder := self.scratch / "tiled-meds").exists():
-            stages.ingest(stages.planned(data=self.tiled()), folder)
+            stages.ingest(self.tiled_plan(), folder)
         return folder
 
     def demo_timelines(self, arm: str, admissions: int | None = None) -> Timelines:
-        plan, meds, results = stages.planned(data=self.demo()), self.scratch / "demo-meds", self.scratch / "demo"
+        plan, meds, results = stages.planned(self.demo()), self.scratch / "demo-meds", self.scratch / "demo"
         if not meds.exists():
             stages.ingest(plan, meds)
         stages.tokenize(plan, meds, [arm], results)

@@ -24,8 +24,8 @@ CONFIG = Path(__file__).parents[1] / "config"
 DATA = "benchmark"
 
 
-def planned(data: Path | str = "synthetic", site: str = "auto") -> Plan:
-    config = read_yaml(CONFIG / "config.yaml") | {"data": str(data), "site": site, "size": "paper"}
+def planned(data: Path | str = "synthetic", **changes: object) -> Plan:
+    config = read_yaml(CONFIG / "config.yaml") | {"data": str(data), "size": "paper", **changes}
     return Plan.of(config, CONFIG, [Path.cwd()])
 
 
@@ -36,17 +36,28 @@ def ingest(plan: Plan, meds: Path) -> None:
 
 
 def tokenize(plan: Plan, meds: Path, arms: Sequence[str], results: Path) -> None:
-    """Shards and arms go side by side, as their jobs would."""
+    join(plan, meds, results)
+    tokenize_joined(plan, arms, results)
+
+
+def join(plan: Plan, meds: Path, results: Path) -> None:
+    """The cohort and its events. Shards go side by side, as their jobs would."""
     coding = plan.site.coding
     cohort = build_cohort(meds, coding, plan.settings.observation_hours)
     admissions, codes = cohort.admissions, code_table(read_codes(meds), cohort.admissions, coding)
     write_frame(admissions, results / "admissions.parquet", "admissions", DATA)
     write_frame(codes, results / "codes.parquet", "codes", DATA)
-    event_files = [results / "events" / f"{shard}.parquet" for shard in plan.shards]
 
     def link(shard: int) -> None:
         events, _ = shard_events(meds, shard, cohort.stays, admissions, codes, coding.duplicates == "drop")
-        write_frame(events, event_files[shard], "events", DATA)
+        write_frame(events, event_files(plan, results)[shard], "events", DATA)
+
+    with ThreadPoolExecutor(CORES) as pool:
+        list(pool.map(link, plan.shards))
+
+
+def tokenize_joined(plan: Plan, arms: Sequence[str], results: Path) -> None:
+    admissions, codes = (read_frame(results / f"{name}.parquet", name) for name in ("admissions", "codes"))
 
     def fit(arm: str) -> None:
         spec = plan.tokenizations[plan.tokenization_of(arm)]
@@ -54,16 +65,19 @@ def tokenize(plan: Plan, meds: Path, arms: Sequence[str], results: Path) -> None
 
     def encode(arm: str, shard: int) -> None:
         tokenizer = Tokenizer.load(results / arm / "tokenizer.json")
-        events = read_frame(event_files[shard], "events", apply.TOKENIZED_COLUMNS)
+        events = read_frame(event_files(plan, results)[shard], "events", apply.TOKENIZED_COLUMNS)
         table, _ = apply.tokenize(tokenizer, events, admissions, codes, apply.Window(**plan.settings.window))
         write_timelines(table, tokenizer.vocabulary.layout, timeline_files(plan, arm, results)[shard], DATA)
 
+    shards = (read_frame(path, "events", COUNTED_COLUMNS) for path in event_files(plan, results))
+    count_training(shards, admissions, codes, "all").save(results / "counts", DATA)
     with ThreadPoolExecutor(CORES) as pool:
-        list(pool.map(link, plan.shards))
-        shards = (read_frame(path, "events", COUNTED_COLUMNS) for path in event_files)
-        count_training(shards, admissions, codes, "all").save(results / "counts", DATA)
         list(pool.map(fit, arms))
         list(pool.map(lambda job: encode(*job), product(arms, plan.shards)))
+
+
+def event_files(plan: Plan, results: Path) -> list[Path]:
+    return [results / "events" / f"{shard}.parquet" for shard in plan.shards]
 
 
 def timeline_files(plan: Plan, arm: str, results: Path) -> list[Path]:

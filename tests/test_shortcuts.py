@@ -8,6 +8,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from repbench.cohort.admissions import KEY
 from repbench.frames import read_hidden, write_frame
 from repbench.sources import layout, locate, plain_text
 from repbench.sources.conversions import converted, quickly_converted
@@ -84,17 +85,19 @@ def test_shards_follow_the_rows_however_well_a_file_is_compressed(tmp_path, monk
     assert locate.locate(tmp_path).shard_count(0) == 6
 
 
-def test_the_size_of_blocks_changes_no_event_and_no_timeline(simulated, simulated_meds, monkeypatch):
+@pytest.mark.parametrize("rows", [500, 9000], ids=["less than some patients", "many patients"])
+def test_the_size_of_blocks_changes_no_event_and_no_timeline(simulated, simulated_meds, monkeypatch, rows):
     tokenizer = simulated.fit()
     monkeypatch.setattr(apply, "EVENTS_PER_BLOCK", 10**9)
     whole = simulated.tokenized(tokenizer, context=64)
-    monkeypatch.setattr(layout, "ROWS_PER_BLOCK", 9000)
+    monkeypatch.setattr(layout, "ROWS_PER_BLOCK", rows)
     monkeypatch.setattr(apply, "EVENTS_PER_BLOCK", 300)
-    assert len(list(layout.patient_blocks(simulated_meds, 0))) > 3
+    assert len(list(layout.patient_blocks(simulated_meds, 0, simulated.codes["code"]))) > 3
     again = prepare(simulated_meds)
     assert again.fates == simulated.fates
     for events, expected in zip(again.shards, simulated.shards, strict=True):
-        assert events.equals(expected.sort(pl.all()))
+        with_patients = expected.join(simulated.cohort.admissions.select(KEY), on="admission_id")
+        assert events.equals(with_patients.sort("subject_id", *expected.columns).drop("subject_id"))
     for (table, counts), (expected, expected_counts) in zip(again.tokenized(tokenizer, context=64), whole, strict=True):
         assert counts == expected_counts
         assert pl.DataFrame(table).equals(pl.DataFrame(expected))

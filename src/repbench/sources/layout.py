@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import meds
 import polars as pl
+import pyarrow.parquet as pq
 
 from repbench import storage
 from repbench.frames import read_frame
@@ -26,7 +26,7 @@ COLUMNS = {
     "ref_range_upper": "FLOAT",
 }
 SHORT_NAMES = {"hadm_id": "source_id", "numeric_value": "value", "ref_range_lower": "low", "ref_range_upper": "high"}
-ROWS_PER_BLOCK = 1_000_000
+ROWS_PER_BLOCK = 500_000
 
 
 def shard_path(folder: Path, shard: int) -> Path:
@@ -59,12 +59,20 @@ def scan_shard(folder: Path, shard: int) -> pl.LazyFrame:
     return rows.rename(SHORT_NAMES)
 
 
-def patient_blocks(folder: Path, shard: int) -> Iterator[pl.DataFrame]:
-    """The shard's rows in order, a few whole patients at a time."""
-    rows = scan_shard(folder, shard)
-    ends = rows.select(pl.col("subject_id").rle().struct.field("len").cum_sum()).collect().to_series()
-    edges = [0, *ends.filter((ends // ROWS_PER_BLOCK).is_last_distinct())]
-    return (rows.slice(start, end - start).collect() for start, end in pairwise(edges))
+def patient_blocks(folder: Path, shard: int, codes: pl.Series) -> Iterator[pl.DataFrame]:
+    """The shard's rows in order, a few whole patients at a time, with each code as its place in `codes`."""
+    known, unfinished = pl.Enum(codes), pl.DataFrame()
+    with pq.ParquetFile(shard_path(folder, shard), read_dictionary=["code"]) as file:
+        for batch in file.iter_batches(ROWS_PER_BLOCK):
+            places = pl.Series(batch["code"].dictionary).cast(known).to_physical().cast(pl.Int32)
+            rows = pl.DataFrame(batch.drop_columns("code")).rename(SHORT_NAMES)
+            rows = pl.concat([unfinished, rows.with_columns(code=places.gather(pl.Series(batch["code"].indices)))])
+            last_begins = int(rows["subject_id"].search_sorted(rows["subject_id"][-1], side="left"))
+            if last_begins:
+                yield rows[:last_begins].rechunk()
+            unfinished = rows[last_begins:]
+    if len(unfinished):
+        yield unfinished.rechunk()
 
 
 def with_meds_names(rows: pl.DataFrame) -> pl.DataFrame:
