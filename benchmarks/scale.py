@@ -12,13 +12,12 @@ import numpy as np
 import polars as pl
 import torch
 
-from benchmarks import probes, stages
+from benchmarks import stages, wide_fits
 from benchmarks.inputs import COPIES, Inputs
-from benchmarks.measure import CORES, in_own_process, require_agreement, seconds, seconds_and_peak, timed
+from benchmarks.measure import CORES, in_own_process, require_agreement, seconds, timed
 from benchmarks.options import RESULTS, parsed, scratch_folder
 from benchmarks.peers import call
-from repbench.evaluation.probes import probe_outcomes
-from repbench.frames import read_frame, read_hidden, write_frame
+from repbench.frames import read_frame
 from repbench.memory import own_mb
 from repbench.model.learning import batches_of
 from repbench.model.schedule import schedule_of
@@ -32,7 +31,9 @@ Row = dict[str, Any]
 
 SIZES = (1, 10)
 EVENTS = 10_000_000
-MOST_GROWTH, MOST_MB, MOST_MB_FOR_PROBES = 12, 4000, 8000
+MOST_GROWTH = 12
+MOST_MB = {"synthetic": 4000, "chartevents": 4000, "probes": 8000, "trees": 14_000}
+COHORT_TARGETS = ("results/cohort/labels.parquet", "results/tables/concepts.csv", "results/tables/cohort_splits.csv")
 ARM = "deciles_unfused"
 HEAVY_CODE, HEAVY_SHARE = "VITAL//229999//units", 0.1
 # Of these, 296,000 are in the training split.
@@ -75,7 +76,7 @@ def synthetic(inputs: Inputs, size: int) -> Iterator[Row]:
     name = plan.tokenization_of(ARM)
     timelines = [f"results/tokens/{name}/{shard}.arrow" for shard in plan.shards]
     print(f"  {plan.source.estimated_rows:,.0f} events in {len(plan.shards)} shards", flush=True)
-    yield from jobs(data, ["results/cohort/labels.parquet", *timelines], directory)
+    yield from jobs(data, [*COHORT_TARGETS, f"results/audit/{name}.json"], directory)
     check_quantiles(directory / "results", name)
     for arm in (ARM, "discrete_tt"):
         training = Training.from_plain(plan.training(arm))
@@ -117,21 +118,16 @@ def chartevents(inputs: Inputs, size: int) -> Iterator[Row]:
     shutil.rmtree(directory)
 
 
-def probing(inputs: Inputs, size: int) -> Iterator[Row]:
-    given, file = probes.problem(MIMIC_ADMISSIONS * size // max(SIZES)), inputs.scratch / "hidden.parquet"
-    write_frame(given.hidden, file, "hidden", stages.DATA)
-    time, memory = seconds_and_peak(partial(probe_file, file, *given[1:]))
-    yield {"stage": "probe", "seconds": time, "peak_mb": memory}
-
-
-def probe_file(hidden: Path, *rest: Any) -> None:
-    probe_outcomes(read_hidden(hidden), *rest)
+def fitting(stage: str, cost: Callable[[Path, int], tuple[float, float]], inputs: Inputs, size: int) -> Iterator[Row]:
+    time, memory = cost(inputs.scratch, MIMIC_ADMISSIONS * size // max(SIZES))
+    yield {"stage": stage, "seconds": time, "peak_mb": memory}
 
 
 SCENES: dict[str, Callable[[Inputs, int], Iterator[Row]]] = {
     "synthetic": synthetic,
     "chartevents": chartevents,
-    "probes": probing,
+    "probes": partial(fitting, "probe", wide_fits.probing),
+    "trees": partial(fitting, "trees", wide_fits.boosting),
 }
 
 
@@ -142,10 +138,7 @@ def main() -> None:
             print(f"Running {name}", flush=True)
             small, large = (list(SCENES[name](Inputs(options.demo, scratch), size)) for size in SIZES)
             for before, after in zip(small, large, strict=True):
-                growth, most_mb = (
-                    after["seconds"] / before["seconds"],
-                    MOST_MB_FOR_PROBES if name == "probes" else MOST_MB,
-                )
+                growth = after["seconds"] / before["seconds"]
                 rows.append(
                     {
                         "name": name,
@@ -153,7 +146,7 @@ def main() -> None:
                         **{f"{key}_small": round(before[key], 1) for key in ("seconds", "peak_mb")},
                         **{f"{key}_large": round(after[key], 1) for key in ("seconds", "peak_mb")},
                         "growth": round(growth, 1),
-                        "within_limits": growth <= MOST_GROWTH and after["peak_mb"] <= most_mb,
+                        "within_limits": growth <= MOST_GROWTH and after["peak_mb"] <= MOST_MB[name],
                     }
                 )
                 print(rows[-1], flush=True)

@@ -45,7 +45,7 @@ rule events:
     conda:
         CPU_ENV
     resources:
-        **STAGE,
+        **PER_SHARD,
     params:
         code=code_of("events"),
         data=DATA,

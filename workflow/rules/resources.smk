@@ -19,6 +19,8 @@ GPU_ENV = gpu_env
 
 TRIVIAL = {"mem_mb": 2000, "runtime": 10}
 STAGE = {"mem_mb": growing(size.resources.mem_mb), "runtime": growing(size.resources.minutes)}
+# Only a shard of the default size is known to fit.
+PER_SHARD = {**STAGE, "mem_mb": growing(4000)} if settings.shards == "auto" else STAGE
 # With no task per GPU, Slurm starts the job once, and on one node. It starts its ranks itself.
 ON_GPU = {**STAGE, "gpu": min(1, settings.gpus), "gpu_required": needs_gpu, "nodes": 1, "tasks_per_gpu": 0}
 TRAINING = {

@@ -63,7 +63,7 @@ rule timelines:
     conda:
         CPU_ENV
     resources:
-        **STAGE,
+        **PER_SHARD,
     params:
         code=code_of("timelines"),
         data=DATA,

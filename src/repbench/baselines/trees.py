@@ -25,11 +25,16 @@ def fit_trees(features: Array, tasks: Mapping[str, str], seed: int, outcome: str
         n_iter_no_change=PATIENCE,
         random_state=seed,
     )
-    judged_on = {} if flaw else {"X_val": features[np.ix_(tuning.rows, usable)], "y_val": tuning.labels}
-    model.fit(features[np.ix_(train.rows, usable)], train.labels, **judged_on)
+
+    def inputs(rows: Array) -> Array:
+        """In float64, or scikit-learn would hold a copy beside them."""
+        return features[np.ix_(rows, usable)].astype(np.float64)
+
+    judged_on = {} if flaw else {"X_val": inputs(tuning.rows), "y_val": tuning.labels}
+    model.fit(inputs(train.rows), train.labels, **judged_on)
 
     def scores(rows: Array) -> Array:
-        return (model.decision_function if is_binary else model.predict)(features[np.ix_(rows, usable)])
+        return (model.decision_function if is_binary else model.predict)(inputs(rows))
 
     if flaw:
         return Fit(scores, None, None, [f"default number of trees: the tuning split has {flaw}"])

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-# Compiling takes about half a minute, which a smaller job would not win back.
+# A few minutes of an A100. A smaller job is unlikely to win back the time that compiling takes.
 LEAST_FLOPS = 2e16
 _IS_FUSING = ContextVar("is_fusing", default=False)
 _compiled = cache(torch.compile)
