@@ -1,14 +1,16 @@
 """Quick paths, blocks and estimates change no result."""
 
 import gzip
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from repbench.cohort.admissions import KEY
+from repbench.errors import RepbenchError
 from repbench.frames import read_hidden, write_frame
 from repbench.sources import layout, locate, plain_text
 from repbench.sources.conversions import converted, quickly_converted
@@ -71,6 +73,31 @@ def test_a_large_csv_whose_fields_hold_lines_that_look_like_rows(tmp_path, text)
     (tmp_path / "given.csv").write_text("id,text\n" + row * rows)
     table = pl.DataFrame(read_small_table(tmp_path / "given.csv", tmp_path, {"id": "id", "text": "text"}))
     assert table.group_by("id", "text").len().rows() == [(1, text, rows)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+@pytest.mark.parametrize("rows", ['2,"open\n', '2,5" tall\n3,"open\n', '2,"closed" "\n'])
+def test_a_quote_left_open_is_an_error_and_not_a_shorter_table(tmp_path, rows, encoding):
+    (tmp_path / "given.csv").write_text("id,text\n1,µ\n" + rows + "4,b\n" * 100, encoding)
+    with pytest.raises(RepbenchError, match=r"given\.csv.*quote is left open"):
+        read_small_table(tmp_path / "given.csv", tmp_path, {"id": "id", "text": "text"})
+
+
+@pytest.mark.parametrize("title", ['"Two\nlines"\n', '"Open\n', '5" tall\n'])
+def test_a_quote_in_a_title_costs_no_row(tmp_path, title):
+    (tmp_path / "given.csv").write_text(title + 'id,text\n1,"a"\n2,5" tall\n')
+    table = read_small_table(tmp_path / "given.csv", tmp_path, {"id": "id", "text": "text"})
+    assert table.to_pydict() == {"id": [1, 2], "text": ["a", '5" tall']}
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(st.text('a" \n,', max_size=4), min_size=3, max_size=3))
+def test_no_quoting_makes_a_row_vanish(tmp_path_factory, fields):
+    path = tmp_path_factory.mktemp("quoting") / "given.csv"
+    path.write_text("id,text\n" + "".join(f"row{number},{field}\n" for number, field in enumerate([*fields, "a"])))
+    with suppress(RepbenchError):
+        table = read_small_table(path, path.parent, {"id": "text", "text": "text"})
+        assert str(table.to_pydict()).count("row") == 4
 
 
 def test_shards_follow_the_rows_however_well_a_file_is_compressed(tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 
 from repbench.config.settings import Statistics
+from repbench.errors import RepbenchError
 from repbench.evaluation.metrics import Weightings, all_metrics
 from repbench.evaluation.multiplicity import with_adjusted_p
 from repbench.evaluation.resampling import Resampler
@@ -157,3 +158,11 @@ def test_the_published_grouping_gives_the_authors_adjusted_p(real_data):
     primary = ["same_admission_death", "long_length_of_stay", "icu_admission", "prolonged_icu_stay", "imv_event"]
     adjusted = with_adjusted_p(table, [*primary, "length_of_stay"])
     assert adjusted["p_adjusted"].to_list() == pytest.approx(published["p_adj"].to_list())
+
+
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_a_nan_prediction_is_refused_and_not_ranked(task):
+    labels, units = np.array([0.0, 1, 0, 1]), np.arange(4)
+    resampler = Resampler(units, Statistics(resamples=20, seed=0, confidence=0.95))
+    with pytest.raises(RepbenchError, match="NaN"):
+        resampler.paired_p_values(task, labels, np.array([0.1, np.nan, 0.3, 0.4]), labels, units)

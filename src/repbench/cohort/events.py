@@ -60,7 +60,7 @@ def shard_events(
         kept, fates = kept_rows(rows, stays.filter(is_here), admissions.filter(is_here), codes, by_id, drop_duplicates)
         own, slot = frame.filter(is_here).drop("subject_id"), pl.col("slot")
         events = pl.concat([own.filter(slot < BODY_SLOT), _body(kept), own.filter(slot > BODY_SLOT)], how="diagonal")
-        # An admission's rows are already in order of slot, time, code and value, and a stable sort keeps that.
+        # An admission's rows are already in order of slot, time, code and value as given, and a stable sort keeps that.
         order = np.argsort(events["place"].to_numpy(), kind="stable")
         parts.append(events.select(EVENT_SCHEMA.names()).rechunk()[order])
         counts.update(fates)

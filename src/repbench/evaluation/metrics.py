@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from repbench.errors import RepbenchError
 from repbench.evaluation import kernels
 from repbench.evaluation.schemas import THRESHOLD
 
@@ -43,6 +44,8 @@ class Weightings:
 
 def rank_metrics(task: str, labels: Array, scores: Array, units: Array, weights: Weightings) -> Results:
     """The metrics that depend only on the order of the scores."""
+    if np.isnan(scores).any():
+        raise RepbenchError("Some predictions are NaN, so they have no order. Delete them and run again.")
     if task != "regression":
         order = np.argsort(-scores, kind="stable")
         labels, units, ends = labels[order].astype(np.int64), units[order], _ends_of_ties(scores[order])
@@ -66,7 +69,7 @@ def rank_metrics(task: str, labels: Array, scores: Array, units: Array, weights:
 
 
 def _ends_of_ties(ordered: Array) -> Array:
-    return np.append(np.flatnonzero(np.diff(ordered)) + 1, len(ordered))
+    return np.append(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1, len(ordered))
 
 
 def error_terms(task: str, labels: Array, predictions: Array) -> Array:

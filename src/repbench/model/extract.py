@@ -16,7 +16,7 @@ from repbench.model.schedule import forward_flops
 from repbench.timelines import Timelines
 
 # On a CPU a batch should stay in the cache. On a GPU it should fill the device.
-TOKENS_PER_BATCH = {"cpu": 1 << 11, "cuda": 1 << 16}
+TOKENS_PER_BATCH, TOKENS_PER_CUDA_BATCH = 1 << 11, 1 << 16
 POOLINGS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "mean": lambda states: states.mean(dim=0, dtype=torch.float32),
     "max": lambda states: states.amax(dim=0),
@@ -30,9 +30,10 @@ def hidden_at_cut(model: EventModel, timelines: Timelines, device: torch.device,
     model.to(device).eval()
     architecture = model.architecture
     states = np.empty((len(timelines), architecture.hidden_size), dtype=np.float32)
+    most_tokens = TOKENS_PER_CUDA_BATCH if device.type == "cuda" else TOKENS_PER_BATCH
     progress = Progress(len(timelines), "admission")
     with fusing(device, forward_flops(architecture, 0, timelines.early_lengths).sum()), autocast(device):
-        for rows in runs_within(timelines.early_lengths.tolist(), TOKENS_PER_BATCH[device.type]):
+        for rows in runs_within(timelines.early_lengths.tolist(), most_tokens):
             batch = Batch.of([timelines.early(row) for row in rows], architecture.minute_positions, device)
             states[rows.start : rows.stop] = _pooled(model, batch, pooling).float().cpu().numpy()
             progress.report(rows.stop)

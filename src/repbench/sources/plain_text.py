@@ -1,8 +1,10 @@
 """Check a CSV file from end to end, and copy it if it is in a form that DuckDB would refuse."""
 
 import codecs
+import csv
 import io
 import re
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +12,7 @@ import numpy as np
 
 from repbench import limits
 from repbench.errors import RepbenchError
-from repbench.sources.headers import damaged, is_utf16, open_bytes
+from repbench.sources.headers import HEADER_SEARCH_BYTES, Header, damaged, is_utf16, open_bytes
 
 CHUNK_BYTES = 1 << 22
 LINE_OF_SPACES = r"\n[ \t]+(?=\r?\n|\Z)"
@@ -27,11 +29,28 @@ class _Form(NamedTuple):
     has_a_row_per_line: bool = False
 
 
-def readable(path: Path, spare: Path) -> Readable:
+def readable(path: Path, spare: Path, lines_above: int = 0) -> Readable:
     """The file itself, or a copy at `spare`."""
-    if encoding := (form := _form_of(path)).rewrite_from:
-        _rewrite(path, encoding, spare)
-    return Readable(spare, False) if encoding else Readable(path, form.has_a_row_per_line)
+    encoding, has_a_row_per_line = _form_of(path)
+    with open_bytes(path) as file:
+        has_quoted_title = any(b'"' in line for line in file.read(HEADER_SEARCH_BYTES).splitlines()[:lines_above])
+    if not (encoding or has_quoted_title):
+        return Readable(path, has_a_row_per_line)
+    _rewrite(path, encoding or "utf-8-sig", spare, lines_above)
+    return Readable(spare, _form_of(spare).has_a_row_per_line)
+
+
+def count_rows(path: Path, header: Header) -> int:
+    """As Python's own parser finds them in a file that `readable` gave. A row with a quote left open counts."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
+    with open_bytes(path) as file:
+        lines = islice(io.TextIOWrapper(io.BufferedReader(file), "utf-8", newline=""), header.lines_above + 1, None)
+        try:
+            return sum(map(bool, csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True)))
+        except csv.Error:
+            raise row_too_long(header.path) from None
+        except UnicodeError:
+            raise damaged(header.path) from None
 
 
 def _form_of(path: Path) -> _Form:
@@ -67,11 +86,13 @@ def _form_of(path: Path) -> _Form:
     return _Form("utf-8-sig" if has_mixed_line_ends or has_line_of_spaces else None, not has_quoted_line_end)
 
 
-def _rewrite(path: Path, encoding: str, target: Path) -> None:
-    """Copy as UTF-8, with one kind of line end and nothing on blank lines."""
+def _rewrite(path: Path, encoding: str, target: Path, lines_above: int) -> None:
+    """Copy as UTF-8, with one kind of line end and nothing on blank lines or above the header."""
     with open_bytes(path) as file, target.open("wb") as copy:
         text = io.TextIOWrapper(io.BufferedReader(file), encoding=encoding, newline=None)
         try:
+            # A quote in a title would make DuckDB skip rows along with it.
+            copy.write(b"\n" * len(list(islice(text, lines_above))))
             while chunk := text.read(CHUNK_BYTES) + text.readline(limits.ROW_BYTES):
                 copy.write(re.sub(LINE_OF_SPACES, "\n", "\n" + chunk)[1:].encode())
         except UnicodeError:

@@ -16,7 +16,7 @@ from repbench import limits
 from repbench.errors import RepbenchError
 from repbench.sources.conversions import EXPECTED, SQL_TYPES, WITH_ZONE, Kind, converted, has_zone, quickly_converted
 from repbench.sources.headers import Header, damaged, is_gzipped, read_header
-from repbench.sources.plain_text import readable, row_too_long
+from repbench.sources.plain_text import count_rows, readable, row_too_long
 
 
 def literal(text: object) -> str:
@@ -46,7 +46,7 @@ def typed_rows(
     wanted = {**required, **(optional or {})}
     rewritten = scratch / "rewritten.csv"
     try:
-        scan = _parquet_scan(header) if header.is_parquet else _csv_scan(header, rewritten)
+        scan = _parquet_scan(header) if header.is_parquet else _csv_scan(db, header, rewritten)
         types = [row[1] for row in db.execute(f"DESCRIBE SELECT * FROM {scan}").fetchall()]
         selected, zones, quick = [], [], ["*"]
         for number, (name, kind) in enumerate(wanted.items()):
@@ -95,15 +95,21 @@ def _parquet_scan(header: Header) -> str:
     return f"read_parquet({file_literal(header.path)}, {options}) AS source({names})"
 
 
-def _csv_scan(header: Header, rewritten: Path) -> str:
-    path, has_a_row_per_line = readable(header.path, rewritten)
+def _csv_scan(db: duckdb.DuckDBPyConnection, header: Header, rewritten: Path) -> str:
+    path, has_a_row_per_line = readable(header.path, rewritten, header.lines_above)
     columns = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(header.columns)))
-    return (
+    scan = (
         f"read_csv({file_literal(path)}, columns = {{{columns}}}, delim = {literal(header.delimiter)}, "
         f"skip = {header.lines_above}, compression = '{'gzip' if is_gzipped(path) else 'none'}', header = true, "
         f"max_line_size = {limits.ROW_BYTES}, parallel = {has_a_row_per_line}, "
         """quote = '"', escape = '"', auto_detect = false, strict_mode = true, hive_partitioning = false)"""
     )
+    # On one thread, DuckDB takes a quote that is left open for the end of the file, and says nothing.
+    if not has_a_row_per_line and db.sql(f"SELECT count(*) FROM {scan}").fetchall() != [(count_rows(path, header),)]:
+        raise RepbenchError(
+            f"{header.path}: a quote is left open. The file is truncated or was edited. Download or export it again."
+        )
+    return scan
 
 
 def _explained(error: duckdb.Error, header: Header, wanted: Mapping[str, Kind]) -> Exception:
