@@ -21,7 +21,7 @@ from repbench.model.settings import Training
 CPU, ARM, RATE = torch.device("cpu"), "discrete_tt", 1e-3
 # At the paper's width, two cores would need a minute for each step.
 NARROWER_BY = 4
-WINDOWS, EXTRACTED_ADMISSIONS = 16, 96
+WINDOWS, TRIES, EXTRACTED_ADMISSIONS = 16, 3, 96
 
 
 def narrow_training() -> Training:
@@ -47,13 +47,11 @@ def train(inputs: Inputs) -> list[Measured]:
         learner.steps = [(epoch, step) for step in steps_of(epoch, training)]
         return timed(partial(work, learner))
 
-    first, memory = timed_on(stock.our_training), peak_mb()
-    padded, unpadded = timed_on(partial(stock.train, padded=True)), timed_on(partial(stock.train, padded=False))
-    # These two are close, so each gets a second try.
-    ours, unpadded = (
-        min(first, timed_on(stock.our_training)),
-        min(unpadded, timed_on(partial(stock.train, padded=False))),
-    )
+    sides = (stock.our_training, partial(stock.train, padded=True), partial(stock.train, padded=False))
+    tries, memory = [timed_on(sides[0])], peak_mb()
+    # In turns, so that a slow spell of the machine falls on every side.
+    tries += map(timed_on, (sides * TRIES)[1:])
+    ours, padded, unpadded = (min(tries[side :: len(sides)]) for side in range(len(sides)))
     apart = np.abs(np.array([padded[1], unpadded[1]]) - ours[1]).max()
     require_agreement("The largest difference in a step's loss", apart, 1e-3)
     return [Measured("train", ours[0], padded[0], memory), Measured("train_unpadded", ours[0], unpadded[0], memory)]

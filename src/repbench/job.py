@@ -33,9 +33,9 @@ def job(snakemake: Any) -> Iterator[None]:
                 "others. Run the same command again."
             )
         yield
-        logging.getLogger(__name__).debug(
-            "Done in %.1f s, with a peak of %.0f MB", time.monotonic() - STARTED, peak_mb()
-        )
+        # A script may have silenced the package.
+        (log := logging.getLogger(__name__)).setLevel(logging.DEBUG)
+        log.debug("Done in %.1f s, with a peak of %.0f MB", time.monotonic() - STARTED, peak_mb())
 
 
 @contextmanager

@@ -56,7 +56,8 @@ def kept_rows(
     )
     is_kept = np.array([name.startswith("kept") for name in names]).take(fates)
     placed = rows.hstack(moments.select(OF_ADMISSION)[moment])
-    return placed.lazy().filter(is_kept), {name: np.count_nonzero(fates == number) for number, name in enumerate(names)}
+    counts = {name: int(np.count_nonzero(fates == number)) for number, name in enumerate(names)}
+    return placed.lazy().filter(is_kept), counts
 
 
 def _as_before(rows: pl.DataFrame) -> pl.Series:

@@ -23,7 +23,8 @@ Scored = tuple[Tensor, Tensor, Tensor]
 
 
 def _chunks(hidden: Tensor, head: Tensor) -> Iterator[slice]:
-    rows = max(FEWEST_ROWS, LOGITS_PER_CHUNK[hidden.device.type] // len(head))
+    # Each chunk passes over the whole head, so one with fewer logits than the head has weights would save nothing.
+    rows = max(FEWEST_ROWS, head.shape[1], LOGITS_PER_CHUNK[hidden.device.type] // len(head))
     return (slice(start, start + rows) for start in range(0, len(hidden), rows))
 
 
