@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from repbench import limits
 from repbench.cohort.admissions import KEY
 from repbench.cohort.linking import link
+from repbench.sources.ordering import as_before
 
 MOMENT = ("subject_id", "source_id", "time")
 OF_ADMISSION = ("place", "admission_id", "admitted")
@@ -24,7 +25,7 @@ def kept_rows(
 ) -> tuple[pl.LazyFrame, dict[str, int]]:
     """In their order, with their admission's `OF_ADMISSION`, and how many rows met each fate."""
     # Most rows share their moment with the row before, so only the moments are joined to admissions.
-    is_new = ~_as_before(rows.select(MOMENT))
+    is_new = ~as_before(rows.select(MOMENT))
     moments = link(rows.select(MOMENT).filter(is_new), stays, by_id)
     known = admissions.select(*KEY, "place", "admitted", "discharged")
     moments = moments.join(known, on=KEY, how="left", maintain_order="left")
@@ -32,7 +33,8 @@ def kept_rows(
 
     margin = timedelta(days=limits.DAYS_OUTSIDE_STAY)
     near_stay = pl.col("time").is_between(pl.col("admitted") - margin, pl.col("discharged") + margin)
-    repeats = pl.lit(_as_before(rows))
+    # Sorting has put equal rows side by side.
+    repeats = pl.lit(as_before(rows))
     # A row's fate is the first test that it meets. Each test is made on the smallest table that can answer it.
     tests = {
         "describes the patient or the stay": (codes, pl.col("role") == "description"),
@@ -58,8 +60,3 @@ def kept_rows(
     placed = rows.hstack(moments.select(OF_ADMISSION)[moment])
     counts = {name: int(np.count_nonzero(fates == number)) for number, name in enumerate(names)}
     return placed.lazy().filter(is_kept), counts
-
-
-def _as_before(rows: pl.DataFrame) -> pl.Series:
-    """Sorting puts equal rows side by side. Every row has a subject, so the first never passes for a repeat."""
-    return rows.select(pl.all_horizontal(pl.all().eq_missing(pl.all().shift()))).to_series()

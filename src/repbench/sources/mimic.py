@@ -26,7 +26,8 @@ def add_mimic(writer: MedsWriter, folder: Path, drop_missing_storetime: bool) ->
 
 
 def _code(prefix: str, *parts: str) -> str:
-    return " || '//' || ".join([f"'{prefix}'", *(f"coalesce({part}::VARCHAR, 'UNK')" for part in parts)])
+    pieces = ", '//', ".join([f"'{prefix}'", *(f"coalesce({part}::VARCHAR, 'UNK')" for part in parts)])
+    return f"concat({pieces})"
 
 
 def _timed(code: str, time: str) -> str:

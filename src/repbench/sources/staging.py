@@ -1,33 +1,36 @@
 """Hold a source's rows on disk by patient shard, with the queries that make events of them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from repbench.sources.conversions import Kind
+from repbench.sources.headers import read_header
 from repbench.sources.layout import COLUMNS
-from repbench.sources.tables import connect, file_literal, literal, typed_rows
+from repbench.sources.plain_csv import NotPlainError, typed_blocks
+from repbench.sources.sharded_rows import ShardedRows
+from repbench.sources.tables import blocks_of, connect, typed_rows
 
-# A source may say of each row why it is left out, or how it was amended. Both are counted.
+# A source may say of each row why it is left out, or how it was amended. Both are counted. What it keeps has a code.
 STAGED_COLUMNS = {**COLUMNS, "dropped": "VARCHAR", "amended": "VARCHAR"}
 NO_ROWS = "SELECT " + ", ".join(f"NULL::{type_} AS {name}" for name, type_ in STAGED_COLUMNS.items()) + " WHERE false"
-WHY_DROPPED = "CASE WHEN subject_id IS NULL THEN 'no subject_id' WHEN code IS NULL THEN 'no code' ELSE dropped END"
+WHY_DROPPED = "CASE WHEN subject_id IS NULL THEN 'no subject_id' ELSE dropped END"
 # DuckDB fills the memory that it may have, and is no faster for it.
 MOST_MEMORY_MB = 2000
 
 
 class Staging:
     def __init__(self, scratch: Path, shards: int, threads: int, memory_mb: int) -> None:
-        self.scratch, self.shards = scratch, shards
+        self.scratch, self.shards, self.threads = scratch, shards, threads
         scratch.mkdir(parents=True)
         # By source and fate.
         self.counts: Counter[tuple[str, str]] = Counter()
         # By source and column: the rows, and how many of them are filled.
         self.column_counts: dict[tuple[str, str], tuple[int, int]] = {}
-        self._parts: dict[tuple[str, str], list[Path]] = defaultdict(list)
+        self._parts: dict[tuple[str, str], list[ShardedRows]] = defaultdict(list)
         self.db = connect(
             threads=threads,
             memory_limit=f"{min(memory_mb // 2, MOST_MEMORY_MB)}MB",
@@ -47,58 +50,48 @@ class Staging:
         keep_as: str | None = None,
     ) -> int:
         """Stage a file's rows, and return how many it has. The queries know them as `t`, one shard at a time."""
-        with typed_rows(self.db, path, self.scratch, required, optional, mark_zones=True) as rows:
-            files = self._stage(source, rows, queries)
-        if keep_as and files:
-            self.db.execute(f"CREATE TABLE {keep_as} AS FROM {_scan(files)}")
-        return self._count_filled(source, files)
+        try:
+            blocks = typed_blocks(read_header(path, required), {**required, **optional}, self.threads)
+            part = self._stage(source, blocks, queries)
+        except NotPlainError:
+            with typed_rows(self.db, path, self.scratch, required, optional, mark_zones=True) as rows:
+                part = self._stage(source, blocks_of(self.db, rows), queries)
+        if keep_as and part.rows:
+            self.db.register(keep_as, pa.concat_tables(own for shard in range(self.shards) for own in part.read(shard)))
+        return self._count_filled(source, part)
 
     def add_rows(self, source: str, queries: Sequence[str]) -> int:
         """As `add_table`, for rows that are already there as `t`."""
-        return self._count_filled(source, self._stage(source, "FROM t", queries))
+        return self._count_filled(source, self._stage(source, blocks_of(self.db, "FROM t"), queries))
 
     def add(self, source: str, select: str) -> None:
         """Stage the rows of a SELECT that has any of `STAGED_COLUMNS`."""
-        self._stage(source, select, ["FROM t"])
+        self._stage(source, blocks_of(self.db, select), ["FROM t"])
 
-    def _stage(self, source: str, select: str, queries: Sequence[str]) -> list[Path]:
-        part = self.scratch / f"part-{sum(map(len, self._parts.values()))}"
-        self.db.execute(
-            f"""COPY (SELECT *, hash(subject_id::BIGINT) % {self.shards} AS _shard FROM ({select}))
-            TO {literal(part)} (FORMAT parquet, PARTITION_BY _shard, COMPRESSION lz4_raw)"""
-        )
+    def _stage(self, source: str, blocks: Iterable[pl.DataFrame], queries: Sequence[str]) -> ShardedRows:
+        part = ShardedRows(self.scratch / f"part-{sum(map(len, self._parts.values()))}", blocks, self.shards)
         self._parts[source, " UNION ALL BY NAME ".join(f"({query})" for query in queries)].append(part)
-        return list(part.glob("*/*"))
+        return part
 
-    def _count_filled(self, source: str, files: list[Path]) -> int:
-        rows, empty = 0, Counter[str]()
-        for file in map(pq.read_metadata, files):
-            rows += file.num_rows
-            for group in map(file.row_group, range(file.num_row_groups)):
-                for column in map(group.column, range(group.num_columns)):
-                    empty[column.path_in_schema] += column.statistics.null_count
-        for column, count in empty.items():
+    def _count_filled(self, source: str, part: ShardedRows) -> int:
+        for column, filled in part.filled.items():
             rows_before, filled_before = self.column_counts.get((source, column), (0, 0))
-            self.column_counts[source, column] = (rows_before + rows, filled_before + rows - count)
-        return rows
+            self.column_counts[source, column] = (rows_before + part.rows, filled_before + filled)
+        return part.rows
 
-    def take_events(self, shard: int) -> pa.Table:
-        """The shard's events that are kept, in no order. Its rows leave the disk."""
+    def events_of(self, shard: int) -> pa.Table:
+        """The shard's events that are kept, in no order. All of its events are added to the counts."""
         columns = ", ".join(f"{name}::{type_} AS {name}" for name, type_ in COLUMNS.items())
         tables = [self.db.sql(f"SELECT {columns} FROM ({NO_ROWS})").to_arrow_table()]
         for (source, query), parts in self._parts.items():
-            if not (files := [file for part in parts for file in part.glob(f"_shard={shard}/*")]):
+            if not (pieces := [piece for part in parts for piece in part.read(shard)]):
                 continue
-            events = f"(WITH t AS NOT MATERIALIZED (FROM {_scan(files)}) ({NO_ROWS}) UNION ALL BY NAME {query})"
+            self.db.register("t", pa.concat_tables(pieces))
+            events = f"(({NO_ROWS}) UNION ALL BY NAME {query})"
             fates = self.db.execute(f"SELECT {WHY_DROPPED}, amended, count(*) FROM {events} GROUP BY ALL")
             for dropped, amended, count in fates.fetchall():
                 fate = f"left out: {dropped}" if dropped else f"kept: {amended}" if amended else "kept"
                 self.counts[source, fate] += count
             tables.append(self.db.sql(f"SELECT {columns} FROM {events} WHERE {WHY_DROPPED} IS NULL").to_arrow_table())
-            for file in files:
-                file.unlink()
+            self.db.unregister("t")
         return pa.concat_tables(tables)
-
-
-def _scan(files: list[Path]) -> str:
-    return f"read_parquet([{', '.join(map(file_literal, files))}], hive_partitioning = false, can_have_nan = true)"

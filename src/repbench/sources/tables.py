@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import polars as pl
 import pyarrow as pa
 
 from repbench import limits
@@ -17,6 +18,8 @@ from repbench.errors import RepbenchError
 from repbench.sources.conversions import EXPECTED, SQL_TYPES, WITH_ZONE, Kind, converted, has_zone, quickly_converted
 from repbench.sources.headers import Header, damaged, is_gzipped, read_header
 from repbench.sources.plain_text import count_rows, readable, row_too_long
+
+ROWS_PER_BLOCK = 500_000
 
 
 def literal(text: object) -> str:
@@ -79,6 +82,14 @@ def connect(**settings: Any) -> duckdb.DuckDBPyConnection:
     return db
 
 
+def blocks_of(db: duckdb.DuckDBPyConnection, select: str) -> Iterator[pl.DataFrame]:
+    try:
+        yield from map(pl.DataFrame, db.sql(select).to_arrow_reader(ROWS_PER_BLOCK))
+    except OSError as error:
+        # This is how Arrow passes on DuckDB's error, which `typed_rows` must see to keep its rows out of the log.
+        raise duckdb.Error(str(error)) from None
+
+
 def read_small_table(path: Path, scratch: Path, columns: Mapping[str, Kind]) -> pa.Table:
     with connect() as db, typed_rows(db, path, scratch, columns) as rows:
         return db.sql(rows).to_arrow_table()
@@ -124,7 +135,7 @@ def _explained(error: duckdb.Error, header: Header, wanted: Mapping[str, Kind]) 
             f"{path}, line {match[1]}: the row does not have the header's {len(header.columns)} fields, or a quote is "
             "left open. The file is truncated or was edited. Download or export it again."
         )
-    if isinstance(error, duckdb.OutOfMemoryException):
+    if first_line.startswith("Out of Memory"):
         return RepbenchError(f"Memory ran out while reading {path}. Raise mem_mb in this size's resources.")
     if "No space left" in first_line or "quota" in first_line:
         return RepbenchError(f"The disk filled up while reading {path}. Free some space beside results/.")

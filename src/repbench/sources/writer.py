@@ -20,6 +20,7 @@ from repbench.files import whole
 from repbench.sources.conversions import WITH_ZONE
 from repbench.sources.layout import SPLITS, shard_path
 from repbench.sources.meds_files import too_many_codes
+from repbench.sources.ordering import in_order, numbered
 from repbench.sources.splits import hashed_splits
 from repbench.sources.staging import Staging
 
@@ -40,7 +41,8 @@ class MedsWriter(Staging):
             raise RepbenchError(f"The data {data_name} holds no usable event. Check that its tables have rows.")
         schema = meds.CodeMetadataSchema.schema()
         blank = [pa.nulls(len(codes), field.type) for field in schema][1:]
-        self._write_metadata(pa.table([codes, *blank], schema=schema), meds.code_metadata_filepath, data_name)
+        table = pa.table([pl.Series(codes).to_arrow(), *blank], schema=schema)
+        self._write_metadata(table, meds.code_metadata_filepath, data_name)
         self._write_splits(subjects, split_seed, data_name)
         has_zones = any(filled for (_, name), (_, filled) in self.column_counts.items() if name.endswith(WITH_ZONE))
         description = {
@@ -71,10 +73,10 @@ class MedsWriter(Staging):
         with ThreadPoolExecutor(1) as background:
             written = background.submit(lambda: None)
             for shard in range(self.shards):
-                events, own_codes = _numbered(self.take_events(shard))
+                events, own_codes = numbered(self.events_of(shard))
                 codes.update(own_codes)
                 _check_codes(codes, data_name)
-                events = events.sort(pl.all())
+                events = in_order(events)
                 subjects += events["subject_id"].unique().to_list()
                 has_ids |= events["hadm_id"].count() > 0
                 written.result()
@@ -88,8 +90,8 @@ class MedsWriter(Staging):
         else:
             given = ((subject, self.own_splits.get(subject)) for subject in subjects)
             splits = {subject: split for subject, split in given if split is not None and split in SPLITS}
-        table = pa.table([list(splits), list(splits.values())], schema=meds.SubjectSplitSchema.schema())
-        self._write_metadata(table, meds.subject_splits_filepath, data_name)
+        table = pl.DataFrame({"subject_id": list(splits), "split": list(splits.values())}).to_arrow()
+        self._write_metadata(table.cast(meds.SubjectSplitSchema.schema()), meds.subject_splits_filepath, data_name)
 
     def _write_metadata(self, table: pa.Table, relative_path: str, data_name: str) -> None:
         storage.write_parquet(table, self.folder / relative_path, "meds", data_name)
@@ -105,20 +107,12 @@ def _check_codes(codes: set[str], data_name: str) -> None:
         )
 
 
-def _numbered(events: pa.Table) -> tuple[pl.DataFrame, pl.Series]:
-    """The events with each code as its place among the sorted codes, and those codes."""
-    encoded = events["code"].dictionary_encode().combine_chunks()
-    codes, places = pl.Series(encoded.dictionary), pl.Series(encoded.indices)
-    numbered = pl.DataFrame(events.drop_columns("code")).with_columns(code=codes.arg_sort().arg_sort().gather(places))
-    return numbered.select(events.column_names), codes.sort()
-
-
 def _write_shard(events: pl.DataFrame, codes: pl.Series, path: Path, data_name: str) -> None:
     table = events.to_arrow()
     named = pa.DictionaryArray.from_arrays(table["code"].combine_chunks(), codes.to_arrow().cast(pa.string()))
     table = storage.stamped(table.set_column(events.get_column_index("code"), "code", named), "meds", data_name)
     # Without Arrow's own schema in the file, every reader sees the codes as the plain strings that MEDS asks for.
-    with pq.ParquetWriter(path, table.schema, compression="zstd", store_schema=False) as file:
+    with pq.ParquetWriter(path, table.schema, compression="zstd", use_dictionary=["code"], store_schema=False) as file:
         file.write_table(table, ROWS_PER_GROUP)
         file.add_key_value_metadata(table.schema.metadata)
 

@@ -1,0 +1,154 @@
+"""The quick reader gives the careful reader's rows, or leaves the file to it."""
+
+import gzip
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from repbench.config.site import Columns
+from repbench.errors import RepbenchError
+from repbench.sources import layout, plain_csv, tables
+from repbench.sources.headers import read_header
+from repbench.sources.meds_folder import add_meds
+from repbench.sources.ordering import in_order
+from repbench.sources.plain_csv import NotPlainError, typed_blocks
+from repbench.sources.sharded_rows import ShardedRows, shards_of
+from repbench.sources.writer import writing_meds
+from support import read_meds
+
+WANTED = {"name": "text", "id": "key", "time": "time", "value": "number", "absent": "number", "flag": "flag"}
+REQUIRED = {"name": "text", "id": "key"}
+HEADER = b"name,id,unread,time,value,flag\n"
+ROWS = 'a,1,x,2180-07-23 14:30:00,1.5,1\n"µ, ""b""",-2,"",,,\n\n,1,"y,z",2180-07-23 14:30:00,"2e3",false\n'.encode()
+EDITS = [
+    b"",
+    b'"',
+    b",",
+    b"\n",
+    b"\r",
+    b"\r\n",
+    b" ",
+    b"\t",
+    b"\xb5",
+    b"\xef\xbb\xbf",
+    b"\0",
+    b"NA",
+    b".0",
+    b'""',
+    b"Z",
+]
+
+
+@pytest.fixture(scope="module")
+def db():
+    with tables.connect(threads=1) as connection:
+        yield connection
+
+
+def quickly(path):
+    return pl.concat(typed_blocks(read_header(path, REQUIRED), WANTED, threads=2))
+
+
+def carefully(db, path):
+    with tables.typed_rows(db, path, path.parent, REQUIRED, WANTED, mark_zones=True) as rows:
+        return pl.concat(tables.blocks_of(db, rows))
+
+
+@pytest.mark.parametrize("block_bytes", [1, 40, 1000])
+@pytest.mark.parametrize(
+    "saved",
+    [bytes, gzip.compress, lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"), lambda text: text[:-1]],
+    ids=["as it is", "gzipped", "from a spreadsheet", "without the last line end"],
+)
+def test_usual_files_are_plain_wherever_their_blocks_end(tmp_path, monkeypatch, block_bytes, saved):
+    monkeypatch.setattr(plain_csv, "BLOCK_BYTES", block_bytes)
+    (tmp_path / "given.csv").write_bytes(saved(HEADER + ROWS.replace(b"\n\n", b"\n")))
+    time = datetime(2180, 7, 23, 14, 30)
+    assert quickly(tmp_path / "given.csv").rows() == [
+        ("a", 1, time, 1.5, None, True, None),
+        ('µ, "b"', -2, None, None, None, None, None),
+        (None, 1, time, 2000, None, False, None),
+    ]
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, len(ROWS)), st.integers(0, 1), st.sampled_from(EDITS)), max_size=2))
+def test_whatever_is_taken_for_plain_reads_as_it_does_in_duckdb(db, tmp_path_factory, edits):
+    path, rows = tmp_path_factory.mktemp("edited") / "given.csv", ROWS
+    for at, replaced, text in edits:
+        rows = rows[:at] + text + rows[at + replaced :]
+    path.write_bytes(HEADER + rows)
+    try:
+        found = quickly(path)
+    except NotPlainError:
+        assert edits
+    else:
+        expected = carefully(db, path)
+        assert (found.schema, found.rows()) == (expected.schema, expected.rows())
+
+
+def ingest(tmp_path, text):
+    (tmp_path / "given").mkdir()
+    (tmp_path / "given" / "0.csv").write_bytes(text)
+    with writing_meds(tmp_path / "meds", "given", shards=3, split_seed=0, threads=2) as writer:
+        add_meds(writer, tmp_path / "given", Columns())
+    return tmp_path / "meds"
+
+
+def test_a_file_that_turns_odd_in_its_last_block_is_read_once_and_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(plain_csv, "BLOCK_BYTES", 200)
+    rows = "".join(f"{subject},2180-07-23 14:30:00,Âµ\n" for subject in range(50)) + "50,2180-07-23 14:30:00,µ\n"
+    folder = ingest(tmp_path, f"subject_id,time,code\n{rows}".encode("latin-1"))
+    assert read_meds(folder).select("subject_id", "code").rows() == [*((n, "Âµ") for n in range(50)), (50, "µ")]
+    description = layout.read_description(folder)
+    assert description["event_counts"] == [{"source": "MEDS shards", "fate": "kept", "events": 51}]
+    assert {row["rows"] for row in description["column_counts"]} == {51}
+
+
+@pytest.mark.parametrize(("last", "cause"), [(b"7,secret,A", "column time"), (b"7,,A,secret", "line 300002")])
+def test_a_bad_row_after_many_blocks_is_explained_and_not_quoted(tmp_path, monkeypatch, last, cause):
+    monkeypatch.setattr(tables, "ROWS_PER_BLOCK", 10_000)
+    with pytest.raises(RepbenchError, match=rf"0\.csv.*{cause}") as raised:
+        ingest(tmp_path, b"subject_id,time,code\n" + b"1,2180-07-23 14:30:00,A\n" * 300_000 + last + b"\n")
+    assert "secret" not in str(raised.value)
+    assert not (tmp_path / "meds").exists()
+
+
+def test_each_row_comes_back_in_its_patients_shard(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pl.DataFrame({"subject_id": [None, *rng.integers(-50, 50, 999).tolist()]}).with_row_index()
+    staged = ShardedRows(tmp_path / "rows", rows.iter_slices(70), shards=4)
+    found = pl.concat(pl.DataFrame(piece).with_columns(shard=n) for n in range(4) for piece in staged.read(n))
+    assert found.sort("index").drop("shard").equals(rows)
+    assert found.n_unique(["subject_id", "shard"]) == rows["subject_id"].n_unique()
+    assert (staged.rows, staged.filled) == (1000, {"index": 1000, "subject_id": 999})
+
+
+@pytest.mark.parametrize("spacing", [1, 10, 1024, 100_000_000])
+def test_shards_are_even_however_the_ids_are_spaced(spacing):
+    sizes = np.bincount(shards_of(pl.Series(np.arange(8000) * spacing), 8))
+    assert sizes == pytest.approx([1000] * 8, rel=0.1)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 2, 3000])
+def test_the_order_of_events_is_that_of_a_full_sort(rows):
+    rng = np.random.default_rng(rows)
+
+    def column(values, dtype):
+        return pl.Series(values, dtype=dtype).gather(rng.integers(len(values), size=rows))
+
+    events = pl.DataFrame(
+        {
+            "subject_id": column([-(2**62), -1, 0, 2**62], pl.Int64),
+            "time": column([None, -5, 0, 2**60], pl.Int64).cast(pl.Datetime),
+            "code": column(range(40), pl.UInt32),
+            "numeric_value": column([None, -np.inf, -1.0, 2.5, np.inf], pl.Float32),
+            "hadm_id": column([None, -3, 4], pl.Int64),
+        }
+    )
+    for given_order in (events, events.sort("time", "subject_id")):
+        assert in_order(given_order).equals(events.sort(pl.all()))
