@@ -33,7 +33,8 @@ def timeline_files(simulated, tmp_path_factory):
     for name, values, first in [("soft", "bins", 0), ("xval_affine", "xval", 0), ("others", "bins", 1)]:
         tokenizer, files[name] = simulated.fit(values=values), [str(folder / name)]
         shard = simulated.tokenized(tokenizer)[0][0]
-        table = pa.concat_tables([shard.slice(first, 34), shard.slice(40).filter(pc.field("split") == "tuning")[:3]])
+        train, tuning = (shard.filter(pc.field("split") == split) for split in ("train", "tuning"))
+        table = pa.concat_tables([train.slice(first, 23), tuning[:3]])
         write_timelines(table, tokenizer.vocabulary.layout, folder / name, "synthetic")
     return files
 
