@@ -109,6 +109,14 @@ def test_a_file_that_turns_odd_in_its_last_block_is_read_once_and_whole(tmp_path
     assert {row["rows"] for row in description["column_counts"]} == {51}
 
 
+@pytest.mark.parametrize("title", [b"", b"Export\n"], ids=["quick reader", "careful reader"])
+def test_rows_without_a_code_or_a_subject_are_left_out_and_counted(tmp_path, title):
+    folder = ingest(tmp_path, title + b"subject_id,time,code\n1,,A\n1,,\n2,,\n,,B\n")
+    assert read_meds(folder).select("subject_id", "code").rows() == [(1, "A")]
+    fates = {row["fate"]: row["events"] for row in layout.read_description(folder)["event_counts"]}
+    assert fates == {"kept": 1, "left out: no code": 2, "left out: no subject_id": 1}
+
+
 @pytest.mark.parametrize(("last", "cause"), [(b"7,secret,A", "column time"), (b"7,,A,secret", "line 300002")])
 def test_a_bad_row_after_many_blocks_is_explained_and_not_quoted(tmp_path, monkeypatch, last, cause):
     monkeypatch.setattr(tables, "ROWS_PER_BLOCK", 10_000)

@@ -35,6 +35,7 @@ def add_meds(writer: MedsWriter, folder: Path, columns: Columns, with_splits: bo
     optional |= {column.lower(): "category" for column in [columns.unit, *columns.as_events] if column}
     kept = ", ".join(f"{identifier(theirs)} AS {ours}" for theirs, ours, _ in renamed if theirs)
     admission = identifier(columns.admission_id) if columns.admission_id else "NULL"
+    # Asked of the source's own column, so that counting the fates needn't build each code.
     kept += ", CASE WHEN t.code IS NULL THEN 'no code' END AS dropped"
     queries = [f"SELECT subject_id, time, {code_with_unit(columns.unit)} AS code, {kept} FROM t"] + [
         f"""SELECT DISTINCT subject_id, time, {literal(prefix + "//")} || {identifier(column)} AS code,

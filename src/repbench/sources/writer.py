@@ -41,6 +41,7 @@ class MedsWriter(Staging):
             raise RepbenchError(f"The data {data_name} holds no usable event. Check that its tables have rows.")
         schema = meds.CodeMetadataSchema.schema()
         blank = [pa.nulls(len(codes), field.type) for field in schema][1:]
+        # Through Polars, here and for the splits: Arrow imports pandas to convert a list.
         table = pa.table([pl.Series(codes).to_arrow(), *blank], schema=schema)
         self._write_metadata(table, meds.code_metadata_filepath, data_name)
         self._write_splits(subjects, split_seed, data_name)
