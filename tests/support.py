@@ -90,8 +90,7 @@ def rows_of(*parts):
 def write_meds(folder, rows, splits=None, shards=1):
     """Everyone is in the train split unless `splits` says otherwise."""
     with writing_meds(folder, "handmade", shards, split_seed=0) as writer:
-        writer.db.register("given", rows.to_arrow())
-        writer.add("test", "SELECT * FROM given")
+        writer.add("test", rows)
         writer.own_splits = dict.fromkeys(rows["subject_id"], "train") | (splits or {})
     return folder
 

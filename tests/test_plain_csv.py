@@ -1,6 +1,8 @@
 """The quick reader gives the careful reader's rows, or leaves the file to it."""
 
+import csv
 import gzip
+import io
 from datetime import datetime
 
 import numpy as np
@@ -11,11 +13,12 @@ from hypothesis import strategies as st
 
 from repbench.config.site import Columns
 from repbench.errors import RepbenchError
-from repbench.sources import layout, plain_csv, tables
+from repbench.sources import layout, plain_csv, sharded_rows, tables
+from repbench.sources.csv_shape import NotPlainError, filled_lines
 from repbench.sources.headers import read_header
 from repbench.sources.meds_folder import add_meds
 from repbench.sources.ordering import in_order
-from repbench.sources.plain_csv import NotPlainError, typed_blocks
+from repbench.sources.plain_csv import typed_blocks
 from repbench.sources.sharded_rows import ShardedRows, shards_of
 from repbench.sources.writer import writing_meds
 from support import read_meds
@@ -40,6 +43,10 @@ EDITS = [
     b".0",
     b'""',
     b"Z",
+    b"+",
+    b"-",
+    b"6",
+    b"e99",
 ]
 
 
@@ -49,8 +56,8 @@ def db():
         yield connection
 
 
-def quickly(path):
-    return pl.concat(typed_blocks(read_header(path, REQUIRED), WANTED, threads=2))
+def quickly(db, path):
+    return pl.concat(typed_blocks(db, read_header(path, REQUIRED), WANTED, threads=2))
 
 
 def carefully(db, path):
@@ -64,11 +71,11 @@ def carefully(db, path):
     [bytes, gzip.compress, lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"), lambda text: text[:-1]],
     ids=["as it is", "gzipped", "from a spreadsheet", "without the last line end"],
 )
-def test_usual_files_are_plain_wherever_their_blocks_end(tmp_path, monkeypatch, block_bytes, saved):
+def test_usual_files_are_plain_wherever_their_blocks_end(db, tmp_path, monkeypatch, block_bytes, saved):
     monkeypatch.setattr(plain_csv, "BLOCK_BYTES", block_bytes)
     (tmp_path / "given.csv").write_bytes(saved(HEADER + ROWS.replace(b"\n\n", b"\n")))
     time = datetime(2180, 7, 23, 14, 30)
-    assert quickly(tmp_path / "given.csv").rows() == [
+    assert quickly(db, tmp_path / "given.csv").rows() == [
         ("a", 1, time, 1.5, None, True, None),
         ('µ, "b"', -2, None, None, None, None, None),
         (None, 1, time, 2000, None, False, None),
@@ -83,12 +90,46 @@ def test_whatever_is_taken_for_plain_reads_as_it_does_in_duckdb(db, tmp_path_fac
         rows = rows[:at] + text + rows[at + replaced :]
     path.write_bytes(HEADER + rows)
     try:
-        found = quickly(path)
+        found = quickly(db, path)
     except NotPlainError:
         assert edits
     else:
         expected = carefully(db, path)
         assert (found.schema, found.rows()) == (expected.schema, expected.rows())
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.lists(st.lists(st.text('a,"µ', max_size=40), min_size=2, max_size=4), min_size=1, max_size=4))
+def test_fields_are_counted_line_by_line_as_python_writes_them(rows):
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    lines = text.getvalue().encode()
+    if all(len(row) == 3 for row in rows):
+        assert filled_lines(lines + b"\r\n", ",", 3).tolist() == [True] * len(rows) + [False]
+    else:
+        with pytest.raises(NotPlainError):
+            filled_lines(lines, ",", 3)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        b"a,1,x,2180-07-23 14:30:60,1,1",
+        b"a,1,x,2180-02-30 14:30:00,1,1",
+        b"a,1,x,80-07-23 14:30:00,1,1",
+        b"a,1,x,2180-07-23 14:30:00Z,1,1",
+        b"a,1.5,x,,1,1",
+        b"a,9223372036854775808,x,,1,1",
+        b"a,1,x,,1e60,1",
+        b"a,1,x,,nan,1",
+        b"a,1,x,,1,maybe",
+        b"a,1,x,,1\na,1,x,,1,1,",
+    ],
+)
+def test_what_a_lenient_parser_would_misread_is_not_plain(db, tmp_path, row):
+    (tmp_path / "given.csv").write_bytes(HEADER + ROWS + row + b"\n")
+    with pytest.raises(NotPlainError):
+        quickly(db, tmp_path / "given.csv")
 
 
 def ingest(tmp_path, text):
@@ -115,6 +156,8 @@ def test_rows_without_a_code_or_a_subject_are_left_out_and_counted(tmp_path, tit
     assert read_meds(folder).select("subject_id", "code").rows() == [(1, "A")]
     fates = {row["fate"]: row["events"] for row in layout.read_description(folder)["event_counts"]}
     assert fates == {"kept": 1, "left out: no code": 2, "left out: no subject_id": 1}
+    filled = {row["column"]: (row["rows"], row["filled"]) for row in layout.read_description(folder)["column_counts"]}
+    assert [filled[name] for name in ("subject_id", "time", "code")] == [(4, 3), (4, 0), (4, 2)]
 
 
 @pytest.mark.parametrize(("last", "cause"), [(b"7,secret,A", "column time"), (b"7,,A,secret", "line 300002")])
@@ -126,14 +169,18 @@ def test_a_bad_row_after_many_blocks_is_explained_and_not_quoted(tmp_path, monke
     assert not (tmp_path / "meds").exists()
 
 
-def test_each_row_comes_back_in_its_patients_shard(tmp_path):
+@pytest.mark.parametrize("rows_per_piece", [1, 100, 10_000])
+def test_each_row_comes_back_in_its_patients_shard(tmp_path, monkeypatch, rows_per_piece):
+    monkeypatch.setattr(sharded_rows, "ROWS_PER_PIECE", rows_per_piece)
     rng = np.random.default_rng(0)
     rows = pl.DataFrame({"subject_id": [None, *rng.integers(-50, 50, 999).tolist()]}).with_row_index()
-    staged = ShardedRows(tmp_path / "rows", rows.iter_slices(70), shards=4)
-    found = pl.concat(pl.DataFrame(piece).with_columns(shard=n) for n in range(4) for piece in staged.read(n))
+    staged = ShardedRows(tmp_path / "rows", shards=4)
+    for block in [rows.clear(), *rows.iter_slices(70)]:
+        staged.add(block)
+    staged.flush()
+    found = pl.concat(piece.with_columns(shard=n) for n in range(4) for piece in staged.read(n))
     assert found.sort("index").drop("shard").equals(rows)
     assert found.n_unique(["subject_id", "shard"]) == rows["subject_id"].n_unique()
-    assert (staged.rows, staged.filled) == (1000, {"index": 1000, "subject_id": 999})
 
 
 @pytest.mark.parametrize("spacing", [1, 10, 1024, 100_000_000])

@@ -50,8 +50,7 @@ def rewrite_sample(source: Path, target: Path, admissions: pl.DataFrame, coding:
     rows = pl.concat(layout.scan_shard(source, n).filter(is_sampled).collect() for n in range(description["shards"]))
     rewritten = _other_future(rows.sort(pl.all()), cuts, layout.read_codes(source), coding)
     with writing_meds(target, description["data"], shards=1, split_seed=0) as writer:
-        writer.db.register("rewritten", layout.with_meds_names(rewritten).to_arrow())
-        writer.add("audit", "FROM rewritten")
+        writer.add("audit", layout.with_meds_names(rewritten))
         writer.own_splits = dict.fromkeys(sample["subject_id"], "train")
 
     cohort = build_cohort(target, coding, hours)

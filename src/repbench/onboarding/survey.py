@@ -13,7 +13,7 @@ from repbench.sources.conversions import Kind
 from repbench.sources.headers import read_header
 from repbench.sources.meds_files import MedsFiles, metadata_table, too_many_codes
 from repbench.sources.meds_folder import code_with_unit
-from repbench.sources.tables import connect, identifier, read_small_table, typed_rows
+from repbench.sources.tables import blocks_of, connect, read_small_table, typed_rows
 
 COLUMN_NAMES = {
     "admission_id": r"hadm_id|(admission|hospitalization|encounter|visit|visit_occurrence|stay)_id",
@@ -43,18 +43,14 @@ def survey(folder: Path) -> Survey:
     }
     admission, unit = columns.get("admission_id"), columns.get("unit")
     optional: dict[str, Kind] = {"numeric_value": "number", **{name: "category" for name in (admission, unit) if name}}
-    counted = []
+    counted: list[pl.DataFrame] = []
     with tempfile.TemporaryDirectory() as scratch, connect(temp_directory=scratch) as db:
         for header in files.headers:
             with typed_rows(db, header.path, Path(scratch), {"time": "time", "code": "text"}, optional) as rows:
-                query = f"""SELECT {code_with_unit(unit)} AS code, any_value(code) AS bare, count(*) AS events,
-                    count(numeric_value) AS with_value, count(time) AS with_time,
-                    count({identifier(admission) if admission else "NULL"}) AS with_admission
-                    FROM ({rows}) WHERE code IS NOT NULL GROUP BY 1 LIMIT {limits.DISTINCT_CODES + 1}"""
-                counted.append(pl.DataFrame(db.sql(query).to_arrow_table()))
-            counted = [pl.concat(counted).group_by("code").agg(pl.col("bare").first(), pl.exclude("bare").sum())]
-            if len(counted[0]) > limits.DISTINCT_CODES:
-                raise too_many_codes(folder)
+                for block in blocks_of(db, f"FROM ({rows}) WHERE code IS NOT NULL"):
+                    counted = [_summed([*counted, _counts(block, admission, unit)])]
+                    if len(counted[0]) > limits.DISTINCT_CODES:
+                        raise too_many_codes(folder)
         descriptions = _descriptions(folder, Path(scratch))
     if not counted or counted[0].is_empty():
         raise RepbenchError(f"The shards of {folder} hold no event. Export the data again.")
@@ -63,6 +59,22 @@ def survey(folder: Path) -> Survey:
         description=pl.col("bare").replace_strict(descriptions, default=None, return_dtype=pl.String),
     )
     return Survey(files, columns, codes.drop("bare").sort("events", "code", descending=[True, False]))
+
+
+def _counts(rows: pl.DataFrame, admission: str | None, unit: str | None) -> pl.DataFrame:
+    codes, places = code_with_unit(unit).of(rows)
+    counts = rows.group_by(pl.Series("code number", places)).agg(
+        bare=pl.col("code").first(),
+        events=pl.len(),
+        with_value=pl.count("numeric_value"),
+        with_time=pl.count("time"),
+        with_admission=pl.count(admission) if admission else pl.lit(0),
+    )
+    return counts.select(codes.gather(counts["code number"]), "bare", pl.exclude("code number", "bare").cast(pl.Int64))
+
+
+def _summed(counts: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(counts).group_by("code").agg(pl.col("bare").first(), pl.exclude("bare").sum())
 
 
 def _descriptions(folder: Path, scratch: Path) -> dict[str, str]:

@@ -48,7 +48,7 @@ def converted(column: str, stored_type: str, kind: Kind, fail: str, decimal_comm
     if target == "BIGINT" and stored_type in ("BIGINT", "INTEGER"):
         return f"{column}::BIGINT"
     text = f"trim({column}::VARCHAR, ' ' || chr(9) || chr(160))"
-    whole = rf"regexp_extract({text}, '^(-?\d+)([.{',' if decimal_comma else ''}]0{{1,2}})?$', 1)"
+    whole = rf"regexp_extract({text}, '^([+-]?\d+)([.{',' if decimal_comma else ''}]0{{1,2}})?$', 1)"
     if kind == "text":
         return f"nullif({text}, '')"
     if kind == "category":

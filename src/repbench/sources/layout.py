@@ -15,15 +15,15 @@ from repbench.frames import read_frame
 SPLITS = (meds.train_split, meds.tuning_split, meds.held_out_split)
 
 # `time` is when an event became known, `onset_time` when it began.
-COLUMNS = {
-    "subject_id": "BIGINT",
-    "time": "TIMESTAMP",
-    "code": "VARCHAR",
-    "numeric_value": "FLOAT",
-    "hadm_id": "BIGINT",
-    "onset_time": "TIMESTAMP",
-    "ref_range_lower": "FLOAT",
-    "ref_range_upper": "FLOAT",
+COLUMNS: dict[str, pl.DataType] = {
+    "subject_id": pl.Int64(),
+    "time": pl.Datetime("us"),
+    "code": pl.String(),
+    "numeric_value": pl.Float32(),
+    "hadm_id": pl.Int64(),
+    "onset_time": pl.Datetime("us"),
+    "ref_range_lower": pl.Float32(),
+    "ref_range_upper": pl.Float32(),
 }
 SHORT_NAMES = {"hadm_id": "source_id", "numeric_value": "value", "ref_range_lower": "low", "ref_range_upper": "high"}
 ROWS_PER_BLOCK = 500_000

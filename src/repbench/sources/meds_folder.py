@@ -3,12 +3,15 @@
 import logging
 from pathlib import Path
 
+import polars as pl
+
 from repbench.config.site import Columns
 from repbench.errors import RepbenchError
 from repbench.sources.conversions import Kind
+from repbench.sources.event_rules import Code, EventRule
 from repbench.sources.layout import SPLITS
 from repbench.sources.meds_files import MedsFiles, metadata_table, shard_root
-from repbench.sources.tables import identifier, literal, typed_rows
+from repbench.sources.tables import typed_rows
 from repbench.sources.writer import MedsWriter
 
 log = logging.getLogger(__name__)
@@ -33,13 +36,15 @@ def add_meds(writer: MedsWriter, folder: Path, columns: Columns, with_splits: bo
     ]
     optional: dict[str, Kind] = {theirs.lower(): kind for theirs, _, kind in renamed if theirs}
     optional |= {column.lower(): "category" for column in [columns.unit, *columns.as_events] if column}
-    kept = ", ".join(f"{identifier(theirs)} AS {ours}" for theirs, ours, _ in renamed if theirs)
-    admission = identifier(columns.admission_id) if columns.admission_id else "NULL"
-    # Asked of the source's own column, so that counting the fates needn't build each code.
-    kept += ", CASE WHEN t.code IS NULL THEN 'no code' END AS dropped"
-    queries = [f"SELECT subject_id, time, {code_with_unit(columns.unit)} AS code, {kept} FROM t"] + [
-        f"""SELECT DISTINCT subject_id, time, {literal(prefix + "//")} || {identifier(column)} AS code,
-            {admission} AS hadm_id, 'made from a column' AS amended FROM t WHERE {identifier(column)} IS NOT NULL"""
+    kept = {"time": pl.col("time")} | {ours: _column(theirs) for theirs, ours, _ in renamed if theirs}
+    placed = {name: value for name, value in kept.items() if name in ("time", "hadm_id")}
+    rules = [EventRule(code_with_unit(columns.unit), kept, left_out={"no code": pl.col("code").is_null()})] + [
+        EventRule(
+            Code(pl.lit(f"{prefix}//") + _column(column)),
+            placed,
+            where=_column(column).is_not_null() & pl.col("subject_id").is_not_null(),
+            once_as="made from a column",
+        )
         for column, prefix in columns.as_events.items()
     ]
     headers = MedsFiles(folder).headers
@@ -47,21 +52,26 @@ def add_meds(writer: MedsWriter, folder: Path, columns: Columns, with_splits: bo
     for header in headers:
         absent = [name for name in optional if name in anywhere and name not in header.columns]
         source = f"MEDS shards without {', '.join(absent)}" if absent else "MEDS shards"
-        writer.add_table(source, header.path, REQUIRED, optional, queries)
+        writer.add_table(source, header.path, REQUIRED, optional, rules)
     if with_splits:
         writer.own_splits = _own_splits(writer, folder, [header.path for header in headers])
 
 
-def code_with_unit(unit_column: str | None) -> str:
-    """SQL for the code. A value's unit becomes its last part, so that each unit is binned and converted on its own."""
+def code_with_unit(unit_column: str | None) -> Code:
+    """A value's unit becomes its code's last part, so that each unit is binned and converted on its own."""
+    code = pl.col("code")
     if not unit_column:
-        return "code"
-    unit = identifier(unit_column)
+        return Code(code)
+    unit = pl.when(pl.col("numeric_value").is_not_null()).then(_column(unit_column))
+    parts = code.str.count_matches("//", literal=True) + 1
+    is_there = code.str.ends_with("//" + unit) & (parts > 2)
     # A unit is read from the third part on, so a code of one part gets a second.
-    return f"""CASE WHEN {unit} IS NULL OR numeric_value IS NULL THEN code
-        WHEN NOT contains(code, '//') THEN code || '//in//' || {unit}
-        WHEN ends_with(code, '//' || {unit}) AND len(split(code, '//')) > 2 THEN code
-        ELSE code || '//' || {unit} END"""
+    joint = pl.when(parts == 1).then(pl.lit("//in//")).otherwise(pl.lit("//"))
+    return Code(pl.when(unit.is_null() | is_there).then(code).otherwise(code + joint + unit), (code, unit))
+
+
+def _column(name: str) -> pl.Expr:
+    return pl.col(name.lower())
 
 
 def split_name(given: str | None) -> str | None:

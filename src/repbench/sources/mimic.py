@@ -1,11 +1,15 @@
 """Turn raw MIMIC-IV tables into events."""
 
 import logging
+from datetime import MAXYEAR, MINYEAR, timedelta
 from pathlib import Path
 
+import polars as pl
+
 from repbench.errors import RepbenchError
-from repbench.sources.conversions import END_OF_DAY
+from repbench.sources.event_rules import Code, EventRule
 from repbench.sources.mimic_tables import OPTIONAL, TABLES, checked_tables
+from repbench.sources.tables import typed_rows
 from repbench.sources.writer import MedsWriter
 
 log = logging.getLogger(__name__)
@@ -14,41 +18,69 @@ ESSENTIAL_TABLES = ("hosp/admissions", "hosp/patients")
 
 
 def add_mimic(writer: MedsWriter, folder: Path, drop_missing_storetime: bool) -> None:
-    events_of = _event_queries(drop_missing_storetime)
-    for table, path in checked_tables(folder).items():
+    paths = checked_tables(folder)
+    rules = _rules(_deaths_in_hospital(writer, paths["hosp/admissions"]), drop_missing_storetime)
+    for table, path in paths.items():
         log.info("Reading %s", path)
-        keep_as = "admissions" if table == "hosp/admissions" else None
-        count = writer.add_table(table, path, TABLES[table], OPTIONAL.get(table, {}), events_of[table], keep_as)
+        count = writer.add_table(table, path, TABLES[table], OPTIONAL.get(table, {}), rules[table])
         if not count and table in ESSENTIAL_TABLES:
             raise RepbenchError(f"{path} has a header and no rows. Download or export it again.")
         if not count:
             log.warning("Warning: %s has a header and no rows, so no timeline or label will draw on it.", path)
 
 
-def _code(prefix: str, *parts: str) -> str:
-    pieces = ", '//', ".join([f"'{prefix}'", *(f"coalesce({part}::VARCHAR, 'UNK')" for part in parts)])
-    return f"concat({pieces})"
+def _deaths_in_hospital(writer: MedsWriter, path: Path) -> pl.DataFrame:
+    """For each patient, the first time of death, and the first discharge that is flagged as one."""
+    table = "hosp/admissions"
+    with typed_rows(writer.db, path, writer.scratch, TABLES[table], OPTIONAL[table]) as rows:
+        deaths = f"""SELECT subject_id, min(deathtime) AS deathtime,
+            min(dischtime) FILTER (hospital_expire_flag) AS flagged
+            FROM ({rows}) WHERE subject_id IS NOT NULL GROUP BY subject_id"""
+        return pl.DataFrame(writer.db.sql(deaths).to_arrow_table())
 
 
-def _timed(code: str, time: str) -> str:
-    return (
-        f"SELECT subject_id, hadm_id, {code} AS code, {time} AS time, "
-        f"CASE WHEN {time} IS NULL THEN 'no {time}' END AS dropped FROM t"
+def _code(prefix: str, *parts: str) -> Code:
+    texts = (pl.col(part).cast(pl.String).fill_null("UNK") for part in parts)
+    return Code(pl.concat_str(pl.lit(prefix), *texts, separator="//"))
+
+
+def _timed(code: Code, time: str) -> EventRule:
+    columns = {"hadm_id": pl.col("hadm_id"), "time": pl.col(time)}
+    return EventRule(code, columns, left_out={f"no {time}": pl.col(time).is_null()})
+
+
+def _birth() -> EventRule:
+    year = pl.col("anchor_year") - pl.col("anchor_age")
+    time = pl.datetime(pl.when(year.is_between(MINYEAR, MAXYEAR)).then(year), 1, 1)
+    return EventRule(_code("MEDS_BIRTH"), {"time": time}, left_out={"no birth year": time.is_null()})
+
+
+def _death(in_hospital: pl.DataFrame) -> EventRule:
+    timed, flagged = (
+        pl.col("subject_id").replace_strict(in_hospital["subject_id"], in_hospital[name], default=None)
+        for name in ("deathtime", "flagged")
     )
+    # A parquet export holds the date of death as a timestamp at midnight.
+    time = pl.coalesce(timed, flagged, pl.col("dod").dt.truncate("1d") + timedelta(days=1, seconds=-1))
+    by_flag = {"death flag without a time, timed by dischtime": timed.is_null() & flagged.is_not_null()}
+    return EventRule(_code("MEDS_DEATH"), {"time": time}, where=time.is_not_null(), amended=by_flag)
 
 
-def _event_queries(drop_missing_storetime: bool) -> dict[str, list[str]]:
-    """For each table, a SELECT over its rows `t` for each kind of event that it gives."""
+def _rules(deaths_in_hospital: pl.DataFrame, drop_missing_storetime: bool) -> dict[str, list[EventRule]]:
+    """For each table, the kinds of event that it gives."""
 
-    def stored(code: str, began: str, value: str = "NULL", more: str = "") -> str:
+    def stored(code: Code, began: str, value: str | None = None, *more: str) -> EventRule:
         # Infusions and procedures are often stored while they still run, before their end is known.
-        time = "greatest(storetime, endtime)" if began == "endtime" else f"coalesce(storetime, {began})"
-        needed = "storetime" if drop_missing_storetime else time
-        unended = "WHEN endtime IS NULL THEN 'no endtime'" if began == "endtime" else ""
-        return f"""SELECT subject_id, hadm_id, {code} AS code, {time} AS time, {began} AS onset_time,
-            {value}::FLOAT AS numeric_value, {more}
-            CASE {unended} WHEN {needed} IS NULL THEN 'no storetime' END AS dropped,
-            CASE WHEN storetime IS NULL THEN 'no storetime, timed by {began}' END AS amended FROM t"""
+        time = (pl.max_horizontal if began == "endtime" else pl.coalesce)("storetime", began)
+        is_unstored, has_not_begun = pl.col("storetime").is_null(), pl.col(began).is_null()
+        columns = {"time": time, "onset_time": pl.col(began), **{name: pl.col(name) for name in ("hadm_id", *more)}}
+        unended = {"no endtime": has_not_begun} if began == "endtime" else {}
+        return EventRule(
+            code,
+            columns | ({"numeric_value": pl.col(value)} if value else {}),
+            left_out=unended | {"no storetime": is_unstored if drop_missing_storetime else is_unstored & has_not_begun},
+            amended={f"no storetime, timed by {began}": is_unstored},
+        )
 
     attributes = ("race", "language", "insurance", "marital_status")
     return {
@@ -57,21 +89,7 @@ def _event_queries(drop_missing_storetime: bool) -> dict[str, list[str]]:
             _timed(_code("HOSPITAL_DISCHARGE", "discharge_location"), "dischtime"),
             *(_timed(_code(column.upper(), column), "admittime") for column in attributes),
         ],
-        "hosp/patients": [
-            f"SELECT subject_id, {_code('GENDER', 'gender')} AS code FROM t",
-            """SELECT subject_id, 'MEDS_BIRTH' AS code,
-                try(make_timestamp(anchor_year - anchor_age, 1, 1, 0, 0, 0)) AS time,
-                CASE WHEN time IS NULL THEN 'no birth year' END AS dropped FROM t""",
-            # A parquet export holds the date of death as a timestamp at midnight.
-            f"""SELECT subject_id, 'MEDS_DEATH' AS code,
-                coalesce(deathtime, flagged, date_trunc('day', dod) + {END_OF_DAY}) AS time,
-                CASE WHEN deathtime IS NULL AND flagged IS NOT NULL THEN 'death flag without a time, timed by dischtime'
-                END AS amended
-                FROM t LEFT JOIN (
-                    SELECT subject_id, min(deathtime) AS deathtime,
-                        min(dischtime) FILTER (hospital_expire_flag) AS flagged FROM admissions GROUP BY subject_id
-                ) USING (subject_id) WHERE coalesce(deathtime, flagged, dod) IS NOT NULL""",
-        ],
+        "hosp/patients": [EventRule(_code("GENDER", "gender")), _birth(), _death(deaths_in_hospital)],
         "hosp/transfers": [_timed(_code("TRANSFER_TO", "eventtype", "careunit"), "intime")],
         "icu/icustays": [
             _timed(_code("ICU_ADMISSION", "first_careunit"), "intime"),
@@ -89,7 +107,7 @@ def _event_queries(drop_missing_storetime: bool) -> dict[str, list[str]]:
         ],
         "hosp/emar": [stored(_code("MEDICATION", "medication", "event_txt"), "charttime")],
         "hosp/labevents": [
-            stored(_code("LAB", "itemid", "valueuom"), "charttime", "valuenum", "ref_range_lower, ref_range_upper,")
+            stored(_code("LAB", "itemid", "valueuom"), "charttime", "valuenum", "ref_range_lower", "ref_range_upper")
         ],
         "icu/chartevents": [stored(_code("VITAL", "itemid", "valueuom"), "charttime", "valuenum")],
     }

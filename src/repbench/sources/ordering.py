@@ -1,25 +1,18 @@
-"""Put a shard's events in order, with numbers in place of their codes."""
+"""Put a shard's events in order. Their codes are numbers that sort as the codes do."""
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
-
-
-def numbered(events: pa.Table) -> tuple[pl.DataFrame, pl.Series]:
-    """The events with each code as its place among the sorted codes, and those codes."""
-    encoded = events["code"].dictionary_encode().combine_chunks()
-    codes, places = pl.Series(encoded.dictionary), pl.Series(encoded.indices)
-    rows = pl.DataFrame(events.drop_columns("code")).with_columns(code=codes.arg_sort().arg_sort().gather(places))
-    return rows.select(events.column_names), codes.sort()
+from numpy.typing import NDArray
 
 
 def in_order(events: pl.DataFrame) -> pl.DataFrame:
     """As `sort(pl.all())`. One integer orders patient, time and code, and only its ties are compared in full."""
     events, moment = events.rechunk(), ["subject_id", "time"]
     # Most rows share their moment with the row before, which leaves few to rank.
-    is_new = ~as_before(events.select(moment))
-    ranks = events.select(pl.struct(moment).filter(is_new).rank("dense").cast(pl.Int64)).to_series().to_numpy()
-    keys = (ranks << 32).take(np.cumsum(is_new.to_numpy(), dtype=np.int32) - 1) | events["code"].to_numpy()
+    starts, lengths = runs(events.select(moment))
+    ranks = events.select(moment)[starts].to_struct().rank("dense").cast(pl.Int64).to_numpy()
+    keys = np.repeat(ranks << 32, lengths)
+    keys |= events["code"].to_numpy()
     order = np.argsort(keys)
     keys = keys[order]
     as_next = np.append(keys[1:] == keys[:-1], False)
@@ -27,6 +20,12 @@ def in_order(events: pl.DataFrame) -> pl.DataFrame:
     rest = events.drop(*moment, "code")[order[tied]]
     order[tied] = order[tied][rest.select(pl.arg_sort_by(pl.lit(keys[tied]), *rest.columns)).to_series().to_numpy()]
     return events[order]
+
+
+def runs(rows: pl.DataFrame) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Where each run of equal rows starts, and its length."""
+    starts = (~as_before(rows)).arg_true().to_numpy().astype(np.intp)
+    return starts, np.diff(starts, append=len(rows))
 
 
 def as_before(rows: pl.DataFrame) -> pl.Series:

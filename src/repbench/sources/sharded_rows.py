@@ -1,7 +1,7 @@
 """Rows in a scratch file, from which each patient shard can be read alone."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,30 +12,45 @@ from numpy.typing import NDArray
 # 2**64 over the golden ratio. The high bits of a product with it are spread evenly, however the ids are spaced.
 SCATTER = np.uint64(0x9E3779B97F4A7C15)
 PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+# Each piece has a fixed cost, and with many shards a block would give tiny ones.
+ROWS_PER_PIECE, MOST_ROWS_WAITING = 10_000, 2_000_000
 
 
 class ShardedRows:
-    def __init__(self, path: Path, blocks: Iterable[pl.DataFrame], shards: int) -> None:
-        self.path, self.rows, self.filled = path, 0, Counter[str]()
+    def __init__(self, path: Path, shards: int) -> None:
+        self.path, self.shards = path, shards
         # By shard: where each of its pieces starts in the file, and its length.
         self._pieces: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        with pa.OSFile(str(path), "wb") as file:
-            for block in blocks:
-                self.rows += len(block)
-                self.filled.update({column.name: column.count() for column in block})
-                by_shard = block.with_columns(_shard=shards_of(block["subject_id"], shards))
-                for (shard,), own in by_shard.partition_by("_shard", as_dict=True, include_key=False).items():
-                    start, table = file.tell(), own.to_arrow()
-                    with pa.ipc.new_stream(file, table.schema, options=PACKED) as stream:
-                        stream.write_table(table)
-                    self._pieces[shard].append((start, file.tell() - start))
+        self._waiting: list[pl.DataFrame] = []
 
-    def read(self, shard: int) -> list[pa.Table]:
-        with pa.OSFile(str(self.path)) as file:
-            pieces = self._pieces[shard]
-            return [pa.ipc.open_stream(file.read_at(length, start)).read_all() for start, length in pieces]
+    def add(self, rows: pl.DataFrame) -> None:
+        """The rows can be read once they are flushed."""
+        self._waiting.append(rows)
+        if sum(map(len, self._waiting)) >= min(ROWS_PER_PIECE * self.shards, MOST_ROWS_WAITING):
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._waiting:
+            return
+        rows, self._waiting = pl.concat(self._waiting, how="diagonal", rechunk=True), []
+        shards = shards_of(rows["subject_id"], self.shards)
+        table, first = rows[np.argsort(shards, kind="stable")].to_arrow(), 0
+        with self.path.open("ab") as file:
+            for shard, count in enumerate(np.bincount(shards).tolist()):
+                if count:
+                    piece = pa.BufferOutputStream()
+                    with pa.ipc.new_stream(piece, table.schema, options=PACKED) as stream:
+                        stream.write_table(table.slice(first, count))
+                    self._pieces[shard].append((file.tell(), file.write(piece.getvalue())))
+                    first += count
+
+    def read(self, shard: int) -> Iterator[pl.DataFrame]:
+        for start, length in self._pieces[shard]:
+            with pa.OSFile(str(self.path)) as file:
+                yield pl.DataFrame(pa.ipc.open_stream(file.read_at(length, start)).read_all())
 
 
-def shards_of(subjects: pl.Series, shards: int) -> NDArray[np.uint32]:
+def shards_of(subjects: pl.Series, shards: int) -> NDArray[np.unsignedinteger]:
     scattered = subjects.cast(pl.Int64).fill_null(0).to_numpy().view(np.uint64) * SCATTER
-    return ((scattered >> 32) * shards >> 32).astype(np.uint32)
+    # The narrower the type, the quicker it sorts.
+    return ((scattered >> 32) * shards >> 32).astype(np.min_scalar_type(shards))

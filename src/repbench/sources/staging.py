@@ -1,36 +1,42 @@
-"""Hold a source's rows on disk by patient shard, with the queries that make events of them."""
+"""Make events of a source's rows, and hold them on disk by patient shard."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
 from pathlib import Path
 
 import polars as pl
-import pyarrow as pa
 
+from repbench import limits
+from repbench.errors import RepbenchError
 from repbench.sources.conversions import Kind
+from repbench.sources.csv_shape import NotPlainError
+from repbench.sources.event_rules import Code, EventRule
 from repbench.sources.headers import read_header
 from repbench.sources.layout import COLUMNS
-from repbench.sources.plain_csv import NotPlainError, typed_blocks
+from repbench.sources.meds_files import too_many_codes
+from repbench.sources.plain_csv import typed_blocks
 from repbench.sources.sharded_rows import ShardedRows
 from repbench.sources.tables import blocks_of, connect, typed_rows
 
-# A source may say of each row why it is left out, or how it was amended. Both are counted. What it keeps has a code.
-STAGED_COLUMNS = {**COLUMNS, "dropped": "VARCHAR", "amended": "VARCHAR"}
-NO_ROWS = "SELECT " + ", ".join(f"NULL::{type_} AS {name}" for name, type_ in STAGED_COLUMNS.items()) + " WHERE false"
-WHY_DROPPED = "CASE WHEN subject_id IS NULL THEN 'no subject_id' ELSE dropped END"
+NO_EVENTS = pl.DataFrame(schema=COLUMNS).cast({"code": pl.UInt32})
 # DuckDB fills the memory that it may have, and is no faster for it.
 MOST_MEMORY_MB = 2000
 
 
 class Staging:
-    def __init__(self, scratch: Path, shards: int, threads: int, memory_mb: int) -> None:
-        self.scratch, self.shards, self.threads = scratch, shards, threads
+    def __init__(self, scratch: Path, data_name: str, shards: int, threads: int, memory_mb: int) -> None:
+        self.scratch, self.data_name, self.shards, self.threads = scratch, data_name, shards, threads
         scratch.mkdir(parents=True)
         # By source and fate.
         self.counts: Counter[tuple[str, str]] = Counter()
         # By source and column: the rows, and how many of them are filled.
         self.column_counts: dict[tuple[str, str], tuple[int, int]] = {}
-        self._parts: dict[tuple[str, str], list[ShardedRows]] = defaultdict(list)
+        # In order of their numbers.
+        self.code_numbers: dict[str, int] = {}
+        # By source, and by their rule's `once_as`.
+        self._parts: dict[tuple[str, str | None], list[ShardedRows]] = defaultdict(list)
+        self._paths = (scratch / f"part-{number}" for number in count())
         self.db = connect(
             threads=threads,
             memory_limit=f"{min(memory_mb // 2, MOST_MEMORY_MB)}MB",
@@ -46,52 +52,64 @@ class Staging:
         path: Path,
         required: Mapping[str, Kind],
         optional: Mapping[str, Kind],
-        queries: Sequence[str],
-        keep_as: str | None = None,
+        rules: Sequence[EventRule],
     ) -> int:
-        """Stage a file's rows, and return how many it has. The queries know them as `t`, one shard at a time."""
+        """Stage a file's events, and return how many rows it has."""
         try:
-            blocks = typed_blocks(read_header(path, required), {**required, **optional}, self.threads)
-            part = self._stage(source, blocks, queries)
+            blocks = typed_blocks(self.db, read_header(path, required), {**required, **optional}, self.threads)
+            return self._stage(source, blocks, rules)
         except NotPlainError:
             with typed_rows(self.db, path, self.scratch, required, optional, mark_zones=True) as rows:
-                part = self._stage(source, blocks_of(self.db, rows), queries)
-        if keep_as and part.rows:
-            self.db.register(keep_as, pa.concat_tables(own for shard in range(self.shards) for own in part.read(shard)))
-        return self._count_filled(source, part)
+                return self._stage(source, blocks_of(self.db, rows), rules)
 
-    def add_rows(self, source: str, queries: Sequence[str]) -> int:
-        """As `add_table`, for rows that are already there as `t`."""
-        return self._count_filled(source, self._stage(source, blocks_of(self.db, "FROM t"), queries))
+    def add(self, source: str, events: pl.DataFrame) -> None:
+        """Stage events that have any of `COLUMNS`."""
+        columns = {name: pl.col(name) for name in events.columns if name != "code"}
+        self._stage(source, [events], [EventRule(Code(pl.col("code")), columns)])
 
-    def add(self, source: str, select: str) -> None:
-        """Stage the rows of a SELECT that has any of `STAGED_COLUMNS`."""
-        self._stage(source, blocks_of(self.db, select), ["FROM t"])
-
-    def _stage(self, source: str, blocks: Iterable[pl.DataFrame], queries: Sequence[str]) -> ShardedRows:
-        part = ShardedRows(self.scratch / f"part-{sum(map(len, self._parts.values()))}", blocks, self.shards)
-        self._parts[source, " UNION ALL BY NAME ".join(f"({query})" for query in queries)].append(part)
-        return part
-
-    def _count_filled(self, source: str, part: ShardedRows) -> int:
-        for column, filled in part.filled.items():
+    def _stage(self, source: str, blocks: Iterable[pl.DataFrame], rules: Sequence[EventRule]) -> int:
+        """Nothing is taken on before the last block, since the quick reader may give up at any."""
+        parts = {once_as: ShardedRows(next(self._paths), self.shards) for once_as in {rule.once_as for rule in rules}}
+        numbers, rows, filled, fates = dict(self.code_numbers), 0, Counter[str](), Counter[str]()
+        for block in blocks:
+            rows += len(block)
+            filled.update({column.name: column.count() for column in block})
+            for rule in rules:
+                kept, own_fates = rule.kept_rows(block)
+                codes, places = rule.code.of(kept)
+                events = rule.events(kept).with_columns(code=self._numbered(codes, numbers).gather(places))
+                parts[rule.once_as].add(events.unique() if rule.once_as else events)
+                fates.update({} if rule.once_as else own_fates)
+        self.code_numbers = numbers
+        self.counts.update({(source, fate): events for fate, events in fates.items()})
+        for once_as, part in parts.items():
+            part.flush()
+            self._parts[source, once_as].append(part)
+        for column in filled:
             rows_before, filled_before = self.column_counts.get((source, column), (0, 0))
-            self.column_counts[source, column] = (rows_before + part.rows, filled_before + filled)
-        return part.rows
+            self.column_counts[source, column] = (rows_before + rows, filled_before + filled[column])
+        return rows
 
-    def events_of(self, shard: int) -> pa.Table:
-        """The shard's events that are kept, in no order. All of its events are added to the counts."""
-        columns = ", ".join(f"{name}::{type_} AS {name}" for name, type_ in COLUMNS.items())
-        tables = [self.db.sql(f"SELECT {columns} FROM ({NO_ROWS})").to_arrow_table()]
-        for (source, query), parts in self._parts.items():
-            if not (pieces := [piece for part in parts for piece in part.read(shard)]):
-                continue
-            self.db.register("t", pa.concat_tables(pieces))
-            events = f"(({NO_ROWS}) UNION ALL BY NAME {query})"
-            fates = self.db.execute(f"SELECT {WHY_DROPPED}, amended, count(*) FROM {events} GROUP BY ALL")
-            for dropped, amended, count in fates.fetchall():
-                fate = f"left out: {dropped}" if dropped else f"kept: {amended}" if amended else "kept"
-                self.counts[source, fate] += count
-            tables.append(self.db.sql(f"SELECT {columns} FROM {events} WHERE {WHY_DROPPED} IS NULL").to_arrow_table())
-            self.db.unregister("t")
-        return pa.concat_tables(tables)
+    def _numbered(self, codes: pl.Series, numbers: dict[str, int]) -> pl.Series:
+        """Codes that are new are added to `numbers`."""
+        texts = codes.to_list()
+        if max(map(len, texts), default=0) > limits.CODE_CHARACTERS:
+            raise RepbenchError(
+                f"{self.data_name} has a code over the limit of {limits.CODE_CHARACTERS:,} characters. "
+                "Move free text out of the codes."
+            )
+        numbered = pl.Series([numbers.setdefault(text, len(numbers)) for text in texts], dtype=pl.UInt32)
+        if len(numbers) > limits.DISTINCT_CODES:
+            raise too_many_codes(self.data_name)
+        return numbered
+
+    def events_of(self, shard: int) -> tuple[pl.DataFrame, Counter[tuple[str, str]]]:
+        """The shard's events, in no order and with numbered codes, and what they add to `counts`."""
+        pieces, counts = [NO_EVENTS], Counter[tuple[str, str]]()
+        for (source, once_as), parts in self._parts.items():
+            own = [piece for part in parts for piece in part.read(shard)]
+            if own and once_as:
+                own = [pl.concat(own, how="diagonal").unique()]
+                counts[source, f"kept: {once_as}"] = len(own[0])
+            pieces += own
+        return pl.concat(pieces, how="diagonal", rechunk=True), counts

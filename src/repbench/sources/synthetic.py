@@ -21,8 +21,7 @@ EPOCH = np.datetime64("2150-01-01T00:00", "us")
 
 def add_synthetic(writer: MedsWriter, patients: int, seed: int) -> None:
     for simulation in simulations(patients, seed, patients):
-        writer.db.register("t", simulation.run().to_arrow())
-        writer.add_rows("simulator", ["FROM t"])
+        writer.add("simulator", simulation.run())
 
 
 def simulations(patients: int, seed: int, wanted: int) -> Iterator["Simulation"]:

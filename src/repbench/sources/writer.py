@@ -2,10 +2,12 @@
 
 import logging
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 
 import meds
@@ -14,28 +16,29 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from repbench import __version__, limits, storage
+from repbench import __version__, storage
 from repbench.errors import RepbenchError
 from repbench.files import whole
 from repbench.sources.conversions import WITH_ZONE
 from repbench.sources.layout import SPLITS, shard_path
-from repbench.sources.meds_files import too_many_codes
-from repbench.sources.ordering import in_order, numbered
+from repbench.sources.ordering import in_order
 from repbench.sources.splits import hashed_splits
 from repbench.sources.staging import Staging
 
 log = logging.getLogger(__name__)
 
 ROWS_PER_GROUP = 500_000
+SHARDS_IN_MEMORY = 2
 
 
 class MedsWriter(Staging):
-    def __init__(self, folder: Path, shards: int, threads: int, memory_mb: int) -> None:
-        super().__init__(folder / "scratch", shards, threads, memory_mb)
+    def __init__(self, folder: Path, data_name: str, shards: int, threads: int, memory_mb: int) -> None:
+        super().__init__(folder / "scratch", data_name, shards, threads, memory_mb)
         self.folder = folder
         self.own_splits: dict[int, str | None] | None = None
 
-    def finish(self, data_name: str, split_seed: int) -> None:
+    def finish(self, split_seed: int) -> None:
+        data_name = self.data_name
         codes, subjects, has_ids = self._write_shards(data_name)
         if not codes:
             raise RepbenchError(f"The data {data_name} holds no usable event. Check that its tables have rows.")
@@ -69,21 +72,19 @@ class MedsWriter(Staging):
     def _write_shards(self, data_name: str) -> tuple[list[str], list[int], bool]:
         """The codes and the patients, both sorted, and whether any event has an admission id."""
         (self.folder / meds.data_subdirectory).mkdir()
-        codes, subjects, has_ids = set[str](), [], False
-        # Writing takes one core, so the next shard is made meanwhile.
-        with ThreadPoolExecutor(1) as background:
-            written = background.submit(lambda: None)
-            for shard in range(self.shards):
-                events, own_codes = numbered(self.events_of(shard))
-                codes.update(own_codes)
-                _check_codes(codes, data_name)
-                events = in_order(events)
-                subjects += events["subject_id"].unique().to_list()
-                has_ids |= events["hadm_id"].count() > 0
-                written.result()
-                written = background.submit(_write_shard, events, own_codes, shard_path(self.folder, shard), data_name)
-            written.result()
-        return sorted(codes), sorted(subjects), has_ids
+        codes = pl.Series(list(self.code_numbers), dtype=pl.String)
+        sorted_codes, places = codes.sort(), codes.arg_sort().arg_sort()
+
+        def write(shard: int) -> tuple[list[int], bool, Counter[tuple[str, str]]]:
+            events, counts = self.events_of(shard)
+            events = in_order(events.with_columns(code=places.gather(events["code"])))
+            _write_shard(events, sorted_codes, shard_path(self.folder, shard), data_name)
+            return events["subject_id"].rle().struct.field("value").to_list(), events["hadm_id"].count() > 0, counts
+
+        with ThreadPoolExecutor(min(self.threads, SHARDS_IN_MEMORY)) as pool:
+            subjects, has_ids, counts = zip(*pool.map(write, range(self.shards)), strict=True)
+        self.counts = sum(counts, self.counts)
+        return sorted_codes.to_list(), sorted(chain(*subjects)), any(has_ids)
 
     def _write_splits(self, subjects: list[int], seed: int, data_name: str) -> None:
         if self.own_splits is None:
@@ -98,22 +99,14 @@ class MedsWriter(Staging):
         storage.write_parquet(table, self.folder / relative_path, "meds", data_name)
 
 
-def _check_codes(codes: set[str], data_name: str) -> None:
-    if len(codes) > limits.DISTINCT_CODES:
-        raise too_many_codes(data_name)
-    if max(map(len, codes), default=0) > limits.CODE_CHARACTERS:
-        raise RepbenchError(
-            f"{data_name} has a code over the limit of {limits.CODE_CHARACTERS:,} characters. "
-            "Move free text out of the codes."
-        )
-
-
 def _write_shard(events: pl.DataFrame, codes: pl.Series, path: Path, data_name: str) -> None:
     table = events.to_arrow()
     named = pa.DictionaryArray.from_arrays(table["code"].combine_chunks(), codes.to_arrow().cast(pa.string()))
     table = storage.stamped(table.set_column(events.get_column_index("code"), "code", named), "meds", data_name)
     # Without Arrow's own schema in the file, every reader sees the codes as the plain strings that MEDS asks for.
-    with pq.ParquetWriter(path, table.schema, compression="zstd", use_dictionary=["code"], store_schema=False) as file:
+    options = {"compression": "zstd", "use_dictionary": ["code"], "store_schema": False}
+    # Only the patients are in order, so no other column's range would let a reader skip anything.
+    with pq.ParquetWriter(path, table.schema, write_statistics=["subject_id"], **options) as file:
         file.write_table(table, ROWS_PER_GROUP)
         file.add_key_value_metadata(table.schema.metadata)
 
@@ -124,8 +117,8 @@ def writing_meds(
 ) -> Iterator[MedsWriter]:
     """The folder appears only once it is whole."""
     with whole(folder) as partial:
-        writer = MedsWriter(partial, shards, threads, memory_mb)
+        writer = MedsWriter(partial, data_name, shards, threads, memory_mb)
         with writer.db:
             yield writer
-            writer.finish(data_name, split_seed)
+            writer.finish(split_seed)
         shutil.rmtree(writer.scratch)
