@@ -12,6 +12,7 @@ import yaml
 from benchmarks import peers, stages
 from benchmarks.inputs import Inputs
 from benchmarks.measure import Measured, require_agreement, seconds, seconds_and_peak
+from benchmarks.tokenizing import Tokenizing
 from repbench.frames import read_frame
 from repbench.timelines import Timelines
 from repbench.tokens.time_gaps import LOWER_EDGES, MINUTE
@@ -25,8 +26,8 @@ ONE_ARM, TRIES = ["deciles_fused"], 3
 def one_arm(inputs: Inputs) -> list[Measured]:
     """From MEDS, and from the joined events that cocoa is given."""
     whole = compare("tokenize", ONE_ARM, inputs, TRIES)
-    work = partial(stages.tokenize_joined, inputs.tiled_plan(), ONE_ARM, inputs.scratch / whole.name)
-    own_seconds, memory = min(seconds_and_peak(work) for _ in range(TRIES))
+    work = _tokenizing(whole.name, ONE_ARM, inputs)
+    own_seconds, memory = min(seconds_and_peak(work.tokenize_joined) for _ in range(TRIES))
     return [whole, Measured("tokenize_joined", own_seconds, whole.baseline, memory)]
 
 
@@ -35,28 +36,37 @@ def sweep(inputs: Inputs) -> list[Measured]:
     return [compare("tokenize_sweep", [f"{name}_{form}" for name in bins for form in ("unfused", "fused")], inputs)]
 
 
+def _tokenizing(name: str, arms: Sequence[str], inputs: Inputs) -> Tokenizing:
+    return stages.tokenizing(inputs.tiled_plan(), inputs.tiled_meds(), arms, inputs.scratch / name)
+
+
 def compare(name: str, arms: Sequence[str], inputs: Inputs, tries: int = 1) -> Measured:
-    """Each side's best of these tries."""
-    cocoa, plan, meds = peers.installed("cocoa") / "bin" / "cocoa", inputs.tiled_plan(), inputs.tiled_meds()
-    ours, theirs = inputs.scratch / name, inputs.scratch / f"{name}-cocoa"
-    own_seconds, memory = min(seconds_and_peak(partial(stages.tokenize, plan, meds, arms, ours)) for _ in range(tries))
-    collate(ours, theirs)
-    baseline = 0.0
-    for arm in arms:
-        tokenizer = Tokenizer.load(ours / arm / "tokenizer.json")
-        settings = {
-            "n_bins": tokenizer.spec.bins,
-            "fused": tokenizer.spec.fused,
-            "ordering": ["BOS", "TIME", "LAB", "VITAL", "EOS"],
-            "insert_spacers": True,
-            "spacers": {gap: edge // MINUTE for gap, edge in LOWER_EDGES.items()},
-        }
-        (theirs / "settings.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
-        command = partial(peers.call, [cocoa, "tokenize", "-c", theirs / "settings.yaml", "-p", theirs])
-        baseline += min(seconds(command) for _ in range(tries))
-        apart = share_apart(our_counts(tokenizer, Timelines.open(stages.timeline_files(plan, arm, ours))), theirs)
-        require_agreement(f"{arm}, share of tokens that differ", apart, MOST_TOKENS_APART)
-    return Measured(name, own_seconds, baseline, memory)
+    """Each side's best of these tries. They take turns, since a machine's speed drifts."""
+    work, theirs = _tokenizing(name, arms, inputs), inputs.scratch / f"{name}-cocoa"
+    own, baselines = [], []
+    for _ in range(tries):
+        own.append(seconds_and_peak(work.run))
+        if not theirs.exists():
+            collate(work.results, theirs)
+        baselines.append(sum(seconds_of_cocoa(work, arm, theirs) for arm in arms))
+    own_seconds, memory = min(own)
+    return Measured(name, own_seconds, min(baselines), memory)
+
+
+def seconds_of_cocoa(work: Tokenizing, arm: str, theirs: Path) -> float:
+    cocoa, tokenizer = peers.installed("cocoa") / "bin" / "cocoa", Tokenizer.load(work.tokenizer_file(arm))
+    settings = {
+        "n_bins": tokenizer.spec.bins,
+        "fused": tokenizer.spec.fused,
+        "ordering": ["BOS", "TIME", "LAB", "VITAL", "EOS"],
+        "insert_spacers": True,
+        "spacers": {gap: edge // MINUTE for gap, edge in LOWER_EDGES.items()},
+    }
+    (theirs / "settings.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
+    taken = seconds(partial(peers.call, [cocoa, "tokenize", "-c", theirs / "settings.yaml", "-p", theirs]))
+    apart = share_apart(our_counts(tokenizer, Timelines.open(work.timeline_files(arm))), theirs)
+    require_agreement(f"{arm}, share of tokens that differ", apart, MOST_TOKENS_APART)
+    return taken
 
 
 def collate(ours: Path, theirs: Path) -> None:

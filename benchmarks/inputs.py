@@ -56,8 +56,8 @@ class Inputs:
         plan, meds, results = stages.planned(self.demo()), self.scratch / "demo-meds", self.scratch / "demo"
         if not meds.exists():
             stages.ingest(plan, meds)
-        stages.tokenize(plan, meds, [arm], results)
-        (file,) = stages.timeline_files(plan, arm, results)
+        (work := stages.tokenizing(plan, meds, [arm], results)).run()
+        (file,) = work.timeline_files(arm)
         return Timelines([pa.ipc.open_file(file.read_bytes()).read_all()[:admissions]], Timelines.open([file]).layout)
 
 

@@ -81,7 +81,11 @@ def read_json(path: StrPath, kind: str) -> dict[str, Any]:
 
 
 def stamped(table: pa.Table, kind: str, data_name: str, **extra: Any) -> pa.Table:
-    return table.replace_schema_metadata({STAMP_KEY: json.dumps({**stamp(kind, data_name), **extra})})
+    return table.replace_schema_metadata(_stamp_metadata(kind, data_name, **extra))
+
+
+def _stamp_metadata(kind: str, data_name: str, **extra: Any) -> dict[bytes, str]:
+    return {STAMP_KEY: json.dumps({**stamp(kind, data_name), **extra})}
 
 
 def read_stamp(schema: pa.Schema, kind: str, path: StrPath) -> dict[str, Any]:
@@ -91,11 +95,18 @@ def read_stamp(schema: pa.Schema, kind: str, path: StrPath) -> dict[str, Any]:
 
 
 def write_parquet(table: pa.Table, path: StrPath, kind: str, data_name: str) -> None:
-    with whole(path) as partial:
-        # A dictionary of numbers takes time to build, and saves nothing that compression would not.
-        texts = [field.name for field in table.schema if "string" in str(field.type)]
-        rows = max(1, BYTES_PER_ROW_GROUP * len(table) // max(1, table.nbytes))
-        pq.write_table(stamped(table, kind, data_name), partial, rows, compression="zstd", use_dictionary=texts)
+    write_parquet_parts([table], table.schema, path, kind, data_name)
+
+
+def write_parquet_parts(parts: Iterable[pa.Table], schema: pa.Schema, path: StrPath, kind: str, data_name: str) -> None:
+    # A dictionary of numbers takes time to build, and saves nothing that compression would not.
+    texts = [field.name for field in schema if "string" in str(field.type)]
+    # Every arm reads the events again, and LZ4 unpacks them in half the time.
+    options = {"compression": "lz4", "write_statistics": False} if kind == "events" else {"compression": "zstd"}
+    schema = schema.with_metadata(_stamp_metadata(kind, data_name))
+    with whole(path) as partial, pq.ParquetWriter(partial, schema, use_dictionary=texts, **options) as file:
+        for part in parts:
+            file.write_table(part, max(1, BYTES_PER_ROW_GROUP * len(part) // max(1, part.nbytes)))
 
 
 def read_parquet(path: StrPath, kind: str, columns: Sequence[str] | None = None) -> pa.Table:

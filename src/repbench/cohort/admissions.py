@@ -7,7 +7,6 @@ from datetime import timedelta
 from pathlib import Path
 from typing import get_args
 
-import meds
 import polars as pl
 
 from repbench import limits
@@ -133,7 +132,7 @@ def _attrition_row(step: str, stays: pl.DataFrame, removed: int | None) -> dict[
 
 
 def _check_splits(cohort: pl.DataFrame, attrition: pl.DataFrame, data_name: str) -> None:
-    if cohort.filter(split=meds.train_split).is_empty():
+    if cohort.filter(split=layout.TRAIN).is_empty():
         left = attrition.drop_nulls("removed").select("step", "admissions").rows()
         steps = "".join(f"\n  {step}: {count}" for step, count in left)
         raise RepbenchError(

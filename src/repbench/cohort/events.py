@@ -1,7 +1,9 @@
 """Turn a MEDS shard into the cohort's events: integer-coded, timed from admission, and in timeline order."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
@@ -9,9 +11,11 @@ import numpy as np
 import polars as pl
 
 from repbench.cohort.admissions import KEY
-from repbench.cohort.fates import kept_rows
+from repbench.cohort.fates import LEFT_OUT, admission_places
 from repbench.config.site import Coding
+from repbench.files import StrPath
 from repbench.sources import layout
+from repbench.storage import write_parquet_parts
 
 # A timeline has seven slots of prefix, then the events, then the discharge.
 PREFIX = ("race", "language", "sex", "age", "insurance", "marital_status", "admission_type")
@@ -39,62 +43,98 @@ def microseconds(hours: float) -> int:
 
 def code_table(source_codes: Sequence[str], admissions: pl.DataFrame, coding: Coding) -> pl.DataFrame:
     """Every code with its role and family. A code's number is its row, so numbers sort as the codes do."""
-    framing = _frame(admissions.with_row_index("place"))["code"].unique()
+    framing = _frame(_placed(admissions))["code"].unique()
     rows: dict[str, tuple[str, str | None]] = dict.fromkeys(framing, ("description", None))
     rows = {code: coding.role_and_family(code) for code in source_codes} | rows
     schema = {"code": pl.String, "role": pl.String, "family": pl.String}
     return pl.DataFrame([(code, *rows[code]) for code in sorted(rows)], schema=schema, orient="row")
 
 
+@dataclass(frozen=True)
+class Joining:
+    """Joins the sorted shards of a MEDS folder to its cohort."""
+
+    folder: Path
+    stays: pl.DataFrame
+    admissions: pl.DataFrame
+    codes: pl.DataFrame
+    drop_duplicates: bool
+
+    def write(self, shard: int, path: StrPath, data_name: str) -> pl.DataFrame:
+        """Write the shard's events a block at a time, and return a count of what became of each of its rows."""
+        fates, schema = Counter[str](), EVENT_SCHEMA.to_frame().to_arrow().schema
+        parts = (events.to_arrow() for events in self.blocks(shard, fates))
+        write_parquet_parts(parts, schema, path, "events", data_name)
+        return _fate_table(fates)
+
+    def blocks(self, shard: int, fates: Counter[str]) -> Iterator[pl.DataFrame]:
+        """The events by patient and admission. The fates of the rows are added to `fates`."""
+        by_id, names = layout.read_description(self.folder)["has_admission_ids"], self.codes["code"]
+        patients = layout.scan_shard(self.folder, shard).select(pl.col("subject_id").rle().struct.field("value"))
+        is_own = pl.col("subject_id").is_in(patients.collect().to_series().implode())
+        stays, admissions = self.stays.filter(is_own), _placed(self.admissions.filter(is_own))
+        frame = _frame(admissions).with_columns(pl.col("code").cast(pl.Enum(names)).to_physical().cast(pl.Int32))
+        for rows in layout.patient_blocks(self.folder, shard, names):
+            is_here = pl.col("subject_id").is_between(rows["subject_id"][0], rows["subject_id"][-1])
+            near = stays.filter(is_here), admissions.filter(is_here)
+            places, own_fates = admission_places(rows, *near, self.codes, by_id, self.drop_duplicates)
+            fates.update(own_fates)
+            body = rows.drop("subject_id", "source_id").with_columns(place=places, slot=pl.lit(BODY_SLOT, pl.Int8))
+            yield _timed(_in_order(body, frame.filter(is_here).drop("subject_id")), admissions)
+
+
 def shard_events(
     folder: Path, shard: int, stays: pl.DataFrame, admissions: pl.DataFrame, codes: pl.DataFrame, drop_duplicates: bool
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The shard's events by patient and admission, and a count of what became of each of its sorted rows."""
-    by_id, parts, counts = layout.read_description(folder)["has_admission_ids"], [], Counter[str]()
-    patients = layout.scan_shard(folder, shard).select(pl.col("subject_id").rle().struct.field("value")).collect()
-    is_own = pl.col("subject_id").is_in(patients.to_series().implode())
-    stays, admissions = stays.filter(is_own), admissions.filter(is_own).sort(KEY).with_row_index("place")
-    frame = _frame(admissions).with_columns(pl.col("code").cast(pl.Enum(codes["code"])).to_physical().cast(pl.Int32))
-    for rows in layout.patient_blocks(folder, shard, codes["code"]):
-        is_here = pl.col("subject_id").is_between(rows["subject_id"][0], rows["subject_id"][-1])
-        kept, fates = kept_rows(rows, stays.filter(is_here), admissions.filter(is_here), codes, by_id, drop_duplicates)
-        own, slot = frame.filter(is_here).drop("subject_id"), pl.col("slot")
-        events = pl.concat([own.filter(slot < BODY_SLOT), _body(kept), own.filter(slot > BODY_SLOT)], how="diagonal")
-        # An admission's rows are already in order of slot, time, code and value as given, and a stable sort keeps that.
-        order = np.argsort(events["place"].to_numpy(), kind="stable")
-        parts.append(events.select(EVENT_SCHEMA.names()).rechunk()[order])
-        counts.update(fates)
-    fate_table = pl.DataFrame(sorted((+counts).items()), {"fate": pl.String, "events": pl.Int64}, orient="row")
-    return pl.concat([EVENT_SCHEMA.to_frame(), *parts]), fate_table
+    """As `Joining.write`, with the events kept in memory."""
+    fates = Counter[str]()
+    blocks = Joining(folder, stays, admissions, codes, drop_duplicates).blocks(shard, fates)
+    return pl.concat([EVENT_SCHEMA.to_frame(), *blocks]), _fate_table(fates)
 
 
-def _body(rows: pl.LazyFrame) -> pl.DataFrame:
-    return rows.select(
-        "place",
-        "admission_id",
-        "code",
-        *(pl.when(pl.col(name).is_finite()).then(pl.col(name)) for name in ("value", "low", "high")),
-        slot=pl.lit(BODY_SLOT, pl.Int8),
-        offset=_since_admission(pl.col("time")),
-        onset=_since_admission(pl.coalesce("onset_time", "time")),
-    ).collect()
+def _fate_table(fates: Counter[str]) -> pl.DataFrame:
+    return pl.DataFrame(sorted((+fates).items()), {"fate": pl.String, "events": pl.Int64}, orient="row")
 
 
-def _since_admission(time: pl.Expr) -> pl.Expr:
-    return (time - pl.col("admitted")).dt.total_microseconds()
+def _placed(admissions: pl.DataFrame) -> pl.DataFrame:
+    return admissions.sort(KEY).with_columns(place=pl.int_range(pl.len(), dtype=pl.Int32))
+
+
+def _in_order(body: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:
+    """Admission by admission, and less the rows that are left out."""
+    opening, closing = frame.filter(pl.col("slot") < BODY_SLOT), frame.filter(pl.col("slot") > BODY_SLOT)
+    rows = pl.concat([opening, body, closing], how="diagonal", rechunk=True)
+    places = rows["place"].to_numpy()
+    # An admission's rows are already in order of slot, time, code and value as given, and a stable sort keeps that.
+    return rows[np.argsort(places, kind="stable")[np.count_nonzero(places == LEFT_OUT) :]]
+
+
+def _timed(rows: pl.DataFrame, admissions: pl.DataFrame) -> pl.DataFrame:
+    runs = rows["place"].rle().struct.unnest()
+    own = admissions.select("admission_id", pl.col("admitted").to_physical())[runs["value"]]
+    ids, admitted = (pl.Series(column.to_numpy().repeat(runs["len"].to_numpy())) for column in own)
+    # A sum is the quickest way to see that all is finite, as it nearly always is.
+    numbers = (name for name in ("value", "low", "high") if not math.isfinite(rows[name].sum()))
+    onset = pl.when(slot=BODY_SLOT).then(pl.coalesce("onset_time", "time"))
+    return rows.with_columns(
+        *(pl.when(pl.col(name).is_finite()).then(pl.col(name)) for name in numbers),
+        admission_id=ids,
+        offset=pl.col("time").to_physical() - admitted,
+        onset=onset.to_physical() - admitted,
+    ).select(EVENT_SCHEMA.names())
 
 
 def _frame(admissions: pl.DataFrame) -> pl.DataFrame:
     """The prefix and the discharge of each admission, as events."""
     parts = [
-        admissions.select(
-            *KEY,
+        admissions.lazy().select(
+            "subject_id",
             "place",
             slot=pl.lit(slot, pl.Int8),
-            offset=_since_admission(pl.col("discharged" if slot == DISCHARGE_SLOT else "admitted")),
+            time="discharged" if slot == DISCHARGE_SLOT else "admitted",
             code=pl.lit("AGE") if name == "age" else f"{name.upper()}//" + pl.col(name),
             value=pl.col("age") if name == "age" else pl.lit(None, pl.Float32),
         )
         for slot, name in [*enumerate(PREFIX), (DISCHARGE_SLOT, "discharge_type")]
     ]
-    return pl.concat(parts).filter(pl.col("admission_id").is_not_null())
+    return pl.concat(parts).collect()

@@ -9,32 +9,30 @@ from numpy.typing import NDArray
 from repbench import limits
 from repbench.cohort.admissions import KEY
 from repbench.cohort.linking import link
-from repbench.sources.ordering import as_before
+from repbench.sources.ordering import runs
 
 MOMENT = ("subject_id", "source_id", "time")
-OF_ADMISSION = ("place", "admission_id", "admitted")
+LEFT_OUT = -1
 
 
-def kept_rows(
+def admission_places(
     rows: pl.DataFrame,
     stays: pl.DataFrame,
     admissions: pl.DataFrame,
     codes: pl.DataFrame,
     by_id: bool,
     drop_duplicates: bool,
-) -> tuple[pl.LazyFrame, dict[str, int]]:
-    """In their order, with their admission's `OF_ADMISSION`, and how many rows met each fate."""
+) -> tuple[NDArray[np.int32], dict[str, int]]:
+    """For each row its admission's `place`, or `LEFT_OUT`, and how many rows met each fate."""
     # Most rows share their moment with the row before, so only the moments are joined to admissions.
-    is_new = ~as_before(rows.select(MOMENT))
-    moments = link(rows.select(MOMENT).filter(is_new), stays, by_id)
+    starts, lengths = runs(rows.select(MOMENT))
+    moments = link(rows.select(MOMENT)[starts], stays, by_id)
     known = admissions.select(*KEY, "place", "admitted", "discharged")
     moments = moments.join(known, on=KEY, how="left", maintain_order="left")
-    moment = np.cumsum(is_new.to_numpy(), dtype=np.int32) - 1
 
     margin = timedelta(days=limits.DAYS_OUTSIDE_STAY)
     near_stay = pl.col("time").is_between(pl.col("admitted") - margin, pl.col("discharged") + margin)
-    # Sorting has put equal rows side by side.
-    repeats = pl.lit(as_before(rows))
+    repeats = pl.lit(pl.Series(_repeats(rows, starts)))
     # A row's fate is the first test that it meets. Each test is made on the smallest table that can answer it.
     tests = {
         "describes the patient or the stay": (codes, pl.col("role") == "description"),
@@ -49,14 +47,31 @@ def kept_rows(
     }
 
     def first_met(table: pl.DataFrame) -> NDArray[np.int8]:
-        own = [pl.when(test).then(number) for number, (on, test) in enumerate(tests.values()) if on is table]
-        return table.select(pl.coalesce(*own, len(tests)).cast(pl.Int8)).to_series().to_numpy()
+        own = [
+            pl.when(test).then(pl.lit(number, pl.Int8))
+            for number, (on, test) in enumerate(tests.values())
+            if on is table
+        ]
+        return table.select(pl.coalesce(*own, pl.lit(len(tests), pl.Int8))).to_series().to_numpy()
 
-    names = [*tests, "kept"]
-    fates = np.minimum.reduce(
-        [first_met(codes).take(rows["code"].to_numpy()), first_met(moments).take(moment), first_met(rows)]
+    fates = np.minimum(first_met(codes).take(rows["code"].to_numpy()), first_met(moments).repeat(lengths))
+    np.minimum(fates, first_met(rows), out=fates)
+    places, counts = moments["place"].cast(pl.Int32).fill_null(LEFT_OUT).to_numpy().repeat(lengths), {}
+    for number, name in enumerate([*tests, "kept"]):
+        is_met = fates == number
+        counts[name] = int(np.count_nonzero(is_met))
+        if counts[name] and not name.startswith("kept"):
+            places[is_met] = LEFT_OUT
+    return places, counts
+
+
+def _repeats(rows: pl.DataFrame, moment_starts: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Sorting has put equal rows side by side. Few have the moment and the code of the row before."""
+    code = rows["code"].to_numpy()
+    is_repeat = np.append(False, code[1:] == code[:-1])
+    is_repeat[moment_starts] = False
+    alike, rest = np.flatnonzero(is_repeat), rows.drop(*MOMENT, "code")
+    is_repeat[alike] = np.all(
+        [own.eq_missing(above) for own, above in zip(rest[alike], rest[alike - 1], strict=True)], 0
     )
-    is_kept = np.array([name.startswith("kept") for name in names]).take(fates)
-    placed = rows.hstack(moments.select(OF_ADMISSION)[moment])
-    counts = {name: int(np.count_nonzero(fates == number)) for number, name in enumerate(names)}
-    return placed.lazy().filter(is_kept), counts
+    return is_repeat

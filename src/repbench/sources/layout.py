@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import meds
 import polars as pl
 import pyarrow.parquet as pq
 
 from repbench import storage
 from repbench.frames import read_frame
 
-SPLITS = (meds.train_split, meds.tuning_split, meds.held_out_split)
+# As in the meds package, which every job would otherwise take a tenth of a second to import.
+TRAIN = "train"
+SPLITS = (TRAIN, "tuning", "held_out")
+DATA_FOLDER, DESCRIPTION_FILE = "data", "metadata/dataset.json"
+CODES_FILE, SPLITS_FILE = "metadata/codes.parquet", "metadata/subject_splits.parquet"
 
 # `time` is when an event became known, `onset_time` when it began.
 COLUMNS: dict[str, pl.DataType] = {
@@ -26,19 +29,19 @@ COLUMNS: dict[str, pl.DataType] = {
     "ref_range_upper": pl.Float32(),
 }
 SHORT_NAMES = {"hadm_id": "source_id", "numeric_value": "value", "ref_range_lower": "low", "ref_range_upper": "high"}
-ROWS_PER_BLOCK = 500_000
+ROWS_PER_BLOCK = 1_000_000
 
 
 def shard_path(folder: Path, shard: int) -> Path:
-    return folder / meds.data_subdirectory / f"{shard}.parquet"
+    return folder / DATA_FOLDER / f"{shard}.parquet"
 
 
 def read_description(folder: Path) -> dict[str, Any]:
-    return storage.read_json(folder / meds.dataset_metadata_filepath, "meds")
+    return storage.read_json(folder / DESCRIPTION_FILE, "meds")
 
 
 def is_ours(folder: Path) -> bool:
-    path = folder / meds.dataset_metadata_filepath
+    path = folder / DESCRIPTION_FILE
     description = json.loads(path.read_bytes()) if path.is_file() else None
     return isinstance(description, dict) and (description.get("etl_name"), description.get("format")) == (
         "repbench",
@@ -47,11 +50,11 @@ def is_ours(folder: Path) -> bool:
 
 
 def read_codes(folder: Path) -> list[str]:
-    return read_frame(folder / meds.code_metadata_filepath, "meds")["code"].to_list()
+    return read_frame(folder / CODES_FILE, "meds")["code"].to_list()
 
 
 def read_splits(folder: Path) -> pl.DataFrame:
-    return read_frame(folder / meds.subject_splits_filepath, "meds")
+    return read_frame(folder / SPLITS_FILE, "meds")
 
 
 def scan_shard(folder: Path, shard: int) -> pl.LazyFrame:
@@ -69,10 +72,10 @@ def patient_blocks(folder: Path, shard: int, codes: pl.Series) -> Iterator[pl.Da
             rows = pl.concat([unfinished, rows.with_columns(code=places.gather(pl.Series(batch["code"].indices)))])
             last_begins = int(rows["subject_id"].search_sorted(rows["subject_id"][-1], side="left"))
             if last_begins:
-                yield rows[:last_begins].rechunk()
+                yield rows[:last_begins]
             unfinished = rows[last_begins:]
     if len(unfinished):
-        yield unfinished.rechunk()
+        yield unfinished
 
 
 def with_meds_names(rows: pl.DataFrame) -> pl.DataFrame:

@@ -23,11 +23,7 @@ def in_order(events: pl.DataFrame) -> pl.DataFrame:
 
 
 def runs(rows: pl.DataFrame) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Where each run of equal rows starts, and its length."""
-    starts = (~as_before(rows)).arg_true().to_numpy().astype(np.intp)
+    """Where each run of equal rows starts, and its length. Every row has a subject, so the first starts one."""
+    is_new = pl.any_horizontal(pl.all().ne_missing(pl.all().shift()))
+    starts = rows.select(is_new.arg_true()).to_series().to_numpy().astype(np.intp)
     return starts, np.diff(starts, append=len(rows))
-
-
-def as_before(rows: pl.DataFrame) -> pl.Series:
-    """Whether each row equals the one above. Every row has a subject, so the first never does."""
-    return rows.select(pl.all_horizontal(pl.all().eq_missing(pl.all().shift()))).to_series()

@@ -1,7 +1,7 @@
 """Turn events into timelines with a fitted tokenizer: a look-up and an interleave."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -35,17 +35,25 @@ def tokenize(
     tokenizer: Tokenizer, events: pl.DataFrame, admissions: pl.DataFrame, codes: pl.DataFrame, window: Window
 ) -> tuple[pa.Table, dict[str, int]]:
     """One shard's timelines, and counts of what they lose."""
-    admissions = in_cohort(admissions, tokenizer.spec.cohort)
-    is_read = codes.select(in_timeline(tokenizer.spec)).to_series().gather(events["code"])
-    is_in_cohort = pl.col("admission_id").is_in(admissions["admission_id"].implode())
-    events = events.select(TOKENIZED_COLUMNS).filter(is_read, is_in_cohort)
     first = np.flatnonzero(events["slot"].to_numpy() == 0)
+    cohort = in_cohort(admissions.select("admission_id", "split", "icu"), tokenizer.spec.cohort)
+    ids = events["admission_id"].gather(first)
+    # The shard's few admissions are hashed, and not the cohort's many.
+    own = cohort.filter(pl.col("admission_id").is_in(ids.implode()))
+    heads = ids.to_frame().join(own, on="admission_id", maintain_order="left")
+    is_wanted = ids.is_in(own["admission_id"].implode()).to_numpy().repeat(np.diff(first, append=len(events)))
+    encoding, is_read = Encoding(tokenizer, codes), codes.select(in_timeline(tokenizer.spec)).to_series().to_numpy()
+
+    def block(start: int, end: int) -> tuple[tuple[Array, ...], dict[str, Any]]:
+        columns = {name: events[name][start:end].to_numpy() for name in ("slot", "offset", "code", "value")}
+        is_kept = is_wanted[start:end] & is_read.take(columns["code"])
+        kept = columns if is_kept.all() else {name: column[is_kept] for name, column in columns.items()}
+        return _block(encoding, window, **kept)
+
     edges = [0, *first[1:][np.diff(first // EVENTS_PER_BLOCK) > 0], len(events)]
-    encoding = Encoding(tokenizer, codes)
-    blocks, counts = zip(*(_block(encoding, events[a:b], window) for a, b in pairwise(edges)), strict=True)
+    blocks, counts = zip(*starmap(block, pairwise(edges)), strict=True)
     *flat, lengths, prefix_end, early_start, early_end = map(np.concatenate, zip(*blocks, strict=True))
 
-    heads = events[first].select("admission_id").join(admissions, on="admission_id", maintain_order="left")
     lists = [pa.LargeListArray.from_arrays(_arrow(_sums_before(lengths)), _arrow(each)) for each in flat]
     identity = [heads["admission_id"].to_arrow(), heads["split"].to_arrow().cast(pa.string())]
     table = pa.Table.from_arrays([*identity, *lists, *map(_arrow, (prefix_end, early_start, early_end))], schema=SCHEMA)
@@ -57,18 +65,19 @@ def _arrow(numbers: Array) -> pa.Array:
     return pl.Series(numbers).to_arrow()
 
 
-def _block(encoding: Encoding, events: pl.DataFrame, window: Window) -> tuple[tuple[Array, ...], dict[str, Any]]:
+def _block(
+    encoding: Encoding, window: Window, slot: Array, offset: Array, code: Array, value: Array
+) -> tuple[tuple[Array, ...], dict[str, Any]]:
     """Whole admissions: their tokens, values and minutes end to end, their lengths, and their early parts."""
-    slot, value = events["slot"].to_numpy(), events["value"].to_numpy()
     is_first = slot == 0
     first, last = np.flatnonzero(is_first), np.flatnonzero(slot == DISCHARGE_SLOT)
 
     # Results can be stored after discharge. The discharge token still comes last, and time never runs back to it.
-    offset = events["offset"].to_numpy().copy()
+    offset = offset.copy()
     offset[last] = np.maximum(offset[last], offset[last - 1])
     gaps = np.diff(offset, prepend=0)
     has_gap = (gaps >= SHORTEST_GAP) & (slot >= BODY_SLOT)
-    coded = encoding.encode(events["code"].to_numpy(), value)
+    coded = encoding.encode(code, value)
     coded.value_token[last] = END
 
     # An event is its code's token, perhaps with one before it and one after it.

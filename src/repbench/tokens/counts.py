@@ -5,12 +5,12 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Self
 
-import meds
 import polars as pl
 
 from repbench.cohort.admissions import in_cohort
 from repbench.files import whole
 from repbench.frames import read_frame, write_frame
+from repbench.sources.layout import TRAIN
 
 COUNTED_COLUMNS = ("admission_id", "code", "value", "low", "high")
 GROUPS = {"codes": ["code"], "values": ["code", "value"], "ranges": ["code", "low", "high"]}
@@ -35,14 +35,15 @@ class TrainingCounts:
 def count_training(
     shards: Iterable[pl.DataFrame], admissions: pl.DataFrame, codes: pl.DataFrame, cohort: str
 ) -> TrainingCounts:
-    training = in_cohort(admissions, cohort).filter(split=meds.train_split)["admission_id"].implode()
+    training = in_cohort(admissions, cohort).filter(split=TRAIN)["admission_id"].implode()
     parts: dict[str, list[pl.DataFrame]] = {name: [] for name in GROUPS}
     for events in shards:
         # Adding zero turns -0.0 into 0.0.
-        events = events.filter(pl.col("admission_id").is_in(training)).with_columns(pl.col("value") + 0.0)
-        for name, keys in GROUPS.items():
+        kept = events.lazy().filter(pl.col("admission_id").is_in(training)).with_columns(pl.col("value") + 0.0)
+        counted = (kept.select(keys).drop_nulls().group_by(keys).len("count") for keys in GROUPS.values())
+        for (name, keys), counts in zip(GROUPS.items(), pl.collect_all(counted), strict=True):
             own = parts[name]
-            own.append(events.select(keys).drop_nulls().group_by(keys).agg(count=pl.len().cast(pl.Int64)))
+            own.append(counts.cast({"count": pl.Int64}))
             # To merge after every shard would take time that grows with the square of the data.
             if sum(map(len, own[1:])) > len(own[0]):
                 parts[name] = [_merged(own, keys)]

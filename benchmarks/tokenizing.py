@@ -1,0 +1,73 @@
+"""From MEDS to timelines without Snakemake: the calls and imports of its scripts, with the same files between them."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+from benchmarks.measure import CORES
+from repbench.cohort.admissions import build_cohort
+from repbench.cohort.events import Joining, code_table
+from repbench.config.arms import Tokenization
+from repbench.config.site import Coding
+from repbench.frames import read_frame, write_frame
+from repbench.sources.layout import read_codes
+from repbench.timelines import write_timelines
+from repbench.tokens import apply
+from repbench.tokens.counts import COUNTED_COLUMNS, TrainingCounts, count_training
+from repbench.tokens.fit import fit_tokenizer
+from repbench.tokens.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class Tokenizing:
+    meds: Path
+    results: Path
+    data_name: str
+    shards: list[int]
+    coding: Coding
+    window: apply.Window
+    specs: dict[str, Tokenization]  # By arm.
+
+    def run(self) -> None:
+        self.join()
+        self.tokenize_joined()
+
+    def join(self) -> None:
+        """The cohort and its events. Shards go side by side, as their jobs would."""
+        cohort = build_cohort(self.meds, self.coding, self.window.observation_hours)
+        admissions, codes = cohort.admissions, code_table(read_codes(self.meds), cohort.admissions, self.coding)
+        write_frame(admissions, self.results / "admissions.parquet", "admissions", self.data_name)
+        write_frame(codes, self.results / "codes.parquet", "codes", self.data_name)
+        joining = Joining(self.meds, cohort.stays, admissions, codes, self.coding.duplicates == "drop")
+        with ThreadPoolExecutor(CORES) as pool:
+            list(pool.map(partial(joining.write, data_name=self.data_name), self.shards, self.event_files()))
+
+    def tokenize_joined(self) -> None:
+        admissions, codes = (read_frame(self.results / f"{name}.parquet", name) for name in ("admissions", "codes"))
+
+        def fit(arm: str) -> None:
+            tokenizer = fit_tokenizer(TrainingCounts.load(self.results / "counts"), self.specs[arm], {}, 0)
+            tokenizer.save(self.tokenizer_file(arm), self.data_name)
+
+        def encode(arm: str, shard: int) -> None:
+            tokenizer = Tokenizer.load(self.tokenizer_file(arm))
+            events = read_frame(self.event_files()[shard], "events", apply.TOKENIZED_COLUMNS)
+            table, _ = apply.tokenize(tokenizer, events, admissions, codes, self.window)
+            write_timelines(table, tokenizer.vocabulary.layout, self.timeline_files(arm)[shard], self.data_name)
+
+        shards = (read_frame(path, "events", COUNTED_COLUMNS) for path in self.event_files())
+        count_training(shards, admissions, codes, "all").save(self.results / "counts", self.data_name)
+        with ThreadPoolExecutor(CORES) as pool:
+            list(pool.map(fit, self.specs))
+            list(pool.map(lambda job: encode(*job), product(self.specs, self.shards)))
+
+    def event_files(self) -> list[Path]:
+        return [self.results / "events" / f"{shard}.parquet" for shard in self.shards]
+
+    def tokenizer_file(self, arm: str) -> Path:
+        return self.results / arm / "tokenizer.json"
+
+    def timeline_files(self, arm: str) -> list[Path]:
+        return [self.results / arm / f"{shard}.arrow" for shard in self.shards]
