@@ -37,9 +37,8 @@ def cut_a_microsecond_late(monkeypatch):
 
 
 def events_timed_by_when_they_began(monkeypatch):
-    real = events._since_admission
-    is_time = pl.col("time").meta.eq
-    monkeypatch.setattr(events, "_since_admission", lambda t: real(pl.coalesce("onset_time", t) if is_time(t) else t))
+    real, by_onset = events._timed, pl.coalesce("onset_time", "time").alias("time")
+    monkeypatch.setattr(events, "_timed", lambda rows, admissions: real(rows.with_columns(by_onset), admissions))
 
 
 def discharge_in_the_prefix(monkeypatch):

@@ -1,24 +1,29 @@
 """Quick paths, blocks and estimates change no result."""
 
 import gzip
+from collections import Counter
 from contextlib import suppress
 
+import meds
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
 
 from repbench.cohort.admissions import KEY
+from repbench.cohort.events import EVENT_SCHEMA, Joining
 from repbench.errors import RepbenchError
-from repbench.frames import read_hidden, write_frame
+from repbench.frames import read_frame, read_hidden, write_frame
 from repbench.sources import layout, locate, plain_text
 from repbench.sources.conversions import converted, quickly_converted
 from repbench.sources.headers import estimated_rows
 from repbench.sources.tables import connect, read_small_table
 from repbench.tokens import apply, bins
 from repbench.tokens.counts import count_training
-from support import prepare
+from support import event, prepare, rows_of, stay, write_meds
 
 USUAL = {"id": "-120", "key": "77", "number": "-1.25e3", "precise_number": "5.1", "time": "2180-07-23 14:30:00"}
 TRAPS = ["1.5", "0x10", "1e3", "1_000", "nan", "NA", "1,5", "1e99", "  21-07-23 14:30:00", "21-07-23 14:30:00  "]
@@ -128,6 +133,32 @@ def test_the_size_of_blocks_changes_no_event_and_no_timeline(simulated, simulate
     for (table, counts), (expected, expected_counts) in zip(again.tokenized(tokenizer, context=64), whole, strict=True):
         assert counts == expected_counts
         assert pl.DataFrame(table).equals(pl.DataFrame(expected))
+
+
+def test_events_written_by_the_block_are_those_made_in_memory(simulated, simulated_meds, tmp_path, monkeypatch):
+    monkeypatch.setattr(layout, "ROWS_PER_BLOCK", 9000)
+    joining = Joining(simulated_meds, simulated.cohort.stays, simulated.cohort.admissions, simulated.codes, True)
+    fates = Counter()
+    for shard, expected in enumerate(simulated.shards):
+        fates.update(dict(joining.write(shard, tmp_path / "events", "synthetic").rows()))
+        assert pq.read_metadata(tmp_path / "events").num_row_groups > 3
+        assert_frame_equal(read_frame(tmp_path / "events", "events"), expected, check_exact=True)
+    assert fates == simulated.fates
+
+
+def test_a_shard_without_patients_is_written_with_its_columns(tmp_path):
+    folder = write_meds(tmp_path / "meds", rows_of(stay(1, event(1, "LAB//1//u", 2.0))), shards=2)
+    data = prepare(folder)
+    joining = Joining(folder, data.cohort.stays, data.cohort.admissions, data.codes, True)
+    path = tmp_path / "a=1" / "[events].parquet"
+    assert joining.write([len(events) for events in data.shards].index(0), path, "handmade").is_empty()
+    assert_frame_equal(read_frame(path, "events"), EVENT_SCHEMA.to_frame())
+
+
+def test_the_names_that_spare_an_import_are_those_of_the_meds_package():
+    assert (meds.train_split, meds.tuning_split, meds.held_out_split) == layout.SPLITS
+    assert (meds.data_subdirectory, meds.dataset_metadata_filepath) == (layout.DATA_FOLDER, layout.DESCRIPTION_FILE)
+    assert (meds.code_metadata_filepath, meds.subject_splits_filepath) == (layout.CODES_FILE, layout.SPLITS_FILE)
 
 
 def test_counts_over_many_shards_equal_those_over_one(simulated):

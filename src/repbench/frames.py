@@ -18,7 +18,9 @@ def write_frame(frame: pl.DataFrame, path: StrPath, kind: str, data_name: str) -
 
 
 def read_frame(path: StrPath, kind: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
-    return pl.DataFrame(storage.read_parquet(path, kind, columns))
+    storage.read_stamp(pq.read_schema(path), kind, path)
+    rows = pl.scan_parquet(Path(path), glob=False, hive_partitioning=False)
+    return (rows if columns is None else rows.select(columns)).collect()
 
 
 def read_hidden(path: StrPath) -> pl.DataFrame:

@@ -2,7 +2,7 @@ from repbench.job import job
 from repbench.frames import read_frame
 from repbench.storage import write_json
 from repbench.timelines import write_timelines
-from repbench.tokens.apply import TOKENIZED_COLUMNS, Window, tokenize
+from repbench.tokens.apply import ADMISSION_COLUMNS, TOKENIZED_COLUMNS, Window, tokenize
 from repbench.tokens.tokenizer import Tokenizer
 
 with job(snakemake):
@@ -11,7 +11,7 @@ with job(snakemake):
     table, counts = tokenize(
         tokenizer,
         read_frame(inputs.events, "events", TOKENIZED_COLUMNS),
-        read_frame(inputs.admissions, "admissions"),
+        read_frame(inputs.admissions, "admissions", ADMISSION_COLUMNS),
         read_frame(inputs.codes, "codes"),
         Window(**params.window),
     )

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from repbench.sources.layout import COLUMNS
 
+WITHOUT_CODE = {"no code": pl.col("code").is_null()}
+
 
 @dataclass(frozen=True)
 class Code:

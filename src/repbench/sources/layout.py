@@ -64,18 +64,18 @@ def scan_shard(folder: Path, shard: int) -> pl.LazyFrame:
 
 def patient_blocks(folder: Path, shard: int, codes: pl.Series) -> Iterator[pl.DataFrame]:
     """The shard's rows in order, a few whole patients at a time, with each code as its place in `codes`."""
-    known, unfinished = pl.Enum(codes), pl.DataFrame()
+    known, others, unfinished, start = pl.Enum(codes), scan_shard(folder, shard).drop("code"), pl.DataFrame(), 0
+    # Arrow can leave the codes as numbers, and Polars is quicker with the rest.
     with pq.ParquetFile(shard_path(folder, shard), read_dictionary=["code"]) as file:
-        for batch in file.iter_batches(ROWS_PER_BLOCK):
+        for batch in file.iter_batches(ROWS_PER_BLOCK, columns=["code"]):
             places = pl.Series(batch["code"].dictionary).cast(known).to_physical().cast(pl.Int32)
-            rows = pl.DataFrame(batch.drop_columns("code")).rename(SHORT_NAMES)
+            rows, start = others.slice(start, len(batch)).collect(), start + len(batch)
             rows = pl.concat([unfinished, rows.with_columns(code=places.gather(pl.Series(batch["code"].indices)))])
-            last_begins = int(rows["subject_id"].search_sorted(rows["subject_id"][-1], side="left"))
-            if last_begins:
-                yield rows[:last_begins]
-            unfinished = rows[last_begins:]
-    if len(unfinished):
-        yield unfinished
+            subjects, is_last = rows["subject_id"], start == file.metadata.num_rows
+            finished = len(rows) if is_last else int(subjects.search_sorted(subjects[-1], side="left"))
+            if finished:
+                yield rows[:finished]
+            unfinished = rows[finished:]
 
 
 def with_meds_names(rows: pl.DataFrame) -> pl.DataFrame:

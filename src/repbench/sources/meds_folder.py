@@ -8,7 +8,7 @@ import polars as pl
 from repbench.config.site import Columns
 from repbench.errors import RepbenchError
 from repbench.sources.conversions import Kind
-from repbench.sources.event_rules import Code, EventRule
+from repbench.sources.event_rules import WITHOUT_CODE, Code, EventRule
 from repbench.sources.layout import SPLITS
 from repbench.sources.meds_files import MedsFiles, metadata_table, shard_root
 from repbench.sources.tables import typed_rows
@@ -38,7 +38,7 @@ def add_meds(writer: MedsWriter, folder: Path, columns: Columns, with_splits: bo
     optional |= {column.lower(): "category" for column in [columns.unit, *columns.as_events] if column}
     kept = {"time": pl.col("time")} | {ours: _column(theirs) for theirs, ours, _ in renamed if theirs}
     placed = {name: value for name, value in kept.items() if name in ("time", "hadm_id")}
-    rules = [EventRule(code_with_unit(columns.unit), kept, left_out={"no code": pl.col("code").is_null()})] + [
+    rules = [EventRule(code_with_unit(columns.unit), kept, left_out=WITHOUT_CODE)] + [
         EventRule(
             Code(pl.lit(f"{prefix}//") + _column(column)),
             placed,

@@ -11,7 +11,7 @@ from repbench import limits
 from repbench.errors import RepbenchError
 from repbench.sources.conversions import Kind
 from repbench.sources.csv_shape import NotPlainError
-from repbench.sources.event_rules import Code, EventRule
+from repbench.sources.event_rules import WITHOUT_CODE, Code, EventRule
 from repbench.sources.headers import read_header
 from repbench.sources.layout import COLUMNS
 from repbench.sources.meds_files import too_many_codes
@@ -65,7 +65,7 @@ class Staging:
     def add(self, source: str, events: pl.DataFrame) -> None:
         """Stage events that have any of `COLUMNS`."""
         columns = {name: pl.col(name) for name in events.columns if name != "code"}
-        self._stage(source, [events], [EventRule(Code(pl.col("code")), columns)])
+        self._stage(source, [events], [EventRule(Code(pl.col("code")), columns, left_out=WITHOUT_CODE)])
 
     def _stage(self, source: str, blocks: Iterable[pl.DataFrame], rules: Sequence[EventRule]) -> int:
         """Nothing is taken on before the last block, since the quick reader may give up at any."""

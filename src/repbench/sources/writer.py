@@ -20,14 +20,13 @@ from repbench import __version__, storage
 from repbench.errors import RepbenchError
 from repbench.files import whole
 from repbench.sources.conversions import WITH_ZONE
-from repbench.sources.layout import SPLITS, shard_path
+from repbench.sources.layout import ROWS_PER_BLOCK, SPLITS, shard_path
 from repbench.sources.ordering import in_order
 from repbench.sources.splits import hashed_splits
 from repbench.sources.staging import Staging
 
 log = logging.getLogger(__name__)
 
-ROWS_PER_GROUP = 500_000
 SHARDS_IN_MEMORY = 2
 
 
@@ -107,7 +106,7 @@ def _write_shard(events: pl.DataFrame, codes: pl.Series, path: Path, data_name: 
     options = {"compression": "zstd", "use_dictionary": ["code"], "store_schema": False}
     # Only the patients are in order, so no other column's range would let a reader skip anything.
     with pq.ParquetWriter(path, table.schema, write_statistics=["subject_id"], **options) as file:
-        file.write_table(table, ROWS_PER_GROUP)
+        file.write_table(table, ROWS_PER_BLOCK)
         file.add_key_value_metadata(table.schema.metadata)
 
 

@@ -18,8 +18,9 @@ from repbench.tokens.time_gaps import MINUTE, SHORTEST_GAP, gap_classes
 from repbench.tokens.tokenizer import FIRST_TIME_TOKEN, Tokenizer
 
 TOKENIZED_COLUMNS = ("admission_id", "slot", "offset", "code", "value")
+ADMISSION_COLUMNS = ("admission_id", "split", "icu")
 # A block this small stays in the cache.
-EVENTS_PER_BLOCK = 1 << 16
+EVENTS_PER_BLOCK = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def tokenize(
 ) -> tuple[pa.Table, dict[str, int]]:
     """One shard's timelines, and counts of what they lose."""
     first = np.flatnonzero(events["slot"].to_numpy() == 0)
-    cohort = in_cohort(admissions.select("admission_id", "split", "icu"), tokenizer.spec.cohort)
+    cohort = in_cohort(admissions.select(ADMISSION_COLUMNS), tokenizer.spec.cohort)
     ids = events["admission_id"].gather(first)
     # The shard's few admissions are hashed, and not the cohort's many.
     own = cohort.filter(pl.col("admission_id").is_in(ids.implode()))

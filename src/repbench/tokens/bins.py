@@ -56,9 +56,14 @@ def reachable_bins(breakpoints: Floats) -> Ints:
     >>> reachable_bins(np.float32([1, 2, 2, 2, 3])).tolist()
     [0, 1, 4, 5]
     """
-    is_reached = np.ones(len(breakpoints) + 1, dtype=bool)
-    is_reached[1:-1] = breakpoints[1:] > breakpoints[:-1]
-    return np.flatnonzero(is_reached)
+    return np.flatnonzero(can_be_reached(breakpoints))
+
+
+def can_be_reached(breakpoints: Floats) -> NDArray[np.bool_]:
+    """For each bin along the last axis. No value lies between two equal breakpoints."""
+    is_reached = np.ones((*breakpoints.shape[:-1], breakpoints.shape[-1] + 1), dtype=bool)
+    is_reached[..., 1:-1] = breakpoints[..., 1:] > breakpoints[..., :-1]
+    return is_reached
 
 
 def assign_bins(table: Floats, rows: NDArray[np.integer], values: Floats) -> Ints:

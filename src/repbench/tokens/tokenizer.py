@@ -12,7 +12,7 @@ from repbench.config.arms import CONTROL_MAPS, Tokenization
 from repbench.config.site import ItemCategories
 from repbench.files import StrPath
 from repbench.timelines import SPECIAL_TOKENS, UNKNOWN, Layout
-from repbench.tokens.bins import reachable_bins
+from repbench.tokens.bins import can_be_reached
 from repbench.tokens.code_maps import categorised
 from repbench.tokens.time_gaps import TIME_TOKENS
 
@@ -23,10 +23,18 @@ FIRST_TIME_TOKEN = len(SPECIAL_TOKENS)
 class Vocabulary:
     """Special tokens, time tokens, shared value tokens, then each code followed by its fused bins."""
 
-    names: list[str]
+    shared_names: list[str]
+    codes: list[str]
     layout: Layout
     code_tokens: NDArray[np.int32]  # By position in `Tokenizer.codes`.
     fused_tokens: NDArray[np.int32]  # By that position and the bin.
+
+    @cached_property
+    def names(self) -> list[str]:
+        names = list(self.shared_names)
+        for code, tokens in zip(self.codes, self.fused_tokens.tolist(), strict=True):
+            names += [code, *(f"{code}[Q{number}]" for number, token in enumerate(tokens) if token != UNKNOWN)]
+        return names
 
 
 @dataclass(frozen=True)
@@ -57,17 +65,13 @@ class Tokenizer:
             names.append("[NUM]")
         elif not spec.fused:
             names += [f"[Q{number}]" for number in range(spec.bins)]
-        value_tokens = len(names) - first_value_token
-        code_tokens = np.empty(len(self.codes), dtype=np.int32)
-        fused_tokens = np.full((len(self.codes), spec.bins if spec.fused else 0), UNKNOWN, dtype=np.int32)
-        for row, code in enumerate(self.codes):
-            code_tokens[row] = len(names)
-            names.append(code)
-            if spec.fused and code in self.breakpoints:
-                bins = reachable_bins(np.array(self.breakpoints[code], dtype=np.float32))
-                fused_tokens[row, bins] = len(names) + np.arange(len(bins))
-                names += [f"{code}[Q{number}]" for number in bins.tolist()]
-        return Vocabulary(names, Layout(len(names), first_value_token, value_tokens), code_tokens, fused_tokens)
+        is_reached = np.zeros((len(self.codes), spec.bins if spec.fused else 0), dtype=bool)
+        if spec.fused and (rows := [row for row, code in enumerate(self.codes) if code in self.breakpoints]):
+            is_reached[rows] = can_be_reached(np.array([self.breakpoints[self.codes[row]] for row in rows], np.float32))
+        starts = np.cumsum([len(names), *1 + is_reached.sum(axis=1)], dtype=np.int32)
+        fused_tokens = np.where(is_reached, starts[:-1, None] + is_reached.cumsum(axis=1, dtype=np.int32), UNKNOWN)
+        layout = Layout(int(starts[-1]), first_value_token, len(names) - first_value_token)
+        return Vocabulary(names, self.codes, layout, starts[:-1], fused_tokens)
 
     def save(self, path: StrPath, data_name: str) -> None:
         fitted = {name: getattr(self, name) for name in self.__dataclass_fields__}
