@@ -136,7 +136,7 @@ def test_the_size_of_blocks_changes_no_event_and_no_timeline(simulated, simulate
 
 
 def test_events_written_by_the_block_are_those_made_in_memory(simulated, simulated_meds, tmp_path, monkeypatch):
-    monkeypatch.setattr(layout, "ROWS_PER_BLOCK", 9000)
+    monkeypatch.setattr(layout, "ROWS_PER_BLOCK", 5000)
     joining = Joining(simulated_meds, simulated.cohort.stays, simulated.cohort.admissions, simulated.codes, True)
     fates = Counter()
     for shard, expected in enumerate(simulated.shards):
