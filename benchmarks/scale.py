@@ -1,5 +1,6 @@
 """Time and peak memory of the workflow's jobs, as the data grows tenfold. Writes results/scale_benchmarks.csv."""
 
+import os
 import re
 import shutil
 import sys
@@ -107,6 +108,10 @@ def load_an_epoch(files: list[Path], training: Training) -> tuple[float, float]:
             most = most if indices.start % 1000 else max(most, own_mb())
         return most
 
+    # Else the small files would come from the cache, and the large ones from the disk.
+    for path in files:
+        with path.open("rb") as file, Path(os.devnull).open("wb") as nowhere:
+            shutil.copyfileobj(file, nowhere)
     return timed(load)
 
 
