@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from transformers import AutoModelForCausalLM, LlamaForCausalLM
+from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
 from repbench.config.arms import ENCODER_INPUTS
 from repbench.errors import RepbenchError
@@ -17,6 +18,7 @@ from repbench.model.batching import Batch
 from repbench.model.checkpoint import load_checkpoint, save_checkpoint
 from repbench.model.encoders import ENCODERS, AffineXVal, Soft, XVal
 from repbench.model.network import EventModel, llama_config
+from repbench.model.rms_norm import rms_normed
 from repbench.model.settings import Architecture, Training
 from repbench.model.token_loss import summed_cross_entropy
 from repbench.timelines import PAD, Layout, Timeline
@@ -269,3 +271,16 @@ def test_the_model_package_loads_none_of_the_data_libraries():
     blocked = "duckdb", "isal", "polars", "meds", "snakemake", "numba", "matplotlib", "repbench.config"
     code = f"import sys; sys.modules.update(dict.fromkeys({blocked})); from repbench.model import {', '.join(modules)}"
     assert subprocess.run([sys.executable, "-c", f"{code}; import benchmarks.gpu"], cwd=ROOT).returncode == 0
+
+
+@pytest.mark.parametrize("size", [0, 1e-4, 1, 1e4])
+def test_the_norm_and_its_gradients_equal_those_of_stock_transformers(size):
+    torch.manual_seed(0)
+    norm, hidden, gradient = LlamaRMSNorm(16, eps=1e-5), size * torch.randn(7, 16), torch.randn(7, 16)
+    torch.nn.init.normal_(norm.weight)
+    inputs = (hidden.requires_grad_(), norm.weight)
+    ours, stock = (
+        (out, *torch.autograd.grad(out, inputs, gradient)) for out in (rms_normed(norm, hidden), norm(hidden))
+    )
+    for found, expected in zip(ours, stock, strict=True):
+        torch.testing.assert_close(found, expected, rtol=0, atol=1e-5 * expected.abs().max().item())

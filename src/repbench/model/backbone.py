@@ -10,6 +10,7 @@ from torch import Tensor
 
 from repbench.model.attention import Boundaries, attend
 from repbench.model.fusing import fusable
+from repbench.model.rms_norm import rms_normed
 
 
 def final_states(llama: Any, hidden: Tensor, positions: Tensor, boundaries: Boundaries, rows: Tensor | None) -> Tensor:
@@ -25,7 +26,7 @@ def final_states(llama: Any, hidden: Tensor, positions: Tensor, boundaries: Boun
 
 @fusable
 def _before_attention(layer: Any, hidden: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    normed, attention = layer.input_layernorm(hidden), layer.self_attn
+    normed, attention = rms_normed(layer.input_layernorm, hidden), layer.self_attn
     query, key, value = (
         projection(normed).unflatten(1, (-1, attention.head_dim))
         for projection in (attention.q_proj, attention.k_proj, attention.v_proj)
@@ -41,9 +42,9 @@ def _rotated(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
 @fusable
 def _after_attention(layer: Any, hidden: Tensor, attended: Tensor) -> Tensor:
     hidden = hidden + layer.self_attn.o_proj(attended)
-    return hidden + layer.mlp(layer.post_attention_layernorm(hidden))
+    return hidden + layer.mlp(rms_normed(layer.post_attention_layernorm, hidden))
 
 
 @fusable
 def _normed(norm: Any, hidden: Tensor) -> Tensor:
-    return norm(hidden)
+    return rms_normed(norm, hidden)
