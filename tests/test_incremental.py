@@ -211,3 +211,17 @@ def test_a_job_whose_output_is_a_folder_can_run_again(tmp_path):
         assert "1 of 1 steps" in succeeded(
             snakemake(tmp_path, "results/meds", synthetic="{patients: 20}", split_seed=split_seed)
         )
+
+
+@pytest.mark.parametrize(
+    ("change", "fitted", "copied"),
+    [
+        ({"experiments": "[exp2]"}, 0, 0),
+        ({"baseline_features": 7}, 2, 1),
+        ({"experiment_definitions": "{exp2: {outcomes: [mortality]}}"}, 1, 0),
+        ({"arms": "{discrete_none: {families: [lab]}}"}, 1, 0),
+    ],
+)
+def test_experiments_share_trees_only_while_they_would_be_the_same(results, change, fitted, copied):
+    jobs = jobs_to_run(results.parent, "results/arms/trees_exp2/seed-42/probes.csv", "all", shards=2, **change)
+    assert (jobs["trees"], jobs["shared_trees"]) == (fitted, copied)

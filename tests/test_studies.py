@@ -79,4 +79,5 @@ def test_the_main_probe_setting_is_that_of_the_results_and_two_labels_do_worse(s
 
 def test_the_two_further_experiments_share_what_they_can_with_the_default_ones(results):
     jobs = jobs_to_run(results.parent, shards=2, experiments="[matched,extensions]")
-    assert [jobs[rule] for rule in ("train", "search_trial", "trees", "pooled_states")] == [2 + 7, 0, 2, 16]
+    assert [jobs[rule] for rule in ("train", "search_trial", "pooled_states")] == [2 + 7, 0, 16]
+    assert (jobs["trees"], jobs["shared_trees"]) == (0, 2)

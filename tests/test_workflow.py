@@ -106,7 +106,8 @@ def test_the_verdicts_agree_with_the_comparisons_and_the_report_opens_with_the_b
     np.testing.assert_allclose(
         both.select("delta", "patients_low"), both.select("delta_right", "ci_low_right"), atol=0.01
     )
-    assert (results / "arms" / "trees_exp3" / "seed-42" / "predictions.parquet").exists()
+    first, second, third = (results / f"arms/trees_exp{n}/seed-42/predictions.parquet" for n in (1, 2, 3))
+    assert first.read_bytes() == second.read_bytes() != third.read_bytes()
     assert re.search(
         r'<ul class="box warn"><li>In exp1, pretraining does not beat', (results / "report.html").read_text()
     )

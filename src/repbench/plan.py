@@ -108,6 +108,18 @@ class Plan(Dataset):
         arms, reference = self.arms_of(experiment), self.settings.experiment_definitions[experiment].reference
         return reference if reference in arms else arms[0]
 
+    def read_by_trees(self, experiment: str) -> dict[str, Any]:
+        reference = self.settings.arms[self.reference_of(experiment)]
+        return reference.model_dump(mode="json", include={"cohort", "families"})
+
+    @cached_property
+    def shared_trees(self) -> dict[str, str]:
+        """For each experiment whose trees would be an earlier one's, that one. What is chosen to run plays no part."""
+        names = [name for name in self.settings.experiment_definitions if self.arms_of(name)]
+        fits = [(self.read_by_trees(name), list(self.tasks_of_experiment(name))) for name in names]
+        firsts = (names[fits.index(fit)] for fit in fits)
+        return {name: first for name, first in zip(names, firsts, strict=True) if name != first}
+
     def folders_of(self, experiment: str) -> dict[str, str]:
         """The folder under results/arms of each of its arms and baselines."""
         baselines = {name: f"{name}_{experiment}" for name in self.settings.baselines}

@@ -10,6 +10,8 @@ rule trees:
         probes="results/arms/trees_{experiment}/seed-{seed}/probes.csv",
     log:
         "results/logs/trees/{experiment}/seed-{seed}.log",
+    wildcard_constraints:
+        experiment=one_of(n for n in settings.experiment_definitions if plan.arms_of(n) and n not in plan.shared_trees),
     conda:
         CPU_ENV
     threads: size.resources.threads
@@ -18,14 +20,34 @@ rule trees:
     params:
         code=code_of("trees"),
         data=DATA,
-        reads=lambda w: settings.arms[plan.reference_of(w.experiment)].model_dump(
-            mode="json", include={"cohort", "families"}
-        ),
+        reads=lambda w: plan.read_by_trees(w.experiment),
         tasks=lambda w: plan.tasks_of_experiment(w.experiment),
         observation_hours=settings.observation_hours,
         limits={"features": settings.baseline_features},
     script:
         "../scripts/trees.py"
+
+
+rule shared_trees:
+    """Copy the results of an experiment's trees to another that has the same cohort, families and outcomes."""
+    input:
+        lambda w: expand(rules.trees.output, experiment=plan.shared_trees[w.experiment], seed=w.seed),
+    output:
+        predictions="results/arms/trees_{experiment}/seed-{seed}/predictions.parquet",
+        probes="results/arms/trees_{experiment}/seed-{seed}/probes.csv",
+    log:
+        "results/logs/shared_trees/{experiment}/seed-{seed}.log",
+    wildcard_constraints:
+        experiment=one_of(plan.shared_trees),
+    localrule: True
+    conda:
+        CPU_ENV
+    resources:
+        **TRIVIAL,
+    params:
+        code=code_of("copies"),
+    script:
+        "../scripts/copies.py"
 
 
 rule bag_of_tokens:

@@ -34,7 +34,8 @@ def code_of(script):
 
 
 def one_of(names):
-    return "|".join(re.escape(str(name)) for name in names)
+    # Snakemake takes an empty pattern for no constraint at all.
+    return "|".join(re.escape(str(name)) for name in names) or "(?!)"
 
 
 wildcard_constraints:
