@@ -11,7 +11,7 @@ import yaml
 
 from benchmarks import peers, stages
 from benchmarks.inputs import Inputs
-from benchmarks.measure import Measured, require_agreement, seconds, seconds_and_peak
+from benchmarks.measure import TRIES, Measured, require_agreement, seconds, seconds_and_peak
 from benchmarks.tokenizing import Tokenizing
 from repbench.frames import read_frame
 from repbench.timelines import Timelines
@@ -20,7 +20,7 @@ from repbench.tokens.tokenizer import Tokenizer
 
 # cocoa cuts at the value nearest to a quantile, and we interpolate. So a few values get the bin next door.
 MOST_TOKENS_APART = 0.005
-ONE_ARM, TRIES = ["deciles_fused"], 3
+ONE_ARM = ["deciles_fused"]
 
 
 def one_arm(inputs: Inputs) -> list[Measured]:
@@ -41,7 +41,7 @@ def _tokenizing(name: str, arms: Sequence[str], inputs: Inputs) -> Tokenizing:
 
 
 def compare(name: str, arms: Sequence[str], inputs: Inputs, tries: int = 1) -> Measured:
-    """Each side's best of these tries. They take turns, since a machine's speed drifts."""
+    """Each side's best of these tries."""
     work, theirs = _tokenizing(name, arms, inputs), inputs.scratch / f"{name}-cocoa"
     own, baselines = [], []
     for _ in range(tries):

@@ -1,6 +1,5 @@
 """Raw MIMIC-IV tables to MEDS, against meds-extract with the official spec."""
 
-import shutil
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,8 @@ import yaml
 
 from benchmarks import peers, stages
 from benchmarks.inputs import Inputs
-from benchmarks.measure import Measured, require_agreement, seconds, seconds_and_peak
+from benchmarks.measure import TRIES, Measured, require_agreement, seconds, seconds_and_peak
+from repbench.files import remove
 from repbench.sources.mimic_tables import TABLES
 from repbench.sources.tables import connect, literal
 
@@ -74,9 +74,14 @@ def run(inputs: Inputs) -> list[Measured]:
     official = next(peer.glob("lib/*/site-packages/MIMIC_IV_MEDS/event_configs.yaml"))
     spec = inputs.scratch / "spec.yaml"
     spec.write_text(yaml.safe_dump(same_work(yaml.safe_load(official.read_bytes())), sort_keys=False))
-    own_seconds, memory = seconds_and_peak(partial(stages.ingest, inputs.tiled_plan(), ours))
     options = [f"spec={spec}", f"output_dir={theirs}", f"input_dir={raw}", "do_download=false"]
-    baseline = seconds(lambda: peers.call([peer / "bin" / "meds-extract-run", *options], inputs.scratch))
+    own, baselines = [], []
+    for _ in range(TRIES):
+        remove(ours)
+        remove(theirs)
+        own.append(seconds_and_peak(partial(stages.ingest, inputs.tiled_plan(), ours)))
+        baselines.append(seconds(lambda: peers.call([peer / "bin" / "meds-extract-run", *options], inputs.scratch)))
     require_agreement("Events that only one side has", events_apart(ours, theirs), 0)
-    shutil.rmtree(theirs)
-    return [Measured("ingest", own_seconds, baseline, memory)]
+    remove(theirs)
+    own_seconds, memory = min(own)
+    return [Measured("ingest", own_seconds, min(baselines), memory)]

@@ -13,6 +13,8 @@ from repbench.memory import peak_mb
 Answer = TypeVar("Answer")
 
 CORES = len(os.sched_getaffinity(0))
+# Where a ratio is close, each side gets its best of these. They take turns, since a machine's speed drifts.
+TRIES = 3
 
 
 class Measured(NamedTuple):

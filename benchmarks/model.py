@@ -9,7 +9,7 @@ import torch
 
 from benchmarks import stages, stock
 from benchmarks.inputs import Inputs
-from benchmarks.measure import CORES, Measured, require_agreement, timed
+from benchmarks.measure import CORES, TRIES, Measured, require_agreement, timed
 from repbench.memory import peak_mb
 from repbench.model.extract import hidden_at_cut
 from repbench.model.learning import Learner
@@ -21,7 +21,7 @@ from repbench.model.settings import Training
 CPU, ARM, RATE = torch.device("cpu"), "discrete_tt", 1e-3
 # At the paper's width, two cores would need a minute for each step.
 NARROWER_BY = 4
-WINDOWS, TRIES, EXTRACTED_ADMISSIONS = 16, 3, 96
+WINDOWS, EXTRACTED_ADMISSIONS = 16, 96
 
 
 def narrow_training() -> Training:
@@ -49,7 +49,6 @@ def train(inputs: Inputs) -> list[Measured]:
 
     sides = (stock.our_training, partial(stock.train, padded=True), partial(stock.train, padded=False))
     tries, memory = [timed_on(sides[0])], peak_mb()
-    # In turns, so that a slow spell of the machine falls on every side.
     tries += map(timed_on, (sides * TRIES)[1:])
     ours, padded, unpadded = (min(tries[side :: len(sides)]) for side in range(len(sides)))
     apart = np.abs(np.array([padded[1], unpadded[1]]) - ours[1]).max()

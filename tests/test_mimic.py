@@ -115,6 +115,14 @@ def test_a_death_flag_without_a_time_is_a_death_at_discharge(tmp_path):
     assert "death flag without a time" in str(read_description(tmp_path / "meds")["event_counts"])
 
 
+def test_an_infinite_date_of_death_does_not_wrap_into_the_past(tmp_path):
+    raw, never = write_raw(tmp_path / "raw"), 2**63 - 1
+    patients = pl.read_csv(TABLES["hosp/patients"].encode()).with_columns(dod=pl.lit(never).cast(pl.Datetime))
+    patients.write_parquet(raw / "hosp/patients.parquet")
+    deaths = read_raw(raw, tmp_path / "meds").filter(code="MEDS_DEATH", subject_id=2)
+    assert deaths["time"].to_physical().to_list() == [never]
+
+
 @pytest.mark.parametrize("megabytes", [3, 40])
 def test_a_row_past_the_limit_is_refused(tmp_path, megabytes):
     raw = write_raw(tmp_path / "raw")

@@ -7,6 +7,7 @@ from datetime import datetime
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -148,6 +149,17 @@ def test_a_file_that_turns_odd_in_its_last_block_is_read_once_and_whole(tmp_path
     description = layout.read_description(folder)
     assert description["event_counts"] == [{"source": "MEDS shards", "fate": "kept", "events": 51}]
     assert {row["rows"] for row in description["column_counts"]} == {51}
+
+
+def test_a_row_that_opens_like_a_compressed_file_is_read(tmp_path):
+    assert read_meds(ingest(tmp_path, b"code,subject_id,time\nx^2,1,\n"))["code"].to_list() == ["x^2"]
+
+
+def test_a_shard_stores_no_code_but_its_own(tmp_path):
+    folder = ingest(tmp_path, b"subject_id,time,code\n" + "".join(f"{n},,CODE{n}\n" for n in range(30)).encode())
+    for shard in range(3):
+        rows = pq.read_table(layout.shard_path(folder, shard), read_dictionary=["code"]).combine_chunks()
+        assert rows["code"].chunk(0).dictionary.to_pylist() == sorted(f"CODE{n}" for n in rows["subject_id"])
 
 
 @pytest.mark.parametrize("title", [b"", b"Export\n"], ids=["quick reader", "careful reader"])

@@ -24,7 +24,7 @@ def read_frame(path: StrPath, kind: str, columns: Sequence[str] | None = None) -
 
 
 def read_hidden(path: StrPath) -> pl.DataFrame:
-    """As `read_frame`, which would hold the states three times over."""
+    """As `read_frame`, which would hold the states more than once."""
     with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
         storage.read_stamp(file.schema_arrow, "hidden", path)
         column = file.schema_arrow.field("state").type

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from repbench.config.base import Frozen, Name
 from repbench.config.concepts import Concept
@@ -28,6 +28,26 @@ class Columns(Frozen):
     unit: str | None = None
     reference_range: tuple[str, str] | None = None
     as_events: dict[str, Name] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _one_type_each(self) -> Self:
+        uses: dict[str, list[str | None]] = {
+            "an id": ["subject_id", self.admission_id],
+            "a time": ["time", self.onset_time],
+            "the code": ["code"],
+            "a number": ["numeric_value", *(self.reference_range or ())],
+            "a category": [self.unit, *self.as_events],
+        }
+        first_use: dict[str, str] = {}
+        for use, names in uses.items():
+            for name in filter(None, names):
+                if name == "*" or (name.startswith("^") and name.endswith("$")):
+                    raise ValueError(f"the column name {name} would be taken for a pattern. Rename the column.")
+                if (first := first_use.setdefault(name.lower(), use)) != use:
+                    raise ValueError(
+                        f"the column {name} can't be both {first} and {use}. Keep one, or copy the column."
+                    )
+        return self
 
 
 class Coding(Frozen):

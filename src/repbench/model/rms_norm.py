@@ -7,8 +7,8 @@ from torch import Tensor
 
 
 def rms_normed(norm: Any, hidden: Tensor) -> Tensor:
-    """As `norm(hidden)`, for a row of `hidden` per token."""
-    if hidden.device.type != "cpu" or torch.compiler.is_compiling():
+    """As `norm(hidden)`, for a row of `hidden` per token. Outside training the module runs, and so do its hooks."""
+    if hidden.device.type != "cpu" or not torch.is_grad_enabled() or torch.compiler.is_compiling():
         return norm(hidden)
     return _RmsNorm.apply(hidden, norm.weight, norm.variance_epsilon)
 

@@ -1,7 +1,7 @@
 """Turn raw MIMIC-IV tables into events."""
 
 import logging
-from datetime import MAXYEAR, MINYEAR, timedelta
+from datetime import MAXYEAR, MINYEAR, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
@@ -15,6 +15,7 @@ from repbench.sources.writer import MedsWriter
 log = logging.getLogger(__name__)
 
 ESSENTIAL_TABLES = ("hosp/admissions", "hosp/patients")
+END_OF_DAY = timedelta(days=1, seconds=-1)
 
 
 def add_mimic(writer: MedsWriter, folder: Path, drop_missing_storetime: bool) -> None:
@@ -61,7 +62,10 @@ def _death(in_hospital: pl.DataFrame) -> EventRule:
         for name in ("deathtime", "flagged")
     )
     # A parquet export holds the date of death as a timestamp at midnight.
-    time = pl.coalesce(timed, flagged, pl.col("dod").dt.truncate("1d") + timedelta(days=1, seconds=-1))
+    date = pl.col("dod")
+    # A database's infinity would overflow.
+    dated = pl.when(date.is_between(datetime.min, datetime.max)).then(date.dt.truncate("1d") + END_OF_DAY)
+    time = pl.coalesce(timed, flagged, dated, date)
     by_flag = {"death flag without a time, timed by dischtime": timed.is_null() & flagged.is_not_null()}
     return EventRule(_code("MEDS_DEATH"), {"time": time}, where=time.is_not_null(), amended=by_flag)
 

@@ -5,6 +5,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 
+def sorted_codes(numbers: pl.Series, codes: pl.Series) -> tuple[pl.Series, NDArray[np.uint32]]:
+    """Those of the codes that the numbers stand for, and each number's place among them."""
+    is_used, places = np.zeros(len(codes), bool), np.zeros(len(codes), np.uint32)
+    is_used[given := numbers.to_numpy().astype(np.intp)] = True
+    used = codes.filter(is_used)
+    places[is_used] = used.arg_sort().arg_sort()
+    return used.sort(), places.take(given)
+
+
 def in_order(events: pl.DataFrame) -> pl.DataFrame:
     """As `sort(pl.all())`. One integer orders patient, time and code, and only its ties are compared in full."""
     events, moment = events.rechunk(), ["subject_id", "time"]

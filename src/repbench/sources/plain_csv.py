@@ -58,7 +58,8 @@ def _typed(db: duckdb.DuckDBPyConnection, block: bytes, header: Header, wanted: 
     present = {name: kind for name, kind in wanted.items() if name in header.columns}
     try:
         rows = pl.DataFrame(_converted(db, column, present[column.name]) for column in _split(block, header, present))
-    except (pl.exceptions.PolarsError, duckdb.Error):
+    # Polars takes a block that opens with x^ for a compressed one, and raises OSError.
+    except (pl.exceptions.PolarsError, duckdb.Error, OSError):
         raise NotPlainError from None
     absent = (pl.lit(None, TYPES[SQL_TYPES[kind]]).alias(name) for name, kind in wanted.items() if name not in present)
     zones = (pl.lit(None, pl.Boolean).alias(name + WITH_ZONE) for name, kind in present.items() if kind == "time")

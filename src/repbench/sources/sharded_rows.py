@@ -19,6 +19,7 @@ ROWS_PER_PIECE, MOST_ROWS_WAITING = 10_000, 2_000_000
 class ShardedRows:
     def __init__(self, path: Path, shards: int) -> None:
         self.path, self.shards = path, shards
+        path.write_bytes(b"")
         # By shard: where each of its pieces starts in the file, and its length.
         self._pieces: dict[int, list[tuple[int, int]]] = defaultdict(list)
         self._waiting: list[pl.DataFrame] = []

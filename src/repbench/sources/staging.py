@@ -36,7 +36,6 @@ class Staging:
         self.code_numbers: dict[str, int] = {}
         # By source, and by their rule's `once_as`.
         self._parts: dict[tuple[str, str | None], list[ShardedRows]] = defaultdict(list)
-        self._paths = (scratch / f"part-{number}" for number in count())
         self.db = connect(
             threads=threads,
             memory_limit=f"{min(memory_mb // 2, MOST_MEMORY_MB)}MB",
@@ -69,7 +68,9 @@ class Staging:
 
     def _stage(self, source: str, blocks: Iterable[pl.DataFrame], rules: Sequence[EventRule]) -> int:
         """Nothing is taken on before the last block, since the quick reader may give up at any."""
-        parts = {once_as: ShardedRows(next(self._paths), self.shards) for once_as in {rule.once_as for rule in rules}}
+        # A second try takes the same files, and so writes over the first.
+        paths = (self.scratch / f"part-{number}" for number in count(sum(map(len, self._parts.values()))))
+        parts = {once_as: ShardedRows(next(paths), self.shards) for once_as in {rule.once_as for rule in rules}}
         numbers, rows, filled, fates = dict(self.code_numbers), 0, Counter[str](), Counter[str]()
         for block in blocks:
             rows += len(block)

@@ -21,7 +21,7 @@ from repbench.errors import RepbenchError
 from repbench.files import whole
 from repbench.sources.conversions import WITH_ZONE
 from repbench.sources.layout import ROWS_PER_BLOCK, SPLITS, shard_path
-from repbench.sources.ordering import in_order
+from repbench.sources.ordering import in_order, sorted_codes
 from repbench.sources.splits import hashed_splits
 from repbench.sources.staging import Staging
 
@@ -72,18 +72,18 @@ class MedsWriter(Staging):
         """The codes and the patients, both sorted, and whether any event has an admission id."""
         (self.folder / meds.data_subdirectory).mkdir()
         codes = pl.Series(list(self.code_numbers), dtype=pl.String)
-        sorted_codes, places = codes.sort(), codes.arg_sort().arg_sort()
 
         def write(shard: int) -> tuple[list[int], bool, Counter[tuple[str, str]]]:
             events, counts = self.events_of(shard)
-            events = in_order(events.with_columns(code=places.gather(events["code"])))
-            _write_shard(events, sorted_codes, shard_path(self.folder, shard), data_name)
+            own_codes, places = sorted_codes(events["code"], codes)
+            events = in_order(events.with_columns(code=places))
+            _write_shard(events, own_codes, shard_path(self.folder, shard), data_name)
             return events["subject_id"].rle().struct.field("value").to_list(), events["hadm_id"].count() > 0, counts
 
         with ThreadPoolExecutor(min(self.threads, SHARDS_IN_MEMORY)) as pool:
             subjects, has_ids, counts = zip(*pool.map(write, range(self.shards)), strict=True)
         self.counts = sum(counts, self.counts)
-        return sorted_codes.to_list(), sorted(chain(*subjects)), any(has_ids)
+        return sorted(self.code_numbers), sorted(chain(*subjects)), any(has_ids)
 
     def _write_splits(self, subjects: list[int], seed: int, data_name: str) -> None:
         if self.own_splits is None:
