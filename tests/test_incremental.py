@@ -217,9 +217,10 @@ def test_a_job_whose_output_is_a_folder_can_run_again(tmp_path):
     ("change", "fitted", "copied"),
     [
         ({"experiments": "[exp2]"}, 0, 0),
-        ({"baseline_features": 7}, 2, 1),
-        ({"experiment_definitions": "{exp2: {outcomes: [mortality]}}"}, 1, 0),
-        ({"arms": "{discrete_none: {families: [lab]}}"}, 1, 0),
+        ({"baseline_features": 7}, 2, 3),
+        ({"experiment_definitions": "{exp2: {outcomes: [mortality]}}"}, 1, 1),
+        ({"arms": "{discrete_none: {families: [lab]}}"}, 1, 1),
+        ({"experiment_definitions": "{a: {reference: soft_tt, arms: [soft_tt, soft_rope]}}"}, 0, 0),
     ],
 )
 def test_experiments_share_trees_only_while_they_would_be_the_same(results, change, fitted, copied):

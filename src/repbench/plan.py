@@ -1,5 +1,7 @@
 """What a run consists of. It is worked out before any job starts, so a dry run shows the whole DAG."""
 
+import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +17,17 @@ from repbench.runs.code import encoder_fingerprint
 from repbench.site_fit import Support, check_names
 from repbench.sources.label_files import label_files
 from repbench.sources.locate import DEMO, DEMO_FOLDER, SYNTHETIC, Source, locate
+
+
+@dataclass(frozen=True)
+class Trees:
+    reads: dict[str, Any]
+    tasks: Mapping[str, str]
+
+    @property
+    def name(self) -> str:
+        settings = json.dumps([self.reads, self.tasks], sort_keys=True)
+        return f"{self.reads['cohort']}-{hashlib.sha256(settings.encode()).hexdigest()[:12]}"
 
 
 @dataclass(frozen=True)
@@ -108,17 +121,16 @@ class Plan(Dataset):
         arms, reference = self.arms_of(experiment), self.settings.experiment_definitions[experiment].reference
         return reference if reference in arms else arms[0]
 
-    def read_by_trees(self, experiment: str) -> dict[str, Any]:
-        reference = self.settings.arms[self.reference_of(experiment)]
-        return reference.model_dump(mode="json", include={"cohort", "families"})
+    def trees_of(self, experiment: str) -> Trees:
+        reference, own = self.settings.arms[self.reference_of(experiment)], self.settings.outcomes_of(experiment)
+        tasks = {name: outcome.task for name, outcome in self.settings.outcomes.items() if name in own}
+        return Trees(reference.model_dump(mode="json", include={"cohort", "families"}), tasks)
 
     @cached_property
-    def shared_trees(self) -> dict[str, str]:
-        """For each experiment whose trees would be an earlier one's, that one. What is chosen to run plays no part."""
-        names = [name for name in self.settings.experiment_definitions if self.arms_of(name)]
-        fits = [(self.read_by_trees(name), list(self.tasks_of_experiment(name))) for name in names]
-        firsts = (names[fits.index(fit)] for fit in fits)
-        return {name: first for name, first in zip(names, firsts, strict=True) if name != first}
+    def trees(self) -> dict[str, Trees]:
+        """By name. Experiments that would have the same trees share them."""
+        fits = (self.trees_of(name) for name in self.settings.experiment_definitions if self.arms_of(name))
+        return {fit.name: fit for fit in fits}
 
     def folders_of(self, experiment: str) -> dict[str, str]:
         """The folder under results/arms of each of its arms and baselines."""

@@ -6,12 +6,12 @@ rule trees:
         codes=rules.cohort.output.codes,
         sample=ancient(rules.audit_sample.output[0]),
     output:
-        predictions="results/arms/trees_{experiment}/seed-{seed}/predictions.parquet",
-        probes="results/arms/trees_{experiment}/seed-{seed}/probes.csv",
+        predictions="results/trees/{trees}/seed-{seed}/predictions.parquet",
+        probes="results/trees/{trees}/seed-{seed}/probes.csv",
     log:
-        "results/logs/trees/{experiment}/seed-{seed}.log",
+        "results/logs/trees/{trees}/seed-{seed}.log",
     wildcard_constraints:
-        experiment=one_of(n for n in settings.experiment_definitions if plan.arms_of(n) and n not in plan.shared_trees),
+        trees=one_of(plan.trees),
     conda:
         CPU_ENV
     threads: size.resources.threads
@@ -20,8 +20,8 @@ rule trees:
     params:
         code=code_of("trees"),
         data=DATA,
-        reads=lambda w: plan.read_by_trees(w.experiment),
-        tasks=lambda w: plan.tasks_of_experiment(w.experiment),
+        reads=lambda w: plan.trees[w.trees].reads,
+        tasks=lambda w: plan.trees[w.trees].tasks,
         observation_hours=settings.observation_hours,
         limits={"features": settings.baseline_features},
     script:
@@ -29,16 +29,14 @@ rule trees:
 
 
 rule shared_trees:
-    """Copy the results of an experiment's trees to another that has the same cohort, families and outcomes."""
+    """Copy to an experiment's folder the results of its trees, which others may share."""
     input:
-        lambda w: expand(rules.trees.output, experiment=plan.shared_trees[w.experiment], seed=w.seed),
+        lambda w: expand(rules.trees.output, trees=plan.trees_of(w.experiment).name, seed=w.seed),
     output:
         predictions="results/arms/trees_{experiment}/seed-{seed}/predictions.parquet",
         probes="results/arms/trees_{experiment}/seed-{seed}/probes.csv",
     log:
         "results/logs/shared_trees/{experiment}/seed-{seed}.log",
-    wildcard_constraints:
-        experiment=one_of(plan.shared_trees),
     localrule: True
     conda:
         CPU_ENV
