@@ -109,10 +109,10 @@ def write_parquet_parts(parts: Iterable[pa.Table], schema: pa.Schema, path: StrP
             file.write_table(part, max(1, BYTES_PER_ROW_GROUP * len(part) // max(1, part.nbytes)))
 
 
-def read_parquet(path: StrPath, kind: str, columns: Sequence[str] | None = None) -> pa.Table:
+def read_parquet(path: StrPath, kind: str) -> pa.Table:
     with pq.ParquetFile(path) as file:
         read_stamp(file.schema_arrow, kind, path)
-        return file.read(columns)
+        return file.read()
 
 
 def write_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], path: StrPath, data_name: str) -> None:

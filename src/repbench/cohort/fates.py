@@ -56,7 +56,7 @@ def admission_places(
 
     fates = np.minimum(first_met(codes).take(rows["code"].to_numpy()), first_met(moments).repeat(lengths))
     np.minimum(fates, first_met(rows), out=fates)
-    places, counts = moments["place"].cast(pl.Int32).fill_null(LEFT_OUT).to_numpy().repeat(lengths), {}
+    places, counts = moments["place"].fill_null(LEFT_OUT).to_numpy().repeat(lengths), {}
     for number, name in enumerate([*tests, "kept"]):
         is_met = fates == number
         counts[name] = int(np.count_nonzero(is_met))

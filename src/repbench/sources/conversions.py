@@ -1,5 +1,6 @@
 """SQL that converts a column as people save it to the type that we need."""
 
+from datetime import timedelta
 from typing import Literal
 
 # An id must be a whole number. A key may also be text, and an item is text even if it looks like a number.
@@ -33,7 +34,8 @@ DATE = r"\d{4}[-/]\d{1,2}[-/]\d{1,2}"
 CLOCK = r"[ T]\d{1,2}:\d{2}(:\d{2}(\.\d+)?)?"
 ZONE = r" ?(Z|UTC|[+-]\d{2}(:?\d{2})?)"
 WITH_ZONE = ", with a time zone"
-END_OF_DAY = "INTERVAL 86399 SECOND"
+LAST_SECOND = timedelta(days=1, seconds=-1)
+END_OF_DAY = f"INTERVAL {LAST_SECOND.seconds} SECOND"
 # Past these a float has already merged neighbouring ids.
 LARGEST_EXACT = {"FLOAT": 2**24, "DOUBLE": 2**53}
 

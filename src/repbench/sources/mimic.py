@@ -1,12 +1,13 @@
 """Turn raw MIMIC-IV tables into events."""
 
 import logging
-from datetime import MAXYEAR, MINYEAR, datetime, timedelta
+from datetime import MAXYEAR, MINYEAR, datetime
 from pathlib import Path
 
 import polars as pl
 
 from repbench.errors import RepbenchError
+from repbench.sources.conversions import LAST_SECOND
 from repbench.sources.event_rules import Code, EventRule
 from repbench.sources.mimic_tables import OPTIONAL, TABLES, checked_tables
 from repbench.sources.tables import typed_rows
@@ -15,7 +16,6 @@ from repbench.sources.writer import MedsWriter
 log = logging.getLogger(__name__)
 
 ESSENTIAL_TABLES = ("hosp/admissions", "hosp/patients")
-END_OF_DAY = timedelta(days=1, seconds=-1)
 
 
 def add_mimic(writer: MedsWriter, folder: Path, drop_missing_storetime: bool) -> None:
@@ -64,7 +64,7 @@ def _death(in_hospital: pl.DataFrame) -> EventRule:
     # A parquet export holds the date of death as a timestamp at midnight.
     date = pl.col("dod")
     # A database's infinity would overflow.
-    dated = pl.when(date.is_between(datetime.min, datetime.max)).then(date.dt.truncate("1d") + END_OF_DAY)
+    dated = pl.when(date.is_between(datetime.min, datetime.max)).then(date.dt.truncate("1d") + LAST_SECOND)
     time = pl.coalesce(timed, flagged, dated, date)
     by_flag = {"death flag without a time, timed by dischtime": timed.is_null() & flagged.is_not_null()}
     return EventRule(_code("MEDS_DEATH"), {"time": time}, where=time.is_not_null(), amended=by_flag)

@@ -20,7 +20,15 @@ from repbench import __version__, storage
 from repbench.errors import RepbenchError
 from repbench.files import whole
 from repbench.sources.conversions import WITH_ZONE
-from repbench.sources.layout import ROWS_PER_BLOCK, SPLITS, shard_path
+from repbench.sources.layout import (
+    CODES_FILE,
+    DATA_FOLDER,
+    DESCRIPTION_FILE,
+    ROWS_PER_BLOCK,
+    SPLITS,
+    SPLITS_FILE,
+    shard_path,
+)
 from repbench.sources.ordering import in_order, sorted_codes
 from repbench.sources.splits import hashed_splits
 from repbench.sources.staging import Staging
@@ -37,19 +45,18 @@ class MedsWriter(Staging):
         self.own_splits: dict[int, str | None] | None = None
 
     def finish(self, split_seed: int) -> None:
-        data_name = self.data_name
-        codes, subjects, has_ids = self._write_shards(data_name)
+        codes, subjects, has_ids = self._write_shards()
         if not codes:
-            raise RepbenchError(f"The data {data_name} holds no usable event. Check that its tables have rows.")
+            raise RepbenchError(f"The data {self.data_name} holds no usable event. Check that its tables have rows.")
         schema = meds.CodeMetadataSchema.schema()
         blank = [pa.nulls(len(codes), field.type) for field in schema][1:]
         # Through Polars, here and for the splits: Arrow imports pandas to convert a list.
         table = pa.table([pl.Series(codes).to_arrow(), *blank], schema=schema)
-        self._write_metadata(table, meds.code_metadata_filepath, data_name)
-        self._write_splits(subjects, split_seed, data_name)
+        self._write_metadata(table, CODES_FILE)
+        self._write_splits(subjects, split_seed)
         has_zones = any(filled for (_, name), (_, filled) in self.column_counts.items() if name.endswith(WITH_ZONE))
         description = {
-            "dataset_name": data_name,
+            "dataset_name": self.data_name,
             "etl_name": "repbench",
             "etl_version": __version__,
             "meds_version": version("meds"),
@@ -64,20 +71,20 @@ class MedsWriter(Staging):
             ],
             "event_counts": [{"source": s, "fate": f, "events": n} for (s, f), n in sorted(self.counts.items())],
         }
-        storage.write_json(description, self.folder / meds.dataset_metadata_filepath, "meds", data_name)
+        storage.write_json(description, self.folder / DESCRIPTION_FILE, "meds", self.data_name)
         for (source, fate), count in sorted(self.counts.items()):
             log.info("%s: %s events %s", source, f"{count:,}", fate)
 
-    def _write_shards(self, data_name: str) -> tuple[list[str], list[int], bool]:
+    def _write_shards(self) -> tuple[list[str], list[int], bool]:
         """The codes and the patients, both sorted, and whether any event has an admission id."""
-        (self.folder / meds.data_subdirectory).mkdir()
+        (self.folder / DATA_FOLDER).mkdir()
         codes = pl.Series(list(self.code_numbers), dtype=pl.String)
 
         def write(shard: int) -> tuple[list[int], bool, Counter[tuple[str, str]]]:
             events, counts = self.events_of(shard)
             own_codes, places = sorted_codes(events["code"], codes)
             events = in_order(events.with_columns(code=places))
-            _write_shard(events, own_codes, shard_path(self.folder, shard), data_name)
+            _write_shard(events, own_codes, shard_path(self.folder, shard), self.data_name)
             return events["subject_id"].rle().struct.field("value").to_list(), events["hadm_id"].count() > 0, counts
 
         with ThreadPoolExecutor(min(self.threads, SHARDS_IN_MEMORY)) as pool:
@@ -85,17 +92,17 @@ class MedsWriter(Staging):
         self.counts = sum(counts, self.counts)
         return sorted(self.code_numbers), sorted(chain(*subjects)), any(has_ids)
 
-    def _write_splits(self, subjects: list[int], seed: int, data_name: str) -> None:
+    def _write_splits(self, subjects: list[int], seed: int) -> None:
         if self.own_splits is None:
             splits = dict(zip(subjects, hashed_splits(np.array(subjects, dtype=np.int64), seed), strict=True))
         else:
             given = ((subject, self.own_splits.get(subject)) for subject in subjects)
             splits = {subject: split for subject, split in given if split is not None and split in SPLITS}
         table = pl.DataFrame({"subject_id": list(splits), "split": list(splits.values())}).to_arrow()
-        self._write_metadata(table.cast(meds.SubjectSplitSchema.schema()), meds.subject_splits_filepath, data_name)
+        self._write_metadata(table.cast(meds.SubjectSplitSchema.schema()), SPLITS_FILE)
 
-    def _write_metadata(self, table: pa.Table, relative_path: str, data_name: str) -> None:
-        storage.write_parquet(table, self.folder / relative_path, "meds", data_name)
+    def _write_metadata(self, table: pa.Table, relative_path: str) -> None:
+        storage.write_parquet(table, self.folder / relative_path, "meds", self.data_name)
 
 
 def _write_shard(events: pl.DataFrame, codes: pl.Series, path: Path, data_name: str) -> None:
