@@ -37,6 +37,11 @@ synthetic:
 protocol:
   missing_storetime: fall_back
   onset_time: began
+  settled_outcomes: leave_out
+  bounded_results: use_bound
+  ignored_by_labels: []
+  min_code_patients: 11
+  notes_for_mortality: early
   long_timelines: latest_events
   resample: patients
   adjust_within: metric

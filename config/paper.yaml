@@ -6,6 +6,11 @@ size: paper
 protocol:
   missing_storetime: drop
   onset_time: stored
+  settled_outcomes: label
+  bounded_results: no_value
+  ignored_by_labels: ["INFUSION_START//229630", "INFUSION_START//229632", "*//225312//*"]
+  min_code_patients: 1
+  notes_for_mortality: whole_stay
   long_timelines: first_tokens
   resample: admissions
   adjust_within: metric_and_outcome_group

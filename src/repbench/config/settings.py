@@ -10,6 +10,7 @@ from repbench.config.arms import Arm
 from repbench.config.base import Frozen, Name
 from repbench.config.notes import NotesArm, NotesExperiment, NotesSize, NotesTask, Phenotype
 from repbench.config.outcomes import Outcome
+from repbench.config.patterns import Patterns
 from repbench.config.reporting import Reporting
 from repbench.errors import suggest
 
@@ -29,6 +30,11 @@ class Synthetic(Frozen):
 class Protocol(Frozen):
     missing_storetime: Literal["fall_back", "drop"]
     onset_time: Literal["began", "stored"]
+    settled_outcomes: Literal["leave_out", "label"]
+    bounded_results: Literal["use_bound", "no_value"]
+    ignored_by_labels: Patterns
+    min_code_patients: PositiveInt
+    notes_for_mortality: Literal["early", "whole_stay"]
     long_timelines: Literal["latest_events", "first_tokens"]
     resample: Literal["patients", "admissions"]
     adjust_within: Literal["metric", "metric_and_outcome_group"]

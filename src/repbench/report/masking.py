@@ -19,13 +19,16 @@ class Count:
     floor: int
     is_hidden: bool = False
     is_spare: bool = False  # Of little use to a reader, and so the first to be masked for another's sake.
+    patients: int | None = None  # How many patients the counted rows belong to, if one can have several.
 
     @property
     def is_small(self) -> bool:
-        return 0 < self.value < self.floor
+        return self.value > 0 and min(self.value, self.patients or self.value) < self.floor
 
     def __str__(self) -> str:
-        return f"<{self.floor:,}" if self.is_small else MASKED if self.is_hidden else f"{self.value:,}"
+        if 0 < self.value < self.floor:
+            return f"<{self.floor:,}"
+        return MASKED if self.is_small or self.is_hidden else f"{self.value:,}"
 
     def share_of(self, total: "Count") -> str:
         if not total.value:
@@ -49,8 +52,8 @@ class Ledger:
         self._equations: list[dict[Count, int]] = []
         self._secrets: list[list[Count]] = []
 
-    def count(self, value: int) -> Count:
-        made = Count(value, self.floor)
+    def count(self, value: int, patients: int | None = None) -> Count:
+        made = Count(value, self.floor, patients=patients)
         if made.is_small:
             made.is_hidden = True
             self._secrets.append([made])
