@@ -107,12 +107,13 @@ def test_a_table_without_rows_is_an_error_if_essential_and_else_a_warning(tmp_pa
         read_raw(raw, tmp_path / "again")
 
 
-def test_a_death_flag_without_a_time_is_a_death_at_discharge(tmp_path):
+def test_a_death_flag_is_an_event_of_its_admission_and_gives_no_time_of_death(tmp_path):
     raw = write_raw(tmp_path / "raw")
     header, row = TABLES["hosp/admissions"].replace("2150-01-04 07:30:00", "").splitlines()
     (raw / "hosp/admissions.csv").write_text(f"{header},hospital_expire_flag\n{row},1\n")
-    assert read_raw(raw, tmp_path / "meds").filter(code="MEDS_DEATH", subject_id=1)["time"].item() == january(4, 8)
-    assert "death flag without a time" in str(read_description(tmp_path / "meds")["event_counts"])
+    events = read_raw(raw, tmp_path / "meds").filter(subject_id=1)
+    assert events.filter(code="HOSPITAL_EXPIRE_FLAG//1").select("hadm_id", "time").rows() == [(11, january(4, 8))]
+    assert events.filter(code="MEDS_DEATH")["time"].item() == january(4, 23, 59).replace(second=59)
 
 
 def test_an_infinite_date_of_death_does_not_wrap_into_the_past(tmp_path):

@@ -56,6 +56,7 @@ class Coding(Frozen):
     families: dict[Name, Annotated[Patterns, OneOrMore]] = Field(min_length=1)
     birth: Patterns = ("MEDS_BIRTH",)
     death: Patterns = ("MEDS_DEATH",)
+    death_flag: Patterns = ("HOSPITAL_EXPIRE_FLAG//*",)
     died_at_discharge: Patterns = ()
     icu_admission: Patterns = ()
     billing: Patterns = ()
@@ -67,7 +68,7 @@ class Coding(Frozen):
     def descriptions(self) -> list[str]:
         """The patterns of rows that describe a patient or a stay, and are not events in it."""
         attributes = (pattern for patterns in self.attributes.values() for pattern in patterns)
-        return [*self.birth, *self.death, *self.admission, *self.discharge, *attributes]
+        return [*self.birth, *self.death, *self.death_flag, *self.admission, *self.discharge, *attributes]
 
     def role_and_family(self, code: str) -> tuple[Literal["billing", "description", "event"], str | None]:
         if fits(code, self.billing):

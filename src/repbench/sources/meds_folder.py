@@ -7,6 +7,7 @@ import polars as pl
 
 from repbench.config.site import Columns
 from repbench.errors import RepbenchError
+from repbench.sources.bounds import value_or_bound, with_bounds
 from repbench.sources.conversions import Kind
 from repbench.sources.event_rules import WITHOUT_CODE, Code, EventRule
 from repbench.sources.layout import SPLITS
@@ -24,7 +25,9 @@ SPLIT_SYNONYMS = {
 }
 
 
-def add_meds(writer: MedsWriter, folder: Path, columns: Columns, with_splits: bool = True) -> None:
+def add_meds(
+    writer: MedsWriter, folder: Path, columns: Columns, with_splits: bool = True, use_bounds: bool = True
+) -> None:
     log.info("Reading %s", folder)
     low, high = columns.reference_range or (None, None)
     renamed: list[tuple[str | None, str, Kind]] = [
@@ -38,7 +41,12 @@ def add_meds(writer: MedsWriter, folder: Path, columns: Columns, with_splits: bo
     optional |= {column.lower(): "category" for column in [columns.unit, *columns.as_events] if column}
     kept = {"time": pl.col("time")} | {ours: _column(theirs) for theirs, ours, _ in renamed if theirs}
     placed = {name: value for name, value in kept.items() if name in ("time", "hadm_id")}
-    rules = [EventRule(code_with_unit(columns.unit), kept, left_out=WITHOUT_CODE)] + [
+    headers = MedsFiles(folder).headers
+    anywhere = {name for header in headers for name in header.columns}
+    texts = ["text_value"] if use_bounds and "text_value" in anywhere else []
+    optional |= {name: "text" for name in texts if name not in optional}
+    event = EventRule(code_with_unit(columns.unit, *texts), kept, left_out=WITHOUT_CODE)
+    rules = [with_bounds(event, *texts) if texts else event] + [
         EventRule(
             Code(pl.lit(f"{prefix}//") + _column(column)),
             placed,
@@ -47,8 +55,6 @@ def add_meds(writer: MedsWriter, folder: Path, columns: Columns, with_splits: bo
         )
         for column, prefix in columns.as_events.items()
     ]
-    headers = MedsFiles(folder).headers
-    anywhere = {name for header in headers for name in header.columns}
     for header in headers:
         absent = [name for name in optional if name in anywhere and name not in header.columns]
         source = f"MEDS shards without {', '.join(absent)}" if absent else "MEDS shards"
@@ -57,12 +63,12 @@ def add_meds(writer: MedsWriter, folder: Path, columns: Columns, with_splits: bo
         writer.own_splits = _own_splits(writer, folder, [header.path for header in headers])
 
 
-def code_with_unit(unit_column: str | None) -> Code:
+def code_with_unit(unit_column: str | None, *bound_columns: str) -> Code:
     """A value's unit becomes its code's last part, so that each unit is binned and converted on its own."""
     code = pl.col("code")
     if not unit_column:
         return Code(code)
-    unit = pl.when(pl.col("numeric_value").is_not_null()).then(_column(unit_column))
+    unit = pl.when(value_or_bound(pl.col("numeric_value"), *bound_columns).is_not_null()).then(_column(unit_column))
     parts = code.str.count_matches("//", literal=True) + 1
     is_there = code.str.ends_with("//" + unit) & (parts > 2)
     # A unit is read from the third part on, so a code of one part gets a second.

@@ -1,12 +1,14 @@
 """Turn raw MIMIC-IV tables into events."""
 
 import logging
+from dataclasses import replace
 from datetime import MAXYEAR, MINYEAR, datetime
 from pathlib import Path
 
 import polars as pl
 
 from repbench.errors import RepbenchError
+from repbench.sources.bounds import with_bounds
 from repbench.sources.conversions import LAST_SECOND
 from repbench.sources.event_rules import Code, EventRule
 from repbench.sources.mimic_tables import OPTIONAL, TABLES, checked_tables
@@ -18,9 +20,9 @@ log = logging.getLogger(__name__)
 ESSENTIAL_TABLES = ("hosp/admissions", "hosp/patients")
 
 
-def add_mimic(writer: MedsWriter, folder: Path, drop_missing_storetime: bool) -> None:
+def add_mimic(writer: MedsWriter, folder: Path, drop_missing_storetime: bool, use_bounds: bool = True) -> None:
     paths = checked_tables(folder)
-    rules = _rules(_deaths_in_hospital(writer, paths["hosp/admissions"]), drop_missing_storetime)
+    rules = _rules(_times_of_death(writer, paths["hosp/admissions"]), drop_missing_storetime, use_bounds)
     for table, path in paths.items():
         log.info("Reading %s", path)
         count = writer.add_table(table, path, TABLES[table], OPTIONAL.get(table, {}), rules[table])
@@ -30,13 +32,10 @@ def add_mimic(writer: MedsWriter, folder: Path, drop_missing_storetime: bool) ->
             log.warning("Warning: %s has a header and no rows, so no timeline or label will draw on it.", path)
 
 
-def _deaths_in_hospital(writer: MedsWriter, path: Path) -> pl.DataFrame:
-    """For each patient, the first time of death, and the first discharge that is flagged as one."""
-    table = "hosp/admissions"
-    with typed_rows(writer.db, path, writer.scratch, TABLES[table], OPTIONAL[table]) as rows:
-        deaths = f"""SELECT subject_id, min(deathtime) AS deathtime,
-            min(dischtime) FILTER (hospital_expire_flag) AS flagged
-            FROM ({rows}) WHERE subject_id IS NOT NULL GROUP BY subject_id"""
+def _times_of_death(writer: MedsWriter, admissions: Path) -> pl.DataFrame:
+    """Each patient's first `deathtime`."""
+    with typed_rows(writer.db, admissions, writer.scratch, TABLES["hosp/admissions"]) as rows:
+        deaths = f"SELECT subject_id, min(deathtime) AS time FROM ({rows}) WHERE subject_id IS NOT NULL GROUP BY ALL"
         return pl.DataFrame(writer.db.sql(deaths).to_arrow_table())
 
 
@@ -56,21 +55,23 @@ def _birth() -> EventRule:
     return EventRule(_code("MEDS_BIRTH"), {"time": time}, left_out={"no birth year": time.is_null()})
 
 
-def _death(in_hospital: pl.DataFrame) -> EventRule:
-    timed, flagged = (
-        pl.col("subject_id").replace_strict(in_hospital["subject_id"], in_hospital[name], default=None)
-        for name in ("deathtime", "flagged")
-    )
+def _death(times: pl.DataFrame) -> EventRule:
+    timed = pl.col("subject_id").replace_strict(times["subject_id"], times["time"], default=None)
     # A parquet export holds the date of death as a timestamp at midnight.
     date = pl.col("dod")
     # A database's infinity would overflow.
     dated = pl.when(date.is_between(datetime.min, datetime.max)).then(date.dt.truncate("1d") + LAST_SECOND)
-    time = pl.coalesce(timed, flagged, dated, date)
-    by_flag = {"death flag without a time, timed by dischtime": timed.is_null() & flagged.is_not_null()}
-    return EventRule(_code("MEDS_DEATH"), {"time": time}, where=time.is_not_null(), amended=by_flag)
+    time = pl.coalesce(timed, dated, date)
+    return EventRule(_code("MEDS_DEATH"), {"time": time}, where=time.is_not_null())
 
 
-def _rules(deaths_in_hospital: pl.DataFrame, drop_missing_storetime: bool) -> dict[str, list[EventRule]]:
+def _death_flag() -> EventRule:
+    flag = pl.col("hospital_expire_flag")
+    code = Code(pl.lit("HOSPITAL_EXPIRE_FLAG//") + flag.cast(pl.Int8).cast(pl.String))
+    return replace(_timed(code, "dischtime"), where=flag.is_not_null())
+
+
+def _rules(times_of_death: pl.DataFrame, drop_missing_storetime: bool, use_bounds: bool) -> dict[str, list[EventRule]]:
     """For each table, the kinds of event that it gives."""
 
     def stored(code: Code, began: str, value: str | None = None, *more: str) -> EventRule:
@@ -87,13 +88,15 @@ def _rules(deaths_in_hospital: pl.DataFrame, drop_missing_storetime: bool) -> di
         )
 
     attributes = ("race", "language", "insurance", "marital_status")
+    lab = stored(_code("LAB", "itemid", "valueuom"), "charttime", "valuenum", "ref_range_lower", "ref_range_upper")
     return {
         "hosp/admissions": [
             _timed(_code("HOSPITAL_ADMISSION", "admission_type", "admission_location"), "admittime"),
             _timed(_code("HOSPITAL_DISCHARGE", "discharge_location"), "dischtime"),
             *(_timed(_code(column.upper(), column), "admittime") for column in attributes),
+            _death_flag(),
         ],
-        "hosp/patients": [EventRule(_code("GENDER", "gender")), _birth(), _death(deaths_in_hospital)],
+        "hosp/patients": [EventRule(_code("GENDER", "gender")), _birth(), _death(times_of_death)],
         "hosp/transfers": [_timed(_code("TRANSFER_TO", "eventtype", "careunit"), "intime")],
         "icu/icustays": [
             _timed(_code("ICU_ADMISSION", "first_careunit"), "intime"),
@@ -110,8 +113,6 @@ def _rules(deaths_in_hospital: pl.DataFrame, drop_missing_storetime: bool) -> di
             stored(_code("SUBJECT_WEIGHT_AT_INFUSION//KG"), "starttime", "patientweight"),
         ],
         "hosp/emar": [stored(_code("MEDICATION", "medication", "event_txt"), "charttime")],
-        "hosp/labevents": [
-            stored(_code("LAB", "itemid", "valueuom"), "charttime", "valuenum", "ref_range_lower", "ref_range_upper")
-        ],
+        "hosp/labevents": [with_bounds(lab, "value", "comments") if use_bounds else lab],
         "icu/chartevents": [stored(_code("VITAL", "itemid", "valueuom"), "charttime", "valuenum")],
     }

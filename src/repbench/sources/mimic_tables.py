@@ -37,7 +37,10 @@ TABLES: dict[str, Columns] = {
     "hosp/labevents": {**ITEM, "valuenum": "number", "ref_range_lower": "number", "ref_range_upper": "number"},
     "icu/chartevents": {**ITEM, "valuenum": "number"},
 }
-OPTIONAL: dict[str, Columns] = {"hosp/admissions": {"hospital_expire_flag": "flag"}}
+OPTIONAL: dict[str, Columns] = {
+    "hosp/admissions": {"hospital_expire_flag": "flag"},
+    "hosp/labevents": {"value": "text", "comments": "text"},
+}
 
 
 def present_tables(folder: Path) -> dict[str, Path]:
