@@ -19,6 +19,9 @@ from repbench.tokens.counts import COUNTED_COLUMNS, TrainingCounts, count_traini
 from repbench.tokens.fit import fit_tokenizer
 from repbench.tokens.tokenizer import Tokenizer
 
+# The peers give every code a token, and the answers must agree.
+MIN_PATIENTS = 1
+
 
 @dataclass(frozen=True)
 class Tokenizing:
@@ -48,7 +51,9 @@ class Tokenizing:
         admissions, codes = (read_frame(self.results / f"{name}.parquet", name) for name in ("admissions", "codes"))
 
         def fit(arm: str) -> None:
-            tokenizer = fit_tokenizer(TrainingCounts.load(self.results / "counts"), self.specs[arm], {}, 0)
+            tokenizer = fit_tokenizer(
+                TrainingCounts.load(self.results / "counts"), self.specs[arm], {}, 0, MIN_PATIENTS
+            )
             tokenizer.save(self.tokenizer_file(arm), self.data_name)
 
         def encode(arm: str, shard: int) -> None:
@@ -58,7 +63,7 @@ class Tokenizing:
             write_timelines(table, tokenizer.vocabulary.layout, self.timeline_files(arm)[shard], self.data_name)
 
         shards = (read_frame(path, "events", COUNTED_COLUMNS) for path in self.event_files())
-        count_training(shards, admissions, codes, "all").save(self.results / "counts", self.data_name)
+        count_training(shards, admissions, codes, "all", MIN_PATIENTS).save(self.results / "counts", self.data_name)
         with ThreadPoolExecutor(CORES) as pool:
             list(pool.map(fit, self.specs))
             list(pool.map(lambda job: encode(*job), product(self.specs, self.shards)))

@@ -8,10 +8,10 @@ glucose: {named: "((serum|plasma|blood) )?(glucose|gluc?)( (serum|plasma|blood))
 creatinine: {named: "((serum|plasma) )?(creatinine|creat?)( (serum|plasma|blood))?", units: {mg/dL: 1, umol/L: 0.011312}}
 troponin: {named: "(hs )?(troponin|trop)( [ti])?", units: {ng/mL: 1, ug/L: 1, ng/L: 0.001}}
 bnp: {named: "(nt ?pro ?)?bnp", units: {pg/mL: 1, ng/L: 1}}
-heart_rate: {named: "heart ?rate|pulse|hr", units: {bpm: 1, /min: 1, beats/min: 1}, plausible: [20, 300]}
-sbp: {named: "sbp|systolic( (bp|blood pressure))?|(bp|blood pressure) systolic", units: {mmHg: 1, kPa: 7.50062}, plausible: [20, 300]}
-dbp: {named: "dbp|diastolic( (bp|blood pressure))?|(bp|blood pressure) diastolic", units: {mmHg: 1, kPa: 7.50062}, plausible: [20, 300]}
-map: {named: "map|mean (arterial|blood) pressure", units: {mmHg: 1, kPa: 7.50062}, plausible: [10, 250]}
+heart_rate: {named: "heart ?rate|pulse|hr", units: {bpm: 1, /min: 1, beats/min: 1}}
+sbp: {named: "sbp|systolic( (bp|blood pressure))?|(bp|blood pressure) systolic", units: {mmHg: 1, kPa: 7.50062}}
+dbp: {named: "dbp|diastolic( (bp|blood pressure))?|(bp|blood pressure) diastolic", units: {mmHg: 1, kPa: 7.50062}}
+map: {named: "map|mean (arterial|blood) pressure", units: {mmHg: 1, kPa: 7.50062}}
 icu_admission: {named: "(icu|itu) (admission|admit|in|start|arrival)"}
 icu_discharge: {named: "(icu|itu) (discharge|out|end)"}
 ventilation: {named: "imv|intubation|(invasive( mechanical)?|mechanical) ventilation", zero_is_absent: true}

@@ -8,9 +8,11 @@ import polars as pl
 import yaml
 from snakemake.utils import update_config
 
+from repbench.checks.concept_table import concept_table
 from repbench.cohort.admissions import Cohort, build_cohort
+from repbench.cohort.concepts import survey_concepts
 from repbench.cohort.events import code_table, shard_events
-from repbench.cohort.labels import label_cohort
+from repbench.cohort.labels import Labelling, label_cohort
 from repbench.config.arms import Tokenization
 from repbench.config.settings import Settings
 from repbench.config.site import Site, read_site
@@ -110,19 +112,28 @@ class Prepared:
 
     def labelled(self, *files, **overrides):
         settings = Settings.parse(config(*files, **overrides), "config")
-        by_storetime = settings.protocol.onset_time == "stored"
+        labelling = Labelling(**settings.labelling | {"observation_hours": self.hours})
         admissions, concepts = self.cohort.admissions, self.site.concepts
-        return label_cohort(admissions, self.shards, self.codes, settings.outcomes, concepts, self.hours, by_storetime)
+        return label_cohort(admissions, lambda: self.shards, self.codes, settings.outcomes, concepts, labelling)
 
     def labels(self, outcome, *files, **overrides):
         labels = self.labelled(*files, **overrides).labels
         return dict(labels.filter(outcome=outcome).select("admission_id", "value").rows())
 
-    def fit(self, spec=None, items=None, **axes):
+    def concept_table(self, floor=11):
+        return concept_table(
+            survey_concepts(self.shards, self.cohort.admissions, self.codes, self.site.concepts), floor
+        )
+
+    def counts(self, cohort="all", min_patients=1):
+        return count_training(self.shards, self.cohort.admissions, self.codes, cohort, min_patients)
+
+    def fit(self, spec=None, items=None, min_patients=1, **axes):
+        """A hand-written hospital is too small for any code to have the default number of patients."""
         spec = spec or Tokenization(**axes)
-        counts = count_training(self.shards, self.cohort.admissions, self.codes, spec.cohort)
+        counts = self.counts(spec.cohort, min_patients)
         return fit_tokenizer(
-            counts, spec, items or {}, 0, [c for c in self.site.concepts.values() if c.reference_range]
+            counts, spec, items or {}, 0, min_patients, [c for c in self.site.concepts.values() if c.reference_range]
         )
 
     def tokenized(self, tokenizer, context=4096, keep_first_tokens=False):
@@ -151,9 +162,9 @@ def write_site(path, base="mimic_iv", **changes):
     return path
 
 
-def prepare(folder, chosen=None, hours=24):
+def prepare(folder, chosen=None, hours=24, keep_settled=False):
     chosen = chosen or site()
-    cohort = build_cohort(folder, chosen.coding, hours)
+    cohort = build_cohort(folder, chosen.coding, hours, keep_settled=keep_settled)
     codes = code_table(layout.read_codes(folder), cohort.admissions, chosen.coding)
     shards = range(layout.read_description(folder)["shards"])
     results = [

@@ -35,7 +35,6 @@ from repbench.model.network import EventModel
 from repbench.model.settings import Architecture
 from repbench.model.value_norms import norms_at_values
 from repbench.report.contents import Contents
-from repbench.tokens.counts import count_training
 from support import event, hospital, plan, site, stay
 
 K = "LAB//50971//mEq/L"
@@ -219,7 +218,7 @@ def test_a_realized_code_map_by_hand(tmp_path):
     codes = [K, K, "LAB//50822//mEq/L", "LAB//50822//UNK", "LAB//1//x"]
     data = hospital(tmp_path, stay(1, *(event(1, code, 4) for code in codes)))
     items = {"lab": {"50971": "potassium", "50822": "potassium", "50983": "sodium"}}
-    training = count_training(data.shards, data.cohort.admissions, data.codes, "all").codes
+    training = data.counts().codes
     inventory, coverage = code_map_tables(
         {k: (data.fit(items=items, code_map=k), training) for k in ("mapped", "randomized")}
     )
@@ -257,9 +256,7 @@ def learned(tmp_path, values, normal, **axes):
     data = hospital(tmp_path, stay(1, *(event(1, K, value, normal=normal) for value in values)))
     tokenizer = data.fit(**axes)
     embeddings = np.arange(tokenizer.vocabulary.layout.vocab_size)[:, None] * np.float32([3, 0, 4])
-    return {
-        "arm": Learned(tokenizer, count_training(data.shards, data.cohort.admissions, data.codes, "all"), embeddings)
-    }
+    return {"arm": Learned(tokenizer, data.counts(), embeddings)}
 
 
 @pytest.mark.parametrize(
@@ -308,7 +305,7 @@ def test_norms_are_those_of_a_stock_llama_and_embeddings_are_read_without_torch(
         assert own == pytest.approx(states[layer + 1][0].norm(dim=1).numpy()[has_value], rel=1e-4)
 
     tokenizer.save(tmp_path / "tokenizer.json", "handmade")
-    count_training(data.shards, data.cohort.admissions, data.codes, "all").save(tmp_path / "counts", "handmade")
+    data.counts().save(tmp_path / "counts", "handmade")
     loaded = Learned.load(tmp_path / "tokenizer.json", tmp_path / "counts", tmp_path / "model")
     assert np.array_equal(loaded.embeddings, stock.embed_tokens.weight.detach())
 

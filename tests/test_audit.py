@@ -17,7 +17,9 @@ from support import event, hospital, prepare, read_meds, stay, write_meds
 def audited(data, source, scratch, stored=None, **axes):
     tokenizer, cohort, coding = data.fit(**axes), data.cohort.admissions, data.site.coding
     rewritten = future.rewrite_sample(source, scratch / "sample", cohort, coding, 24)
-    return audit(tokenizer, stored or data.timelines(tokenizer), cohort, rewritten, coding, Window(24, 4096))
+    return audit(
+        tokenizer, stored or data.timelines(tokenizer), cohort, data.codes, rewritten, coding, Window(24, 4096)
+    )
 
 
 @pytest.mark.parametrize("axes", [{}, {"values": "xval", "time_tokens": False, "cohort": "icu"}])
@@ -71,7 +73,7 @@ def test_a_patient_in_two_splits_fails(tmp_path):
 @pytest.mark.parametrize("code", ["PROCEDURE//ICD//9//5491", "LAB//CPT4//80053", "MEDICATION//HCPCS//J1644"])
 def test_a_billing_code_that_the_site_forgot_fails(tmp_path, code):
     data = hospital(tmp_path, stay(1, event(1, code)), coding={"billing": []})
-    with pytest.raises(RepbenchError, match="the vocabulary holds 1 billing codes") as caught:
+    with pytest.raises(RepbenchError, match="the timelines would hold 1 billing codes") as caught:
         audited(data, tmp_path / "meds", tmp_path)
     assert code not in str(caught.value)
 

@@ -26,10 +26,21 @@ def test_attrition_counts_each_reason(tmp_path):
         stay(10, end=7849 * 365 * 24),
         stay(9),
         stay(9),
+        stay(11),
+        personal(11, 10, "MEDS_DEATH"),
         splits={8: "external", 9: "held_out"},
     )
     steps = data.cohort.attrition.drop_nulls("removed")
-    assert steps.select("admissions", "removed").rows() == [(8, 0), (7, 1), (6, 1), (5, 1), (4, 1), (3, 1), (2, 1)]
+    assert steps.select("admissions", "removed").rows() == [
+        (9, 0),
+        (8, 1),
+        (7, 1),
+        (6, 1),
+        (5, 1),
+        (4, 1),
+        (3, 1),
+        (2, 1),
+    ]
     assert data.cohort.admissions.select("admission_id", "split", "icu").rows() == [
         (1, "train", True),
         (9, "held_out", False),
@@ -155,7 +166,7 @@ def test_without_ids_an_extract_may_open_with_a_discharge_and_close_with_an_admi
 
 
 @pytest.mark.parametrize(
-    ("other", "label", "what"), [("HOME", 1, "counted as dying"), ("DIED", 0, "counted as surviving")]
+    ("other", "label", "what"), [("HOME", 1, "counted as dying"), ("DIED", 0, "in the 24 hours after discharge")]
 )
 def test_a_date_of_death_on_the_day_of_discharge_counts_only_where_discharges_never_say(tmp_path, other, label, what):
     data = hospital(tmp_path, stay(1, end=100), personal(1, 120 - SECOND, "MEDS_DEATH"), stay(2, to=other))

@@ -21,7 +21,6 @@ from repbench.model.settings import Architecture
 from repbench.sources.synthetic import add_synthetic
 from repbench.sources.writer import writing_meds
 from repbench.timelines import write_timelines
-from repbench.tokens.counts import count_training
 from workflow_support import command, environment, failure, snakemake, succeeded, text_of, wait_for
 
 RUN = "results/arms/discrete_none/seed-42"
@@ -48,7 +47,7 @@ def writers(simulated):
     tokenizer, admissions = simulated.fit(), simulated.cohort.admissions
     layout, table = tokenizer.vocabulary.layout, simulated.tokenized(tokenizer)[0][0]
     model = EventModel(Architecture(16, 32, layers=1, heads=2, head_size=8, context=128), layout)
-    counts = count_training(simulated.shards, admissions, simulated.codes, "all")
+    counts = simulated.counts()
     return {
         "parquet": lambda path: write_frame(admissions, path, "admissions", "synthetic"),
         "csv": lambda path: write_table(admissions, path, "synthetic"),

@@ -100,21 +100,24 @@ def test_an_onset_that_the_data_never_records_has_no_labels(tmp_path):
 
 
 def test_durations_are_exact(tmp_path):
-    data = hospital(tmp_path, stay(1, end=168), stay(2, end=168 + SECOND), stay(3, end=24), stay(4, end=24 - SECOND))
+    data = hospital(
+        tmp_path, stay(1, end=168), stay(2, end=168 + SECOND), stay(3, end=24 + SECOND), stay(4, end=24 - SECOND)
+    )
     assert data.labels("long_stay") == {1: 0, 2: 1, 3: 0}
-    assert data.labels("los_hours") == pytest.approx({1: 168, 2: 168 + SECOND, 3: 24}, abs=1e-9)
+    assert data.labels("los_hours") == pytest.approx({1: 168, 2: 168 + SECOND, 3: 24 + SECOND}, abs=1e-9)
 
 
 def test_icu_stays_are_summed(tmp_path):
     data = hospital(
         tmp_path,
         stay(1, event(24, ICU_IN), event(72, ICU_OUT)),
-        stay(2, event(25, ICU_IN), event(45, ICU_OUT), event(50, ICU_IN), event(78 + SECOND, ICU_OUT)),
+        stay(2, event(23, ICU_IN), event(43, ICU_OUT), event(50, ICU_IN), event(78 + SECOND, ICU_OUT)),
         stay(3, event(2, ICU_IN)),
         stay(4),
+        stay(5, event(24 + SECOND, ICU_IN)),
     )
     assert data.labels("long_icu_stay") == {1: 0, 2: 1}
-    assert data.labels("icu_admission") == {2: 1, 4: 0}
+    assert data.labels("icu_admission") == {4: 0, 5: 1}
 
 
 def test_mortality(tmp_path):

@@ -18,7 +18,6 @@ from repbench.report.sheets import sheet_of
 from repbench.report.tables import FATES, events_table, skipped_table
 from repbench.report.view import View
 from repbench.sources.layout import read_description
-from repbench.tokens.counts import count_training
 from support import event, hospital, plan, stay
 
 OUTCOMES = {name: plan().settings.outcomes[name] for name in ("mortality", "hyperkalemia", "peak_potassium")}
@@ -73,7 +72,7 @@ def small_hospital(tmp_path_factory):
 
 def preflight(folder, data, floor):
     tokenizer, described = data.fit(), read_description(folder / "meds")
-    counts = count_training(data.shards, data.cohort.admissions, data.codes, "all")
+    counts = data.counts()
     sizes = dict.fromkeys(("vocab_size", "parameters", "train_tokens", "trainings", "all_tokens", "gpu_hours"), 1000)
     tables = {
         "attrition": data.cohort.attrition,

@@ -7,7 +7,6 @@ from repbench.checks.findings import concept_warnings
 from repbench.checks.precision import expected_width
 from repbench.checks.tokenizations import profile, threshold_survival
 from repbench.cohort.concepts import summarise_concepts
-from repbench.tokens.counts import count_training
 from support import event, hospital, plan, stay
 
 OUTCOMES = plan().settings.outcomes
@@ -67,7 +66,7 @@ def test_the_simulators_data_draws_none(simulated):
 )
 def test_whether_a_threshold_survives_binning(tmp_path, axes, sharing):
     data = hospital(tmp_path, stay(1, *measured(K, [3, 3.5, 4, 4.5, 5, 5.5, 6, 6.5])))
-    counts = count_training(data.shards, data.cohort.admissions, data.codes, "all")
+    counts = data.counts()
     table = threshold_survival(data.fit(**axes), counts, OUTCOMES, data.site.concepts).drop("tokenization", "condition")
     assert table.rows()[:2] == [("hyperkalemia", 1, sharing, sharing == 1), ("severe_hypokalemia", 0, 0, None)]
 

@@ -162,9 +162,11 @@ def test_the_names_that_spare_an_import_are_those_of_the_meds_package():
 
 
 def test_counts_over_many_shards_equal_those_over_one(simulated):
-    events, rest = pl.concat(simulated.shards), (simulated.cohort.admissions, simulated.codes, "all")
-    many, one = count_training(events.iter_slices(7000), *rest), count_training([events], *rest)
-    assert all(getattr(many, part).equals(getattr(one, part)) for part in ("codes", "values", "ranges"))
+    events, rest = pl.concat(simulated.shards), (simulated.cohort.admissions, simulated.codes, "all", 11)
+    groups = simulated.cohort.admissions.select("admission_id", group=pl.col("subject_id") % 17)
+    shards = events.join(groups, on="admission_id").partition_by("group", include_key=False)
+    many, one = count_training(shards, *rest), count_training([events], *rest)
+    assert all(getattr(many, part).equals(getattr(one, part)) for part in ("codes", "values", "ranges", "patients"))
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 8, 9, 99])

@@ -40,19 +40,15 @@ concepts:
   heart_rate:
     codes: [VITAL//heart_rate//*]
     units: {bpm: 1, /min: 1, beats/min: 1}
-    plausible: [20, 300]
   sbp:
     codes: [VITAL//sbp//*]
     units: {mmHg: 1, kPa: 7.50062}
-    plausible: [20, 300]
   dbp:
     codes: [VITAL//dbp//*]
     units: {mmHg: 1, kPa: 7.50062}
-    plausible: [20, 300]
   map:
     codes: [VITAL//map//*]
     units: {mmHg: 1, kPa: 7.50062}
-    plausible: [10, 250]
   icu_admission:
     codes: [ICU_ADMISSION//*]
   icu_discharge:

@@ -61,22 +61,20 @@ concepts:
   bnp_or_osmolality:
     codes: [LAB//50963//*, LAB//50964//*]
     units: {pg/mL: 1, mOsm/kg: 1, UNK: 1}
+    plausible: [0, 500000]
+    check_units: false
   heart_rate:
     codes: [VITAL//220045//*]
     units: {bpm: 1, /min: 1, beats/min: 1, UNK: 1}
-    plausible: [20, 300]
   sbp:
     codes: [VITAL//220050//*, VITAL//220179//*, VITAL//225309//*]
     units: {mmHg: 1, kPa: 7.50062, UNK: 1}
-    plausible: [20, 300]
   dbp:
     codes: [VITAL//220180//*, VITAL//220051//*, VITAL//225310//*, VITAL//224643//*, VITAL//227242//*]
     units: {mmHg: 1, kPa: 7.50062, UNK: 1}
-    plausible: [20, 300]
   map:
-    codes: [VITAL//220052//*, VITAL//220181//*]
+    codes: [VITAL//220052//*, VITAL//220181//*, VITAL//225312//*]
     units: {mmHg: 1, kPa: 7.50062, UNK: 1}
-    plausible: [10, 250]
   icu_admission:
     codes: [ICU_ADMISSION//*]
   icu_discharge:
@@ -89,6 +87,8 @@ concepts:
       - INFUSION_START//221289
       - INFUSION_START//222315
       - INFUSION_START//221749
+      - INFUSION_START//229630
+      - INFUSION_START//229632
       - INFUSION_START//229617
       - INFUSION_START//221662
       - INFUSION_START//221653
@@ -96,3 +96,4 @@ concepts:
     codes: [VITAL//227290//*, PROCEDURE//225802]
   hemodialysis:
     codes: [VITAL//226499//*, PROCEDURE//225441]
+    zero_is_absent: false  # A session that removes no fluid is charted as 0 mL.

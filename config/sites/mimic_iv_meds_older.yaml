@@ -61,22 +61,20 @@ concepts:
   bnp_or_osmolality:
     codes: [LAB//50963//*, LAB//50964//*]
     units: {pg/mL: 1, mOsm/kg: 1, UNK: 1}
+    plausible: [0, 500000]
+    check_units: false
   heart_rate:
     codes: [LAB//220045//*]
     units: {bpm: 1, /min: 1, beats/min: 1, UNK: 1}
-    plausible: [20, 300]
   sbp:
     codes: [LAB//220050//*, LAB//220179//*, LAB//225309//*]
     units: {mmHg: 1, kPa: 7.50062, UNK: 1}
-    plausible: [20, 300]
   dbp:
     codes: [LAB//220180//*, LAB//220051//*, LAB//225310//*, LAB//224643//*, LAB//227242//*]
     units: {mmHg: 1, kPa: 7.50062, UNK: 1}
-    plausible: [20, 300]
   map:
-    codes: [LAB//220052//*, LAB//220181//*]
+    codes: [LAB//220052//*, LAB//220181//*, LAB//225312//*]
     units: {mmHg: 1, kPa: 7.50062, UNK: 1}
-    plausible: [10, 250]
   icu_admission:
     codes: [ICU_ADMISSION//*]
   icu_discharge:
@@ -89,6 +87,8 @@ concepts:
       - INFUSION_START//221289
       - INFUSION_START//222315
       - INFUSION_START//221749
+      - INFUSION_START//229630
+      - INFUSION_START//229632
       - INFUSION_START//229617
       - INFUSION_START//221662
       - INFUSION_START//221653
@@ -96,3 +96,4 @@ concepts:
     codes: [LAB//227290//*, PROCEDURE//START//225802]
   hemodialysis:
     codes: [LAB//226499//*, PROCEDURE//START//225441]
+    zero_is_absent: false  # A session that removes no fluid is charted as 0 mL.

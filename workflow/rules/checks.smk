@@ -31,6 +31,7 @@ rule audit_sample:
         data=DATA,
         coding=plan.site.coding.plain(),
         observation_hours=settings.observation_hours,
+        keep_settled=KEEP_SETTLED,
     script:
         "../scripts/audit_sample.py"
 
@@ -42,6 +43,7 @@ rule audit:
         tokenizer=rules.vocabulary.output[0],
         timelines=expand(rules.timelines.output.timelines, shard=plan.shards, allow_missing=True),
         admissions=rules.cohort.output.admissions,
+        codes=rules.cohort.output.codes,
     output:
         "results/audit/{tokenization}.json",
     log:
@@ -64,6 +66,7 @@ rule concepts_table:
     """Each concept's codes, units and range of values."""
     input:
         events=EVENTS,
+        admissions=rules.cohort.output.admissions,
         codes=rules.cohort.output.codes,
     output:
         "results/tables/concepts.csv",
@@ -78,6 +81,7 @@ rule concepts_table:
         code=code_of("concepts_table"),
         data=DATA,
         concepts=CONCEPTS,
+        min_count=settings.report.min_count,
     script:
         "../scripts/concepts_table.py"
 

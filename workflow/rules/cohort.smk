@@ -2,6 +2,7 @@ OUTCOMES = {
     name: outcome.model_dump(mode="json", exclude={"title", "primary"}) for name, outcome in settings.outcomes.items()
 }
 CONCEPTS = {name: concept.plain() for name, concept in plan.site.concepts.items()}
+KEEP_SETTLED = settings.protocol.settled_outcomes == "label"
 
 
 rule cohort:
@@ -25,6 +26,7 @@ rule cohort:
         data=DATA,
         coding=plan.site.coding.plain(),
         observation_hours=settings.observation_hours,
+        keep_settled=KEEP_SETTLED,
     script:
         "../scripts/cohort.py"
 
@@ -79,8 +81,7 @@ rule labels:
         data=DATA,
         outcomes=OUTCOMES,
         concepts=CONCEPTS,
-        observation_hours=settings.observation_hours,
         label_files=lambda _: this_run.label_digests,
-        onset_time=settings.protocol.onset_time,
+        labelling=settings.labelling,
     script:
         "../scripts/labels.py"

@@ -19,6 +19,7 @@ rule training_counts:
     params:
         code=code_of("training_counts"),
         data=DATA,
+        min_patients=settings.protocol.min_code_patients,
     script:
         "../scripts/training_counts.py"
 
@@ -42,7 +43,13 @@ rule vocabulary:
         spec=lambda w: plan.tokenizations[w.tokenization].plain(),
         categories=lambda w: plan.items_for(w.tokenization),
         ranged_concepts=lambda w: plan.ranged_concepts_for(w.tokenization),
-        seed=lambda w: settings.code_map_seed if plan.tokenizations[w.tokenization].code_map == "randomized" else 0,
+        # Snakemake compares params as a set, and would miss two numbers that change places.
+        fitting=lambda w: {
+            "code_map_seed": (
+                settings.code_map_seed if plan.tokenizations[w.tokenization].code_map == "randomized" else 0
+            ),
+            "min_patients": settings.protocol.min_code_patients,
+        },
     script:
         "../scripts/vocabulary.py"
 

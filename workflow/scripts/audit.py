@@ -16,6 +16,7 @@ with job(snakemake):
         Tokenizer.load(inputs.tokenizer),
         Timelines.open(inputs.timelines),
         read_frame(inputs.admissions, "admissions"),
+        read_frame(inputs.codes, "codes"),
         Rewritten.load(Path(inputs.sample)),
         Coding(**params.coding),
         Window(**params.window),

@@ -13,6 +13,6 @@ with job(snakemake), whole(snakemake.output[0]) as folder:
     params = snakemake.params
     admissions, coding = read_frame(snakemake.input.admissions, "admissions"), Coding(**params.coding)
     rewritten = rewrite_sample(
-        Path(snakemake.input.meds), folder / "meds", admissions, coding, params.observation_hours
+        Path(snakemake.input.meds), folder / "meds", admissions, coding, params.observation_hours, params.keep_settled
     )
     rewritten.save(folder, params.data)

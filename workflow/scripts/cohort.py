@@ -10,7 +10,7 @@ from repbench.sources.layout import read_codes
 with job(snakemake):
     params, output = snakemake.params, snakemake.output
     meds, coding = Path(snakemake.input.meds), Coding(**params.coding)
-    cohort = build_cohort(meds, coding, params.observation_hours)
+    cohort = build_cohort(meds, coding, params.observation_hours, keep_settled=params.keep_settled)
     write_frame(cohort.admissions, output.admissions, "admissions", params.data)
     write_frame(cohort.stays, output.stays, "stays", params.data)
     write_frame(code_table(read_codes(meds), cohort.admissions, coding), output.codes, "codes", params.data)

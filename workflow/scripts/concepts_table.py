@@ -1,10 +1,15 @@
 from repbench.job import job
-from repbench.cohort.concepts import summarise_concepts
+from repbench.checks.concept_table import concept_table
+from repbench.cohort.concepts import LABELLED_COLUMNS, survey_concepts
 from repbench.config.concepts import Concept
 from repbench.frames import read_frame, write_table
 
 with job(snakemake):
-    shards = (read_frame(path, "events") for path in snakemake.input.events)
-    concepts = {name: Concept(**plain) for name, plain in snakemake.params.concepts.items()}
-    table = summarise_concepts(shards, read_frame(snakemake.input.codes, "codes"), concepts)
-    write_table(table, snakemake.output[0], snakemake.params.data)
+    inputs, params = snakemake.input, snakemake.params
+    surveys = survey_concepts(
+        (read_frame(path, "events", LABELLED_COLUMNS) for path in inputs.events),
+        read_frame(inputs.admissions, "admissions"),
+        read_frame(inputs.codes, "codes"),
+        {name: Concept(**plain) for name, plain in params.concepts.items()},
+    )
+    write_table(concept_table(surveys, params.min_count), snakemake.output[0], params.data)

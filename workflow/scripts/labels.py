@@ -1,7 +1,8 @@
 from pathlib import Path
 
 from repbench.job import job
-from repbench.cohort.labels import label_cohort
+from repbench.cohort.concepts import LABELLED_COLUMNS
+from repbench.cohort.labels import Labelling, label_cohort
 from repbench.cohort.own_labels import match_labels
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Outcome
@@ -12,19 +13,18 @@ with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
     admissions, stays = read_frame(inputs.admissions, "admissions"), read_frame(inputs.stays, "stays")
     outcomes = {name: Outcome(**plain) for name, plain in params.outcomes.items()}
-    own = {}
+    labelling, own = Labelling(**params.labelling), {}
     for name, files in params.label_files.items():
         given = read_labels(list(map(Path, files)), outcomes[name].label_column, Path(snakemake.output.labels).parent)
-        own[name] = match_labels(given, stays, admissions, params.observation_hours, outcomes[name].file)
+        own[name] = match_labels(given, stays, admissions, labelling.observation_hours, outcomes[name].file)
     labelled = label_cohort(
         admissions,
-        (read_frame(path, "events") for path in inputs.events),
+        lambda: (read_frame(path, "events", LABELLED_COLUMNS) for path in inputs.events),
         read_frame(inputs.codes, "codes"),
         outcomes,
         {name: Concept(**plain) for name, plain in params.concepts.items()},
-        params.observation_hours,
-        onsets_by_storetime=params.onset_time == "stored",
-        own=own,
+        labelling,
+        own,
     )
     write_frame(labelled.labels, snakemake.output.labels, "labels", params.data)
     write_table(labelled.summary, snakemake.output.summary, params.data)

@@ -11,5 +11,6 @@ with job(snakemake):
         read_frame(inputs.admissions, "admissions"),
         read_frame(inputs.codes, "codes"),
         snakemake.wildcards.cohort,
+        snakemake.params.min_patients,
     )
     counts.save(Path(snakemake.output[0]), snakemake.params.data)

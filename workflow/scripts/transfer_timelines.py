@@ -39,5 +39,13 @@ with job(snakemake):
     sample = Rewritten.load(Path(inputs.sample))
     again = reconciler.matches(sample.codes)
     sample = Rewritten(again.converted(sample.events), sample.admissions, again.codes)
-    audit(tokenizer, Timelines.open(output.timelines), admissions, sample, Coding(**params.coding), window)
+    audit(
+        tokenizer,
+        Timelines.open(output.timelines),
+        admissions,
+        read_frame(inputs.codes, "codes"),
+        sample,
+        Coding(**params.coding),
+        window,
+    )
     write_json({"counts": coverage(matches, tokenizer.spec, counted)}, output.summary, "timeline_summary", params.data)

@@ -9,6 +9,7 @@ from repbench.config.site import Coding
 from repbench.errors import RepbenchError
 from repbench.timelines import Timeline, Timelines
 from repbench.tokens.apply import Window, tokenize
+from repbench.tokens.fit import in_timeline
 from repbench.tokens.tokenizer import Tokenizer
 
 
@@ -16,13 +17,14 @@ def audit(
     tokenizer: Tokenizer,
     stored: Timelines,
     admissions: pl.DataFrame,
+    codes: pl.DataFrame,
     rewritten: Rewritten,
     coding: Coding,
     window: Window,
 ) -> dict[str, int]:
     return {
         "patients_checked": _check_splits(tokenizer.spec.name, stored, admissions),
-        "codes_checked": _check_billing(tokenizer, coding),
+        "codes_checked": _check_billing(tokenizer, codes, coding),
         **_check_future(tokenizer, stored, rewritten, window),
     }
 
@@ -40,9 +42,11 @@ def _check_splits(name: str, stored: Timelines, admissions: pl.DataFrame) -> int
     return len(pairs)
 
 
-def _check_billing(tokenizer: Tokenizer, coding: Coding) -> int:
+def _check_billing(tokenizer: Tokenizer, code_table: pl.DataFrame, coding: Coding) -> int:
     """A site that forgets its billing codes must not pass, so the usual names count too."""
-    codes = {*tokenizer.codes, *tokenizer.code_map}
+    # A rare code is in no vocabulary, and still reaches a timeline as its family's token.
+    read = code_table.filter(in_timeline(tokenizer.spec), role="event")["code"]
+    codes = {*tokenizer.codes, *tokenizer.code_map, *read}
     billing = sorted(
         code
         for code in codes
@@ -51,7 +55,7 @@ def _check_billing(tokenizer: Tokenizer, coding: Coding) -> int:
     if billing:
         kinds = sorted({billing_prefix(code) for code in billing})[:5]
         raise RepbenchError(
-            f"Leakage audit of {tokenizer.spec.name}: the vocabulary holds {len(billing)} billing codes "
+            f"Leakage audit of {tokenizer.spec.name}: the timelines would hold {len(billing)} billing codes "
             f"({', '.join(kinds)}), which are assigned after discharge. Add them to coding.billing in the site file, "
             "or to coding.not_billing if they are recorded as care happens."
         )

@@ -1,76 +1,19 @@
 """Read the preflight tables for what a user should see before training."""
 
 from collections.abc import Iterator, Mapping
-from itertools import product
 
 import polars as pl
 
-from repbench.cohort.labels import COMPARISONS
-from repbench.config.concepts import unit_key
-from repbench.config.outcomes import Outcome
-from repbench.config.patterns import UNKNOWN
 from repbench.evaluation.schemas import FEW_CASES
-from repbench.report.masking import Count
 from repbench.report.tables import JOINING
 from repbench.sources.conversions import WITH_ZONE
 
-# Two units for one thing rarely differ by less than this factor, and two assays rarely by more.
-SUSPECT_FACTOR = 3
 SUSPECT_SHARE, LARGE_SHARE = 0.05, 0.25
-
-
-def concept_warnings(
-    concepts: pl.DataFrame, outcomes: Mapping[str, Outcome], floor: int = 0
-) -> Iterator[tuple[str, str]]:
-    """Pairs of a concept and a warning about it, for the concepts that some outcome reads."""
-    for (concept,), codes in concepts.filter(pl.col("values") > 0).group_by("concept", maintain_order=True):
-        readers = {name: outcome for name, outcome in outcomes.items() if concept in outcome.concepts}
-        kinds = {outcome.kind for outcome in readers.values()}
-        if "onset" in kinds:
-            yield from ((concept, warning) for warning in _zero_warnings(codes, floor))
-        if kinds & {"threshold", "max", "min"}:
-            warnings = [*_threshold_warnings(concept, codes, readers), *_unit_warnings(codes, floor)]
-            yield from ((concept, warning) for warning in warnings)
 
 
 def _portion(part: int, total: int, floor: int) -> str:
     """A percentage of a printed total would give a small count away."""
     return "Some" if part < floor else f"{part / total:.0%}"
-
-
-def _zero_warnings(codes: pl.DataFrame, floor: int) -> Iterator[str]:
-    for row in codes.filter(pl.col("zeros") > LARGE_SHARE * pl.col("events")).iter_rows(named=True):
-        share = _portion(row["zeros"], row["events"], floor)
-        yield f"{share} of {row['code']} is 0, and counts as an onset. If 0 means no, set zero_is_absent."
-
-
-def _threshold_warnings(concept: str, codes: pl.DataFrame, outcomes: Mapping[str, Outcome]) -> Iterator[str]:
-    ranges = codes.drop_nulls("median").select("code", "p01", "median", "p99").rows()
-    for (name, outcome), (code, low, median, high) in product(outcomes.items(), ranges):
-        for text, (own_concept, comparison, limit) in zip(outcome.any_of, outcome.conditions, strict=True):
-            opening = f"The threshold of {name}, {text}, sits implausibly:"
-            if own_concept != concept:
-                continue
-            if COMPARISONS[comparison](median, limit):
-                yield f"{opening} most values of {code} are beyond it (median {median:g}). Check the unit."
-            elif limit < low / SUSPECT_FACTOR or 0 < high * SUSPECT_FACTOR < limit:
-                yield f"{opening} {code} runs from {low:g} to {high:g}. Check the unit."
-
-
-def _unit_warnings(codes: pl.DataFrame, floor: int) -> Iterator[str]:
-    for row in codes.iter_rows(named=True):
-        if row["multiply"] is None:
-            count = Count(row["values"], floor)
-            yield f"{count} values of {row['code']} get no label, as the site lists no unit {row['unit']}."
-        elif row["implausible"] > SUSPECT_SHARE * row["values"]:
-            share = _portion(row["implausible"], row["values"], floor)
-            yield f"{share} of {row['code']} is implausible. Check its unit."
-    units = {unit_key(unit): unit for unit in codes["unit"] if unit != UNKNOWN}
-    if codes["concept_unit"][0] is None and codes["multiply"].eq(1).all() and len(units) > 1:
-        yield f"Values in {' and '.join(units.values())} are pooled as they are. List the concept's units."
-    medians = codes["median"].drop_nulls().to_list()
-    if medians and max(medians) > SUSPECT_FACTOR * min(medians) > 0:
-        yield f"Its codes' medians run from {min(medians):g} to {max(medians):g}. Check their units."
 
 
 def source_warnings(
@@ -107,8 +50,7 @@ def other_warnings(tables: Mapping[str, pl.DataFrame], floor: int) -> Iterator[s
     for row in outcomes.filter(pl.col("note").is_not_null() | (pl.col("eligible") == 0)).iter_rows(named=True):
         subject = f"The labels of {row['outcome']}" if row["eligible"] else f"No labels for {row['outcome']}"
         yield f"{subject}: {row['note'] or 'no admission is eligible'}."
-    eligible, positive = pl.col("eligible_held_out"), pl.col("positive_held_out")
-    cases = pl.min_horizontal(eligible, positive, eligible - positive)
+    cases = pl.min_horizontal(f"{name}_held_out_patients" for name in ("eligible", "positive", "negative"))
     few = max(FEW_CASES, floor)
     if thin := outcomes.filter(pl.col("eligible") > 0, cases < few)["outcome"].to_list():
         yield f"Fewer than {few} held-out cases: {', '.join(thin)}."
@@ -116,6 +58,7 @@ def other_warnings(tables: Mapping[str, pl.DataFrame], floor: int) -> Iterator[s
     tokenizations = tables["tokenizations"]
     for count, total, what in (
         ("unseen_codes", "tokens", "tokens are codes that training never saw"),
+        ("rare_codes", "tokens", "tokens are rare codes, which share their family's token"),
         ("early_timelines_cut_short", "admissions", "early timelines are cut short to fit the context"),
     ):
         part, of = max(tokenizations.select(count, total).rows(), key=lambda pair: pair[0] / pair[1])

@@ -38,7 +38,9 @@ class Rewritten:
         return cls(*(read_frame(folder / f"{part}.parquet", part) for part in PARTS))
 
 
-def rewrite_sample(source: Path, target: Path, admissions: pl.DataFrame, coding: Coding, hours: float) -> Rewritten:
+def rewrite_sample(
+    source: Path, target: Path, admissions: pl.DataFrame, coding: Coding, hours: float, keep_settled: bool = False
+) -> Rewritten:
     """`target` receives the sampled patients as MEDS, with all that follows each one's cut rewritten."""
     description = layout.read_description(source)
     shuffled = admissions.sample(fraction=1, shuffle=True, seed=0).unique(
@@ -48,20 +50,20 @@ def rewrite_sample(source: Path, target: Path, admissions: pl.DataFrame, coding:
     cuts = sample.select("subject_id", "source_id", cut=pl.col("admitted") + timedelta(hours=hours))
     is_sampled = pl.col("subject_id").is_in(sample["subject_id"].to_list())
     rows = pl.concat(layout.scan_shard(source, n).filter(is_sampled).collect() for n in range(description["shards"]))
-    rewritten = _other_future(rows.sort(pl.all()), cuts, layout.read_codes(source), coding)
+    rewritten = _other_future(rows.sort(pl.all()), cuts, layout.read_codes(source), coding, keep_settled)
     with writing_meds(target, description["data"], shards=1, split_seed=0) as writer:
         writer.add("audit", layout.with_meds_names(rewritten))
         writer.own_splits = dict.fromkeys(sample["subject_id"], "train")
 
-    cohort = build_cohort(target, coding, hours)
+    cohort = build_cohort(target, coding, hours, keep_settled=keep_settled)
     codes = code_table(layout.read_codes(target), cohort.admissions, coding)
     events, _ = shard_events(target, 0, cohort.stays, cohort.admissions, codes, coding.duplicates == "drop")
     # Where ids were made up, the sample's differ from the cohort's.
-    identity = ["subject_id", "source_id", "admitted"]
+    identity = ["subject_id", "source_id", "admitted", "icu"]
     again = cohort.admissions.join(sample.select(*identity, original="admission_id"), on=identity, nulls_equal=True)
     if len(again) < len(sample):
         raise RepbenchError(
-            f"Leakage audit: {len(sample) - len(again)} of {len(sample)} sampled admissions left the cohort when their "
+            f"Leakage audit: {len(sample) - len(again)} of {len(sample)} sampled admissions changed cohort when their "
             "future changed. Check coding.admission and coding.discharge in the site file."
         )
     events = events.join(again.select("admission_id", "original"), on="admission_id", maintain_order="left")
@@ -69,12 +71,16 @@ def rewrite_sample(source: Path, target: Path, admissions: pl.DataFrame, coding:
     return Rewritten(events.sort("admission_id", maintain_order=True), again, codes)
 
 
-def _other_future(rows: pl.DataFrame, cuts: pl.DataFrame, codes: list[str], coding: Coding) -> pl.DataFrame:
+def _other_future(
+    rows: pl.DataFrame, cuts: pl.DataFrame, codes: list[str], coding: Coding, keep_settled: bool
+) -> pl.DataFrame:
     rng, columns = np.random.default_rng(0), rows.columns
     rows = rows.join(cuts.drop("source_id"), on="subject_id", maintain_order="left")
+    # The sample is alive at its cut, so an earlier death is one that the record of a discharge overrules.
+    rows = rows.remove(pl.col("code").is_in(matching(codes, coding.death)), pl.col("time") <= pl.col("cut"))
     discharge_codes = matching(codes, coding.discharge)
     # These decide who is in which cohort. They are delayed, and a discharge gets another code, but they stay.
-    framing = {*matching(codes, [*coding.admission, *coding.icu_admission]), *discharge_codes}
+    framing = {*matching(codes, [*coding.admission, *(coding.icu_admission if keep_settled else ())]), *discharge_codes}
     others = pl.Series(sorted(set(codes) - framing - set(matching(codes, coding.birth))), dtype=pl.String)
     is_late, is_framing = (pl.col("time") > pl.col("cut")).fill_null(False), pl.col("code").is_in(list(framing))
     next_discharge = dict(zip(discharge_codes, [*discharge_codes[1:], *discharge_codes[:1]], strict=True))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from repbench.cohort.labels import COMPARISONS
+from repbench.cohort.value_checks import COMPARISONS
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Condition, Outcome
 from repbench.config.patterns import fits

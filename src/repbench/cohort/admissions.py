@@ -3,14 +3,14 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import get_args
 
 import polars as pl
 
 from repbench import limits
-from repbench.cohort.deaths import with_deaths
+from repbench.cohort.deaths import DOUBTFUL_DEATHS, with_deaths
 from repbench.cohort.linking import link
 from repbench.cohort.stays import pair_stays
 from repbench.config.patterns import UNKNOWN, captured, matching
@@ -22,10 +22,6 @@ log = logging.getLogger(__name__)
 
 KEY = ["subject_id", "admission_id"]
 YEAR = timedelta(days=365.25)
-DOUBTFUL_DEATHS = {
-    "died_by_date": "counted as dying, by a date of death on the day of discharge",
-    "died_soon_after": "counted as surviving, with a death in the 24 hours after discharge",
-}
 
 
 @dataclass(frozen=True)
@@ -35,7 +31,10 @@ class Cohort:
     attrition: pl.DataFrame
 
 
-def build_cohort(folder: Path, coding: Coding, observation_hours: float, for_training: bool = True) -> Cohort:
+def build_cohort(
+    folder: Path, coding: Coding, observation_hours: float, for_training: bool = True, keep_settled: bool = False
+) -> Cohort:
+    """With `keep_settled`, as published, the dead stay in, and the ICU cohort takes those who get there later."""
     description = layout.read_description(folder)
     by_id, codes = description["has_admission_ids"], layout.read_codes(folder)
     markers = _read_markers(folder, description["shards"], codes, coding)
@@ -50,12 +49,13 @@ def build_cohort(folder: Path, coding: Coding, observation_hours: float, for_tra
             "Check site, or coding.admission in the site file."
         )
     window = timedelta(hours=observation_hours)
-    cohort, attrition = _select(stays.join(layout.read_splits(folder), on="subject_id", how="left"), window)
-
-    cohort = cohort.with_columns(discharge_type=_captures(codes, coding.discharge, "discharge_code"))
-    cohort = with_deaths(cohort, stays, rows_of(coding.death), coding)
+    stays = stays.with_columns(discharge_type=_captures(codes, coding.discharge, "discharge_code"))
+    flags = link(rows_of(coding.death_flag), stays, by_id)
+    stays = with_deaths(stays, rows_of(coding.death), flags, coding, description.get("time_zone"))
+    with_splits = stays.join(layout.read_splits(folder), on="subject_id", how="left")
+    cohort, attrition = _select(with_splits, window, keep_settled)
     births = rows_of(coding.birth).group_by("subject_id").agg(born=pl.col("time").min())
-    icu_ids = link(rows_of(coding.icu_admission), stays, by_id)["admission_id"].drop_nulls()
+    icu_ids = _in_icu(link(rows_of(coding.icu_admission), stays, by_id), cohort, None if keep_settled else window)
     cohort = cohort.join(births, on="subject_id", how="left").select(
         *KEY,
         "split",
@@ -76,7 +76,7 @@ def build_cohort(folder: Path, coding: Coding, observation_hours: float, for_tra
         cohort = cohort.with_columns(_captures(codes, patterns, "code").alias(name)).drop("code")
 
     noteworthy = {
-        "with an ICU stay": pl.col("icu"),
+        "with an ICU stay" if keep_settled else "admitted to an ICU by the cut": pl.col("icu"),
         "overlapping another admission": pl.col("admission_id").is_in(_overlapping(stays).implode()),
         "renumbered, as another patient has the same id": pl.col("admission_id") != pl.col("source_id"),
         "without a mortality label, as the death has no time": pl.col("died").is_null(),
@@ -84,7 +84,7 @@ def build_cohort(folder: Path, coding: Coding, observation_hours: float, for_tra
     }
     attrition += [_attrition_row(f"Of those, {what}", cohort.filter(test), None) for what, test in noteworthy.items()]
     attrition += [_attrition_row(f"Split {name}", cohort.filter(split=name), None) for name in layout.SPLITS]
-    table = pl.DataFrame(attrition, schema_overrides={"removed": pl.Int64})
+    table = pl.DataFrame(attrition, schema_overrides={"removed": pl.Int64, "removed_patients": pl.Int64})
     if for_training:
         _check_splits(cohort, table, description["data"])
     log.info("%s of %s admissions are in the cohort", f"{len(cohort):,}", f"{len(stays):,}")
@@ -108,8 +108,9 @@ def _read_markers(folder: Path, shards: int, codes: list[str], coding: Coding) -
     return pl.concat(scan.filter(pl.col("code").is_in(wanted)).collect() for scan in scans)
 
 
-def _select(stays: pl.DataFrame, window: timedelta) -> tuple[pl.DataFrame, list[dict[str, object]]]:
+def _select(stays: pl.DataFrame, window: timedelta, keep_settled: bool) -> tuple[pl.DataFrame, list[dict[str, object]]]:
     length = pl.col("discharged") - pl.col("admitted")
+    is_alive = (pl.col("dead_since") > pl.col("admitted") + window).fill_null(True)
     steps = {
         "With an id and a time of admission": pl.col("admission_id").is_not_null() & pl.col("admitted").is_not_null(),
         "With one time of admission and of discharge": ~pl.col("ambiguous"),
@@ -118,17 +119,32 @@ def _select(stays: pl.DataFrame, window: timedelta) -> tuple[pl.DataFrame, list[
         f"Discharged within {limits.STAY_YEARS} years, so not on a placeholder date": length
         <= limits.STAY_YEARS * YEAR,
         f"Lasting {window / timedelta(hours=1):g} hours or more": length >= window,
+        **({} if keep_settled else {"Alive at the cut": is_alive}),
         "In the train, tuning or held_out split": pl.col("split").is_not_null(),
     }
     attrition = [_attrition_row("Admissions in the data", stays, None)]
     for step, keep in steps.items():
-        before, stays = len(stays), stays.filter(keep)
-        attrition.append(_attrition_row(step, stays, before - len(stays)))
+        stays, removed = stays.filter(keep), stays.remove(keep)
+        attrition.append(_attrition_row(step, stays, removed))
     return stays, attrition
 
 
-def _attrition_row(step: str, stays: pl.DataFrame, removed: int | None) -> dict[str, object]:
-    return {"step": step, "admissions": len(stays), "patients": stays["subject_id"].n_unique(), "removed": removed}
+def _attrition_row(step: str, stays: pl.DataFrame, removed: pl.DataFrame | None) -> dict[str, object]:
+    return {
+        "step": step,
+        "admissions": len(stays),
+        "patients": stays["subject_id"].n_unique(),
+        "removed": None if removed is None else len(removed),
+        "removed_patients": None if removed is None else removed["subject_id"].n_unique(),
+    }
+
+
+def _in_icu(arrivals: pl.DataFrame, cohort: pl.DataFrame, window: timedelta | None) -> pl.Series:
+    """The admissions that reach an ICU within the window, or without one, at any time of the stay."""
+    margin = timedelta(days=limits.LABEL_DAYS_OUTSIDE_STAY)
+    last = pl.col("admitted") + window if window else pl.col("discharged") + margin
+    timed = arrivals.join(cohort.select("admission_id", "admitted", "discharged"), on="admission_id")
+    return timed.filter(pl.col("time").is_between(pl.col("admitted") - margin, last))["admission_id"]
 
 
 def _check_splits(cohort: pl.DataFrame, attrition: pl.DataFrame, data_name: str) -> None:
@@ -158,9 +174,13 @@ def _overlapping(stays: pl.DataFrame) -> pl.Series:
 
 def _latest_known(cohort: pl.DataFrame, rows: pl.DataFrame, window: timedelta) -> pl.DataFrame:
     """Each admission's own code if it has one by the cut, else the latest that belongs to no admission."""
-    candidates = cohort.select(*KEY, "source_id", "admitted").join(rows.rename({"source_id": "owner"}), on="subject_id")
-    known = candidates.filter(
-        (pl.col("time") <= pl.col("admitted") + window).fill_null(True),
-        (pl.col("owner") == pl.col("source_id")).fill_null(True),
-    )
-    return known.group_by("admission_id").agg(pl.col("code").sort_by("owner", "time", "code").last())
+    cuts = cohort.select(*KEY, "source_id", cut=pl.col("admitted") + window).sort("cut")
+    rows = rows.with_columns(pl.col("time").fill_null(datetime.min)).sort("time", "code")
+
+    def latest(candidates: pl.DataFrame, *by: str) -> pl.Series:
+        candidates = candidates.select(*by, "time", "code")
+        return cuts.join_asof(candidates, left_on="cut", right_on="time", by=by, check_sortedness=False)["code"]
+
+    own = latest(rows.drop_nulls("source_id"), "subject_id", "source_id")
+    shared = latest(rows.filter(pl.col("source_id").is_null()), "subject_id")
+    return cuts.select("admission_id", code=own.fill_null(shared))

@@ -1,43 +1,42 @@
-"""Find a concept's events, with their values in the concept's own unit."""
+"""Find a concept's events, with their values in the concept's own unit, and survey them."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Self
 
-import numpy as np
 import polars as pl
 
-from repbench.cohort.events import BODY_SLOT
-from repbench.config.concepts import Concept
-from repbench.config.patterns import fits, unit_of
-from repbench.tokens.bins import quantiles
+from repbench import limits
+from repbench.cohort.events import BODY_SLOT, microseconds
+from repbench.config.concepts import Concept, Conversion
+from repbench.config.patterns import fits
 
-# A percentile of fewer values than this is too near to being one patient's result.
-FEWEST_VALUES_SHOWN = 11
-CONCEPT_SUMMARY = {
-    "concept": pl.String,
-    "concept_unit": pl.String,
-    "code": pl.String,
-    "unit": pl.String,
-    "multiply": pl.Float64,
-    "add": pl.Float64,
-    "events": pl.Int64,
-    "values": pl.Int64,
-    "zeros": pl.Int64,
-    "implausible": pl.Int64,
-    "p01": pl.Float64,
-    "median": pl.Float64,
-    "p99": pl.Float64,
-}
+LABELLED_COLUMNS = ("admission_id", "slot", "offset", "code", "value", "onset")
+# What systems store for "no result".
+SENTINELS = [-999.0, *(sign * (10.0**digits - 1) for digits in range(4, 8) for sign in (1, -1))]
 
 
+def with_lengths(admissions: pl.DataFrame) -> pl.DataFrame:
+    """What `ConceptCodes.rows` needs of each admission. Its `length` is in microseconds."""
+    length = (pl.col("discharged") - pl.col("admitted")).dt.total_microseconds()
+    return admissions.select("admission_id", "subject_id", length=length)
+
+
+@dataclass(frozen=True)
 class ConceptCodes:
-    def __init__(self, concept: Concept, codes: pl.DataFrame) -> None:
-        self.concept = concept
-        events = codes.with_row_index().filter(role="event").select("index", "code").rows()
-        self.names: dict[int, str] = {number: code for number, code in events if fits(code, concept.codes)}
-        self.conversions = {number: concept.conversion(code) for number, code in self.names.items()}
+    concept: Concept
+    # By the code's number. A code in a unit that the concept doesn't list has no conversion.
+    names: dict[int, str]
+    conversions: dict[int, Conversion | None]
 
-    def rows(self, events: pl.DataFrame) -> pl.DataFrame:
-        """A value in an unlisted unit, or an implausible one, becomes null and is flagged."""
+    @classmethod
+    def among(cls, codes: pl.DataFrame, concept: Concept) -> Self:
+        events = codes.with_row_index().filter(role="event").select("index", "code").rows()
+        names = {number: code for number, code in events if fits(code, concept.codes)}
+        return cls(concept, names, {number: concept.conversion(code) for number, code in names.items()})
+
+    def rows(self, events: pl.DataFrame, lengths: pl.DataFrame) -> pl.DataFrame:
+        """`value` is as recorded, and `converted` in the concept's unit. A time far outside its stay is null."""
         multiply, add = (
             pl.col("code").replace_strict(
                 {number: getattr(conversion, part, None) for number, conversion in self.conversions.items()},
@@ -47,49 +46,67 @@ class ConceptCodes:
             for part in ("multiply", "add")
         )
         converted = (pl.col("value") * multiply + add).cast(pl.Float32)
-        lowest, highest = (pl.lit(limit, pl.Float32) for limit in self.concept.plausible or (-np.inf, np.inf))
-        is_plausible = converted.is_between(lowest, highest)
+        is_plausible = within(converted, self.concept.plausible) if self.concept.plausible else ~is_sentinel()
         own = events.filter(pl.col("code").is_in(list(self.names)), slot=BODY_SLOT)
         if self.concept.zero_is_absent:
             own = own.filter(pl.col("value").ne_missing(0))
-        return own.with_columns(
-            value=pl.when(is_plausible).then(converted),
+        margin, times = microseconds(24 * limits.LABEL_DAYS_OUTSIDE_STAY), pl.col("offset", "onset")
+        return own.join(lengths, on="admission_id").with_columns(
+            pl.when((times >= -margin) & (times <= pl.col("length") + margin)).then(times).name.keep(),
             converted=converted,
             other_unit=pl.col("value").is_not_null() & multiply.is_null(),
-            implausible=~is_plausible.fill_null(True),
+            implausible=converted.is_not_null() & ~is_plausible,
         )
 
 
-def summarise_concepts(
-    shards: Iterable[pl.DataFrame], codes: pl.DataFrame, concepts: Mapping[str, Concept]
-) -> pl.DataFrame:
-    """A row for each code of each concept, or a blank one for a concept without events. Percentiles are converted."""
-    found = {name: ConceptCodes(concept, codes) for name, concept in concepts.items()}
-    keys = ["code", "converted", "other_unit", "implausible"]
-    parts: dict[str, list[pl.DataFrame]] = {name: [] for name in concepts}
+def within(values: pl.Expr, limits: tuple[float, float]) -> pl.Expr:
+    """The limits are rounded as the values were: 5.1 in float32 is below 5.1 in float64."""
+    return values.is_between(*(pl.lit(limit, pl.Float32) for limit in limits))
+
+
+def is_sentinel() -> pl.Expr:
+    return pl.col("value").is_in(pl.Series(SENTINELS, dtype=pl.Float32).implode())
+
+
+def shows_scale() -> pl.Expr:
+    """Whether a value says anything about its unit. Zero, -1 and 9999 look the same in every unit."""
+    return (pl.col("converted") > 0) & ~is_sentinel()
+
+
+@dataclass(frozen=True)
+class Survey:
+    """One concept's events in the whole cohort."""
+
+    codes: ConceptCodes
+    values: pl.DataFrame  # code, value, converted, implausible, count
+    # A row for each admission and code: counts, and the lowest, median and highest of the values that show their scale.
+    admissions: pl.DataFrame
+
+
+def survey_concepts(
+    shards: Iterable[pl.DataFrame], admissions: pl.DataFrame, codes: pl.DataFrame, concepts: Mapping[str, Concept]
+) -> dict[str, Survey]:
+    found = {name: ConceptCodes.among(codes, concept) for name, concept in concepts.items()}
+    lengths, keys = with_lengths(admissions), ["code", "value", "converted", "implausible"]
+    scaled = pl.when(shows_scale()).then("converted")
+    values: dict[str, list[pl.DataFrame]] = {name: [] for name in found}
+    by_admission: dict[str, list[pl.DataFrame]] = {name: [] for name in found}
     for events in shards:
         for name, own in found.items():
-            parts[name].append(own.rows(events).group_by(keys).agg(count=pl.len().cast(pl.Int64)))
-    rows = []
-    for name, own in found.items():
-        counted = pl.concat(parts[name]).group_by(keys).sum().sort(keys)
-        head = {"concept": name, "concept_unit": own.concept.unit}
-        if counted.is_empty():
-            rows.append({**head, "events": 0, "values": 0, "zeros": 0, "implausible": 0})
-        for (number,), of_code in counted.group_by("code", maintain_order=True):
-            valued, conversion = of_code.drop_nulls("converted"), own.conversions[number]
-            row = {
-                **head,
-                "code": own.names[number],
-                "unit": unit_of(own.names[number]),
-                **(conversion.plain() if conversion else {}),
-                "events": of_code["count"].sum(),
-                "values": of_code.filter(pl.col("converted").is_not_null() | pl.col("other_unit"))["count"].sum(),
-                "zeros": valued.filter(converted=0)["count"].sum(),
-                "implausible": of_code.filter("implausible")["count"].sum(),
-            }
-            if valued["count"].sum() >= FEWEST_VALUES_SHOWN:
-                percentiles = quantiles(valued["converted"].to_numpy(), valued["count"].to_numpy(), 100)[[0, 49, 98]]
-                row |= {key: float(f"{x:.4g}") for key, x in zip(("p01", "median", "p99"), percentiles, strict=True)}
-            rows.append(row)
-    return pl.DataFrame(rows, schema=CONCEPT_SUMMARY)
+            rows = own.rows(events, lengths).with_columns(scaled=scaled)
+            values[name].append(rows.group_by(keys).agg(count=pl.len().cast(pl.Int64)))
+            by_admission[name].append(
+                rows.group_by("subject_id", "admission_id", "code").agg(
+                    events=pl.len().cast(pl.Int64),
+                    values=pl.count("value").cast(pl.Int64),
+                    implausible=pl.sum("implausible").cast(pl.Int64),
+                    scaled_values=pl.count("scaled"),
+                    lowest=pl.min("scaled"),
+                    median=pl.median("scaled"),
+                    highest=pl.max("scaled"),
+                )
+            )
+    return {
+        name: Survey(own, pl.concat(values[name]).group_by(keys).sum().sort(keys), pl.concat(by_admission[name]))
+        for name, own in found.items()
+    }

@@ -1,41 +1,94 @@
-"""Decide which admissions ended in death."""
+"""Decide which admissions ended in death, and when each patient is known to have died."""
 
 from datetime import time, timedelta
 
 import polars as pl
 
-from repbench.config.patterns import captured, fits
+from repbench import limits
+from repbench.config.patterns import UNKNOWN, captured, fits
 from repbench.config.site import Coding
 
 DATE_ALONE = time(23, 59, 59)
+FLAG_VALUES = {
+    **dict.fromkeys(("1", "1.0", "true", "yes", "y"), True),
+    **dict.fromkeys(("0", "0.0", "false", "no", "n"), False),
+}
+# The columns that mark doubtful cases, with their words for the attrition table.
+DOUBTFUL_DEATHS = {
+    "died_by_date": "counted as dying, by a date of death on the day of discharge",
+    "died_soon_after": "counted as surviving, with a death in the 24 hours after discharge",
+    "death_overruled": "counted as surviving, by the hospital's record, against a death dated within the stay",
+    "death_placeholder": "with a date of death that is ignored, as it is over a year before any admission",
+}
 
 
-def with_deaths(cohort: pl.DataFrame, stays: pl.DataFrame, deaths: pl.DataFrame, coding: Coding) -> pl.DataFrame:
-    """Add `died`, null where it can't be known, and two columns that flag the doubtful cases."""
+def with_deaths(
+    stays: pl.DataFrame, deaths: pl.DataFrame, flags: pl.DataFrame, coding: Coding, time_zone: str | None
+) -> pl.DataFrame:
+    """Add `died`, null where it can't be known, `dead_since`, and the columns of `DOUBTFUL_DEATHS`.
+
+    `flags` are the rows of the hospital's own death flag, each with its `admission_id`.
+    """
+    fatal_codes = _fatal_codes(stays, coding)
+    stays = stays.join(_flag_of_each(flags, coding), on="admission_id", how="left", maintain_order="left")
+    stays = stays.with_row_index("stay").with_columns(
+        first_admitted=pl.col("admitted").min().over("subject_id"),
+        is_last=pl.col("admitted") == pl.col("admitted").max().over("subject_id"),
+    )
+    timed = deaths.select("subject_id", "time").drop_nulls().unique()
+    evidence = _evidence(stays.join(timed, on="subject_id"), fatal_codes, time_zone)
+    stays = stays.join(evidence, on="stay", how="left", maintain_order="left")
+    stays = stays.with_columns(pl.col(evidence.drop("stay", "dead_since").columns).fill_null(False))
+
+    certain = pl.col("discharge_code").is_in(fatal_codes).fill_null(False) | pl.col("death_within")
+    # Where discharges never say who died, a date of death is the only sign, and it falls at the end of the day.
+    by_date = pl.col("death_on_last_day") & (not fatal_codes) & ~certain & pl.col("flag").is_null()
+    untimed = deaths.join(timed, on="subject_id", how="anti")["subject_id"]
+    is_unknown = pl.col("is_last") & pl.col("subject_id").is_in(untimed.implode())
+    died = pl.coalesce("flag", pl.when(certain | by_date).then(True).when(~is_unknown).then(False))
+    return stays.with_columns(
+        died=died, died_by_date=by_date, died_soon_after=pl.col("death_soon_after") & died.eq_missing(False)
+    )
+
+
+def _fatal_codes(stays: pl.DataFrame, coding: Coding) -> list[str]:
     patterns = [pattern.lower() for pattern in coding.died_at_discharge]
-    fatal_codes = [
+    return [
         code
         for code in stays["discharge_code"].drop_nulls().unique()
         if any(fits(text.lower(), patterns) for text in (code, captured(code, coding.discharge) or ""))
     ]
-    timed = deaths.select("subject_id", "time").drop_nulls()
-    paired = cohort.join(timed, on="subject_id")
 
-    def among(rows: pl.DataFrame) -> pl.Expr:
-        return pl.col("admission_id").is_in(rows["admission_id"].drop_nulls().implode())
+
+def _flag_of_each(flags: pl.DataFrame, coding: Coding) -> pl.DataFrame:
+    values = {
+        code: FLAG_VALUES.get((captured(code, coding.death_flag) or "").lower()) for code in flags["code"].unique()
+    }
+    flag = pl.col("code").replace_strict(values, default=None, return_dtype=pl.Boolean)
+    return flags.drop_nulls("admission_id").group_by("admission_id").agg(flag=flag.max())
+
+
+def _evidence(pairs: pl.DataFrame, fatal_codes: list[str], time_zone: str | None) -> pl.DataFrame:
+    """What its patient's times of death say of each stay. `pairs` has a row for each stay and each such time."""
+
+    def local(column: str) -> pl.Expr:
+        times = pl.col(column)
+        return times.dt.replace_time_zone("UTC").dt.convert_time_zone(time_zone) if time_zone else times
 
     death, discharge = pl.col("time"), pl.col("discharged")
-    certain = pl.col("discharge_code").is_in(fatal_codes) | among(
-        paired.filter(death.is_between("admitted", discharge))
+    is_date = local("time").dt.time() == DATE_ALONE
+    is_placeholder = death < pl.col("first_admitted") - timedelta(days=limits.DAYS_OUTSIDE_STAY)
+    left_alive = (
+        (pl.col("discharge_type") != UNKNOWN) & ~pl.col("discharge_code").is_in(fatal_codes) & bool(fatal_codes)
     )
-    # Where discharges never say who died, a date of death is the only sign, and it falls at the end of the day.
-    same_day = paired.filter(death.dt.time() == DATE_ALONE, death.dt.date() == discharge.dt.date())
-    by_date = among(same_day.clear() if fatal_codes else same_day) & ~certain
-    last_stays = stays.filter(pl.col("admitted") == pl.col("admitted").max().over("subject_id"))
-    untimed = last_stays.join(deaths.join(timed, on="subject_id", how="anti"), on="subject_id", how="semi")
-    soon_after = paired.filter(death.is_between(discharge, discharge + timedelta(days=1)))
-    return cohort.with_columns(
-        died=pl.when(certain | by_date).then(True).when(~among(untimed)).then(False),
-        died_by_date=by_date,
-        died_soon_after=among(soon_after) & ~certain & ~by_date,
+    # A date alone mostly comes from a registry, so a discharge type outranks it. The flag outranks any time.
+    is_denied = pl.coalesce(~pl.col("flag"), left_alive & is_date, False)
+    is_within = death.is_between("admitted", discharge).fill_null(False)
+    return pairs.group_by("stay").agg(
+        dead_since=death.filter(~is_placeholder, ~(is_within & is_denied)).min(),
+        death_within=(is_within & ~is_denied).any(),
+        death_overruled=(is_within & is_denied).all(),
+        death_on_last_day=(is_date & (local("time").dt.date() == local("discharged").dt.date())).any(),
+        death_soon_after=((death > discharge) & (death <= discharge + timedelta(days=1))).any(),
+        death_placeholder=is_placeholder.any(),
     )

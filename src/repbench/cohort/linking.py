@@ -1,8 +1,14 @@
 """Decide which admission each row belongs to."""
 
-from datetime import timedelta
+import math
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 
 import polars as pl
+
+# How a database stores infinity.
+LAST_MOMENT = 2**63 - 1
 
 
 def link(rows: pl.DataFrame, stays: pl.DataFrame, by_id: bool) -> pl.DataFrame:
@@ -15,27 +21,41 @@ def link(rows: pl.DataFrame, stays: pl.DataFrame, by_id: bool) -> pl.DataFrame:
 
 def link_by_time(rows: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
     timed = rows.with_row_index("row").sort("time", nulls_last=True)
-    owners = _owners(stays).sort("since")
+    owners = _owners(stays).sort("since", maintain_order=True)
     linked = timed.join_asof(owners, left_on="time", right_on="since", by="subject_id", check_sortedness=False)
     return linked.sort("row").drop("row", "since")
 
 
 def _owners(stays: pl.DataFrame) -> pl.DataFrame:
     """From each moment at which it can change, the latest stay that has begun and not ended."""
-    stays = stays.select("subject_id", "admission_id", "admitted", "discharged")
-    moments = pl.concat(
-        [
-            stays.select("subject_id", since="admitted"),
-            stays.select("subject_id", since=pl.col("discharged") + timedelta(microseconds=1)),
-        ]
-    )
-    moments = moments.drop_nulls().unique()
-    # A stay without a discharge keeps its rows until the next one begins, so they reach no other stay.
-    is_open = (pl.col("admitted") <= pl.col("since")) & (pl.col("discharged") >= pl.col("since")).fill_null(True)
-    latest = (
-        moments.join(stays, on="subject_id")
-        .filter(is_open)
-        .group_by("subject_id", "since")
-        .agg(pl.col("admission_id").sort_by("admitted", "admission_id").last())
-    )
-    return moments.join(latest, on=["subject_id", "since"], how="left")
+    spans = stays.drop_nulls("admitted").sort("subject_id", "admitted", "admission_id")
+    spans = spans.select("subject_id", "admission_id", pl.col("admitted", "discharged").to_physical())
+    changes = [
+        (subject, *change)
+        for subject, own in groupby(spans.iter_rows(), itemgetter(0))
+        for change in _changes_of_owner(span[1:] for span in own)
+    ]
+    schema = dict.fromkeys(("subject_id", "since", "admission_id"), pl.Int64)
+    return pl.DataFrame(changes, schema, orient="row").with_columns(pl.col("since").cast(pl.Datetime("us")))
+
+
+def _changes_of_owner(stays: Iterable[tuple[int, int, int | None]]) -> Iterator[tuple[float, int | None]]:
+    """Sweep one patient's stays in order of admission. Of two changes at one moment, the later holds."""
+    # Each open stay with the microsecond after its end. Those that a later stay outlasts are dropped.
+    open_stays: list[tuple[int, float]] = []
+
+    def close(until: float) -> Iterator[tuple[float, int | None]]:
+        while open_stays and open_stays[-1][1] < until:
+            _, end = open_stays.pop()
+            yield end, open_stays[-1][0] if open_stays else None
+
+    for admission_id, admitted, discharged in stays:
+        # A stay without a discharge stays open, so its rows reach no earlier stay.
+        end = math.inf if discharged is None else min(discharged + 1, LAST_MOMENT)
+        if end > admitted:
+            yield from close(admitted)
+            while open_stays and open_stays[-1][1] <= end:
+                open_stays.pop()
+            open_stays.append((admission_id, end))
+            yield admitted, admission_id
+    yield from close(math.inf)

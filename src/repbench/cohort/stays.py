@@ -49,19 +49,20 @@ def _by_time(starts: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
         turn=turn, starts=pl.len().over("subject_id"), next=pl.col("admitted").shift(-1).over("subject_id")
     )
     ends = ends.with_columns(end_turn=turn, ends=pl.len().over("subject_id"))
-    before_next = (pl.col("discharged") <= pl.col("next")).fill_null(True)
-    in_turn = pl.col("turn") == pl.col("end_turn")
+    in_turn = starts.join(ends, left_on=["subject_id", "turn"], right_on=["subject_id", "end_turn"], how="left")
     # An extract cut to a range of dates can open with a discharge, and the counts may still agree.
-    is_backwards = (in_turn & (pl.col("discharged") < pl.col("admitted"))).any().over("subject_id")
-    fits = (
-        pl.when(pl.col("starts") == pl.col("ends"), ~is_backwards)
-        .then(in_turn)
-        .otherwise((pl.col("discharged") > pl.col("admitted")) & before_next)
+    is_backwards = (pl.col("discharged") < pl.col("admitted")).any()
+    pairs_all = (pl.col("starts").eq_missing(pl.col("ends")).all() & ~is_backwards).over("subject_id")
+    paired = in_turn.filter(pairs_all)
+    following = starts.join(paired, on="subject_id", how="anti", maintain_order="left").join_asof(
+        ends,
+        left_on="admitted",
+        right_on="discharged",
+        by="subject_id",
+        strategy="forward",
+        allow_exact_matches=False,
+        check_sortedness=False,
     )
-    chosen = (
-        starts.join(ends, on="subject_id")
-        .filter(fits)
-        .group_by("subject_id", "turn")
-        .agg(pl.col("discharged", "discharge_code").sort_by("discharged").first())
-    )
-    return starts.join(chosen, on=["subject_id", "turn"], how="left").with_columns(ambiguous=False)
+    before_next = (pl.col("discharged") <= pl.col("next")).fill_null(True)
+    following = following.with_columns(pl.when(before_next).then(pl.col("discharged", "discharge_code")).name.keep())
+    return pl.concat([paired, following], how="diagonal").with_columns(ambiguous=False)

@@ -45,12 +45,14 @@ class Concept(Frozen):
     codes: Patterns = Field(min_length=1)
     units: dict[str, Conversion] = Field(default_factory=dict)
     plausible: tuple[float, float] | None = None
+    usual: tuple[float, float] | None = None
     reference_range: tuple[float, float] | None = None
-    zero_is_absent: bool = False
+    zero_is_absent: bool | None = None
+    check_units: bool = True
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for key in ("plausible", "reference_range"):
+        for key in ("plausible", "usual", "reference_range"):
             if (limits := getattr(self, key)) and limits[0] >= limits[1]:
                 raise ValueError(f"{key} takes a lower value, then a higher one.")
         by_key: dict[str, Conversion] = {}

@@ -71,6 +71,10 @@ class Outcome(Frozen):
         return [*named, *(self.between or ()), *(condition.concept for condition in self.conditions)]
 
     @property
+    def reads_values(self) -> bool:
+        return self.kind in ("threshold", "max", "min")
+
+    @property
     def label_column(self) -> str:
         return self.column or "boolean_value"
 

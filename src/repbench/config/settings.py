@@ -250,6 +250,14 @@ class Settings(Frozen):
             "keep_first_tokens": self.protocol.long_timelines == "first_tokens",
         }
 
+    @property
+    def labelling(self) -> dict[str, Any]:
+        """The plain form of `cohort.labels.Labelling`."""
+        switches = self.protocol.model_dump(
+            mode="json", include={"onset_time", "settled_outcomes", "ignored_by_labels"}
+        )
+        return {"observation_hours": self.observation_hours, **switches}
+
     def outcomes_of(self, experiment_name: str) -> dict[str, Outcome]:
         experiment = self.experiment_definitions[experiment_name]
         names = experiment.outcomes or self.outcomes

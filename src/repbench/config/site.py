@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from repbench.config.base import Frozen, Name
-from repbench.config.concepts import Concept
+from repbench.config.known_concepts import Concepts
 from repbench.config.patterns import Patterns, fits, matching
 from repbench.config.yaml_files import read_yaml
 
@@ -83,7 +83,7 @@ class Site(Frozen):
     recognise: Recognition = Recognition()
     columns: Columns = Columns()
     code_maps: dict[Name, Annotated[tuple[str, ...], OneOrMore]] = Field(default_factory=dict)
-    concepts: dict[Name, Concept] = Field(default_factory=dict)
+    concepts: Concepts = Field(default_factory=dict)
 
 
 def read_site(path: Path) -> Site:

@@ -76,7 +76,7 @@ def _spell(tokenizer: Tokenizer, arm: Arm, stored: Row, span: range, event: Row)
 
 
 def _value_notes(tokenizer: Tokenizer, arm: Arm, event: Row, last_name: str, number: float) -> Iterator[str]:
-    code = tokenizer.rename(event["code"], event["family"])
+    code = tokenizer.name_of(event["code"], event["family"])
     if event["value"] is None:
         return
     if code in tokenizer.medians_and_scales:
@@ -90,7 +90,7 @@ def _value_notes(tokenizer: Tokenizer, arm: Arm, event: Row, last_name: str, num
             below = edges.index(edges[own]) - 1 if arm.fused else own - 1
             yield f"{1 - number:.0%} Q{below} + {number:.0%} Q{own}"
     else:
-        yield "value lost: training saw none"
+        yield "value lost: too few training patients have one"
 
 
 def _between(low: float, high: float) -> str:

@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 
 from repbench.checks import precision
-from repbench.checks.findings import concept_warnings, other_warnings
-from repbench.cohort.concepts import FEWEST_VALUES_SHOWN
+from repbench.checks.concept_table import RARE_CODES
+from repbench.checks.findings import other_warnings
 from repbench.config.outcomes import Outcome
 from repbench.report.html import render
 from repbench.report.masking import MASKED, masked_note
@@ -28,14 +28,8 @@ def preflight_page(
     """`run` holds the few settings that the page states."""
     floor = run["min_count"]
     notes = pl.Series([masked_note(note, floor) for note in tables["outcomes"]["note"]], dtype=pl.String)
-    too_few = pl.col("values") < floor
-    tables = {
-        **tables,
-        "outcomes": tables["outcomes"].with_columns(note=notes),
-        "concepts": tables["concepts"].with_columns(pl.when(~too_few).then(pl.col("p01", "median", "p99"))),
-    }
-    of_concepts = list(concept_warnings(tables["concepts"], outcomes, floor))
-    warnings = [*(f"{concept}: {text}" for concept, text in of_concepts), *other_warnings(tables, floor)]
+    tables = {**tables, "outcomes": tables["outcomes"].with_columns(note=notes)}
+    warnings = list(other_warnings(tables, floor))
     for warning in warnings:
         log.warning("Warning: %s", warning)
     rows = {name: table.to_dicts() for name, table in tables.items()}
@@ -57,10 +51,9 @@ def preflight_page(
         synthetic=run["data"] == SYNTHETIC,
         audits=audits,
         warnings=warnings,
-        concept_warnings=of_concepts,
         survival=survival,
         precision=precision,
-        fewest_values=max(FEWEST_VALUES_SHOWN, floor),
+        rare_codes=RARE_CODES,
     )
 
 

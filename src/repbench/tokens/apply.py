@@ -108,6 +108,7 @@ def _block(
         "admissions": len(first),
         "tokens": len(tokens),
         "unseen_codes": np.count_nonzero(coded.token == UNKNOWN),
+        "rare_codes": np.count_nonzero(encoding.is_rare_token.take(coded.token)),
         "values_without_statistics": np.count_nonzero(coded.lost_value),
         "early_timelines_cut_short": np.sum((kept > body) | (early_end < whole_early_end)),
         "early_tokens_left_out": np.sum(early_start - prefix_end + whole_early_end - early_end),

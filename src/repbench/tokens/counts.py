@@ -18,9 +18,11 @@ GROUPS = {"codes": ["code"], "values": ["code", "value"], "ranges": ["code", "lo
 
 @dataclass(frozen=True)
 class TrainingCounts:
-    codes: pl.DataFrame  # code, role, family, count
+    codes: pl.DataFrame  # code, count, role, family, patients, patients_with_values
     values: pl.DataFrame  # code, value, count
     ranges: pl.DataFrame  # code, low, high, count
+    # code, has_value, subject_id. Only the first few, which tell whether several codes together have enough patients.
+    patients: pl.DataFrame
 
     def save(self, folder: Path, data_name: str) -> None:
         with whole(folder) as partial:
@@ -33,13 +35,19 @@ class TrainingCounts:
 
 
 def count_training(
-    shards: Iterable[pl.DataFrame], admissions: pl.DataFrame, codes: pl.DataFrame, cohort: str
+    shards: Iterable[pl.DataFrame], admissions: pl.DataFrame, codes: pl.DataFrame, cohort: str, min_patients: int
 ) -> TrainingCounts:
-    training = in_cohort(admissions, cohort).filter(split=TRAIN)["admission_id"].implode()
+    """Each patient must be in one shard."""
+    training = in_cohort(admissions, cohort).filter(split=TRAIN).select("admission_id", "subject_id")
+    patient_counts, first_patients = [], []
     parts: dict[str, list[pl.DataFrame]] = {name: [] for name in GROUPS}
     for events in shards:
         # Adding zero turns -0.0 into 0.0.
-        kept = events.lazy().filter(pl.col("admission_id").is_in(training)).with_columns(pl.col("value") + 0.0)
+        kept = (
+            events.lazy()
+            .filter(pl.col("admission_id").is_in(training["admission_id"].implode()))
+            .with_columns(pl.col("value") + 0.0)
+        )
         counted = (kept.select(keys).drop_nulls().group_by(keys).len("count") for keys in GROUPS.values())
         for (name, keys), counts in zip(GROUPS.items(), pl.collect_all(counted), strict=True):
             own = parts[name]
@@ -47,11 +55,32 @@ def count_training(
             # To merge after every shard would take time that grows with the square of the data.
             if sum(map(len, own[1:])) > len(own[0]):
                 parts[name] = [_merged(own, keys)]
+        patients = _patients_by_code(kept, training)
+        patient_counts.append(
+            patients.group_by("code").agg(patients=pl.len(), patients_with_values=pl.sum("has_value"))
+        )
+        first_patients = [_first_few(pl.concat([*first_patients, patients]), min_patients)]
     name_of_code = pl.lit(codes["code"]).gather("code")
     named = {
         name: _merged(parts[name], keys).sort(keys).with_columns(code=name_of_code) for name, keys in GROUPS.items()
     }
-    return TrainingCounts(named["codes"].join(codes, on="code").sort("code"), named["values"], named["ranges"])
+    totals = _merged(patient_counts, ["code"]).cast(pl.Int64).with_columns(code=name_of_code)
+    return TrainingCounts(
+        named["codes"].join(codes, on="code").join(totals, on="code").sort("code"),
+        named["values"],
+        named["ranges"],
+        first_patients[0].sort(pl.all()).with_columns(code=name_of_code),
+    )
+
+
+def _patients_by_code(events: pl.LazyFrame, admissions: pl.DataFrame) -> pl.DataFrame:
+    by_admission = events.group_by("admission_id", "code").agg(has_value=pl.count("value") > 0)
+    by_patient = by_admission.join(admissions.lazy(), on="admission_id").group_by("code", "subject_id")
+    return by_patient.agg(pl.col("has_value").any()).select("code", "has_value", "subject_id").collect()
+
+
+def _first_few(patients: pl.DataFrame, count: int) -> pl.DataFrame:
+    return patients.group_by("code", "has_value").agg(pl.col("subject_id").bottom_k(count)).explode("subject_id")
 
 
 def _merged(parts: list[pl.DataFrame], keys: list[str]) -> pl.DataFrame:

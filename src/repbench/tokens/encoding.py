@@ -24,26 +24,26 @@ class Coded(NamedTuple):
 
 
 class Encoding:
-    """The tokenizer as tables, with a row for each row of the cohort's `codes`."""
+    """The tokenizer as tables, with a row for each of its codes. `encode` takes row numbers of the cohort's `codes`."""
 
     def __init__(self, tokenizer: Tokenizer, codes: pl.DataFrame) -> None:
         self.spec, vocabulary = tokenizer.spec, tokenizer.vocabulary
-        self.first_value_token = vocabulary.layout.first_value_token
-        # An unseen code takes an extra last row, which has no statistics.
-        row_of = {name: row for row, name in enumerate(tokenizer.codes)}
-        renamed = (tokenizer.rename(name, family) for name, family in codes.select("code", "family").rows())
-        rows = np.array([len(row_of) if name is None else row_of.get(name, len(row_of)) for name in renamed], np.intp)
+        self.first_value_token, self.is_rare_token = vocabulary.layout.first_value_token, tokenizer.is_rare_token
+        # A code without a token takes an extra last row, which has no statistics.
+        row_of, last = tokenizer.rows, len(tokenizer.codes)
+        names = (tokenizer.name_of(code, family) for code, family in codes.select("code", "family").rows())
+        self.rows = np.array([last if name is None else row_of[name] for name in names], np.intp)
         is_xval = self.spec.values == "xval"
         fitted, width = (tokenizer.medians_and_scales, 2) if is_xval else (tokenizer.breakpoints, self.spec.bins - 1)
-        statistics = np.full((len(row_of) + 1, width), np.nan, np.float64 if is_xval else np.float32)
+        self.statistics = np.full((last + 1, width), np.nan, np.float64 if is_xval else np.float32)
         for name, numbers in fitted.items():
-            statistics[row_of[name]] = numbers
-        self.statistics, self.has_statistics = statistics[rows], ~np.isnan(statistics[rows, 0])
-        self.code_tokens = np.append(vocabulary.code_tokens, np.int32(UNKNOWN))[rows]
-        self.fused_tokens = np.pad(vocabulary.fused_tokens, ((0, 1), (0, 0)), constant_values=UNKNOWN)[rows]
+            self.statistics[row_of[name]] = numbers
+        self.has_statistics = ~np.isnan(self.statistics[:, 0])
+        self.code_tokens = np.append(vocabulary.code_tokens, np.int32(UNKNOWN))
+        self.fused_tokens = np.pad(vocabulary.fused_tokens, ((0, 1), (0, 0)), constant_values=UNKNOWN)
 
     def encode(self, code: Array, value: Array) -> Coded:
-        code, has_value = code.astype(np.intp), np.isfinite(value)
+        code, has_value = self.rows.take(code), np.isfinite(value)
         token, is_usable = self.code_tokens[code], has_value & self.has_statistics[code]
         value_token, number = np.full(len(code), NONE, np.int32), np.full(len(code), np.nan, np.float32)
         usable = np.flatnonzero(is_usable)

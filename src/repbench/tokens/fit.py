@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from repbench import limits
 from repbench.config.arms import Tokenization
 from repbench.config.concepts import Concept
 from repbench.config.patterns import fits
@@ -13,7 +14,7 @@ from repbench.errors import RepbenchError
 from repbench.tokens import bins
 from repbench.tokens.code_maps import categorised, fit_code_map
 from repbench.tokens.counts import TrainingCounts
-from repbench.tokens.tokenizer import Tokenizer
+from repbench.tokens.tokenizer import Tokenizer, rare_name
 
 log = logging.getLogger(__name__)
 
@@ -29,27 +30,34 @@ def fit_tokenizer(
     spec: Tokenization,
     items: ItemCategories,
     code_map_seed: int,
+    min_patients: int,
     ranged: Sequence[Concept] = (),
 ) -> Tokenizer:
-    """The reference ranges of the `ranged` concepts stand in for codes that have none in the data."""
+    """A code needs `min_patients` for a token, and as many with a value for statistics. Nothing is kept of a rarer one.
+
+    The reference ranges of the `ranged` concepts stand in for codes that have none in the data.
+    """
     codes = counts.codes.filter(in_timeline(spec))
     if not codes["family"].count():
         raise RepbenchError(
             f"{spec.name}: the training split has no event in this cohort and these families. "
             "Check the arm's cohort and families, and coding.families in the site file."
         )
-    code_map = _fit_code_map(codes, spec, items, code_map_seed) if spec.item_list else {}
-    names = codes.select("code", renamed=pl.col("code").replace(code_map))
+    code_map = _fit_code_map(codes, spec, items, code_map_seed, min_patients) if spec.item_list else {}
+    names = _token_names(codes, Tokenizer(spec, [], {}, {}, {}, code_map, items), counts.patients, min_patients)
+    _check_size(names["renamed"].n_unique(), spec)
+    sources = _sources_of_statistics(names, counts.patients, min_patients)
 
-    def pooled(table: pl.DataFrame, *keys: str) -> pl.DataFrame:
-        summed = table.join(names, on="code").group_by("renamed", *keys).agg(pl.col("count").sum())
+    def pooled(table: pl.DataFrame, by: pl.DataFrame, *keys: str) -> pl.DataFrame:
+        summed = table.join(by, on="code").group_by("renamed", *keys).agg(pl.col("count").sum())
         return summed.rename({"renamed": "code"}).sort("code", *keys)
 
     ranges = {}
     if spec.anchoring:
-        ranges = _site_ranges(names, ranged) | _commonest_ranges(pooled(counts.ranges, "low", "high"))
+        common = names.filter("is_common").select("code", "renamed")
+        ranges = _site_ranges(common, ranged) | _commonest_ranges(pooled(counts.ranges, common, "low", "high"))
     breakpoints, scales = {}, {}
-    for code, values, value_counts in _by_code(pooled(counts.values, "value")):
+    for code, values, value_counts in _by_code(pooled(counts.values, sources, "value")):
         if spec.values == "xval":
             scales[code] = list(bins.median_and_scale(values, value_counts))
         elif spec.anchoring and code in ranges:
@@ -63,17 +71,65 @@ def fit_tokenizer(
             "population bins under another name. Leave the anchored arms out of the experiment."
         )
     tokenizer = Tokenizer(spec, sorted(names["renamed"].unique()), breakpoints, ranges, scales, code_map, items)
-    log.info("%s codes make %s tokens", f"{len(tokenizer.codes):,}", f"{tokenizer.vocabulary.layout.vocab_size:,}")
+    _check_size(size := tokenizer.vocabulary.layout.vocab_size, spec)
+    rare = len(names) - names["is_common"].sum()
+    log.info(
+        "%s codes make %s tokens. %s are rare, and share their family's", *(f"{n:,}" for n in (len(names), size, rare))
+    )
     return tokenizer
 
 
-def _fit_code_map(codes: pl.DataFrame, spec: Tokenization, items: ItemCategories, seed: int) -> dict[str, str]:
+def _check_size(tokens: int, spec: Tokenization) -> None:
+    if tokens > limits.VOCABULARY:
+        raise RepbenchError(
+            f"{spec.name}: the vocabulary would have at least {tokens:,} tokens, over the limit of "
+            f"{limits.VOCABULARY:,}. Raise protocol.min_code_patients, or give the arm fewer families, a code map, or "
+            "fewer fused bins."
+        )
+
+
+def _has_enough(names: pl.DataFrame, patients: pl.DataFrame, min_patients: int) -> pl.Expr:
+    """Whether the codes that share a name in `renamed` have that many patients between them."""
+    counted = patients.join(names, on="code").group_by("renamed").agg(pl.n_unique("subject_id"))
+    enough = counted.filter(pl.col("subject_id") >= min_patients)["renamed"].drop_nulls()
+    return pl.col("renamed").is_in(enough.implode()).fill_null(False)
+
+
+def _token_names(codes: pl.DataFrame, renamer: Tokenizer, patients: pl.DataFrame, min_patients: int) -> pl.DataFrame:
+    """For each code, the name of its token as `renamed`, whether that `is_common`, and its family's `rare_name`."""
+    rows = [
+        (code, renamer.rename(code, family), rare_name(code, family))
+        for code, family in codes.select("code", "family").rows()
+    ]
+    names = pl.DataFrame(rows, dict.fromkeys(("code", "renamed", "rare_name"), pl.String), orient="row")
+    is_common = _has_enough(names, patients, min_patients)
+    return names.with_columns(is_common=is_common, renamed=pl.when(is_common).then("renamed").otherwise("rare_name"))
+
+
+def _sources_of_statistics(names: pl.DataFrame, patients: pl.DataFrame, min_patients: int) -> pl.DataFrame:
+    """The codes whose values give each name its statistics.
+
+    Rare codes take those of their whole family. Their own, pooled, could be little but one patient's values.
+    """
+    with_values = patients.filter("has_value")
+    needed = names.filter(~pl.col("is_common")).join(with_values, on="code", how="semi")
+    families = names.join(needed, on="rare_name", how="semi").select("code", renamed="rare_name")
+    sources = pl.concat([names.filter("is_common").select("code", "renamed"), families])
+    return sources.filter(_has_enough(sources, with_values, min_patients))
+
+
+def _fit_code_map(
+    codes: pl.DataFrame, spec: Tokenization, items: ItemCategories, seed: int, min_patients: int
+) -> dict[str, str]:
+    """The map is stored with the tokenizer, so it lists no rare code."""
     counts = {family: dict(codes.filter(family=family).select("code", "count").rows()) for family in items}
     if all(categorised(code, items[family]) == code for family in items for code in counts[family]):
         raise RepbenchError(
             f"{spec.name}: the code map {spec.item_list} matches no code in the training split, so the arm would be "
             "the native one under another name. Check code_maps in the site file, or leave the arm out."
         )
+    common = set(codes.filter(pl.col("patients") >= min_patients)["code"])
+    counts = {family: {code: own[code] for code in own if code in common} for family, own in counts.items()}
     return fit_code_map(spec.code_map, counts, items, seed)
 
 

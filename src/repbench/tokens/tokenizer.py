@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from repbench import storage
 from repbench.config.arms import CONTROL_MAPS, Tokenization
+from repbench.config.patterns import SEPARATOR
 from repbench.config.site import ItemCategories
 from repbench.files import StrPath
 from repbench.timelines import SPECIAL_TOKENS, UNKNOWN, Layout
@@ -17,6 +18,16 @@ from repbench.tokens.code_maps import categorised
 from repbench.tokens.time_gaps import TIME_TOKENS
 
 FIRST_TIME_TOKEN = len(SPECIAL_TOKENS)
+RARE = "[RARE "
+
+
+def rare_name(code: str, family: str | None) -> str:
+    """The name that a code shares with the other rare ones of its family, or of its place in the prefix.
+
+    >>> rare_name("LAB//1//mg", "lab"), rare_name("RACE//X", None)
+    ('[RARE lab]', '[RARE race]')
+    """
+    return f"{RARE}{family or code.partition(SEPARATOR)[0].lower()}]"
 
 
 @dataclass(frozen=True)
@@ -55,6 +66,24 @@ class Tokenizer:
             return code
         # A category also covers items that training never saw. A control has nowhere to put them.
         return None if self.spec.code_map in CONTROL_MAPS else categorised(code, self.item_categories[family])
+
+    @cached_property
+    def rows(self) -> dict[str, int]:
+        """Each name's position in `codes`."""
+        return {name: row for row, name in enumerate(self.codes)}
+
+    def name_of(self, code: str, family: str | None) -> str | None:
+        """The entry of `codes` that stands for a native code: its own, else its family's, else None.
+
+        Rare codes are not stored, so one that training never saw counts as rare too.
+        """
+        return next((name for name in (self.rename(code, family), rare_name(code, family)) if name in self.rows), None)
+
+    @cached_property
+    def is_rare_token(self) -> NDArray[np.bool_]:
+        """For each token, whether it is one that rare codes share, with or without a fused bin."""
+        starts = [0, *self.vocabulary.code_tokens, self.vocabulary.layout.vocab_size]
+        return np.repeat([False, *(name.startswith(RARE) for name in self.codes)], np.diff(starts))
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

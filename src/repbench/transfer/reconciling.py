@@ -12,7 +12,7 @@ from repbench.config.concepts import Concept, Conversion, unit_key
 from repbench.config.patterns import SEPARATOR, UNKNOWN, fits, unit_of
 from repbench.config.site import ItemCategories
 from repbench.tokens.code_maps import categorised
-from repbench.tokens.tokenizer import Tokenizer
+from repbench.tokens.tokenizer import Tokenizer, rare_name
 
 Concepts = Mapping[str, Concept]
 KNOWN, CONVERTED, OTHER_UNIT, UNSEEN = "known", "converted", "other unit", "unseen"
@@ -52,9 +52,11 @@ class Reconciler:
         for native, family in codes.select("code", "family").rows():
             name = self._renamed(native, family)
             if name in known:
-                found.append(self._as_it_is(native, name))
+                match = self._as_it_is(native, name)
             else:
-                found.append(self._in_another_unit(native, by_stem.get(_stem(name) or NO_CODE, [])))
+                match = self._in_another_unit(native, by_stem.get(_stem(name) or NO_CODE, []))
+            # As in training, a code without a token of its own takes its family's.
+            found.append(match._replace(code=match.code or rare_name(native, family)))
         return Matches.of(codes, found)
 
     def _renamed(self, native: str, family: str | None) -> str:
