@@ -3,9 +3,10 @@
 import re
 from itertools import product
 
+import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pages import cells_of, text_of
@@ -47,6 +48,33 @@ def test_no_small_cell_of_a_table_with_its_margins_has_one_solution(cells):
     for position, count in enumerate(counts):
         assert not count.is_small or len({values[position] for values in possible}) > 1
     assert any(count.is_hidden for count in counts) == any(0 < cell < 4 for cell in cells)
+
+
+@settings(max_examples=200)
+@given(
+    st.lists(st.integers(0, 12), min_size=6, max_size=6),
+    st.lists(st.sets(st.integers(0, 5), min_size=1, max_size=4), min_size=1, max_size=8),
+)
+def test_overlapping_sums_give_no_small_count_away_and_none_is_masked_without_need(values, subsets):
+    ledger = Ledger(5)
+    parts = [ledger.count(value) for value in values]
+    totals = [ledger.count(sum(values[n] for n in subset)) for subset in subsets]
+    for total, subset in zip(totals, subsets, strict=True):
+        ledger.adds_up([total], [parts[n] for n in subset])
+    ledger.settle()
+
+    # Each count as a sum of the parts. One follows if it adds nothing to the rank of those that are shown.
+    sums = [*({n} for n in range(6)), *subsets]
+    rows = {count: [n in own for n in range(6)] for count, own in zip([*parts, *totals], sums, strict=True)}
+    secrets = [row for count, row in rows.items() if count.is_small]
+    secrets += [[n in subset and parts[n].is_small for n in range(6)] for subset in subsets]
+
+    def any_follows(*also_shown):
+        shown = [[0] * 6, *(row for count, row in rows.items() if not count.is_hidden), *also_shown]
+        return any(any(row) and np.linalg.matrix_rank([*shown, row]) == np.linalg.matrix_rank(shown) for row in secrets)
+
+    assert not any_follows()
+    assert all(any_follows(row) for count, row in rows.items() if count.is_hidden)
 
 
 @pytest.mark.parametrize("small", [1, 10])

@@ -1,15 +1,17 @@
 """What each tokenization does to the data: its lengths, its collapsed bins and the thresholds that it blurs."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from repbench.cohort.value_checks import COMPARISONS
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Condition, Outcome
-from repbench.config.patterns import fits
+from repbench.config.patterns import matching
 from repbench.timelines import Timelines
 from repbench.tokens.bins import reachable_bins
 from repbench.tokens.counts import TrainingCounts
@@ -25,6 +27,16 @@ THRESHOLDS = {
     "values_in_their_bins": pl.Int64,
     "survives": pl.Boolean,
 }
+
+
+class Values(NamedTuple):
+    """A concept's distinct training values in its own unit, then their number and range under each distinct token."""
+
+    converted: NDArray[np.float32]  # NaN where a value can't make a label.
+    counts: NDArray[np.int64]
+    token_counts: NDArray[np.float64]
+    token_lowest: NDArray[np.float64]
+    token_highest: NDArray[np.float64]
 
 
 def profile(tokenizer: Tokenizer, timelines: Timelines, shard_counts: Sequence[Mapping[str, int]]) -> dict[str, Any]:
@@ -50,36 +62,46 @@ def threshold_survival(
     tokenizer: Tokenizer, counts: TrainingCounts, outcomes: Mapping[str, Outcome], concepts: Mapping[str, Concept]
 ) -> pl.DataFrame:
     """A threshold survives if no token stands for training values on both sides of it."""
+    codes = counts.codes.filter(in_timeline(tokenizer.spec))
+    renamed = [tokenizer.rename(code, family) for code, family in codes.select("code", "family").rows()]
+    codes = codes.with_columns(renamed=pl.Series(renamed, dtype=pl.String))
+    values_of = cache(lambda concept: _tokenized_values(tokenizer, codes, counts.values, concepts[concept]))
     rows = []
     for name, outcome in outcomes.items():
         for text, condition in zip(outcome.any_of, outcome.conditions, strict=True):
             if condition.concept in concepts:
-                beyond, sharing = _sharing(tokenizer, counts, condition, concepts[condition.concept])
+                beyond, sharing = _sharing(values_of(condition.concept), condition)
                 rows.append((tokenizer.spec.name, name, text, beyond, sharing, beyond == sharing if beyond else None))
     return pl.DataFrame(rows, schema=THRESHOLDS, orient="row")
 
 
-def _sharing(tokenizer: Tokenizer, counts: TrainingCounts, condition: Condition, concept: Concept) -> tuple[int, int]:
-    """How many training values are beyond the threshold, and how many are tokenized like one of those."""
-    codes = counts.codes.filter(in_timeline(tokenizer.spec))
-    own = {code: found for code in codes["code"] if fits(code, concept.codes) and (found := concept.conversion(code))}
-    targets = [tokenizer.code_map.get(code, code) for code in own]
-    codes = codes.filter(pl.col("code").replace(tokenizer.code_map).is_in(targets))
-    values = counts.values.join(codes.select("code").with_row_index("row"), on="code")
-    if values.is_empty():
-        return 0, 0
+def _tokenized_values(tokenizer: Tokenizer, codes: pl.DataFrame, values: pl.DataFrame, concept: Concept) -> Values:
+    """The training values of the concept's codes, and of every code that shares their tokens."""
+    own = {code: found for code in matching(codes["code"], concept.codes) if (found := concept.conversion(code))}
+    codes = codes.filter(pl.col("renamed").is_in(codes.filter(pl.col("code").is_in(list(own)))["renamed"].implode()))
+    values = values.join(codes.select("code").with_row_index("row"), on="code")
     row, value = values["row"].to_numpy(), values["value"].to_numpy()
     converted = np.full(len(value), np.nan, np.float32)
     for number, code in enumerate(codes["code"]):
         if code in own:
             converted[row == number] = own[code].apply(value[row == number].astype(np.float64))
     lowest, highest = concept.plausible or (-np.inf, np.inf)
-    is_beyond = COMPARISONS[condition.comparison](converted, np.float32(condition.limit))
+    converted[(converted < lowest) | (converted > highest)] = np.nan
     coded = Encoding(tokenizer, codes).encode(row, value)
     values = values.with_columns(
-        beyond=is_beyond & (converted >= lowest) & (converted <= highest),
+        converted=pl.Series(converted, nan_to_null=True),
         token=coded.token,
         value_token=coded.value if tokenizer.spec.values == "xval" else coded.value_token,
     )
-    sharing = values.filter(pl.col("beyond").any().over("token", "value_token"))
-    return int(values.filter("beyond")["count"].sum()), int(sharing["count"].sum())
+    alike = values.group_by("token", "value_token").agg(
+        pl.sum("count"), lowest=pl.min("converted"), highest=pl.max("converted")
+    )
+    return Values(converted, values["count"].to_numpy(), *alike.select("count", "lowest", "highest").to_numpy().T)
+
+
+def _sharing(values: Values, condition: Condition) -> tuple[int, int]:
+    """How many training values are beyond the threshold, and how many are tokenized like one of those."""
+    compare, limit = COMPARISONS[condition.comparison], np.float32(condition.limit)
+    extremes = values.token_lowest if "<" in condition.comparison else values.token_highest
+    beyond, sharing = values.counts[compare(values.converted, limit)], values.token_counts[compare(extremes, limit)]
+    return int(beyond.sum()), int(sharing.sum())

@@ -1,16 +1,15 @@
 """Mask small counts, and as many others as it takes to keep them from being worked out."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
+from repbench.report.equations import Equations
 from repbench.report.wording import NOTHING, percent
 
 MASKED = "masked"
 SOME_UNDEFINED = "undefined in some resamples"
-ZERO = 1e-8
 
 
 @dataclass(eq=False)
@@ -70,44 +69,59 @@ class Ledger:
     def adds_up(self, left: Sequence[Count], right: Sequence[Count]) -> None:
         """A reader learns nothing from a sum that doesn't hold, so that one is passed over."""
         if sum(count.value for count in left) == sum(count.value for count in right):
-            self._equations.append(dict.fromkeys(left, 1) | dict.fromkeys(right, -1))
+            signs = Counter(left)
+            signs.subtract(right)
+            self._equations.append({count: sign for count, sign in signs.items() if sign and count.value})
             # Two small counts that are known to add up to 2 are both known.
             self._secrets += [small for side in (left, right) if len(small := [c for c in side if c.is_small]) > 1]
 
     def settle(self) -> None:
         """For each secret that can be worked out, mask the smallest count that the working uses, until none can."""
-        for_others: list[Count] = []
-        while workings := list(self._workings()):
-            newly_hidden: list[Count] = []
-            for used in workings:
-                if not any(count in newly_hidden for count in used):
-                    newly_hidden.append(min(used, key=lambda count: (not count.is_spare, count.value)))
-            for count in newly_hidden:
-                count.is_hidden = True
-            for_others += newly_hidden
-        # A later choice often makes an earlier one needless.
-        for count in sorted(for_others, key=lambda count: (count.is_spare, -count.value)):
-            count.is_hidden = False
-            count.is_hidden = next(self._workings(), None) is not None
-
-    def _workings(self) -> Iterator[list[Count]]:
-        """A secret follows if some combination of the equations holds it and no other unknown."""
-        equations = [equation for equation in self._equations if any(count.is_hidden for count in equation)]
-        counts = list(dict.fromkeys(count for equation in equations for count in equation if count.value))
-        columns = {count: column for column, count in enumerate(counts)}
-        secrets = [dict.fromkeys(secret, 1) for secret in self._secrets if secret[0] in columns]
-        if not secrets:
+        if not self._secrets:
             return
-        rows = np.zeros((len(equations) + len(secrets), len(counts)))
-        for row, terms in zip(rows, [*equations, *secrets], strict=True):
-            for count, sign in terms.items():
-                if count.value:
-                    row[columns[count]] = sign
-        is_unknown = np.array([count.is_hidden for count in counts])
-        known, wanted = rows[: len(equations)], rows[len(equations) :, is_unknown]
-        combined = np.linalg.lstsq(known[:, is_unknown].T, wanted.T, ZERO)[0].T @ known
-        for working in combined[(np.abs(combined[:, is_unknown] - wanted) < ZERO).all(axis=1)]:
-            yield [counts[column] for column in np.flatnonzero(~is_unknown & (np.abs(working) > ZERO))]
+        copies = self._copies()
+        variable_of = {count: variable for variable, counts in enumerate(copies) for count in counts}
+        # Each secret gets a variable of its own, after those of the counts.
+        secrets = range(len(copies), len(copies) + len(self._secrets))
+        rows = [_terms(equation, variable_of) for equation in self._equations]
+        for secret, counts in zip(secrets, self._secrets, strict=True):
+            rows.append(_terms(dict.fromkeys(counts, 1), variable_of) | {secret: -1})
+        equations = Equations(rows)
+        equations.hide(*secrets)
+        equations.hide(*(variable for variable, counts in enumerate(copies) if all(c.is_hidden for c in counts)))
+
+        worth = [(any(not (c.is_spare or c.is_hidden) for c in counts), counts[0].value) for counts in copies]
+        for_others: list[int] = []
+        for secret in secrets:
+            while used := equations.follows_from(secret):
+                for_others.append(min(used, key=worth.__getitem__))
+                equations.hide(for_others[-1])
+        # A later choice often makes an earlier one needless.
+        for variable in sorted(for_others, key=worth.__getitem__, reverse=True):
+            if any(other in secrets for other in equations.revealed_by(variable)):
+                for count in copies[variable]:
+                    count.is_hidden = True
+            else:
+                equations.show(variable)
+
+    def _copies(self) -> list[list[Count]]:
+        """The counts that are not zero, grouped where they are known to be equal. A group is masked as one."""
+        counts = list(dict.fromkeys(count for terms in (*self._equations, *self._secrets) for count in terms))
+        groups = {count: [count] for count in counts}
+        for equation in self._equations:
+            if sorted(equation.values()) == [-1, 1]:
+                smaller, larger = sorted((groups[count] for count in equation), key=len)
+                if smaller is not larger:
+                    larger += smaller
+                    groups.update(dict.fromkeys(smaller, larger))
+        return [groups[count] for count in counts if groups[count][0] is count]
+
+
+def _terms(signs: Mapping[Count, int], variable_of: Mapping[Count, int]) -> dict[int, int]:
+    terms: Counter[int] = Counter()
+    for count, sign in signs.items():
+        terms[variable_of[count]] += sign
+    return {variable: coefficient for variable, coefficient in terms.items() if coefficient}
 
 
 def masked_note(note: str | None, floor: int) -> str | None:

@@ -1,7 +1,7 @@
 """The counts of the preflight page, with the sums that tie them together, so that they can be masked as one."""
 
 from collections.abc import Iterable, Mapping
-from itertools import pairwise, product
+from itertools import pairwise
 from typing import Any
 
 from repbench.config.outcomes import Outcome
@@ -11,6 +11,7 @@ from repbench.sources.layout import SPLITS
 
 Rows = list[dict[str, Any]]
 SUFFIXES = ("", *(f"_{split}" for split in SPLITS))
+SHARED = ("left_out_unmeasured", *(f"eligible{suffix}" for suffix in SUFFIXES))
 COUNTS = {
     "attrition": ("admissions", "patients", "removed"),
     "events": ("events",),
@@ -78,20 +79,26 @@ def _relate_outcomes(ledger: Ledger, outcomes: Rows, cohort: Mapping[str, Count]
             _same(ledger, row["left_out_unmeasured"], subsets)
     # Outcomes of one concept, such as its peak and its lowest value, share their eligible admissions.
     first_with: dict[tuple[int, ...], dict[str, Any]] = {}
-    shared = ("left_out_unmeasured", *(f"eligible{suffix}" for suffix in SUFFIXES))
     for row in outcomes:
-        first = first_with.setdefault(tuple(row[name].value for name in shared), row)
-        for name in shared if first is not row else ():
+        first = first_with.setdefault(tuple(row[name].value for name in SHARED), row)
+        for name in SHARED if first is not row else ():
             ledger.adds_up([first[name]], [row[name]])
 
 
 def _relate_thresholds(ledger: Ledger, outcomes: Rows, definitions: Mapping[str, Outcome]) -> None:
     """A concept's extreme has the admissions of its threshold, and most of those that crossed it early."""
-    for threshold, extreme in product(outcomes, outcomes):
-        one, other = definitions[threshold["outcome"]], definitions[extreme["outcome"]]
-        is_pair = one.kind == "threshold" and other.kind in ("max", "min") and other.concept in one.concepts
-        if is_pair and threshold["left_out_early"].is_small and extreme["eligible"].value > threshold["eligible"].value:
-            ledger.rest(extreme["eligible"], threshold["eligible"])
+    # Extremes with the same counts are already known to be equal, so one stands for all.
+    extremes: dict[str | None, dict[tuple[int, ...], Count]] = {}
+    for row in outcomes:
+        if (outcome := definitions[row["outcome"]]).kind in ("max", "min"):
+            key = tuple(row[name].value for name in SHARED)
+            extremes.setdefault(outcome.concept, {}).setdefault(key, row["eligible"])
+    for row in outcomes:
+        if (outcome := definitions[row["outcome"]]).kind == "threshold" and row["left_out_early"].is_small:
+            for concept in dict.fromkeys(outcome.concepts):
+                for eligible in extremes.get(concept, {}).values():
+                    if eligible.value > row["eligible"].value:
+                        ledger.rest(eligible, row["eligible"])
 
 
 def _relate_events(ledger: Ledger, events: Rows, columns: Rows) -> None:
