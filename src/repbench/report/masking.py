@@ -58,10 +58,10 @@ class Ledger:
             self._secrets.append([made])
         return made
 
-    def rest(self, total: Count, *parts: Count, secret: bool = True) -> Count:
+    def rest(self, total: Count, *parts: Count, secret: bool = True, patients: int | None = None) -> Count:
         """What the parts leave of the total. It is not printed, and if it is small and `secret`, it won't follow."""
         value = total.value - sum(part.value for part in parts)
-        made = self.count(value) if secret else Count(value, floor=0)
+        made = self.count(value, patients) if secret else Count(value, floor=0)
         made.is_hidden = value != 0
         self.adds_up([total], [*parts, made])
         return made
