@@ -11,7 +11,12 @@ from repbench.cohort import admissions, events
 from repbench.errors import RepbenchError
 from repbench.tokens import apply
 from repbench.tokens.apply import Window
-from support import event, hospital, prepare, read_meds, stay, write_meds
+from support import SECOND, event, hospital, personal, prepare, read_meds, stay, write_meds
+
+
+@pytest.fixture(autouse=True)
+def a_sample_that_the_simulator_can_fill(monkeypatch):
+    monkeypatch.setattr(future, "SAMPLED_PER_COHORT", 100)
 
 
 def audited(data, source, scratch, stored=None, **axes):
@@ -25,13 +30,13 @@ def audited(data, source, scratch, stored=None, **axes):
 @pytest.mark.parametrize("axes", [{}, {"values": "xval", "time_tokens": False, "cohort": "icu"}])
 def test_clean_timelines_pass_though_every_future_changed(simulated, simulated_meds, tmp_path, axes):
     report = audited(simulated, simulated_meds, tmp_path, **axes)
-    assert report["full_timelines_changed"] == report["admissions_rewritten"] >= 150
+    assert report["full_timelines_changed"] == report["admissions_rewritten"] == (100 if axes else 200)
 
 
 @pytest.mark.parametrize("ids", [pl.lit(None, pl.Int64), pl.col("hadm_id") % 10], ids=["none", "shared"])
 def test_they_pass_where_admission_ids_are_made_up(simulated_meds, tmp_path, ids):
     source = write_meds(tmp_path / "meds", read_meds(simulated_meds).with_columns(hadm_id=ids))
-    assert audited(prepare(source), source, tmp_path)["admissions_rewritten"] == 300
+    assert audited(prepare(source), source, tmp_path)["admissions_rewritten"] == 200
 
 
 def cut_a_microsecond_late(monkeypatch):
@@ -57,8 +62,35 @@ def demographics_from_later(monkeypatch):
 )
 def test_a_leak_from_the_future_fails(simulated_meds, tmp_path, monkeypatch, plant):
     plant(monkeypatch)
-    with pytest.raises(RepbenchError, match=r"\d+ of 300 sampled early timelines changed"):
+    with pytest.raises(RepbenchError, match=r"\d+ of 200 sampled early timelines changed"):
         audited(prepare(simulated_meds), simulated_meds, tmp_path)
+
+
+def test_a_cohort_that_is_chosen_by_the_future_fails(simulated_meds, tmp_path, monkeypatch):
+    real = admissions._in_icu
+    monkeypatch.setattr(admissions, "_in_icu", lambda arrivals, cohort, _: real(arrivals, cohort, None))
+    with pytest.raises(RepbenchError, match=r"\d+ of 200 sampled admissions changed cohort"):
+        audited(prepare(simulated_meds), simulated_meds, tmp_path)
+
+
+def test_the_published_cohort_passes_under_its_own_switch(simulated_meds, tmp_path):
+    data = prepare(simulated_meds, keep_settled=True)
+    again = future.rewrite_sample(
+        simulated_meds, tmp_path / "sample", data.cohort.admissions, data.site.coding, 24, True
+    )
+    assert again.admissions["icu"].sum() == 100
+
+
+def test_a_death_that_the_discharge_overrules_does_not_trip_the_audit(tmp_path):
+    overruled = stay(1, event(1, "LAB//1"), start=8), personal(1, 24 - SECOND, "MEDS_DEATH")
+    data = hospital(tmp_path, *overruled, stay(2, to="DIED"))
+    assert audited(data, tmp_path / "meds", tmp_path)["admissions_rewritten"] == 2
+
+
+def test_a_billing_code_fails_though_it_is_too_rare_for_a_token(tmp_path):
+    data = hospital(tmp_path, stay(1, event(1, "LAB//CPT4//80053")), stay(2))
+    with pytest.raises(RepbenchError, match="1 billing codes"):
+        audited(data, tmp_path / "meds", tmp_path, min_patients=2)
 
 
 def test_a_patient_in_two_splits_fails(tmp_path):

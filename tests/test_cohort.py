@@ -1,11 +1,14 @@
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from repbench.cohort.events import BODY_SLOT
+from repbench.cohort.linking import link_by_time
 from repbench.errors import RepbenchError
 from repbench.sources.splits import hashed_splits
-from support import SECOND, event, hospital, personal, prepare, rows_of, stay, write_meds
+from support import SECOND, at, event, hospital, personal, prepare, rows_of, stay, write_meds
 
 
 def body_codes(data):
@@ -176,3 +179,20 @@ def test_a_date_of_death_on_the_day_of_discharge_counts_only_where_discharges_ne
 def test_died_at_discharge_may_give_the_whole_code(tmp_path):
     data = hospital(tmp_path, stay(1, to="20"), stay(2), coding={"died_at_discharge": ["HOSPITAL_DISCHARGE//20"]})
     assert data.labels("mortality") == {1: 1, 2: 0}
+
+
+@given(st.lists(st.tuples(st.integers(0, 12), st.none() | st.integers(0, 12)), max_size=7))
+def test_linking_by_time_agrees_with_trying_every_stay(spans):
+    stays = pl.DataFrame(
+        [(1, number, at(start), at(end)) for number, (start, end) in enumerate(spans)],
+        {"subject_id": pl.Int64, "admission_id": pl.Int64, "admitted": pl.Datetime, "discharged": pl.Datetime},
+        orient="row",
+    )
+    hours = np.arange(-1, 14, 0.5).tolist()
+
+    def latest_open(hour):
+        is_open = [(start, n) for n, (start, end) in enumerate(spans) if start <= hour and (end is None or hour <= end)]
+        return max(is_open)[1] if is_open else None
+
+    rows = pl.DataFrame({"subject_id": 1, "time": list(map(at, hours))}, {"subject_id": pl.Int64, "time": pl.Datetime})
+    assert link_by_time(rows, stays)["admission_id"].to_list() == list(map(latest_open, hours))

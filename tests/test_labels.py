@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import SECOND, event, hospital, personal, stay
+from support import SECOND, event, hospital, personal, prepare, stay
 
 POTASSIUM, SODIUM = "LAB//50971//mEq/L", "LAB//50983//mEq/L"
 HEART_RATE, SBP, DBP, MAP = "VITAL//220045//bpm", "VITAL//220179//mmHg", "VITAL//220180//mmHg", "VITAL//220052//mmHg"
@@ -148,3 +148,63 @@ def test_the_cut_follows_observation_hours(tmp_path):
     data = hospital(tmp_path, stay(1, event(48, SODIUM, 150), event(49, SODIUM, 140)), stay(2, end=47), hours=48)
     assert data.labels("max_sodium") == {1: 140}
     assert data.labels("long_stay") == {1: 0}
+
+
+def test_a_stay_that_has_ended_or_passed_its_threshold_by_the_cut_gets_no_label(tmp_path):
+    data = hospital(
+        tmp_path,
+        stay(1, event(1, ICU_IN), event(72, ICU_OUT)),  # Ends at the cut.
+        stay(2, event(24, ICU_IN), event(73, ICU_OUT)),  # 48 hours by the cut, and still there.
+        stay(3, event(24 + SECOND, ICU_IN), event(73, ICU_OUT)),
+        stay(4, event(72, ICU_IN), event(80, ICU_OUT)),
+        stay(5, event(72 + SECOND, ICU_IN), event(130, ICU_OUT), end=140),  # Arrives after the cut.
+        stay(6, event(0, ICU_IN), event(47, ICU_OUT), event(70, ICU_IN), event(73, ICU_OUT)),
+        stay(7, event(0, ICU_IN), event(5, ICU_OUT), event(80, ICU_IN), event(90, ICU_OUT)),  # On the ward then.
+        stay(8, end=72, to="DIED"),
+        stay(9, end=72),
+        stay(10, to="DIED"),
+        hours=72,
+    )
+    assert data.labels("long_icu_stay") == {3: 1, 4: 0}
+    assert data.labelled().summary.filter(outcome="long_icu_stay")["left_out_early"].item() == 6
+    assert data.labels("short", outcomes={"short": {"kind": "stay", "over_hours": 72}}) == {}
+    assert set(data.labels("los_hours")) == set(data.labels("mortality")) == {1, 2, 3, 4, 5, 6, 7, 10}
+    published = prepare(tmp_path / "meds", hours=72, keep_settled=True)
+    assert published.labels("long_icu_stay", "paper.yaml") == {1: 1, 2: 1, 3: 1, 4: 0, 5: 1, 6: 1, 7: 0}
+    assert published.labels("los_hours", "paper.yaml")[9] == 72
+
+
+def test_the_icu_cohort_is_those_who_have_arrived_by_the_cut(tmp_path):
+    arrivals = {1: 24, 2: 24 + SECOND, 3: -1, 4: -200 * 24}
+    data = hospital(tmp_path, *(stay(n, event(hour, ICU_IN)) for n, hour in arrivals.items()))
+    assert data.cohort.admissions["icu"].to_list() == [True, False, True, False]
+    assert prepare(tmp_path / "meds", keep_settled=True).cohort.admissions["icu"].to_list() == [True, True, True, False]
+
+
+def test_a_time_far_outside_the_stay_neither_makes_a_label_nor_excludes_the_stay(tmp_path):
+    month, century, ventilation = 30 * 24, 100 * 365 * 24, "PROCEDURE//225792"
+    data = hospital(
+        tmp_path,
+        stay(1, event(30, POTASSIUM, 4), event(month, POTASSIUM, 7), event(month, ventilation)),
+        stay(2, event(30, POTASSIUM, 4), event(-month, POTASSIUM, 7), event(-month, ventilation)),
+        stay(3, event(30, POTASSIUM, 4), event(31, POTASSIUM, 7, began=-month)),
+        stay(4, event(100 + 72, POTASSIUM, 7), event(60, ventilation, began=-century)),
+        stay(5, event(-72, POTASSIUM, 7), event(30, POTASSIUM, 4), event(10, ventilation, began=century)),
+    )
+    assert data.labels("hyperkalemia") == {1: 0, 2: 0, 3: 0, 4: 1}
+    assert data.labels("imv") == {1: 0, 2: 0, 3: 0, 4: 1}
+    assert data.labelled().summary.filter(outcome="hyperkalemia")["events_outside_stay"].item() == 3
+
+
+@pytest.mark.parametrize(
+    ("outcome", "row"),
+    [
+        ("vasopressor", event(30, "INFUSION_START//229630", 1)),
+        ("vasopressor", event(30, "INFUSION_START//229632", 1)),
+        ("hypotension", event(30, "VITAL//225312//mmHg", 50)),
+    ],
+)
+def test_the_items_that_the_paper_lacks_count_unless_its_protocol_is_chosen(tmp_path, outcome, row):
+    normal = event(30, MAP, 80), event(30, SBP, 120)
+    data = hospital(tmp_path, stay(1, row, *normal), stay(2, event(1, "INFUSION_START//221906", 1)))
+    assert (data.labels(outcome), data.labels(outcome, "paper.yaml")) == ({1: 1}, {1: 0})

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from pages import cells_of, text_of
 from repbench.analysis.cohorts import outcome_tables, splits_table
 from repbench.checks.tokenizations import profile, threshold_survival
-from repbench.cohort.concepts import summarise_concepts
 from repbench.report.masking import Ledger
 from repbench.report.preflight import preflight_page
 from repbench.report.sheets import sheet_of
@@ -93,7 +92,7 @@ def small_hospital(tmp_path_factory):
     died = {*range(1, 21), *range(81, 101), 121, 122, 123}
     stays = [stay(n, event(30, K, 7 if n % 3 else 4), to="DIED" if n in died else "HOME") for n in splits]
     short = [stay(n, end=5) for n in range(181, 188)]
-    odd = [{**row, "subject_id": 1, "hadm_id": 1} for row in [event(30, "LAB//50971//<b>$x$", 1)] * 2]
+    odd = [{**row, "subject_id": 1, "hadm_id": 1} for row in [event(30, "LAB//50983//<b>$x$", 1)] * 2]
     folder = tmp_path_factory.mktemp("small")
     return folder, hospital(folder, *stays, *short, odd, splits=splits)
 
@@ -109,7 +108,7 @@ def preflight(folder, data, floor):
         ),
         "columns": pl.DataFrame({"source": "admissions", "column": ["id", "time"], "rows": 187, "filled": 187}),
         "skipped": skipped_table([]),
-        "concepts": summarise_concepts(data.shards, data.codes, data.site.concepts),
+        "concepts": data.concept_table(floor),
         "outcomes": data.labelled().summary.filter(pl.col("outcome").is_in(list(OUTCOMES))),
         "tokenizations": pl.DataFrame(
             [profile(tokenizer, data.timelines(tokenizer), [data.tokenized(tokenizer)[0][1]])]
@@ -136,9 +135,20 @@ def test_the_preflight_page_prints_no_side_of_a_small_difference_twice_over(smal
     plain, masked = (text_of(preflight(*small_hospital, floor)) for floor in (0, 11))
     for expected, page in ((True, plain), (False, masked)):
         assert bool(re.search(r"\b187\b", page) and re.search(r"\b180\b", page)) == expected
-        assert ("2 values of LAB//50971//<b>$x$" in page) == expected
+        assert ("LAB//50983//<b>$x$" in page) == expected
     assert "180 (43)" in masked
-    assert "<11 values of LAB//50971//<b>$x$" in masked
+    assert "[rare codes]" in masked
+
+
+def test_one_patients_many_admissions_and_values_do_not_pass_the_floor(tmp_path):
+    splits = dict(enumerate(["train", "tuning", "held_out"] * 20, start=1))
+    others = [stay(n, event(30, K, 4)) for n in splits]
+    spans = [(n, 200 * n) for n in range(100, 137)]
+    own = [stay(n, event(t + 30, "LAB//50822//mEq/L", 7), start=t, end=t + 99, patient=1) for n, t in spans]
+    data = hospital(tmp_path, *others, *own, splits=splits)
+    plain, masked = (preflight(tmp_path, data, floor) for floor in (0, 11))
+    assert cells_of(plain)["hyperkalemia"][:2] == ["97 (37)", "57 (37)"]
+    assert not re.search(r"\b37\b|50822", text_of(masked))
 
 
 def test_admissions_left_out_early_do_not_follow_from_another_outcome_of_the_concept(tmp_path):

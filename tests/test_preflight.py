@@ -1,12 +1,11 @@
 import numpy as np
+import polars as pl
 import pytest
 from scipy.stats import norm, spearmanr
 from sklearn.metrics import roc_auc_score
 
-from repbench.checks.findings import concept_warnings
 from repbench.checks.precision import expected_width
 from repbench.checks.tokenizations import profile, threshold_survival
-from repbench.cohort.concepts import summarise_concepts
 from support import event, hospital, plan, stay
 
 OUTCOMES = plan().settings.outcomes
@@ -17,48 +16,28 @@ def measured(code, values):
     return [event(30, code, float(value)) for value in values]
 
 
-def concepts(data):
-    return summarise_concepts(data.shards, data.codes, data.site.concepts)
-
-
 def test_a_concepts_summary_by_hand(tmp_path):
-    rows = [*measured("LAB//51222//g/L", range(50, 151)), *measured("LAB//50811//%", [1, 2]), *measured(K, [4])]
-    table = concepts(hospital(tmp_path, stay(1, *rows, event(30, "LAB//51222//g/L"))))
+    rows = [*measured("LAB//51222//g/L", range(50, 151)), *measured("LAB//50811//%", [1, 2]), *measured(K, [4, 538])]
+    table = hospital(tmp_path, stay(1, *rows, event(30, "LAB//51222//g/L"))).concept_table(floor=1)
     shown = "unit", "multiply", "events", "values", "p01", "median", "p99"
     assert table.filter(concept="hemoglobin").select(shown).rows() == [
         ("%", None, 2, 2, None, None, None),
         ("g/L", 0.1, 102, 101, 5.1, 10, 14.9),
     ]
-    assert table.filter(concept="potassium").select("values", "median").rows() == [(1, None)]
+    assert table.filter(concept="potassium").select("values", "implausible").rows() == [(2, 1)]
     assert table.filter(concept="sodium").select("code", "events").rows() == [(None, 0)]
 
 
-@pytest.mark.parametrize(
-    ("rows", "warning"),
-    [
-        (measured("LAB//50931//mg/dL", np.linspace(3, 12, 50)), "glucose < 54, sits implausibly: most values"),
-        (measured("LAB//51222//g/dL", range(70, 150)), "hemoglobin < 7, sits implausibly: LAB//51222//g/dL runs from"),
-        (measured("LAB//50931//g/L", [1]), "the site lists no unit g/L"),
-        (measured("VITAL//220179//mmHg", np.linspace(12, 22, 50)), "of VITAL//220179//mmHg is implausible"),
-        (measured("LAB//50912//mg/dL", [1] * 20) + measured("LAB//50912//UNK", [88] * 20), "medians run from 1 to 88"),
-        (measured("INFUSION_START//221906", [0, 0, 1]), "67% of INFUSION_START//221906 is 0, and counts as an onset"),
-        (measured("LAB//50931//mmol/L", np.linspace(3, 12, 50)), None),
-    ],
-)
-def test_a_wrong_unit_or_a_flag_draws_a_warning(tmp_path, rows, warning):
-    found = [text for _, text in concept_warnings(concepts(hospital(tmp_path, stay(1, *rows))), OUTCOMES)]
-    assert any(warning in text for text in found) if warning else not found
-
-
-def test_units_pooled_without_a_conversion_draw_a_warning(tmp_path):
-    rows = measured("LAB//x//mg", [1]) + measured("LAB//x//g", [1])
-    data = hospital(tmp_path, stay(1, *rows), concepts={"x": {"codes": "LAB//x//*"}})
-    outcomes = {"peak": OUTCOMES["peak_bnp"].model_copy(update={"concept": "x"})}
-    assert "Values in g and mg are pooled" in dict(concept_warnings(concepts(data), outcomes))["x"]
-
-
-def test_the_simulators_data_draws_none(simulated):
-    assert not list(concept_warnings(concepts(simulated), OUTCOMES))
+def test_the_summary_names_a_code_and_gives_its_percentiles_only_for_enough_patients(tmp_path):
+    sodium, free_text = "LAB//50983//mEq/L", "LAB//50971//called to Dr Jones"
+    everyone = [stay(n, event(30, K, 4), event(30, sodium, 140 if n > 1 else None)) for n in range(1, 12)]
+    one_patient = [stay(n, event(30, free_text, 4), start=0, patient=1) for n in range(100, 130)]
+    table = hospital(tmp_path, *everyone, *one_patient).concept_table(floor=11).filter(pl.col("events") > 0)
+    assert table.select("code", "unit", "events", "events_patients", "median").rows() == [
+        (K, "mEq/L", 11, 11, 4),
+        ("[rare codes]", None, 30, 1, None),
+        (sodium, "mEq/L", 11, 11, None),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,12 @@ from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Any
 
+from repbench.cohort.labels import SUFFIXES
 from repbench.config.outcomes import Outcome
 from repbench.report.masking import Count, Ledger
 from repbench.report.tables import JOINING
-from repbench.sources.layout import SPLITS
 
 Rows = list[dict[str, Any]]
-SUFFIXES = ("", *(f"_{split}" for split in SPLITS))
 SHARED = ("left_out_unmeasured", *(f"eligible{suffix}" for suffix in SUFFIXES))
 COUNTS = {
     "attrition": ("admissions", "patients", "removed"),
@@ -21,7 +20,7 @@ COUNTS = {
         *(f"{name}{suffix}" for name in ("eligible", "positive") for suffix in SUFFIXES),
         *("left_out_early", "left_out_unmeasured"),
     ),
-    "tokenizations": ("admissions", "unseen_codes", "early_timelines_cut_short"),
+    "tokenizations": ("admissions", "rare_codes", "unseen_codes", "early_timelines_cut_short"),
     "thresholds": ("values_beyond", "values_in_their_bins"),
 }
 
@@ -29,9 +28,16 @@ COUNTS = {
 def mask_counts(tables: Mapping[str, Rows], definitions: Mapping[str, Outcome], floor: int) -> None:
     """Replace every count of patients, admissions or events by a `Count`."""
     ledger = Ledger(floor)
+    for row in tables["attrition"]:
+        row["admissions_patients"] = row["patients"]
+    # Values are not counted by patient. The outcome's own cases stand in for those who have one beyond its threshold.
+    cases = {row["outcome"]: max(1, row["positive_train_patients"] or 0) for row in tables["outcomes"]}
+    for row in tables["thresholds"]:
+        row["values_beyond_patients"] = cases[row["outcome"]]
     for name, columns in COUNTS.items():
         for row in tables[name]:
-            row.update({column: ledger.count(row[column]) for column in columns if row[column] is not None})
+            given = (column for column in columns if row[column] is not None)
+            row.update({column: ledger.count(row[column], row.get(f"{column}_patients")) for column in given})
     cohort = _relate_attrition(ledger, tables["attrition"], tables["columns"])
     _relate_outcomes(ledger, tables["outcomes"], cohort, tables["attrition"])
     _relate_thresholds(ledger, tables["outcomes"], definitions)
@@ -74,7 +80,8 @@ def _relate_outcomes(ledger: Ledger, outcomes: Rows, cohort: Mapping[str, Count]
         for suffix in SUFFIXES:
             ledger.rest(cohort[suffix], row[f"eligible{suffix}"], secret=False)
             if row["task"] == "binary":
-                ledger.rest(row[f"eligible{suffix}"], row[f"positive{suffix}"])
+                negative_patients = row[f"negative{suffix}_patients"]
+                ledger.rest(row[f"eligible{suffix}"], row[f"positive{suffix}"], patients=negative_patients)
         if not row["left_out_early"].value:
             _same(ledger, row["left_out_unmeasured"], subsets)
     # Outcomes of one concept, such as its peak and its lowest value, share their eligible admissions.
