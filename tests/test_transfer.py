@@ -108,7 +108,7 @@ def test_each_site_says_for_itself_what_a_missing_unit_is(tmp_path, theirs, code
     tokenizer = hospital(tmp_path, stay(1, event(1, "LAB//glucose//UNK", 100))).fit()
     concepts = ({"glucose": Concept(codes=["LAB//glucose//*"], units=own)} for own in ({"mg/dL": 1, "UNK": 1}, theirs))
     found = Reconciler(tokenizer, *concepts, {}).matches(pl.DataFrame({"code": [code], "family": ["lab"]})).codes
-    assert found.select("code", "multiply").row(0) == (("LAB//glucose//UNK", factor) if factor else ("", 1))
+    assert found.select("code", "multiply").row(0) == (("LAB//glucose//UNK", factor) if factor else ("[RARE lab]", 1))
 
 
 def test_the_first_sites_probes_keep_their_order_far_from_its_states():
@@ -142,6 +142,6 @@ def test_clif_carries_mimics_vocabulary_to_eicu(real_data, tmp_path):
         tokenizer = mimic.fit(planned.tokenizations[name], planned.items_for(name))
         matches = Reconciler(tokenizer, mimic.site.concepts, eicu.site.concepts, {}).matches(eicu.codes)
         named = matches.codes.with_columns(native=eicu.codes["code"]).filter(pl.col("family").is_in(["lab", "vital"]))
-        unknown = set(named.filter(pl.col("code") == "")["native"].str.split("//").list[1])
+        unknown = set(named.filter(pl.col("code").str.starts_with("[RARE "))["native"].str.split("//").list[1])
         assert (unknown == {"base_excess", "mcv", "fio2"}) == is_covered
         assert bool(coverage(matches, tokenizer.spec, counted)["events_known"]) == is_covered
