@@ -1,6 +1,7 @@
 """Transfer, notes with events and probe settings, added to the finished run."""
 
 import shutil
+from datetime import timedelta
 
 import polars as pl
 import pytest
@@ -15,12 +16,13 @@ pytestmark = pytest.mark.workflow
 
 @pytest.fixture(scope="module")
 def studied(results, tmp_path_factory):
-    """The second site is the first again, but with creatinine in another unit."""
+    """The second site has the first one's events a year later, with creatinine in another unit."""
     folder = tmp_path_factory.mktemp("studies")
     shutil.copytree(results, folder / "results")
     (folder / "ward").mkdir()
     is_molar = pl.col("code") == "LAB//50912//mg/dL"
     read_meds(results / "meds").with_columns(
+        pl.col("time", "onset_time") + timedelta(weeks=52),
         numeric_value=pl.when(is_molar).then(pl.col("numeric_value") / 0.011312 + 1e-3).otherwise("numeric_value"),
         code=pl.when(is_molar).then(pl.lit("LAB//50912//umol/L")).otherwise("code"),
     ).write_parquet(folder / "ward" / "rows.parquet")

@@ -6,11 +6,37 @@ SECOND_LABELLED = {"admissions": SECOND_COHORT["admissions"], **dict(rules.trans
 TRANSFERS = {"arm": plan.transfer_arms, "seed": settings.seeds}
 
 
+rule transfer_overlap:
+    """Refuse a second dataset that shares admissions with the first."""
+    input:
+        **SECOND_COHORT,
+        events=SECOND_EVENTS,
+        first_admissions=rules.cohort.output.admissions,
+        first_codes=rules.cohort.output.codes,
+        first_events=EVENTS,
+    output:
+        "results/transfer/compared.csv",
+    log:
+        "results/logs/transfer/overlap.log",
+    priority: BEFORE_TRAINING
+    conda:
+        CPU_ENV
+    resources:
+        **STAGE,
+    params:
+        code=code_of("transfer_overlap"),
+        data=second.data_name,
+        first_data=DATA,
+    script:
+        "../scripts/transfer_overlap.py"
+
+
 rule transfer_timelines:
     """Tokenize the second dataset with a frozen tokenizer, in its codes and units, and audit the result."""
     input:
         **SECOND_COHORT,
         events=SECOND_EVENTS,
+        compared=rules.transfer_overlap.output[0],
         tokenizer=rules.vocabulary.output[0],
         sample=ancient(rules.transfer_audit_sample.output[0]),
     output:

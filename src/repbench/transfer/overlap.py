@@ -1,0 +1,140 @@
+"""Find the admissions that two datasets share, whatever their ids, their zones and the names of their codes.
+
+Two admissions are one if they last equally long, begin a zone's offset apart, and hold the same events. Times alone
+would not do: two large hospitals share hundreds of them by chance. Each admission is reduced to a few hashes of its
+events, and admissions meet only through an equal hash, so time and memory grow linearly.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from repbench.cohort.events import BODY_SLOT
+from repbench.errors import RepbenchError
+
+# In minutes. Zones differ by quarter hours, from UTC-12 to UTC+14.
+ZONE_STEP, WIDEST_SHIFT, DAY = 15, 26 * 60, 24 * 60
+SKETCH_SIZE = 32
+# A minute is odd if it is on no quarter hour, by the clock or since admission. Equal values at this many are no
+# chance, unless they are a small share of those compared.
+ODD_MINUTES, ODD_SHARE = 4, 0.25
+# Events on the hour or by date often agree by chance, so nearly all must, and there must be enough of them.
+LEAST_EVENTS, AGREEMENT = 10, 0.8
+# Admissions with fewer events count only together: this many, and this share of the smaller dataset.
+LEAST_SPARSE, SPARSE_SHARE = 3, 0.5
+# A hash that more admissions of about one day have tells none apart, and would make the pairs quadratic.
+MOST_HOLDERS = 50
+ADMISSIONS_PER_PART = 20_000
+
+
+@dataclass(frozen=True)
+class Records:
+    """One dataset's cohort. `shards` are its events, and are read once."""
+
+    name: str
+    admissions: pl.DataFrame
+    codes: pl.DataFrame
+    shards: Iterable[pl.DataFrame]
+
+
+def refuse_shared_admissions(source: Records, target: Records) -> None:
+    if shared := count_shared(source, target):
+        raise RepbenchError(
+            f"transfer_data: {shared:,} of the {len(target.admissions):,} admissions in the cohort of {target.name} "
+            f"are also in {source.name}, which the arms train on: they have the same times and events. Give a dataset "
+            "of other patients, or remove these patients from one of the two."
+        )
+
+
+def count_shared(source: Records, target: Records) -> int:
+    """How many of the target's admissions are in the source."""
+    ours, theirs = _sketches(source), _sketches(target)
+    equal, sizes = pl.col("equal"), ("size", "size_source")
+    by_odd_minutes = _pairs(ours, theirs, "odd").filter(
+        equal >= ODD_MINUTES, equal >= ODD_SHARE * pl.min_horizontal(sizes)
+    )
+    by_all = _pairs(ours, theirs, "events").filter(equal >= LEAST_EVENTS, equal >= AGREEMENT * pl.max_horizontal(sizes))
+    # Whole days may be dates, which any two hospitals share.
+    whole = [
+        rows.filter(pl.col("length") % DAY != 0).with_columns(
+            whole=pl.concat_list(pl.struct("length", pl.col("events").list.sum().fill_null(0)).hash())
+        )
+        for rows in (ours, theirs)
+    ]
+    enough = max(LEAST_SPARSE, SPARSE_SHARE * min(len(ours), len(theirs)))
+    together = _pairs(whole[0], whole[1], "whole").filter(pl.n_unique("admission_id").over("shift") >= enough)
+    proven = pl.concat([by_odd_minutes, by_all, together]).select("admission_id", "shift").unique()
+    shared = set(proven["admission_id"])
+    # Where most admissions with equal times are proven copies, so are the rest, which had too few events to tell.
+    for shift, count in proven["shift"].value_counts().rows():
+        same_times = theirs.join(ours.with_columns(pl.col("start") + shift), on=["start", "length"], how="semi")
+        if 2 * count > len(same_times):
+            shared.update(same_times["admission_id"])
+    return len(shared)
+
+
+def _minute(microseconds: pl.Expr) -> pl.Expr:
+    """A date's last second counts as midnight."""
+    return (microseconds + 1_000_000) // 60_000_000
+
+
+def _sketches(records: Records) -> pl.DataFrame:
+    """Each admission's `start` and `length` in minutes, and the smallest hashes of its `events` and its `odd` ones."""
+    admitted, discharged = (pl.col(name).dt.epoch("us") for name in ("admitted", "discharged"))
+    stays = records.admissions.select(
+        "admission_id", admitted, start=_minute(admitted), length=_minute(discharged) - _minute(admitted)
+    )
+    names = records.codes["code"].hash()
+    sketches = pl.concat(_sketch(events, stays, names) for events in records.shards)
+    return stays.join(sketches, on="admission_id", how="left")
+
+
+def _sketch(events: pl.DataFrame, stays: pl.DataFrame, names: pl.Series) -> pl.DataFrame:
+    # Two extracts name a measurement differently, so it is known by its value. Any other event has only its name.
+    value, minute, mark = pl.col("value"), pl.col("minute"), pl.col("mark")
+    what = pl.when(value.is_null()).then(pl.lit(names).gather(pl.col("code"))).otherwise(value.hash())
+    body = events.lazy().filter(slot=BODY_SLOT).with_columns(what=what)
+    # One extract stamps a result when it was drawn, and another when it was stored.
+    stamps = pl.concat([body, body.filter(pl.col("onset") != pl.col("offset")).with_columns(offset="onset")])
+    marks = (
+        stamps.join(stays.lazy(), on="admission_id")
+        .with_columns(minute=_minute(pl.col("admitted") + pl.col("offset")) - pl.col("start"))
+        .select(
+            "admission_id",
+            "minute",
+            mark=pl.struct("length", "minute", "what").hash(),
+            is_odd=value.is_not_null() & (minute % ZONE_STEP != 0) & ((minute + pl.col("start")) % ZONE_STEP != 0),
+        )
+        .collect()
+    )
+    smallest = mark.unique().sort().head(SKETCH_SIZE)
+    # One for each minute, as a single panel can agree in several values by chance.
+    odd = marks.filter("is_odd").group_by("admission_id", "minute").agg(mark.min())
+    every = marks.group_by("admission_id").agg(events=smallest)
+    return every.join(odd.group_by("admission_id").agg(odd=smallest), on="admission_id", how="left")
+
+
+def _pairs(ours: pl.DataFrame, theirs: pl.DataFrame, sketch: str) -> pl.DataFrame:
+    """The pairs of admissions that begin a zone's offset apart, with how many of their hashes are `equal`."""
+    shift, period, pairs = pl.col("shift"), pl.col("period"), []
+    parts = 1 + max(len(ours), len(theirs)) // ADMISSIONS_PER_PART
+    for source, target in zip(_hashes(ours, sketch, parts), _hashes(theirs, sketch, parts), strict=True):
+        near = pl.concat(target.with_columns(period + step) for step in (-1, 0, 1))
+        pairs.append(
+            near.join(source, on=["mark", "period"], suffix="_source")
+            .with_columns(shift=pl.col("start") - pl.col("start_source"))
+            .filter(shift.abs() <= WIDEST_SHIFT, shift % ZONE_STEP == 0)
+            .group_by("admission_id", "admission_id_source", "shift", "size", "size_source")
+            .agg(equal=pl.len())
+        )
+    return pl.concat(pairs)
+
+
+def _hashes(sketches: pl.DataFrame, sketch: str, parts: int) -> Iterator[pl.DataFrame]:
+    """A row for each hash, in parts that keep admissions of one length together."""
+    size, period = pl.col(sketch).list.len(), pl.col("start") // WIDEST_SHIFT
+    for part in range(parts):
+        own = sketches.filter(pl.col("length").hash() % parts == part, size > 0)
+        rows = own.select("admission_id", "start", size=size, period=period, mark=sketch).explode("mark")
+        yield rows.filter(pl.len().over("mark", "period") <= MOST_HOLDERS)
