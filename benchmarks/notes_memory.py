@@ -66,7 +66,9 @@ def main() -> None:
             "(writing the input)": partial(write_tables, at, options.notes, options.sentences),
             "(fetching the tokenizer)": partial(fetch, at / "bert"),
             "corpus": partial(corpus.write_corpus, "mimic_iii", files, made, 0, data),
-            "task": partial(write_task, mortality, {}, None, ("mimic_iii", files), made, at / "task", data),
+            "task": partial(
+                write_task, mortality, {}, None, ("mimic_iii", files), made, at / "task", data, whole_stay=True
+            ),
             "wordpieces": partial(write_wordpieces, made / corpus.TEXTS, at / "bert", at / "tokens", data),
         }
         for name, work in stages.items():

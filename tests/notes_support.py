@@ -82,14 +82,15 @@ class Prepared:
         return {fate.removeprefix("left out: "): count for fate, count in rows.select("fate", "count").rows()}
 
 
-def prepare(notes, folder, labels="file", cut_hours=None, events=NO_EVENTS, outcomes=None, **task):
+def prepare(notes, folder, labels="file", cut_hours=None, events=NO_EVENTS, outcomes=None, whole_stay=False, **task):
     """`labels` is a kind of labels, or the path of a file of them."""
     source = locate_notes(notes, events)
     files = {**source.files, "labels": labels} if isinstance(labels, Path) else source.files
     task = NotesTask(labels="file" if isinstance(labels, Path) else labels, outcomes=outcomes, **task)
     codes = {name: PHENOTYPES[name]["icd9"] for name in outcomes or PHENOTYPES if task.labels == "phenotypes"}
     corpus.write_corpus(source.kind, files, folder / "corpus", 0, "test")
-    tasks.write_task(task, codes, cut_hours, (source.kind, files), folder / "corpus", folder / "task", "test")
+    folders = folder / "corpus", folder / "task"
+    tasks.write_task(task, codes, cut_hours, (source.kind, files), *folders, "test", whole_stay)
     return Prepared(folder)
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+from datetime import timedelta
 
 import polars as pl
 import pytest
@@ -59,8 +60,8 @@ def mimic_iii(folder, form="plain", rename=str):
     return folder
 
 
-def test_mortality_reads_no_summary_and_nothing_after_the_death(tmp_path):
-    prepared = prepare(mimic_iii(tmp_path / "in"), tmp_path, "death")
+def test_mortality_as_published_reads_no_summary_and_nothing_charted_after_the_death(tmp_path):
+    prepared = prepare(mimic_iii(tmp_path / "in"), tmp_path, "death", whole_stay=True)
     assert prepared.read() == BEFORE_DEATH
     assert prepared.labels() == {(1, "mortality"): 1, (2, "mortality"): 0}
     assert prepared.counts("corpus", "patients") == {
@@ -85,14 +86,18 @@ def test_mortality_reads_no_summary_and_nothing_after_the_death(tmp_path):
 
 
 def test_notes_within_the_span_are_one_document(tmp_path):
-    read = prepare(mimic_iii(tmp_path / "in"), tmp_path, "death").read(segment_hours=2)
+    read = prepare(mimic_iii(tmp_path / "in"), tmp_path, "death", whole_stay=True).read(segment_hours=2)
     assert read[1] == [f"{FIRST}|stored late", "dated", "within", "at death"]
 
 
-def test_the_cut_goes_by_storetime_and_needs_a_stay_that_lasts_until_it(tmp_path):
-    prepared = prepare(mimic_iii(tmp_path / "in"), tmp_path, "death", cut_hours=24)
+@pytest.mark.parametrize(
+    ("labels", "cut_hours", "reason"),
+    [("death", None, "discharged by the prediction time"), ("phenotypes", 24, "the stay ended before the cut")],
+)
+def test_the_cut_goes_by_storetime_and_needs_a_stay_that_lasts_until_it(tmp_path, labels, cut_hours, reason):
+    prepared = prepare(mimic_iii(tmp_path / "in"), tmp_path, labels, cut_hours)
     assert prepared.read() == {1: [FIRST, "dated"]}
-    assert prepared.counts("task", "patients")["the stay ended before the cut"] == 1
+    assert prepared.counts("task", "patients")[reason] == 1
 
 
 def test_phenotypes_read_the_whole_day_of_discharge_and_match_whole_codes(tmp_path):
@@ -136,7 +141,8 @@ def test_mimic_iv_leaves_out_admissions_coded_in_icd_10(tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.with_suffix(".csv.gz").write_bytes(gzip.compress(text.encode()))
     events = Source("mimic", "mimiciv", hosp.parent)
-    assert prepare(notes.parent, tmp_path / "a", "death", events=events).read() == {1: ["film"], 2: ["scan"]}
+    published = prepare(notes.parent, tmp_path / "a", "death", events=events, whole_stay=True)
+    assert published.read() == {1: ["film"], 2: ["scan"]}
     prepared = prepare(notes.parent, tmp_path / "b", "phenotypes", events=events, outcomes=["hypertension"])
     assert (prepared.read(), prepared.labels()) == ({1: ["film", "name died"]}, {(1, "hypertension"): 1})
     assert prepared.counts("task", "patients") == {"coded in ICD-10": 1, "kept": 1}
@@ -204,15 +210,23 @@ def test_a_note_table_cut_off_inside_a_note_is_an_error(tmp_path):
 
 
 def test_the_synthetic_notes_are_of_the_simulated_patients_and_split_8_1_1(tmp_path, simulated_meds):
-    prepared = prepare(simulate(tmp_path / "in", 600), tmp_path, "death")
+    prepared = prepare(simulate(tmp_path / "in", 600), tmp_path, "death", whole_stay=True)
     events = pl.concat(layout.scan_shard(simulated_meds, shard) for shard in range(2)).collect()
     rows = prepared.examples().rows
     assert set(rows["subject_id"]) == set(events["subject_id"])
     assert set(rows.filter(value=1)["subject_id"]) == set(events.filter(code="MEDS_DEATH")["subject_id"])
     assert set(rows["admission_id"]) < set(events["source_id"])
     assert [(rows["split"] == name).mean() for name in layout.SPLITS] == pytest.approx([0.8, 0.1, 0.1], abs=0.04)
+    early = prepare(tmp_path / "in", tmp_path / "early", "death")
+    stays = pl.read_parquet(tmp_path / "in" / "admissions.parquet")
+    at_risk = stays.filter(pl.col("dischtime") - pl.col("admittime") > timedelta(hours=24))
+    assert set(early.examples().rows["subject_id"]) == set(at_risk["subject_id"])
+    # However long the stay, its last early note is at hour 22.8.
+    last = pl.read_parquet(early.task / "notes.parquet").group_by("subject_id").agg(pl.max("time"))
+    last = last.join(stays, on="subject_id")
+    assert set(last["time"] - last["admittime"]) == {timedelta(hours=22, minutes=48)}
     whole, opening = (
-        [" ".join(documents) for documents in prepared.read(first_tokens=limit).values()] for limit in (None, 512)
+        [" ".join(documents) for documents in early.read(first_tokens=limit).values()] for limit in (None, 512)
     )
     assert all(text.count("collapse") == text.count("better") == 1 and "died" not in text for text in whole)
     assert not any(word in text for text in opening for word in ("collapse", "better", "history"))
@@ -236,7 +250,7 @@ def test_the_demos_other_tables_give_the_labels_that_they_hold(real_data, tmp_pa
     years = pl.col("admittime").str.head(4).cast(int) - pl.col("dob").str.head(4).cast(int)
     cohort = admissions.filter(pl.col("subject_id").is_unique()).join(born, on="subject_id").filter(years >= 18)
     expected = {(int(row["subject_id"]), "mortality"): int(row["hospital_expire_flag"]) for row in cohort.to_dicts()}
-    assert prepare(folder, tmp_path / "a", "death").labels() == expected
+    assert prepare(folder, tmp_path / "a", "death", whole_stay=True).labels() == expected
     hypertensive = prepare(folder, tmp_path / "b", "phenotypes", outcomes=["hypertension"]).labels()
     assert sum(hypertensive.values()) == len(diagnoses.filter(icd9_code="4019").join(cohort, on="hadm_id")) > 0
 

@@ -110,6 +110,8 @@ def test_the_ablations_are_opt_in_and_share_their_arms(tmp_path):
         ({"notes_arms": {"han": {"pooling": "max"}}}, "pooling has no effect on han"),
         ({"notes_arms": {"han": {"vectors": "glove.txt"}}}, "notes_arms.han.vectors: .* is no file"),
         ({"notes_tasks": {"mortality": {"discharge_summary_only": True}}}, "states the death"),
+        ({"notes_tasks": {"mortality": {"discharge_summaries": True}}}, "Remove discharge_summaries"),
+        ({"notes_tasks": {"hypertension_from_summary": {"discharge_summaries": False}}}, "needs the summaries"),
         ({"notes_tasks": {"hypertension": {"outcomes": ["gout"]}}}, "'gout' is not defined"),
     ],
 )

@@ -2,6 +2,7 @@ from repbench.notes.plan import SYNTHETIC_FOLDER, WORDS
 
 notes_plan = this_run.notes
 NOTES_DATA = notes_plan.data_name
+WHOLE_STAY = settings.protocol.notes_for_mortality == "whole_stay"
 LABELS_FROM = {"death": None, "phenotypes": "diagnoses", "file": "labels"}
 
 # Where a file lies changes no result, so that is not among a job's params. Its digest is.
@@ -75,6 +76,7 @@ rule notes_task:
         phenotypes=lambda w: list(notes_plan.phenotypes_of(w.task).items()),
         labels=lambda w: {"digests": this_run.notes_digests.get(LABELS_FROM[settings.notes_tasks[w.task].labels])},
         cut_hours=settings.notes_cut_hours,
+        whole_stay=lambda w: settings.notes_tasks[w.task].labels == "death" and WHOLE_STAY,
     script:
         "../scripts/notes_task.py"
 

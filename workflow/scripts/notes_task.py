@@ -8,4 +8,4 @@ with job(snakemake):
     params, files = snakemake.params, {role: Path(path) for role, path in snakemake.config["notes_files"].items()}
     folders = Path(snakemake.input[0]), Path(snakemake.output[0])
     task, phenotypes = NotesTask(**params.task), dict(params.phenotypes)
-    write_task(task, phenotypes, params.cut_hours, (params.kind, files), *folders, params.data)
+    write_task(task, phenotypes, params.cut_hours, (params.kind, files), *folders, params.data, params.whole_stay)

@@ -19,6 +19,9 @@ MODELS_WITH_KEY = {
     "learning_rate": ("htn", "bertlstm", "han", "bigbird"),
 }
 
+# When mortality is predicted, in hours after admission, unless notes_cut_hours is set.
+MORTALITY_HOURS = 24
+
 
 class NotesArm(Frozen):
     model: Model = "htn"
@@ -50,14 +53,29 @@ class NotesTask(Frozen):
     labels: Literal["death", "phenotypes", "file"]
     outcomes: tuple[str, ...] | None = Field(default=None, min_length=1)
     segment_hours: float = Field(default=12, ge=0)
+    discharge_summaries: bool | None = None
     discharge_summary_only: bool = False
+
+    @property
+    def reads_summaries(self) -> bool:
+        """A summary is written once the outcome is known, so by default only the coding of phenotypes reads it."""
+        if self.discharge_summaries is None:
+            return self.discharge_summary_only or self.labels == "phenotypes"
+        return self.discharge_summaries
 
     @model_validator(mode="after")
     def _death_is_not_read_off(self) -> Self:
-        if self.labels == "death" and self.discharge_summary_only:
-            raise ValueError("a discharge summary states the death. Remove discharge_summary_only.")
+        for key in ("discharge_summaries", "discharge_summary_only"):
+            if self.labels == "death" and getattr(self, key):
+                raise ValueError(f"a discharge summary states the death. Remove {key}.")
         if self.labels == "death" and self.outcomes:
             raise ValueError("death is one outcome. Remove outcomes.")
+        return self
+
+    @model_validator(mode="after")
+    def _something_is_read(self) -> Self:
+        if self.discharge_summary_only and not self.reads_summaries:
+            raise ValueError("discharge_summary_only needs the summaries. Remove discharge_summaries.")
         return self
 
 

@@ -1,12 +1,13 @@
 """A task's labels, as subject_id, outcome and value."""
 
+import difflib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
 
 from repbench import limits
-from repbench.errors import RepbenchError, suggest
+from repbench.errors import RepbenchError
 from repbench.evaluation.schemas import MACRO
 from repbench.notes.tally import Tally
 
@@ -39,7 +40,10 @@ def own_labels(
     if len(names) > limits.NOTE_OUTCOMES and not outcomes:
         raise RepbenchError(f"{path} has over {limits.NOTE_OUTCOMES:,} outcomes. List fewer in the task's outcomes.")
     if unknown := [name for name in outcomes or () if name not in names]:
-        raise RepbenchError(f"{path} has no outcome {unknown[0]}. {suggest(unknown[0], names.sort().head(50))}")
+        # The column may hold anything, so no more of it is shown than a near spelling of the config's own word.
+        close = difflib.get_close_matches(unknown[0], names.to_list(), n=1, cutoff=0.8)
+        fix = f"Did you mean {close[0]}?" if close else "Write the task's outcomes as its column outcome does."
+        raise RepbenchError(f"{path} has no outcome {unknown[0]}. {fix}")
     if MACRO in names:
         raise RepbenchError(f"{path} has an outcome called {MACRO}, which is our name for their mean. Rename it.")
     reasons = {

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from repbench.config.notes import NotesArm
+from repbench.config.notes import MORTALITY_HOURS, NotesArm
 from repbench.evaluation.schemas import MACRO, THRESHOLD
 from repbench.notes.plan import NotesPlan
 from repbench.report.view import View
@@ -17,12 +17,15 @@ class NotesView(View):
     task_titles: dict[str, str] = Field(default_factory=dict)
     cut_hours: float | None = None
     tasks_up_to_death: list[str] = Field(default_factory=list)
+    whole_stay: bool = False
 
     @property
     def caveats(self) -> str:
         sentences = [f"Precision, recall and F1 are at a threshold of {THRESHOLD}."]
         if self.cut_hours:
             sentences.append(f"Only notes stored in the first {self.cut_hours:g} hours are read.")
+        elif self.tasks_up_to_death and not self.whole_stay:
+            sentences.append(f"Mortality is predicted at hour {MORTALITY_HOURS}, from the notes stored by then.")
         elif self.tasks_up_to_death:
             sentences.append("The notes for mortality run up to the death, so this is not an early prediction.")
         return " ".join(sentences)
@@ -39,6 +42,7 @@ def view_of(plan: NotesPlan, experiment: str | None = None) -> dict[str, Any]:
         "outcome_titles": {**phenotypes, MACRO: "Macro average"},
         "task_titles": {task: settings.notes_tasks[task].title or task for task in tasks},
         "cut_hours": settings.notes_cut_hours,
+        "whole_stay": settings.protocol.notes_for_mortality == "whole_stay",
         "tasks_up_to_death": [task for task in tasks if settings.notes_tasks[task].labels == "death"],
     }
     if not experiment:

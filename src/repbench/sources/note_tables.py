@@ -26,7 +26,7 @@ OPTIONAL: Columns = {
 
 
 def _is_summary(column: str) -> str:
-    return f"coalesce(regexp_matches({column}, '^discharge[ _-]?summar', 'i'), false)"
+    return f"coalesce(regexp_matches({column}, '^(discharge[ _-]?summar|ds$)', 'i'), false)"
 
 
 def _day_end(column: str) -> str:
@@ -71,7 +71,7 @@ def _stage(kind: str, role: str, path: Path, staged: Path) -> None:
         required, optional = {patient: "key", "text": "text"}, OPTIONAL
         selection = (
             f"{patient} AS subject_id, {patient} AS admission_id, time, storetime AS stored, split, text, "
-            f"{_is_summary('coalesce(category, note_type)')} AS is_discharge, iserror AS is_error"
+            f"{_is_summary('category')} OR {_is_summary('note_type')} AS is_discharge, iserror AS is_error"
         )
     else:
         required, optional, selection = MIMIC_TABLES[kind][role][1], {}, SELECTIONS[role]
@@ -106,7 +106,7 @@ def read_admissions(kind: str, files: Mapping[str, Path], scratch: Path) -> pl.D
         admitted="admittime",
         discharged="dischtime",
         death_time="deathtime",
-        died=pl.col("hospital_expire_flag") | pl.col("deathtime").is_not_null(),
+        died="hospital_expire_flag",
         age=age,
     )
 

@@ -1,7 +1,8 @@
 """Write notes on the last admission of simulated patients, as the tables of MIMIC-III.
 
 The first 512 wordpieces say nothing. After them, one note reports a recovery and another a decline, and only their
-order tells who dies. Phenotypes are mentioned after the first 512 wordpieces too.
+order tells who dies. Phenotypes are mentioned after the first 512 wordpieces too. All but the discharge summary are
+stored within the first day, at times that say nothing of how much longer the stay lasts.
 """
 
 from collections.abc import Iterator, Mapping
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from repbench.config.notes import MORTALITY_HOURS
 from repbench.files import whole
 from repbench.frames import write_frame
 from repbench.sources.locate import SYNTHETIC
@@ -93,7 +95,8 @@ def _notes_of(stay: Mapping[str, Any], told: list[str], rng: np.random.Generator
         times = {"chartdate": time.date(), "charttime": time, "storetime": time + timedelta(minutes=20)}
         return {**times, "category": category, "iserror": error, "text": "\n".join(sentences)}
 
-    admitted, length, dies = stay["admittime"], stay["dischtime"] - stay["admittime"], stay["hospital_expire_flag"]
+    admitted, dies = stay["admittime"], stay["hospital_expire_flag"]
+    span = min(stay["dischtime"] - admitted, timedelta(hours=MORTALITY_HOURS))
     for number in range(OPENING_NOTES):
         yield note(admitted + timedelta(minutes=number), routine(SENTENCES_PER_OPENING_NOTE), "Physician")
     first, last = (RECOVERY, DECLINE) if dies != (rng.random() < ORDER_MISLEADS) else (DECLINE, RECOVERY)
@@ -101,11 +104,12 @@ def _notes_of(stay: Mapping[str, Any], told: list[str], rng: np.random.Generator
     for sentence in told:
         later[rng.integers(1, len(later) - 1)].append(sentence)
     for share, sentences in zip(np.linspace(0.3, 0.95, len(later)).tolist(), later, strict=True):
-        yield note(admitted + share * length, [*sentences, *routine(1)])
+        # These recur between patients, so they must stay too short to be taken for copies.
+        yield note(admitted + share * span, sentences if len(sentences) > 1 else [*sentences, *routine(1)])
     # These two would give the outcome away, if they were read for mortality.
     outcome = "The patient died in hospital." if dies else "The patient went home."
     yield note(stay["dischtime"], [outcome, *told], "Discharge summary") | {"charttime": None, "storetime": None}
     if rng.random() < SPOILT:
-        yield note(admitted + length / 2, [outcome], error=True)
+        yield note(admitted + span / 2, [outcome], error=True)
     if rng.random() < SPOILT:
-        yield note(admitted + length / 2, [" "])
+        yield note(admitted + span / 2, [" "])

@@ -1,0 +1,60 @@
+"""Make sense of the times of a stay and its notes: placeholders, and deaths that are known only by their date."""
+
+from datetime import datetime, time, timedelta
+
+import polars as pl
+
+from repbench import limits
+from repbench.notes.tally import Tally
+from repbench.sources.conversions import LAST_SECOND
+
+FAR = timedelta(days=limits.DAYS_OUTSIDE_STAY)
+LONGEST_STAY = timedelta(days=365.25 * limits.STAY_YEARS)
+# Spreadsheets and databases write a missing time as 1900, or as an earlier year.
+FIRST_REAL_TIME = datetime(1901, 1, 1)
+# A date is stored as the midnight that begins it, or was read as its last second.
+DATE_ALONE = (time.min, (datetime.min + LAST_SECOND).time())
+
+
+def with_death_bounds(stays: pl.DataFrame) -> pl.DataFrame:
+    """Add `death_from` and `death_by`, between which the patient died. Both are null for one who survived the stay.
+
+    `died` is the hospital's flag, and outranks `death_time`. Where it is null, the times fill it in. A death without a
+    time is dated at the discharge. A placeholder for either time counts as no time.
+    """
+    admitted, discharged, died = pl.col("admitted"), pl.col("discharged"), pl.col("died")
+    stays = stays.with_columns(_between("discharged", admitted - FAR, admitted + LONGEST_STAY))
+    recorded = _between("death_time", admitted - FAR, discharged.fill_null(admitted + LONGEST_STAY) + FAR)
+    stays = stays.with_columns(died=died.fill_null(_earliest(recorded) <= discharged))
+    death = pl.when(died.fill_null(recorded.is_not_null())).then(recorded.fill_null(discharged))
+    latest = pl.when(_is_date(death)).then(death.dt.truncate("1d") + LAST_SECOND).otherwise(death)
+    return stays.with_columns(death_from=_earliest(death), death_by=latest)
+
+
+def without_placeholders(notes: pl.DataFrame, tally: Tally, admitted: pl.Expr | None) -> pl.DataFrame:
+    """A time long before the admission is no time, and a note that was charted at one goes by its storetime.
+
+    One long after the admission stands: it may be a late addendum, and can't pass for early.
+    """
+    first = pl.lit(FIRST_REAL_TIME) if admitted is None else admitted - FAR
+    bad_time, bad_stored = pl.col("time") < first, pl.col("stored") < first
+    tally.add("notes", "among all: a placeholder time, taken as none", len(notes.filter(bad_time | bad_stored)))
+    stored = pl.when(~bad_stored).then("stored")
+    return notes.with_columns(stored=stored, time=pl.when(bad_time).then(stored).otherwise("time"))
+
+
+def known_at() -> pl.Expr:
+    """When a note had been both charted and stored."""
+    return pl.max_horizontal("time", "stored")
+
+
+def _between(column: str, first: pl.Expr, last: pl.Expr) -> pl.Expr:
+    return pl.when(pl.col(column).is_between(first, last)).then(column)
+
+
+def _is_date(moment: pl.Expr) -> pl.Expr:
+    return moment.dt.time().is_in(DATE_ALONE)
+
+
+def _earliest(moment: pl.Expr) -> pl.Expr:
+    return pl.when(_is_date(moment)).then(moment.dt.truncate("1d")).otherwise(moment)
