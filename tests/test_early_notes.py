@@ -11,11 +11,11 @@ from transformers import AutoModel, AutoTokenizer
 from notes_support import small_bert
 from repbench.errors import RepbenchError
 from repbench.frames import read_frame
-from repbench.notes.early import EarlyNotes, write_early_notes
+from repbench.notes.early import EarlyNotes, with_recorded_deaths, write_early_notes
 from repbench.notes.plan import NotesPlan
 from repbench.notes.pretrained import fetch_bert, fetch_tokenizer
 from repbench.notes.states import note_states
-from support import SECOND, at, hospital, plan, stay
+from support import SECOND, at, hospital, personal, plan, stay
 
 
 def note(text, hours, stored=None, admission=1, patient=1, category="Nursing", error=False):
@@ -37,11 +37,12 @@ NOTES = [
 ]
 
 
-def written(tmp_path, notes=NOTES, kind="mimic_iii"):
-    cohort = hospital(tmp_path, stay(1), stay(2, start=200, end=300, patient=1), stay(3)).cohort
+def written(tmp_path, notes=NOTES, kind="mimic_iii", others=()):
+    cohort = hospital(tmp_path, stay(1), stay(2, start=200, end=300, patient=1), stay(3), *others).cohort
+    admissions = with_recorded_deaths(cohort.admissions, tmp_path / "meds", ["MEDS_DEATH"])
     table = pl.DataFrame(notes, infer_schema_length=None)
     (table.rename({"charttime": "time"}) if kind == "table" else table).write_csv(tmp_path / "notes.csv")
-    early = EarlyNotes(cohort.stays, cohort.admissions, timedelta(hours=24))
+    early = EarlyNotes(cohort.stays, admissions, timedelta(hours=24))
     counts = write_early_notes(early, kind, {"notes": tmp_path / "notes.csv"}, tmp_path / "early.parquet", "handmade")
     return dict(read_frame(tmp_path / "early.parquet", "early_notes").rows()), {
         row[:2]: row[2] for row in counts.rows()
@@ -58,10 +59,34 @@ def test_only_notes_charted_and_stored_by_the_cut_are_read_and_the_rest_are_coun
     )
 
 
-def test_a_table_of_notes_joins_admissions_by_time(tmp_path, caplog):
+def test_a_table_of_notes_joins_admissions_by_time(tmp_path):
     notes = [note("Second stay", 216), note("Stored late", 210, stored=230)]
     assert written(tmp_path, notes, "table")[0] == {2: "Second stay"}
-    assert "most notes are charted at midnight" in caplog.text
+
+
+# Admitted at hour 10, so the cut is at hour 34. The date of death is the day that begins at hour 24.
+DIES_ON_SECOND_DAY = [stay(4, start=10, end=40, to="DIED"), personal(4, 48 - SECOND, "MEDS_DEATH")]
+
+
+def test_no_note_that_may_follow_the_death_is_read(tmp_path):
+    notes = [note(text, 20, stored, admission=4, patient=4) for text, stored in (("Alive", 23), ("Died", 30))]
+    texts, counts = written(tmp_path, notes, others=DIES_ON_SECOND_DAY)
+    assert texts == {4: "Alive"}
+    assert counts["notes", "left out: charted or stored after the death"] == 1
+
+
+def test_the_audit_fails_if_a_note_after_the_death_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(EarlyNotes, "_is_after_death", lambda self: pl.lit(False))
+    with pytest.raises(RepbenchError, match="Leakage audit of the notes"):
+        written(tmp_path, NOTES[:1], others=DIES_ON_SECOND_DAY)
+
+
+def test_a_placeholder_time_makes_no_note_early(tmp_path):
+    long_ago = -250 * 365 * 24
+    notes = [note("Unknown", long_ago), note("Late", long_ago, stored=30), note("Stored early", long_ago, stored=3)]
+    texts, counts = written(tmp_path, notes)
+    assert texts == {1: "Stored early"}
+    assert counts["notes", "left out: no time"] == counts["notes", "left out: charted or stored after the cut"] == 1
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ rule early_notes:
     """Choose the notes that were written by each admission's cut, and audit the choice."""
     input:
         rules.notes_synthetic.output if notes_plan.source.kind == "synthetic" else [],
+        meds=rules.meds.output[0],
         admissions=rules.cohort.output.admissions,
         stays=rules.cohort.output.stays,
     output:
@@ -23,6 +24,7 @@ rule early_notes:
         kind=notes_plan.reader,
         source=lambda _: this_run.notes_source,
         cohort=settings.arms[EVENT_ARM].cohort,
+        death_codes=list(plan.site.coding.death),
         observation_hours=settings.observation_hours,
     script:
         "../scripts/early_notes.py"

@@ -4,11 +4,12 @@ from pathlib import Path
 from repbench.job import job
 from repbench.cohort.admissions import in_cohort
 from repbench.frames import read_frame, write_table
-from repbench.notes.early import EarlyNotes, write_early_notes
+from repbench.notes.early import EarlyNotes, with_recorded_deaths, write_early_notes
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
     admissions = in_cohort(read_frame(inputs.admissions, "admissions"), params.cohort)
+    admissions = with_recorded_deaths(admissions, Path(inputs.meds), params.death_codes)
     early = EarlyNotes(read_frame(inputs.stays, "stays"), admissions, timedelta(hours=params.observation_hours))
     files = {role: Path(path) for role, path in snakemake.config["notes_files"].items()}
     counts = write_early_notes(early, params.kind, files, snakemake.output.notes, params.data)

@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -13,23 +13,36 @@ import pyarrow.parquet as pq
 
 from repbench import storage
 from repbench.cohort.linking import link
+from repbench.config.patterns import matching
 from repbench.errors import RepbenchError
 from repbench.files import StrPath, whole
 from repbench.notes.tally import KEPT, Tally
 from repbench.notes.text import sentence_lines
+from repbench.notes.times import known_at, with_death_bounds, without_placeholders
+from repbench.sources import layout
 from repbench.sources.note_tables import note_batches
 
 log = logging.getLogger(__name__)
 
 SCHEMA = pa.schema({"admission_id": pa.int64(), "text": pa.large_string()})
 AUDITED_PATIENTS = 300
-AT_MIDNIGHT = "among those kept: charted at midnight, which may stand for any time of that day"
+
+
+def with_recorded_deaths(admissions: pl.DataFrame, meds: Path, patterns: Sequence[str]) -> pl.DataFrame:
+    """Add `death_from`: the earliest that the patient may have died in this stay. `patterns` are the codes of death."""
+    is_death = pl.col("code").is_in(matching(layout.read_codes(meds), patterns))
+    scans = (layout.scan_shard(meds, shard) for shard in range(layout.read_description(meds)["shards"]))
+    deaths = pl.concat(scan.filter(is_death).select("subject_id", death_time="time").collect() for scan in scans)
+    stays = admissions.select("subject_id", "admission_id", "admitted", "discharged", "died")
+    bounds = with_death_bounds(stays.join(deaths, on="subject_id", how="left"))
+    earliest = bounds.group_by("admission_id").agg(pl.min("death_from"))
+    return admissions.join(earliest, on="admission_id", maintain_order="left")
 
 
 @dataclass(frozen=True)
 class EarlyNotes:
     stays: pl.DataFrame
-    admissions: pl.DataFrame
+    admissions: pl.DataFrame  # As `with_recorded_deaths` gives them.
     window: timedelta
 
     def among(self, notes: pl.DataFrame, tally: Tally) -> pl.DataFrame:
@@ -40,26 +53,31 @@ class EarlyNotes:
         stays = self.stays.join(notes, on="subject_id", how="semi")
         by_id = pl.col("source_id").is_not_null() & bool(self.stays["source_id"].count())
         linked = pl.concat([link(notes.filter(by_id), stays, True), link(notes.filter(~by_id), stays, False)])
-        linked = linked.join(self.admissions.select("admission_id", "admitted"), on="admission_id", how="left")
+        times = self.admissions.select("admission_id", "admitted", "death_from")
+        linked = without_placeholders(linked.join(times, on="admission_id", how="left"), tally, pl.col("admitted"))
         reasons = {
             "in no admission of the cohort": pl.col("admitted").is_null(),
             "a discharge summary": pl.col("is_discharge"),
+            "no time": pl.col("time").is_null(),
+            "charted or stored after the death": self._is_after_death(),
             "charted or stored after the cut": self._is_late(),
             "blank, or without a word": pl.col("text") == "",
         }
         kept = tally.without(linked.with_columns(text=sentence_lines(pl.col("text"))), "notes", reasons)
         tally.add("notes", KEPT, len(kept))
         tally.add("notes", "among those kept: no storetime, so cut by their own time", kept["stored"].null_count())
-        at_midnight = (kept["time"] == kept["time"].dt.truncate("1d")).sum()
-        tally.add("notes", AT_MIDNIGHT, int(at_midnight))
         return kept.select(SCHEMA.names)
 
     def _is_late(self) -> pl.Expr:
-        return pl.max_horizontal("time", "stored") > pl.col("admitted") + self.window
+        return known_at() > pl.col("admitted") + self.window
+
+    def _is_after_death(self) -> pl.Expr:
+        return known_at() > pl.col("death_from")
 
     def audit(self, notes: pl.DataFrame, sample: pl.DataFrame) -> None:
-        """Rewrite every note after each sampled admission's cut, plant more, and see that none of it is read."""
-        cuts, cut = sample.select("subject_id", cut=pl.col("admitted") + self.window), pl.col("cut")
+        """Rewrite every note after each sampled admission's cut or death, plant more, and see that none is read."""
+        cuts = sample.select("subject_id", cut=pl.min_horizontal(pl.col("admitted") + self.window, "death_from"))
+        cut = pl.col("cut")
         is_future = (pl.col("time") > cut) | (pl.col("stored") > cut) | pl.col("is_discharge")
         rewritten = notes.join(cuts, on="subject_id").with_columns(
             text=pl.when(is_future).then(pl.lit("Later")).otherwise("text")
@@ -106,11 +124,6 @@ def write_early_notes(
             raise RepbenchError(
                 f"No training admission has a note by the cut: {tally.summary()}. "
                 "Give notes of the same patients as data, with their times."
-            )
-        if 2 * tally.counts["notes", AT_MIDNIGHT] > tally.counts["notes", KEPT]:
-            log.warning(
-                "Warning: most notes are charted at midnight. If those are dates, later notes of the cut's day are "
-                "read. Write them without a time, so that they count as the end of their day."
             )
         early.audit(pl.concat(audited), sample)
     log.info("%s", tally.summary())
