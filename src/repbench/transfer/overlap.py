@@ -5,7 +5,7 @@ would not do: two large hospitals share hundreds of them by chance. Each admissi
 events, and admissions meet only through an equal hash, so time and memory grow linearly.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import polars as pl
@@ -20,7 +20,9 @@ SKETCH_SIZE = 32
 # chance, unless they are a small share of those compared.
 ODD_MINUTES, ODD_SHARE = 4, 0.25
 # Events on the hour or by date often agree by chance, so nearly all must, and there must be enough of them.
-LEAST_EVENTS, AGREEMENT = 10, 0.8
+LEAST_EVENTS, AGREEMENT = 10, 0.9
+# Such events are matched in this many bands, since nearly any two admissions of one day share a single one.
+BANDS = 4
 # Admissions with fewer events count only together: this many, and this share of the smaller dataset.
 LEAST_SPARSE, SPARSE_SHARE = 3, 0.5
 # A hash that more admissions of about one day have tells none apart, and would make the pairs quadratic.
@@ -50,11 +52,8 @@ def refuse_shared_admissions(source: Records, target: Records) -> None:
 def count_shared(source: Records, target: Records) -> int:
     """How many of the target's admissions are in the source."""
     ours, theirs = _sketches(source), _sketches(target)
-    equal, sizes = pl.col("equal"), ("size", "size_source")
-    by_odd_minutes = _pairs(ours, theirs, "odd").filter(
-        equal >= ODD_MINUTES, equal >= ODD_SHARE * pl.min_horizontal(sizes)
-    )
-    by_all = _pairs(ours, theirs, "events").filter(equal >= LEAST_EVENTS, equal >= AGREEMENT * pl.max_horizontal(sizes))
+    by_odd_minutes = _pairs(ours, theirs, "odd", "odd", _odd_minutes_agree())
+    by_all = _pairs(ours, theirs, "events", "bands", _nearly_all_agree())
     # Whole days may be dates, which any two hospitals share.
     whole = [
         rows.filter(pl.col("length") % DAY != 0).with_columns(
@@ -63,8 +62,9 @@ def count_shared(source: Records, target: Records) -> int:
         for rows in (ours, theirs)
     ]
     enough = max(LEAST_SPARSE, SPARSE_SHARE * min(len(ours), len(theirs)))
-    together = _pairs(whole[0], whole[1], "whole").filter(pl.n_unique("admission_id").over("shift") >= enough)
-    proven = pl.concat([by_odd_minutes, by_all, together]).select("admission_id", "shift").unique()
+    together = _pairs(whole[0], whole[1], "whole", "whole", pl.lit(True))
+    together = together.filter(pl.n_unique("admission_id").over("shift") >= enough)
+    proven = pl.concat([by_odd_minutes, by_all, together]).unique()
     shared = set(proven["admission_id"])
     # Where most admissions with equal times are proven copies, so are the rest, which had too few events to tell.
     for shift, count in proven["shift"].value_counts().rows():
@@ -72,6 +72,14 @@ def count_shared(source: Records, target: Records) -> int:
         if 2 * count > len(same_times):
             shared.update(same_times["admission_id"])
     return len(shared)
+
+
+def _odd_minutes_agree() -> pl.Expr:
+    return pl.col("equal") >= pl.max_horizontal(ODD_MINUTES, ODD_SHARE * pl.min_horizontal("size", "size_source"))
+
+
+def _nearly_all_agree() -> pl.Expr:
+    return pl.col("equal") >= pl.max_horizontal(LEAST_EVENTS, AGREEMENT * pl.max_horizontal("size", "size_source"))
 
 
 def _minute(microseconds: pl.Expr) -> pl.Expr:
@@ -112,29 +120,49 @@ def _sketch(events: pl.DataFrame, stays: pl.DataFrame, names: pl.Series) -> pl.D
     # One for each minute, as a single panel can agree in several values by chance.
     odd = marks.filter("is_odd").group_by("admission_id", "minute").agg(mark.min())
     every = marks.group_by("admission_id").agg(events=smallest)
-    return every.join(odd.group_by("admission_id").agg(odd=smallest), on="admission_id", how="left")
+    banded = every.explode("events").group_by("admission_id", band=pl.col("events") % BANDS).agg(pl.sum("events"))
+    bands = banded.group_by("admission_id").agg(bands="events")
+    odd = odd.group_by("admission_id").agg(odd=smallest)
+    return every.join(bands, on="admission_id").join(odd, on="admission_id", how="left")
 
 
-def _pairs(ours: pl.DataFrame, theirs: pl.DataFrame, sketch: str) -> pl.DataFrame:
-    """The pairs of admissions that begin a zone's offset apart, with how many of their hashes are `equal`."""
-    shift, period, pairs = pl.col("shift"), pl.col("period"), []
-    parts = 1 + max(len(ours), len(theirs)) // ADMISSIONS_PER_PART
-    for source, target in zip(_hashes(ours, sketch, parts), _hashes(theirs, sketch, parts), strict=True):
-        near = pl.concat(target.with_columns(period + step) for step in (-1, 0, 1))
-        pairs.append(
-            near.join(source, on=["mark", "period"], suffix="_source")
-            .with_columns(shift=pl.col("start") - pl.col("start_source"))
-            .filter(shift.abs() <= WIDEST_SHIFT, shift % ZONE_STEP == 0)
-            .group_by("admission_id", "admission_id_source", "shift", "size", "size_source")
-            .agg(equal=pl.len())
+def _pairs(ours: pl.DataFrame, theirs: pl.DataFrame, sketch: str, keys: str, agree: pl.Expr) -> pl.DataFrame:
+    """The target's admissions that begin a zone's `shift` from one of the source, share one of its `keys`, and agree.
+
+    `agree` may use the `size` of each sketch and how many of their hashes are `equal`.
+    """
+    shift, period, own, other = pl.col("shift"), pl.col("period"), pl.col(sketch), pl.col(f"{sketch}_source")
+    parts, pairs = 1 + max(len(ours), len(theirs)) // ADMISSIONS_PER_PART, []
+    for part in range(parts):
+        near = pl.concat(
+            _hashes(theirs.filter((_period() + step) % parts == part), keys).with_columns(period + step)
+            for step in (-1, 0, 1)
         )
+        candidates = (
+            near.join(_hashes(ours.filter(_period() % parts == part), keys), on=["mark", "period"], suffix="_source")
+            .select("admission_id", "admission_id_source", shift=pl.col("start") - pl.col("start_source"))
+            .filter(shift.abs() <= WIDEST_SHIFT, shift % ZONE_STEP == 0)
+            .unique()
+        )
+        compared = (
+            candidates.join(theirs.select("admission_id", sketch), on="admission_id")
+            .join(
+                ours.select(admission_id_source="admission_id", **{f"{sketch}_source": sketch}),
+                on="admission_id_source",
+            )
+            .with_columns(
+                size=own.list.len(), size_source=other.list.len(), equal=own.list.set_intersection(other).list.len()
+            )
+        )
+        pairs.append(compared.filter(agree).select("admission_id", "shift"))
     return pl.concat(pairs)
 
 
-def _hashes(sketches: pl.DataFrame, sketch: str, parts: int) -> Iterator[pl.DataFrame]:
-    """A row for each hash, in parts that keep admissions of one length together."""
-    size, period = pl.col(sketch).list.len(), pl.col("start") // WIDEST_SHIFT
-    for part in range(parts):
-        own = sketches.filter(pl.col("length").hash() % parts == part, size > 0)
-        rows = own.select("admission_id", "start", size=size, period=period, mark=sketch).explode("mark")
-        yield rows.filter(pl.len().over("mark", "period") <= MOST_HOLDERS)
+def _period() -> pl.Expr:
+    """Admissions a zone's offset apart begin in the same period, or in neighbouring ones."""
+    return pl.col("start") // WIDEST_SHIFT
+
+
+def _hashes(sketches: pl.DataFrame, keys: str) -> pl.DataFrame:
+    rows = sketches.drop_nulls(keys).select("admission_id", "start", period=_period(), mark=keys).explode("mark")
+    return rows.filter(pl.len().over("mark", "period") <= MOST_HOLDERS)
