@@ -19,7 +19,7 @@ from repbench.tokens.counts import COUNTED_COLUMNS, TrainingCounts, count_traini
 from repbench.tokens.fit import fit_tokenizer
 from repbench.tokens.tokenizer import Tokenizer
 
-# The peers give every code a token, and the answers must agree.
+# The peers give every code a token and no minimum a bin of its own, and the answers must agree.
 MIN_PATIENTS = 1
 
 
@@ -52,7 +52,12 @@ class Tokenizing:
 
         def fit(arm: str) -> None:
             tokenizer = fit_tokenizer(
-                TrainingCounts.load(self.results / "counts"), self.specs[arm], {}, 0, MIN_PATIENTS
+                TrainingCounts.load(self.results / "counts"),
+                self.specs[arm],
+                {},
+                0,
+                MIN_PATIENTS,
+                tied_minimum="shared_bin",
             )
             tokenizer.save(self.tokenizer_file(arm), self.data_name)
 

@@ -42,6 +42,8 @@ protocol:
   ignored_by_labels: []
   min_code_patients: 11
   notes_for_mortality: early
+  tied_minimum: own_bin
+  search_extensions: 2
   long_timelines: latest_events
   resample: patients
   adjust_within: metric
@@ -51,6 +53,7 @@ probes:
   ridge_alpha: [0.01, 0.1, 1, 10, 100, 1000, 10000]
   default_c: 0.01
   default_alpha: 100
+  recalibrate: true
   pooling: last
   other_poolings: []
   shots: []

@@ -11,12 +11,15 @@ protocol:
   ignored_by_labels: ["INFUSION_START//229630", "INFUSION_START//229632", "*//225312//*"]
   min_code_patients: 1
   notes_for_mortality: whole_stay
+  tied_minimum: shared_bin
+  search_extensions: 0
   long_timelines: first_tokens
   resample: admissions
   adjust_within: metric_and_outcome_group
 
 probes:
   logistic_c: [0.01, 0.1, 1, 10, 100]
+  recalibrate: false
 
 report:
   thin_outcomes_in_means: true

@@ -128,12 +128,18 @@ class Prepared:
     def counts(self, cohort="all", min_patients=1):
         return count_training(self.shards, self.cohort.admissions, self.codes, cohort, min_patients)
 
-    def fit(self, spec=None, items=None, min_patients=1, **axes):
+    def fit(self, spec=None, items=None, min_patients=1, tied_minimum="own_bin", **axes):
         """A hand-written hospital is too small for any code to have the default number of patients."""
         spec = spec or Tokenization(**axes)
         counts = self.counts(spec.cohort, min_patients)
         return fit_tokenizer(
-            counts, spec, items or {}, 0, min_patients, [c for c in self.site.concepts.values() if c.reference_range]
+            counts,
+            spec,
+            items or {},
+            0,
+            min_patients,
+            [c for c in self.site.concepts.values() if c.reference_range],
+            tied_minimum,
         )
 
     def tokenized(self, tokenizer, context=4096, keep_first_tokens=False):

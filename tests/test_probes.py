@@ -30,7 +30,9 @@ def probed(labels, task="binary", states=STATES):
     """A NaN label marks an admission that is not eligible."""
     table = pl.DataFrame({"admission_id": np.arange(300), "outcome": "it", "value": labels}).drop_nans()
     hidden = pl.DataFrame({"admission_id": np.arange(300), "state": states}).sample(fraction=1, shuffle=True, seed=0)
-    result = probe_outcomes(hidden, ADMISSIONS, table, {"it": task}, SETTINGS.probes)
+    result = probe_outcomes(
+        hidden, ADMISSIONS, table, {"it": task}, SETTINGS.probes.model_copy(update={"recalibrate": False})
+    )
     return ArmResults(result.predictions.sort("admission_id"), result.probes)
 
 

@@ -166,3 +166,14 @@ def test_shards_without_patients_change_nothing(tmp_path):
     assert many.fit() == one.fit()
     assert many.labelled().labels.equals(one.labelled().labels)
     np.testing.assert_equal(many.timelines(many.fit()).full(1), one.timelines(one.fit()).full(1))
+
+
+@pytest.mark.parametrize("axes", [{}, {"fused": True}, {"bins": 20, "anchoring": (5, 10, 5)}])
+@pytest.mark.parametrize(("tied_minimum", "tokens"), [("own_bin", 2), ("shared_bin", 1)])
+def test_a_minimum_whose_ties_would_fill_the_only_bin_gets_its_own(tmp_path, axes, tied_minimum, tokens):
+    values = [0] * 95 + [1, 2, 3, 4, 5]
+    data = hospital(tmp_path, *(stay(n, event(1, K, value, normal=(0, 9))) for n, value in enumerate(values, start=1)))
+    tokenizer = data.fit(tied_minimum=tied_minimum, **axes)
+    timelines = data.timelines(tokenizer)
+    last = [timelines.early(row).tokens[-1] for row in range(len(values))]
+    assert (len(set(last[:95])), len(set(last[95:])), len(set(last))) == (1, 1, tokens)

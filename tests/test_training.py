@@ -11,7 +11,7 @@ from repbench.model.batching import Batch
 from repbench.model.extract import hidden_at_cut
 from repbench.model.network import EventModel
 from repbench.model.pretrain import pretrain, trial
-from repbench.model.search import best_rate
+from repbench.model.search import best_rate, extended
 from repbench.model.sequences import Packed, Windowed
 from repbench.model.settings import Architecture, Training
 from repbench.timelines import CONTINUE, END, PAD, START, Timeline, Timelines
@@ -143,9 +143,10 @@ def test_a_nan_loss_fails_training_but_only_loses_a_search(few):
     with pytest.raises(DivergedError, match=r"NaN at step \d+ .* Lower the learning rate"):
         pretrain(few, PACKED, 1e30, 0, CPU)
     trials = [trial(few, rate, partial(pretrain, few, PACKED, rate, 0, CPU)) for rate in (1e30, 1e-6, 0.01)]
-    assert best_rate(trials) == 0.01
+    losses = {each["learning_rate"]: each["tuning_loss"] for each in trials}
+    assert best_rate(losses) == 0.01
     with pytest.raises(RepbenchError, match="all diverged"):
-        best_rate(trials[:1])
+        best_rate({rate: loss for rate, loss in losses.items() if loss is None})
 
 
 def test_the_state_is_that_of_the_last_early_token(few):
@@ -155,3 +156,15 @@ def test_the_state_is_that_of_the_last_early_token(few):
     for row, state in enumerate(hidden["state"].to_pylist()):
         whole = model.hidden_states(Batch.of([few.full(row)], True, CPU))
         torch.testing.assert_close(torch.tensor(state), whole[few.early_lengths[row] - 1], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("ideal", "most_steps", "further", "chosen"),
+    [(0.01, 2, [], 0.01), (0.1, 2, [1], 0.1), (1e-4, 5, [1e-4, 1e-5], 1e-4), (1e3, 2, [1, 10], 10), (1, 0, [], 0.1)],
+)
+def test_a_search_goes_on_past_the_edge_of_its_grid(ideal, most_steps, further, chosen):
+    def loss(rate):
+        return np.log(rate / ideal) ** 2
+
+    losses = extended({rate: loss(rate) for rate in (0.001, 0.01, 0.1)}, most_steps, loss)
+    assert (list(losses)[3:], best_rate(losses)) == (further, chosen)

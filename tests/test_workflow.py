@@ -1,5 +1,6 @@
 """The whole DAG at size=tiny, on the simulator's data."""
 
+import json
 import re
 import shutil
 
@@ -121,7 +122,10 @@ def test_every_arm_beats_a_unigram_model(results):
 
 def test_experiment_1_shares_the_best_rate_of_its_search(results):
     trials = [pl.read_json(path).row(0, named=True) for path in (results / "search" / "packed").glob("rate-*")]
-    best = min(trials, key=lambda trial: trial["tuning_loss"])
+    tried = json.loads((results / "search" / "packed" / "choice.json").read_text())["trials"]
+    best = min((trial for trial in tried if trial["tuning_loss"]), key=lambda trial: trial["tuning_loss"])
+    assert {trial["tuning_loss"] for trial in trials} <= {trial["tuning_loss"] for trial in tried}
+    assert best in tried[1:-1] or len(tried) == 3 + 2
     rates = table(results, "training").filter(pl.col("arm").is_in(PLAN.arms_of("exp1")))
     assert (len(trials), set(rates["learning_rate"])) == (3, {best["learning_rate"]})
     assert rates.filter(arm="deciles_unfused")["tuning_loss"].item() == best["tuning_loss"]

@@ -222,14 +222,15 @@ class Plan(Dataset):
         return found
 
     def search_trials(self, arm: str) -> int:
-        """How many trials of a search train this arm. If its search arm is not in the run, the first one stands in."""
+        """The most trials of a search that train this arm. If its search arm is not in the run, the first stands in."""
         recipe = self.settings.arms[arm].recipe
         searching = [
             name for name in self.arms if self.settings.arms[name].recipe == recipe and not self.fixed_rate(name)
         ]
         search_arm = self.search_arm(recipe) if searching else None
         charged = [search_arm] if searching and search_arm in self.arms else searching[:1]
-        return len(self.settings.chosen_size.learning_rates[recipe]) if arm in charged else 0
+        most = len(self.settings.chosen_size.learning_rates[recipe]) + self.settings.protocol.search_extensions
+        return most if arm in charged else 0
 
     def fixed_rate(self, arm: str) -> float | None:
         """None if the rate comes from the recipe's search."""

@@ -23,22 +23,32 @@ rule search_trial:
         "../scripts/search_trial.py"
 
 
+SEARCH_EXTENSIONS = settings.protocol.search_extensions
+
+
 rule choose_rate:
-    """Choose the rate that all arms of a recipe share."""
+    """Choose the rate that all arms of a recipe share. While the best is at the edge of the grid, try one beyond it."""
     input:
-        lambda w: [f"results/search/{w.recipe}/rate-{rate}.json" for rate in size.learning_rates[w.recipe]],
+        trials=lambda w: [f"results/search/{w.recipe}/rate-{rate}.json" for rate in size.learning_rates[w.recipe]],
+        timelines=lambda w: timelines_of(search_arm(w)),
+        sized_by=lambda w: plan.sized_by(search_arm(w)),
     output:
         "results/search/{recipe}/choice.json",
     log:
         "results/logs/search/{recipe}/choice.log",
-    localrule: True
+    localrule: not SEARCH_EXTENSIONS
     conda:
-        CPU_ENV
+        GPU_ENV if SEARCH_EXTENSIONS else CPU_ENV
+    threads: TRAINING_THREADS if SEARCH_EXTENSIONS else 1
     resources:
-        **TRIVIAL,
+        **(TRAINING if SEARCH_EXTENSIONS else TRIVIAL),
     params:
         code=code_of("choose_rate"),
         data=DATA,
+        training=lambda w: plan.training(search_arm(w)),
+        seed=lambda w: settings.recipes[w.recipe].search_seed,
+        extensions={"most": SEARCH_EXTENSIONS},
+        resume="results/resume/search/{recipe}",
     script:
         "../scripts/choose_rate.py"
 

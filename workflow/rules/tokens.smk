@@ -49,6 +49,7 @@ rule vocabulary:
                 settings.code_map_seed if plan.tokenizations[w.tokenization].code_map == "randomized" else 0
             ),
             "min_patients": settings.protocol.min_code_patients,
+            "tied_minimum": settings.protocol.tied_minimum,
         },
     script:
         "../scripts/vocabulary.py"

@@ -1,7 +1,27 @@
+from dataclasses import replace
+
 from repbench.job import job
-from repbench.model.search import best_rate
+from repbench.model.search import best_rate, extended
 from repbench.storage import read_json, write_json
 
+
+def try_rate(rate: float) -> float | None:
+    # Many searches need no more trials, and torch is slow to import.
+    from repbench.model.device import devices_of
+    from repbench.model.job_setup import training_job
+    from repbench.model.pretrain import trial
+    from repbench.timelines import Timelines
+
+    training = training_job(snakemake, rate, snakemake.params.seed)
+    training = replace(training, resume_folder=f"{training.resume_folder}/rate-{rate}")
+    with devices_of(snakemake) as devices:
+        return trial(Timelines.open(training.timelines), rate, lambda: training.run(devices))["tuning_loss"]
+
+
 with job(snakemake):
-    rate = best_rate([read_json(path, "search") for path in snakemake.input])
-    write_json({"learning_rate": rate}, snakemake.output[0], "search", snakemake.params.data)
+    trials = [read_json(path, "search") for path in snakemake.input.trials]
+    losses = {trial["learning_rate"]: trial["tuning_loss"] for trial in trials}
+    losses = extended(losses, snakemake.params.extensions["most"], try_rate)
+    tried = [{"learning_rate": rate, "tuning_loss": losses[rate]} for rate in sorted(losses)]
+    choice = {"learning_rate": best_rate(losses), "trials": tried}
+    write_json(choice, snakemake.output[0], "search", snakemake.params.data)

@@ -35,6 +35,8 @@ class Protocol(Frozen):
     ignored_by_labels: Patterns
     min_code_patients: PositiveInt
     notes_for_mortality: Literal["early", "whole_stay"]
+    tied_minimum: Literal["own_bin", "shared_bin"]
+    search_extensions: NonNegativeInt
     long_timelines: Literal["latest_events", "first_tokens"]
     resample: Literal["patients", "admissions"]
     adjust_within: Literal["metric", "metric_and_outcome_group"]
@@ -45,6 +47,7 @@ class Probes(Frozen):
     ridge_alpha: Grid
     default_c: PositiveFloat
     default_alpha: PositiveFloat
+    recalibrate: bool = True
     pooling: Pooling = "last"
     other_poolings: tuple[Pooling, ...] = ()
     shots: tuple[PositiveInt, ...] = ()

@@ -18,6 +18,7 @@ from repbench.evaluation.prediction import (
     numbered,
     predict_outcomes,
 )
+from repbench.evaluation.recalibration import recalibration
 from repbench.evaluation.schemas import WEIGHTS
 
 
@@ -51,6 +52,9 @@ def probe_outcomes(
             grid, default = settings.ridge_alpha, settings.default_alpha
             lines = ridge_lines(features, *train, sorted({*grid, default}))
         line, score, notes = _choose(features, lines, grid, default, tuning, is_binary)
+        if settings.recalibrate and not flaw_of(tuning.labels, is_binary):
+            slope, shift = recalibration(features.scores([line], tuning.rows)[0], tuning.labels, is_binary)
+            line = line._replace(weights=slope * line.weights, intercept=slope * line.intercept + shift)
         chosen[outcome] = line
         return Fit(lambda own: features.scores([line], own)[0], line.penalty, score, notes)
 

@@ -3,6 +3,8 @@
 Values and breakpoints are both float32, so a value equal to a breakpoint compares as equal.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -49,6 +51,22 @@ def anchored_breakpoints(values: Floats, counts: Ints, bins: tuple[int, int, int
         cuts(is_high, bins[2], first_high),
     )
     return np.array([*below, first_normal, *within, first_high, *above], dtype=np.float32)
+
+
+def with_own_bin_for_minimum(breakpoints: Floats, values: Floats, anchors: Sequence[int] = ()) -> Floats:
+    """If ties at the lowest of the sorted values put them all in one bin, move a breakpoint to just above it.
+
+    The breakpoints at the places `anchors` are the limits of normal, and stay.
+
+    >>> values = np.float32([0, 5])
+    >>> np.searchsorted(with_own_bin_for_minimum(np.float32([0, 0, 0]), values), values, side="right").tolist()
+    [2, 3]
+    """
+    lowest_bin, highest_bin = np.searchsorted(breakpoints, values[[0, -1]], side="right")
+    edge, moved = lowest_bin - 1, breakpoints.copy()
+    if len(values) > 1 and lowest_bin == highest_bin and edge not in (-1, *anchors) and breakpoints[edge] == values[0]:
+        moved[edge] = np.nextafter(values[0], np.float32(np.inf))
+    return moved
 
 
 def reachable_bins(breakpoints: Floats) -> Ints:

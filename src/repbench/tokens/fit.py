@@ -32,6 +32,7 @@ def fit_tokenizer(
     code_map_seed: int,
     min_patients: int,
     ranged: Sequence[Concept] = (),
+    tied_minimum: str = "own_bin",
 ) -> Tokenizer:
     """A code needs `min_patients` for a token, and as many with a value for statistics. Nothing is kept of a rarer one.
 
@@ -60,10 +61,15 @@ def fit_tokenizer(
     for code, values, value_counts in _by_code(pooled(counts.values, sources, "value")):
         if spec.values == "xval":
             scales[code] = list(bins.median_and_scale(values, value_counts))
-        elif spec.anchoring and code in ranges:
-            breakpoints[code] = bins.anchored_breakpoints(values, value_counts, spec.anchoring, *ranges[code]).tolist()
+            continue
+        if spec.anchoring and code in ranges:
+            points = bins.anchored_breakpoints(values, value_counts, spec.anchoring, *ranges[code])
+            anchors = [spec.anchoring[0] - 1, sum(spec.anchoring[:2]) - 1]
         else:
-            breakpoints[code] = bins.population_breakpoints(values, value_counts, spec.bins).tolist()
+            points, anchors = bins.population_breakpoints(values, value_counts, spec.bins), []
+        if tied_minimum == "own_bin":
+            points = bins.with_own_bin_for_minimum(points, values, anchors)
+        breakpoints[code] = points.tolist()
     ranges = {code: limits for code, limits in ranges.items() if code in breakpoints}
     if spec.anchoring and not ranges:
         raise RepbenchError(
