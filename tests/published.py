@@ -32,7 +32,7 @@ def _read(real_data, name, schema, **columns):
 
 def published_metrics(real_data):
     names = {"arm": "handle", "n": "n_eval", "value": "point", "ci_low": "ci_lo", "ci_high": "ci_hi"}
-    return _read(real_data, "metrics", METRICS, cases=None, **names)
+    return _read(real_data, "metrics", METRICS, cases=None, case_patients=None, **names)
 
 
 def published_comparisons(real_data):

@@ -196,22 +196,42 @@ def test_cohort_tables_by_hand(tmp_path):
     admissions = data.cohort.admissions
     splits = splits_table(admissions, data.cohort.attrition, ["all", "icu"]).filter(pl.col("admissions") > 0)
     assert splits.select("admissions", "patients").rows() == [(5, 4), (4, 3), (2, 1), (2, 2), (1, 1), (1, 1)]
-    assert events_by_family(data.shards, data.codes).rows() == [("lab", 2, 4, 1, 1), ("movement", 1, 1, 0, 0)]
+    assert events_by_family(data.shards, data.codes, admissions).rows() == [
+        ("lab", 2, 4, 1, 1, 3, 1, 3),
+        ("movement", 1, 1, 0, 0, 1, 0, 1),
+    ]
     tasks = {"mortality": "binary", "peak_potassium": "regression"}
     counts, summaries = outcome_tables(admissions, data.labelled().labels, {"all": tasks, "icu": tasks}, tasks)
-    assert counts.rows() == [("all", "mortality", 2, 1, 1), ("icu", "mortality", 1, 1, 0)]
-    assert summaries.drop("outcome").rows() == [("all", 2, 4.5, pytest.approx(4.5**0.5)), ("icu", 1, 6, None)]
+    assert counts.rows() == [("all", "mortality", 2, 1, 1, 2, 1, 1), ("icu", "mortality", 1, 1, 0, 1, 1, 0)]
+    assert summaries.drop("outcome").rows() == [("all", 2, 4.5, pytest.approx(4.5**0.5), 2), ("icu", 1, 6, None, 1)]
 
 
-def test_definitions_follow_the_config_and_name_no_folder():
+def test_definitions_follow_the_config_and_name_no_file():
     changed = plan(outcomes={"hyperkalemia": {"any_of": ["potassium > 6"]}}).settings.outcomes
     own = changed["mortality"].model_copy(update={"kind": "labels", "file": "/home/ann/mine.csv"})
-    table = definitions_table(changed | {"own": own}, site().concepts, 12, "stored")
+    table = definitions_table(changed | {"own": own}, site().concepts, 12, plan("paper.yaml").settings.protocol)
     texts = dict(table.select("outcome", "definition").rows())
     assert texts["hyperkalemia"] == "potassium > 6 mEq/L after 12 h"
     assert texts["imv"].startswith("ventilation first was recorded after 12 h")
-    assert texts["own"].endswith(" in mine.csv")
+    assert texts["own"] == "The first boolean_value from 12 h on in the label file"
     assert table.filter(outcome="peak_bnp")["codes"].item() == "bnp: LAB//50963//*"
+
+
+def test_definitions_follow_the_protocol():
+    def table(*files):
+        settings = plan(*files).settings
+        rows = definitions_table(settings.outcomes, site().concepts, 24, settings.protocol).to_dicts()
+        return {row["outcome"]: row for row in rows}
+
+    default, published = table(), table("paper.yaml")
+    assert [own["long_icu_stay"]["left_out"] for own in (default, published)] == [
+        "No spell open at 24 h, or one without an end, or 48 hours reached by 24 h",
+        "No spell, or one without an end",
+    ]
+    assert [own["los_hours"]["left_out"] for own in (default, published)] == ["Ended by 24 h", None]
+    assert ["a bound" in own["peak_troponin"]["left_out"] for own in (default, published)] == [False, True]
+    assert published["vasopressor"]["codes"].endswith(", but not INFUSION_START//229630, INFUSION_START//229632")
+    assert "but not" not in default["vasopressor"]["codes"] + published["hyperkalemia"]["codes"]
 
 
 def test_a_realized_code_map_by_hand(tmp_path):
@@ -220,10 +240,10 @@ def test_a_realized_code_map_by_hand(tmp_path):
     items = {"lab": {"50971": "potassium", "50822": "potassium", "50983": "sodium"}}
     training = data.counts().codes
     inventory, coverage = code_map_tables(
-        {k: (data.fit(items=items, code_map=k), training) for k in ("mapped", "randomized")}
+        {k: (data.fit(items=items, code_map=k), training) for k in ("mapped", "randomized")}, 1
     )
     assert inventory.rows() == [("mapped", "lab", "potassium", "50822, 50971", 3, 2, 4)]
-    assert coverage.row(0) == ("mapped", "lab", 4, 3, 3, 5, 4)
+    assert coverage.row(0) == ("mapped", "lab", 4, 3, 3, 5, 4, 1, 1)
 
 
 @pytest.mark.parametrize("first_tokens", [False, True])
@@ -236,7 +256,7 @@ def test_lengths_are_those_before_truncation(tmp_path, first_tokens):
 
 def test_no_bar_of_a_length_histogram_is_a_small_count():
     lengths = np.int64(np.random.default_rng(0).lognormal(4, 1, 400)) + 8
-    bars, summary = length_tables({"a": {"full": lengths}}, {"a": "fused"}, 256, 11)
+    bars, summary = length_tables({"a": {"full": lengths}}, {"a": np.arange(400)}, {"a": "fused"}, 256, 11)
     counts = [np.sum((lengths > low) & (lengths <= high)) for low, high in bars.select("low", "high").rows()]
     assert bars["admissions"].to_list() == counts
     assert (sum(counts), min(counts) >= 11) == (400, True)
@@ -253,7 +273,7 @@ def test_leave_one_out_accuracy_is_scikit_learns():
 
 def learned(tmp_path, values, normal, **axes):
     """Each token's embedding lies on a line, at the token's number."""
-    data = hospital(tmp_path, stay(1, *(event(1, K, value, normal=normal) for value in values)))
+    data = hospital(tmp_path, *(stay(n, event(1, K, value, normal=normal)) for n, value in enumerate(values, 1)))
     tokenizer = data.fit(**axes)
     embeddings = np.arange(tokenizer.vocabulary.layout.vocab_size)[:, None] * np.float32([3, 0, 4])
     return {"arm": Learned(tokenizer, data.counts(), embeddings)}
@@ -290,7 +310,7 @@ def test_norms_are_those_of_a_stock_llama_and_embeddings_are_read_without_torch(
     timelines = data.timelines(tokenizer)
     model = EventModel(Architecture(16, 32, 3, 2, 8, 64, encoder="xval"), timelines.layout).eval()
     save_checkpoint(model, tmp_path / "model", "handmade")
-    scores, norms = norms_at_values(model, timelines)
+    scores, norms, admission_ids = norms_at_values(model, timelines)
 
     stock, early = LlamaForCausalLM.from_pretrained(tmp_path / "model").model, timelines.early(1)
     stock.norm = torch.nn.Identity()
@@ -300,7 +320,7 @@ def test_norms_are_those_of_a_stock_llama_and_embeddings_are_read_without_torch(
             stock.embed_tokens(torch.tensor(early.tokens)) * torch.tensor(np.where(has_value, early.values, 1))[:, None]
         )
         states = stock(inputs_embeds=inputs[None], output_hidden_states=True).hidden_states
-    assert (len(scores), list(norms)) == (4, [0, 2])
+    assert (len(scores), list(norms), admission_ids.tolist()) == (4, [0, 2], [2] * 4)
     for layer, own in norms.items():
         assert own == pytest.approx(states[layer + 1][0].norm(dim=1).numpy()[has_value], rel=1e-4)
 
@@ -312,7 +332,7 @@ def test_norms_are_those_of_a_stock_llama_and_embeddings_are_read_without_torch(
 
 def test_the_near_zero_ratio_by_hand():
     scores, norms = np.repeat([-0.4, 0.5, -5], [11, 12, 3]), np.repeat([2.0, 4, 9], [11, 12, 3])
-    table = norms_table({"a": (scores, {0: norms})}, 11)
+    table = norms_table({"a": (scores, {0: norms}, np.arange(26))}, 11)
     assert table.select("z_low", "z_high", "positions", "mean", "near_zero_ratio").rows() == [
         (0, 0.5, 11, 2, 0.4),
         (0.5, 5, 15, 5, 0.4),

@@ -26,7 +26,8 @@ def experiment(rng, seeds, gain=0.0, seed_spread=0.2, own_noise=1.0, patients=20
     def training(skill, shared):
         scores = (skill + seed_spread * rng.normal()) * truth + shared + own_noise * rng.normal(size=patients)
         frames = (
-            {"admission_id": ids, "outcome": name, "label": own, "prediction": scores} for name, own in labels.items()
+            {"subject_id": ids, "admission_id": ids, "outcome": name, "label": own, "prediction": scores}
+            for name, own in labels.items()
         )
         return pl.concat(map(pl.DataFrame, frames))
 

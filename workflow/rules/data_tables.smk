@@ -28,7 +28,7 @@ rule cohort_tables:
         concepts=CONCEPTS,
         outcomes_by_cohort=contents.outcomes_by_cohort,
         observation_hours=settings.observation_hours,
-        onset_time=settings.protocol.onset_time,
+        protocol=settings.protocol.plain(),
     script:
         "../scripts/cohort_tables.py"
 
@@ -51,6 +51,7 @@ rule code_map_tables:
         code=code_of("code_map_tables"),
         data=DATA,
         arms=lambda _: contents.arms_for("code_maps"),
+        min_count=settings.report.min_count,
     script:
         "../scripts/code_map_tables.py"
 
@@ -60,6 +61,7 @@ rule length_tables:
     input:
         first=lambda w: timelines_of(contents.arms_for(w.analysis)[0]),
         second=lambda w: timelines_of(contents.arms_for(w.analysis)[1]),
+        admissions=rules.cohort.output.admissions,
     output:
         "results/tables/{analysis}.csv",
         "results/tables/{analysis}_summary.csv",

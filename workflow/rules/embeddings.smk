@@ -34,6 +34,7 @@ rule value_norms_table:
             rules.train.output.checkpoint, arm=contents.arms_for("value_norms"), seed=FIRST_SEED
         ),
         timelines=lambda _: [path for arm in contents.arms_for("value_norms") for path in timelines_of(arm)],
+        admissions=rules.cohort.output.admissions,
     output:
         "results/tables/value_norms.csv",
     log:

@@ -12,5 +12,5 @@ with job(snakemake):
         arm: (Tokenizer.load(tokenizer), TrainingCounts.load(Path(counts)).codes)
         for arm, tokenizer, counts in zip(params.arms, inputs.tokenizers, inputs.counts, strict=True)
     }
-    for table, path in zip(code_map_tables(arms), snakemake.output, strict=True):
+    for table, path in zip(code_map_tables(arms, params.min_count), snakemake.output, strict=True):
         write_table(table, path, params.data)

@@ -3,6 +3,7 @@ from repbench.analysis.cohorts import events_by_family, outcome_tables, splits_t
 from repbench.analysis.definitions import definitions_table
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Outcome
+from repbench.config.settings import Protocol
 from repbench.frames import read_frame, read_table, write_table
 
 with job(snakemake):
@@ -11,12 +12,12 @@ with job(snakemake):
     used = {name for names in params.outcomes_by_cohort.values() for name in names}
     outcomes = {name: Outcome(**plain) for name, plain in params.outcomes.items() if name in used}
     concepts = {name: Concept(**plain) for name, plain in params.concepts.items()}
-    tasks = {name: outcome.task for name, outcome in outcomes.items()}
+    tasks, protocol = {name: outcome.task for name, outcome in outcomes.items()}, Protocol(**params.protocol)
     shards = (read_frame(path, "events") for path in inputs.events)
     tables = {
-        "outcome_definitions": definitions_table(outcomes, concepts, params.observation_hours, params.onset_time),
+        "outcome_definitions": definitions_table(outcomes, concepts, params.observation_hours, protocol),
         "cohort_splits": splits_table(admissions, read_table(inputs.attrition), params.outcomes_by_cohort),
-        "cohort_events": events_by_family(shards, read_frame(inputs.codes, "codes")),
+        "cohort_events": events_by_family(shards, read_frame(inputs.codes, "codes"), admissions),
     }
     counts, summaries = outcome_tables(admissions, labels, params.outcomes_by_cohort, tasks)
     for name, table in (tables | {"outcome_counts": counts, "outcome_summaries": summaries}).items():

@@ -1,16 +1,19 @@
+import numpy as np
+
 from repbench.job import job
+from repbench.analysis.cohorts import patients_of
 from repbench.analysis.lengths import length_tables, untruncated_lengths
 from repbench.analysis.stored import stored_shards
-from repbench.frames import write_table
+from repbench.frames import read_frame, write_table
 
 with job(snakemake):
     params, window = snakemake.params, snakemake.params.window
     clipped_at = window["context"] if window["keep_first_tokens"] else None
-    lengths = {
-        arm: untruncated_lengths(stored_shards(paths), window["observation_hours"], clipped_at)
-        for arm, paths in zip(params.arms, (snakemake.input.first, snakemake.input.second), strict=True)
-    }
+    admissions, lengths, patients = read_frame(snakemake.input.admissions, "admissions"), {}, {}
+    for arm, paths in zip(params.arms, (snakemake.input.first, snakemake.input.second), strict=True):
+        lengths[arm] = untruncated_lengths(stored_shards(paths), window["observation_hours"], clipped_at)
+        patients[arm] = patients_of(np.concatenate([own["admission_id"] for own in stored_shards(paths)]), admissions)
     levels = dict(zip(params.arms, params.levels, strict=True))
-    tables = length_tables(lengths, levels, window["context"], params.min_count)
+    tables = length_tables(lengths, patients, levels, window["context"], params.min_count)
     for table, path in zip(tables, snakemake.output, strict=True):
         write_table(table, path, params.data)

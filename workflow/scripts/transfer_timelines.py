@@ -1,3 +1,4 @@
+from collections import Counter
 from pathlib import Path
 
 from repbench.job import job
@@ -12,7 +13,7 @@ from repbench.storage import write_json
 from repbench.timelines import Timelines, write_timelines
 from repbench.tokens.apply import Window, tokenize
 from repbench.tokens.tokenizer import Tokenizer
-from repbench.transfer.coverage import coverage, events_by_code
+from repbench.transfer.coverage import coverage, events_by_code, patients_covered
 from repbench.transfer.reconciling import Reconciler
 
 with job(snakemake):
@@ -30,11 +31,13 @@ with job(snakemake):
         raise RepbenchError(
             f"{params.data} has no ICU admission to fit probes on. Choose transfer_arms of the cohort all."
         )
+    patients = Counter()
     for source, target in zip(inputs.events, output.timelines, strict=True):
         events = read_frame(source, "events")
         table, _ = tokenize(tokenizer, matches.converted(events), admissions, matches.codes, window)
         write_timelines(table, tokenizer.vocabulary.layout, target, params.data)
         counted.append(events_by_code(events, admissions))
+        patients.update(patients_covered(matches, tokenizer.spec, events, admissions))
 
     sample = Rewritten.load(Path(inputs.sample))
     again = reconciler.matches(sample.codes)
@@ -48,4 +51,5 @@ with job(snakemake):
         Coding(**params.coding),
         window,
     )
-    write_json({"counts": coverage(matches, tokenizer.spec, counted)}, output.summary, "timeline_summary", params.data)
+    counts = coverage(matches, tokenizer.spec, counted) | patients
+    write_json({"counts": counts}, output.summary, "timeline_summary", params.data)

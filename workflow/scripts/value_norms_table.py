@@ -3,8 +3,9 @@ from pathlib import Path
 import torch
 
 from repbench.job import job
+from repbench.analysis.cohorts import patients_of
 from repbench.analysis.value_norms import norms_table
-from repbench.frames import write_table
+from repbench.frames import read_frame, write_table
 from repbench.model.checkpoint import load_checkpoint
 from repbench.model.value_norms import norms_at_values
 from repbench.timelines import Timelines
@@ -12,8 +13,8 @@ from repbench.timelines import Timelines
 with job(snakemake):
     params = snakemake.params
     torch.set_num_threads(snakemake.threads)
-    arms = {
-        arm: norms_at_values(load_checkpoint(Path(checkpoint)), Timelines.open(paths))
-        for (arm, paths), checkpoint in zip(params.timelines.items(), snakemake.input.checkpoints, strict=True)
-    }
+    admissions, arms = read_frame(snakemake.input.admissions, "admissions"), {}
+    for (arm, paths), checkpoint in zip(params.timelines.items(), snakemake.input.checkpoints, strict=True):
+        scores, norms, admission_ids = norms_at_values(load_checkpoint(Path(checkpoint)), Timelines.open(paths))
+        arms[arm] = scores, norms, patients_of(admission_ids, admissions)
     write_table(norms_table(arms, params.min_count), snakemake.output[0], params.data)

@@ -54,7 +54,7 @@ def _rows(
             "metric": metric,
             "arms": " ".join(names),
             "outcomes": len(scores),
-            "thin_outcomes": sum(own.is_thin for own in scores),
+            "thin_outcomes": sum(own.has_few_patients for own in scores),
             "note": "; ".join(notes) or None,
         }
         if not scores:

@@ -6,18 +6,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+Array = NDArray[Any]
 
-def merged_bins(counts: NDArray[Any], least: int) -> list[slice]:
-    """Runs of rows in which every column sums to `least` or more. What is left at the end joins the last run.
 
-    >>> [(run.start, run.stop) for run in merged_bins(np.array([[5], [6], [20], [3]]), 11)]
+def count_patients(patients: Array) -> int:
+    return len(np.unique(patients))
+
+
+def merged_bins(bins: Array, patients: Array, least: int, *groups: Array) -> list[slice]:
+    """Runs of bins that each hold `least` patients or more. What is left at the end joins the last run.
+
+    Each row has a bin, numbered from 0, and a patient. `groups` are masks of rows, each of which must have that many.
+
+    >>> bins = np.array([0, 0, 0, 1, 2, 2, 3])
+    >>> [(run.start, run.stop) for run in merged_bins(bins, np.array([7, 7, 7, 8, 8, 9, 9]), 2)]
     [(0, 2), (2, 4)]
-    >>> merged_bins(np.array([[50, 4], [50, 6]]), 11)
+    >>> merged_bins(bins, np.arange(7), 2, bins == 3, bins != 3)
     []
     """
-    starts = [0]
-    for stop in range(1, len(counts) + 1):
-        sums = counts[starts[-1] : stop].sum(axis=0)
-        if sums.any() and np.all(sums >= least):
+    starts, end = [0], int(bins.max(initial=-1)) + 1
+    for stop in range(1, end + 1):
+        inside = in_run(bins, slice(starts[-1], stop))
+        if inside.any() and all(count_patients(patients[inside & own]) >= least for own in groups or [inside]):
             starts.append(stop)
-    return [slice(start, len(counts) if stop == starts[-1] else stop) for start, stop in pairwise(starts)]
+    return [slice(start, end if stop == starts[-1] else stop) for start, stop in pairwise(starts)]
+
+
+def in_run(bins: Array, run: slice) -> Array:
+    return np.asarray((bins >= run.start) & (bins < run.stop))

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from repbench.analysis.binning import merged_bins
+from repbench.analysis.binning import in_run, merged_bins
 from repbench.analysis.schemas import schema_of
 from repbench.analysis.tables import table_of
+from repbench.evaluation.schemas import by_outcome
 
 RISK_GROUPS = 10
 LOSS_POINTS = 50
@@ -17,14 +18,13 @@ ByRun = Mapping[tuple[str, int], pl.DataFrame]
 
 
 def calibration_table(predictions: ByRun, tasks: Mapping[str, str], min_count: int) -> pl.DataFrame:
-    """Tenths of predicted risk, merged until each holds `min_count` admissions with the outcome and as many without."""
-    rows = [
-        {"arm": arm, "seed": seed, "outcome": outcome, **point}
-        for (arm, seed), frame in predictions.items()
-        for outcome, task in tasks.items()
-        if task == "binary"
-        for point in _risk_groups(frame.filter(outcome=outcome), min_count)
-    ]
+    """Tenths of predicted risk, merged until each holds `min_count` patients with the outcome and as many without."""
+    rows = []
+    for (arm, seed), frame in predictions.items():
+        predictions_of = by_outcome(frame)
+        for outcome in (name for name, task in tasks.items() if task == "binary"):
+            key = {"arm": arm, "seed": seed, "outcome": outcome}
+            rows += [key | point for point in _risk_groups(predictions_of[outcome], min_count)]
     return table_of("calibration", rows)
 
 
@@ -34,13 +34,12 @@ def _risk_groups(rows: pl.DataFrame, min_count: int) -> Iterator[dict[str, Any]]
         return
     labels, risks = rows["label"].to_numpy(), rows["prediction"].to_numpy()
     group = np.searchsorted(np.quantile(risks, np.arange(1, RISK_GROUPS) / RISK_GROUPS), risks)
-    positive, negative, risk = (np.bincount(group, each, RISK_GROUPS) for each in (labels, 1 - labels, risks))
-    runs = merged_bins(np.column_stack([positive, negative]), min_count)
+    runs = merged_bins(group, rows["subject_id"].to_numpy(), min_count, labels == 1, labels == 0)
     if not runs:
         yield {"note": f"fewer than {min_count} held-out cases"}
     for run in runs:
-        size = positive[run].sum() + negative[run].sum()
-        yield {"admissions": int(size), "predicted": risk[run].sum() / size, "observed": positive[run].sum() / size}
+        own = in_run(group, run)
+        yield {"admissions": int(own.sum()), "predicted": risks[own].mean(), "observed": labels[own].mean()}
 
 
 def loss_table(curves: ByRun) -> pl.DataFrame:

@@ -41,7 +41,7 @@ def best_arms(metrics: pl.DataFrame, comparisons: pl.DataFrame, metric: str, con
         metrics.filter(~IS_BASELINE, metric=metric)
         .group_by(keys, maintain_order=True)
         .agg(
-            pl.col("cases").first(),
+            pl.col("cases", "case_patients").first(),
             pl.when(pl.len() == 1).then(pl.col("ci_low", "ci_high").first()),
             value=pl.when(value.is_not_null().all()).then(value.mean()),
             lowest=value.min(),

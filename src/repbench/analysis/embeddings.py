@@ -24,7 +24,7 @@ from repbench.tokens.tokenizer import Tokenizer
 Array = NDArray[Any]
 CODES_PER_CONCEPT = 2
 FEWEST_POINTS = 3
-NO_CODE = "no concept in report.concepts has a code with enough training values"
+NO_CODE = "no concept in report.concepts has a code with values of enough training patients"
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,9 @@ class Learned:
         return self.embeddings[layout.first_value_token : layout.first_value_token + layout.value_tokens]
 
     def measurements(self, concepts: Mapping[str, Concept], min_count: int) -> Iterator[tuple[str, str]]:
-        """Each concept with its commonest binned codes."""
-        totals = self.counts.values.group_by("code").agg(pl.col("count").sum()).filter(pl.col("count") >= min_count)
+        """Each concept with its commonest binned codes, among those with values of `min_count` patients."""
+        nameable = self.counts.codes.filter(pl.col("patients_with_values") >= min_count)
+        totals = self.counts.values.join(nameable, on="code", how="semi").group_by("code").agg(pl.col("count").sum())
         common = totals.sort("count", "code", descending=[True, False])["code"]
         binned = [code for code in common if code in self.tokenizer.breakpoints]
         for name, concept in concepts.items():

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from repbench.analysis.binning import merged_bins
+from repbench.analysis.binning import count_patients, in_run, merged_bins
 from repbench.analysis.tables import table_of
 
 Lengths = dict[str, NDArray[np.int64]]
@@ -31,21 +31,31 @@ def untruncated_lengths(shards: Iterable[pa.Table], hours: float, clipped_at: in
 
 
 def length_tables(
-    lengths: Mapping[str, Lengths], levels: Mapping[str, str], context: int, min_count: int
+    lengths: Mapping[str, Lengths],
+    patients: Mapping[str, NDArray[np.int64]],
+    levels: Mapping[str, str],
+    context: int,
+    min_count: int,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Each arm's histograms and its summaries."""
+    """Each arm's histograms and its summaries. `patients` says whose each of an arm's timelines is."""
     bins, summaries = [], []
     for arm, by_timeline in lengths.items():
         for timeline, own in by_timeline.items():
             key = {"arm": arm, "level": levels[arm], "timeline": timeline, "context": context}
-            bins += [key | row for row in _histogram(own, min_count)]
-            counts = {"admissions": len(own), "over_context": int(np.sum(own > context))}
+            bins += [key | row for row in _histogram(own, patients[arm], min_count)]
+            counts = {
+                "admissions": len(own),
+                "over_context": int(np.sum(own > context)),
+                "patients": count_patients(patients[arm]),
+                "patients_over_context": count_patients(patients[arm][own > context]),
+                "patients_within_context": count_patients(patients[arm][own <= context]),
+            }
             summaries.append({**key, **counts, "mean": float(own.mean()), "median": float(np.median(own))})
     return table_of("lengths_fusion", bins), table_of("lengths_fusion_summary", summaries)
 
 
-def _histogram(lengths: NDArray[np.int64], min_count: int) -> Iterator[dict[str, Any]]:
+def _histogram(lengths: NDArray[np.int64], patients: NDArray[np.int64], min_count: int) -> Iterator[dict[str, Any]]:
     upper = np.searchsorted(EDGES, lengths)
-    counts, edges = np.bincount(upper - upper.min()), EDGES[upper.min() - 1 :]
-    for run in merged_bins(counts[:, None], min_count):
-        yield {"low": int(edges[run.start]), "high": int(edges[run.stop]), "admissions": int(counts[run].sum())}
+    bins, edges = upper - upper.min(), EDGES[upper.min() - 1 :]
+    for run in merged_bins(bins, patients, min_count):
+        yield {"low": int(edges[run.start]), "high": int(edges[run.stop]), "admissions": int(in_run(bins, run).sum())}

@@ -7,13 +7,18 @@ from repbench.evaluation.schemas import COMPARISONS, METRICS
 Schema = dict[str, type[pl.DataType]]
 
 
-def _columns(text: str, whole: str = "", real: str = "", last_text: str = "") -> Schema:
-    kinds = ((text, pl.String), (whole, pl.Int64), (real, pl.Float64), (last_text, pl.String))
+def _columns(text: str, whole: str = "", real: str = "", last_text: str = "", patients: str = "") -> Schema:
+    """`patients` count the patients behind the other columns, which decides what the pages mask or flag."""
+    kinds = ((text, pl.String), (whole, pl.Int64), (real, pl.Float64), (last_text, pl.String), (patients, pl.Int64))
     return {name: dtype for names, dtype in kinds for name in names.split()}
 
 
 BEST = _columns(
-    "experiment outcome arm", "tied seeds cases", "value ci_low ci_high lowest highest", "against_reference"
+    "experiment outcome arm",
+    "tied seeds cases",
+    "value ci_low ci_high lowest highest",
+    "against_reference",
+    "case_patients",
 )
 VERDICTS = _columns(
     "experiment arm reference outcome metric verdict",
@@ -22,10 +27,19 @@ VERDICTS = _columns(
     "note",
 )
 DIFFERENCES = _columns(
-    "arm outcome metric", "seed cases", "value ci_low ci_high delta delta_low delta_high p_adjusted", "note"
+    "arm outcome metric",
+    "seed cases",
+    "value ci_low ci_high delta delta_low delta_high p_adjusted",
+    "note",
+    "case_patients",
 )
 LENGTHS = _columns("arm level timeline", "context low high admissions")
-LENGTH_SUMMARY = _columns("arm level timeline", "context admissions over_context", "mean median")
+LENGTH_SUMMARY = _columns(
+    "arm level timeline",
+    "context admissions over_context",
+    "mean median",
+    patients="patients patients_over_context patients_within_context",
+)
 
 SCHEMAS: dict[str, Schema] = {
     "metrics": METRICS,
@@ -47,7 +61,9 @@ SCHEMAS: dict[str, Schema] = {
         "note",
     ),
     "transfer_coverage": _columns(
-        "arm code_map", "codes codes_known events events_known events_converted events_other_unit"
+        "arm code_map",
+        "codes codes_known events events_known events_converted events_other_unit",
+        patients="patients patients_known patients_converted patients_other_unit patients_unknown",
     ),
     "notes_with_events": DIFFERENCES,
     "notes_with_events_counts": _columns("unit fate", "count"),
@@ -55,11 +71,21 @@ SCHEMAS: dict[str, Schema] = {
     "best_regression": BEST,
     "outcome_definitions": _columns("outcome task definition left_out codes"),
     "cohort_splits": _columns("cohort split", "admissions patients"),
-    "cohort_events": _columns("family", "codes events codes_with_range events_with_range"),
-    "outcome_counts": _columns("cohort outcome", "eligible positive negative"),
-    "outcome_summaries": _columns("cohort outcome", "eligible", "mean sd"),
+    "cohort_events": _columns(
+        "family",
+        "codes events codes_with_range events_with_range",
+        patients="patients patients_with_range patients_without_range",
+    ),
+    "outcome_counts": _columns(
+        "cohort outcome", "eligible positive negative", patients="eligible_patients positive_patients negative_patients"
+    ),
+    "outcome_summaries": _columns("cohort outcome", "eligible", "mean sd", patients="eligible_patients"),
     "code_maps": _columns("arm family category items", "native_codes mapped_codes events"),
-    "code_map_coverage": _columns("arm family", "native_codes codes_renamed codes_after events events_renamed"),
+    "code_map_coverage": _columns(
+        "arm family",
+        "native_codes codes_renamed codes_after events events_renamed",
+        patients="min_patients_renamed min_patients_not_renamed",
+    ),
     "lengths_fusion": LENGTHS,
     "lengths_time": LENGTHS,
     "lengths_fusion_summary": LENGTH_SUMMARY,
@@ -70,7 +96,7 @@ SCHEMAS: dict[str, Schema] = {
     "replication_prevalence": _columns("cohort outcome", real="ours paper"),
     "replication_models": _columns("arm", "vocab_size paper_vocab_size parameters paper_parameters"),
     "replication_scores": _columns(
-        "experiment outcome metric arm", "seed cases", "ours paper paper_low paper_high", "position"
+        "experiment outcome metric arm", "seed cases", "ours paper paper_low paper_high", "position", "case_patients"
     ),
 }
 

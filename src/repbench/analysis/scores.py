@@ -9,7 +9,7 @@ import polars as pl
 
 from repbench.errors import RepbenchError
 from repbench.evaluation.resampling import Array, Estimate, Resampler
-from repbench.evaluation.schemas import HEADLINE_OF_TASK
+from repbench.evaluation.schemas import HEADLINE_OF_TASK, by_outcome, case_patients
 
 
 class OutcomeScores(NamedTuple):
@@ -19,6 +19,7 @@ class OutcomeScores(NamedTuple):
     gaps: Callable[[str, str], Array]  # One arm's lead over another, as observed and under each swap.
     outcome: str = ""
     by_seed: Mapping[str, Array] = {}
+    has_few_patients: bool = False  # It is flagged. `is_thin` counts admissions, and decides what enters a mean.
 
 
 def outcome_scores(
@@ -29,11 +30,9 @@ def outcome_scores(
     thin_below: int,
 ) -> Iterator[OutcomeScores]:
     """The outcomes that every arm predicts. `predictions` holds a frame for each seed, and seeds are averaged."""
+    parts = {arm: [by_outcome(frame) for frame in frames] for arm, frames in predictions.items()}
     for outcome, task in tasks.items():
-        rows = {
-            arm: [frame.filter(outcome=outcome).sort("admission_id") for frame in frames]
-            for arm, frames in predictions.items()
-        }
+        rows = {arm: [own[outcome].sort("admission_id") for own in of_seeds] for arm, of_seeds in parts.items()}
         if any(own["label"].n_unique() < 2 for frames in rows.values() for own in frames):
             continue
         yield _scored(rows, task, resampler, unit_column, thin_below)
@@ -63,7 +62,8 @@ def _scored(
     by_arm = {arm: Estimate.mean(own) for arm, own in estimates.items()}
     by_seed = {arm: np.array([each.value for each in own]) for arm, own in estimates.items()}
     cases = min(labels.sum(), len(labels) - labels.sum()) if task == "binary" else len(labels)
-    return OutcomeScores(metric, bool(cases < thin_below), by_arm, gaps, first["outcome"][0], by_seed)
+    has_few_patients = case_patients(first, task) < thin_below
+    return OutcomeScores(metric, bool(cases < thin_below), by_arm, gaps, first["outcome"][0], by_seed, has_few_patients)
 
 
 def without_gaps(scores: OutcomeScores) -> OutcomeScores | None:

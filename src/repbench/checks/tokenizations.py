@@ -63,7 +63,7 @@ def threshold_survival(
 ) -> pl.DataFrame:
     """A threshold survives if no token stands for training values on both sides of it."""
     codes = counts.codes.filter(in_timeline(tokenizer.spec))
-    renamed = [tokenizer.rename(code, family) for code, family in codes.select("code", "family").rows()]
+    renamed = [tokenizer.name_of(code, family) for code, family in codes.select("code", "family").rows()]
     codes = codes.with_columns(renamed=pl.Series(renamed, dtype=pl.String))
     values_of = cache(lambda concept: _tokenized_values(tokenizer, codes, counts.values, concepts[concept]))
     rows = []

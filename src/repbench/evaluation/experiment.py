@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,15 @@ import polars as pl
 
 from repbench.errors import RepbenchError
 from repbench.evaluation.resampling import Estimate, Resampler
-from repbench.evaluation.schemas import COMPARISONS, FEW_CASES, METRICS, METRICS_OF_TASK, THRESHOLD
+from repbench.evaluation.schemas import (
+    COMPARISONS,
+    FEW_CASES,
+    METRICS,
+    METRICS_OF_TASK,
+    THRESHOLD,
+    by_outcome,
+    case_patients,
+)
 
 UNDEFINED = Estimate(np.nan, np.array([np.nan]))
 
@@ -18,6 +27,10 @@ UNDEFINED = Estimate(np.nan, np.array([np.nan]))
 class ArmResults:
     predictions: pl.DataFrame
     probes: pl.DataFrame
+
+    @cached_property
+    def predictions_of(self) -> Mapping[str, pl.DataFrame]:
+        return by_outcome(self.predictions)
 
 
 @dataclass(frozen=True)
@@ -57,7 +70,7 @@ def evaluate_experiment(
 
 def score(results: ArmResults, outcome: str, task: str, resampler: Resampler, unit_column: str) -> Scored:
     probe = results.probes.filter(outcome=outcome).row(0, named=True)
-    rows = results.predictions.filter(outcome=outcome).sort("admission_id")
+    rows = results.predictions_of[outcome].sort("admission_id")
     n, notes = probe["n_held_out"], [probe["note"]] if probe["note"] else []
     if not n and (probe["n_train"] or probe["n_tuning"]):
         return Scored(rows, n, ["the held_out split has no eligible admission"])
@@ -82,12 +95,13 @@ def _check_paired(own: Scored, reference: Scored, arms: str, outcome: str) -> No
 
 
 def _metric_rows(own: Scored, task: str, resampler: Resampler) -> Iterator[dict[str, Any]]:
+    patients = None if own.cases is None else case_patients(own.rows, task)
     for metric in METRICS_OF_TASK[task]:
         estimate = own.estimates.get(metric, UNDEFINED)
         low, high = resampler.interval(estimate)
         notes = [*own.notes, *(caveats(metric, estimate, low) if own.estimates else ())]
         row = {"value": estimate.value, "ci_low": low, "ci_high": high, "note": "; ".join(notes) or None}
-        yield {"metric": metric, "n": own.n, "cases": own.cases, **row}
+        yield {"metric": metric, "n": own.n, "cases": own.cases, "case_patients": patients, **row}
 
 
 def _comparison_rows(

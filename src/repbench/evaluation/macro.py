@@ -8,7 +8,7 @@ import polars as pl
 
 from repbench.evaluation.experiment import ArmResults, Scored, caveats, score, table_of
 from repbench.evaluation.resampling import Estimate, Resampler, p_of_gaps
-from repbench.evaluation.schemas import COMPARISONS, FEW_CASES, MACRO, METRICS, METRICS_OF_TASK
+from repbench.evaluation.schemas import COMPARISONS, FEW_CASES, MACRO, METRICS, METRICS_OF_TASK, case_patients
 
 
 def macro_averages(
@@ -34,6 +34,7 @@ def macro_averages(
     cases = min((own.cases or 0 for own in scored[reference]), default=None)
     if cases is not None and cases < FEW_CASES:
         notes.insert(0, f"rests on only {cases} {'case' if cases == 1 else 'cases'} for one outcome")
+    patients = min((case_patients(own.rows, task) for own in scored[reference]), default=None)
     n = len({unit for own in scored[reference] for unit in own.rows[unit_column]})
 
     def described(metric: str, parts: Sequence[Estimate], column: str) -> dict[str, Any]:
@@ -54,7 +55,7 @@ def macro_averages(
         swapped = [_swapped(*pair, task, resampler, unit_column) for pair in pairs]
         for metric in METRICS_OF_TASK[task]:
             row = described(metric, [each.estimates[metric] for each in own], "value")
-            metrics.append({**key, **row, "n": n, "cases": cases})
+            metrics.append({**key, **row, "n": n, "cases": cases, "case_patients": patients})
             if arm != reference:
                 deltas = [one.estimates[metric].minus(other.estimates[metric]) for one, other in pairs]
                 # A patient's predictions are swapped for all outcomes at once.

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from repbench.evaluation.schemas import PREDICTIONS, PROBES
+from repbench.evaluation.schemas import PREDICTIONS, PROBES, by_outcome
 from repbench.sources.layout import SPLITS
 
 Array = NDArray[Any]
@@ -38,9 +38,9 @@ def predict_outcomes(
     why_unlabelled: Mapping[str, str] | None = None,
 ) -> Predicted:
     """`rows` are admissions with their `row` of the features. `fit` gets an outcome, with train and tuning."""
-    predictions, probes = [PREDICTIONS.to_frame()], []
+    predictions, probes, labels_of = [PREDICTIONS.to_frame()], [], by_outcome(labels)
     for outcome, task in tasks.items():
-        labelled = rows.join(labels.filter(outcome=outcome), on="admission_id", maintain_order="left")
+        labelled = rows.join(labels_of[outcome], on="admission_id", maintain_order="left")
         parts = [labelled.filter(split=split) for split in SPLITS]
         train, tuning, held_out = (Sample(part["row"].to_numpy(), part["value"].to_numpy()) for part in parts)
         head = (outcome, *map(len, parts))

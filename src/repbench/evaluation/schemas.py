@@ -1,5 +1,6 @@
 """The columns of predictions and of the tables made from them."""
 
+from collections import defaultdict
 from typing import Any
 
 import polars as pl
@@ -48,6 +49,7 @@ METRICS = {
     "ci_high": pl.Float64,
     "note": pl.String,
     "cases": pl.Int64,
+    "case_patients": pl.Int64,
 }
 
 COMPARISONS = {
@@ -75,3 +77,14 @@ THRESHOLD = 0.5
 MACRO = "macro"
 HEADLINE_OF_TASK = {"binary": "auroc", "regression": "spearman"}
 FEW_CASES = 10
+
+
+def by_outcome(rows: pl.DataFrame) -> defaultdict[str, pl.DataFrame]:
+    """An outcome without rows has an empty frame. A filter for each outcome would read all rows each time."""
+    return defaultdict(rows.clear, {name: own for (name,), own in rows.partition_by("outcome", as_dict=True).items()})
+
+
+def case_patients(rows: pl.DataFrame, task: str) -> int:
+    """How many patients one outcome's predictions rest on: all for a regression, or else the class with fewer."""
+    classes = [rows] if task == "regression" else [rows.filter(label=label) for label in (0, 1)]
+    return min(own["subject_id"].n_unique() for own in classes)

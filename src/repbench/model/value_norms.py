@@ -17,8 +17,8 @@ MOST_TOKENS = 200_000
 
 
 @torch.no_grad()
-def norms_at_values(model: EventModel, timelines: Timelines) -> tuple[Array, dict[int, Array]]:
-    """Each z-score in the first held-out early timelines, and by layer the L2 norm there, before the final norm."""
+def norms_at_values(model: EventModel, timelines: Timelines) -> tuple[Array, dict[int, Array], Array]:
+    """Each z-score in the first held-out early timelines, the L2 norm there by layer, and its admission's id."""
     rows = timelines.rows_in("held_out")[:MOST_ADMISSIONS]
     rows = rows[np.cumsum(timelines.early_lengths[rows]) <= MOST_TOKENS]
     layers, architecture = model.llama.model.layers, model.architecture
@@ -30,16 +30,19 @@ def norms_at_values(model: EventModel, timelines: Timelines) -> tuple[Array, dic
         for norm in watched
     ]
     scores, norms = [np.empty(0)], {number: [np.empty(0)] for number in watched.values()}
+    is_kept = [np.empty(0, bool)]
     try:
         for run in runs_within(timelines.early_lengths[rows].tolist(), architecture.context):
             sequences = [timelines.early(rows[turn]) for turn in run]
             batch = Batch.of(sequences, architecture.minute_positions, torch.device("cpu"))
             model.hidden_states(batch)
             has_score = model.encoder.has_value_loss(batch.tokens, batch.values)
+            is_kept.append(has_score.numpy().ravel())
             scores.append(batch.values[has_score].numpy())
             for number, parts in norms.items():
                 parts.append(latest[number][has_score].numpy())
     finally:
         for hook in hooks:
             hook.remove()
-    return np.concatenate(scores), {number: np.concatenate(parts) for number, parts in norms.items()}
+    ids = timelines.admission_ids[rows].repeat(timelines.early_lengths[rows])[np.concatenate(is_kept)]
+    return np.concatenate(scores), {number: np.concatenate(parts) for number, parts in norms.items()}, ids

@@ -60,11 +60,11 @@ def _axes_caption(table: pl.DataFrame, view: View) -> str:
         f"Means over outcomes, seeds and the arms that are alike on the other axes, with {view.interval}.",
         f"* marks the baseline. A filled difference has an {view.significant}. Training seeds are not resampled.",
     ]
-    thin = f"fewer than {view.thin_below} cases"
+    thin = f"the cases of fewer than {view.thin_below} patients"
     if table["thin_outcomes"].sum():
         sentences.append(f"Some outcomes rest on {thin}, so the intervals can be too narrow.")
     else:
-        sentences.append(f"No outcome in a mean has {thin}.")
+        sentences.append(f"No outcome in a mean rests on {thin}.")
     for row in table.drop_nulls("note").to_dicts():
         subject = METRIC_TITLES[row["metric"]] if row["value"] is None else axis_title(row["axis"])
         sentences.append(f"{subject}: {row['note']}.")
@@ -100,7 +100,7 @@ def differences_figure(table: pl.DataFrame, view: View) -> Figure:
         "The arm's held-out score less the reference's: AUROC for binary outcomes, then Spearman correlation. A shaded "
         f"cell with * has an {view.significant} in a paired test over {view.resample}"
         + (", for every seed; numbers are means over seeds. " if table["seed"].n_unique() > 1 else ". ")
-        + f"Purple is higher and orange is lower. \N{DAGGER} marks fewer than {view.thin_below} cases."
+        + f"Purple is higher and orange is lower. \N{DAGGER} marks the cases of under {view.thin_below} patients."
     )
     slant = 0.25 + 0.04 * max(map(len, arms))
     figure, body = page(view, title, len(blocks) * (0.185 * len(outcomes) + slant), caption)
@@ -123,7 +123,7 @@ def _draw_block(axes: Axes, cells: pl.DataFrame, arms: Sequence[str], outcomes: 
             text, colour = f"{text}*", BLACK
         axes.text(x, y, text, ha="center", va="center", fontsize=6.5, color=colour, in_layout=False)
     labels = map(view.outcome, outcomes["outcome"])
-    is_thin = (outcomes["cases"] < view.thin_below).fill_null(False)
+    is_thin = outcomes.select(view.few_cases).to_series()
     banded_rows(axes, [f"{label} \N{DAGGER}" if thin else label for label, thin in zip(labels, is_thin, strict=True)])
     if 0 < (binary := len(outcomes.filter(metric="auroc"))) < len(outcomes):
         axes.axhline(binary - 0.5, color=GREY, lw=0.8)

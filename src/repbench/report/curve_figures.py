@@ -27,7 +27,7 @@ def calibration_figure(table: pl.DataFrame, view: View) -> Figure:
     outcomes = points["outcome"].unique(maintain_order=True)
     caption = f"Held-out admissions for seed {seed}, in tenths of predicted risk. The dashed line is perfect."
     if view.min_count:
-        caption += f" Tenths are merged until each point has {view.min_count} or more with the outcome, and without it."
+        caption += f" Tenths are merged until each point has {view.min_count} patients with the outcome, and without."
     if left_out := table["outcome"].n_unique() - len(outcomes):
         caption += f" Left out, with too few cases or no predictions: {counted(left_out, 'outcome')}."
     columns = 4 if len(outcomes) > 6 else 3
@@ -66,7 +66,7 @@ def loss_figure(table: pl.DataFrame, view: View) -> Figure:
 
 def lengths_figure(table: pl.DataFrame, view: View) -> Figure:
     if table.is_empty():
-        return empty_page(view, view.title, f"the cohort has fewer than {view.min_count} admissions")
+        return empty_page(view, view.title, f"the cohort has fewer than {view.min_count} patients")
     levels, context = dict(table.select("arm", "level").unique(maintain_order=True).rows()), table["context"][0]
     axis = "fused" if len({arm.fused for arm in view.arms.values()}) > 1 else "time"
     style = {
@@ -75,7 +75,8 @@ def lengths_figure(table: pl.DataFrame, view: View) -> Figure:
     }
     caption = (
         f"Tokens per admission before any truncation, in all splits. The dashed line is the context of {context:,} "
-        f"tokens. Bins are merged until each holds {max(view.min_count, 1)} or more, and a bar's area is its share."
+        f"tokens. Bins are merged until each holds {counted(max(view.min_count, 1), 'patient')} or more, and a "
+        "bar's area is its share."
     )
     legend = {f"{levels[arm]} ({arm})": look for arm, look in style.items()}
     figure, body = page(view, view.title, 4.2, caption, legend)

@@ -1,5 +1,6 @@
 """The printed tables that describe the data. All their counts pass through a ledger."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -28,16 +29,19 @@ class CohortCounts:
 def cohort_counts(tables: Tables, floor: int) -> CohortCounts:
     ledger = Ledger(floor)
 
-    def counts_of(column: str, *names: str) -> dict[Key, Count]:
-        rows = (row for name in names for row in tables[name].to_dicts())
-        return {(row["cohort"], row.get("split") or row["outcome"]): ledger.count(row[column]) for row in rows}
+    def counts_of(column: str, patients: str, *names: str) -> dict[Key, Count]:
+        return {
+            (row["cohort"], row.get("split") or row["outcome"]): ledger.count(row[column], row[patients])
+            for name in names
+            for row in tables[name].to_dicts()
+        }
 
     counts = CohortCounts(
-        admissions=counts_of("admissions", "cohort_splits"),
-        patients=counts_of("patients", "cohort_splits"),
-        eligible=counts_of("eligible", "outcome_counts", "outcome_summaries"),
-        positive=counts_of("positive", "outcome_counts"),
-        negative=counts_of("negative", "outcome_counts"),
+        admissions=counts_of("admissions", "patients", "cohort_splits"),
+        patients=counts_of("patients", "patients", "cohort_splits"),
+        eligible=counts_of("eligible", "eligible_patients", "outcome_counts", "outcome_summaries"),
+        positive=counts_of("positive", "positive_patients", "outcome_counts"),
+        negative=counts_of("negative", "negative_patients", "outcome_counts"),
     )
     for own in (counts.admissions, counts.patients):
         for cohort in dict.fromkeys(cohort for cohort, _ in own if cohort != SOURCE):
@@ -52,7 +56,8 @@ def cohort_counts(tables: Tables, floor: int) -> CohortCounts:
     for own in (counts.admissions, counts.patients, counts.eligible, counts.positive, counts.negative):
         for (cohort, name), count in own.items():
             if cohort == "icu" and ("all", name) in own:
-                ledger.rest(own["all", name], count, secret=own is counts.positive)
+                outside = _patients_outside(own["all", name], count)
+                ledger.rest(own["all", name], count, secret=own is counts.positive, patients=outside)
             elif (cohort, name) == ("all", TOTAL):
                 ledger.rest(own[SOURCE, TOTAL], count, secret=False)
     ledger.settle()
@@ -64,10 +69,16 @@ def cohort_counts(tables: Tables, floor: int) -> CohortCounts:
     return counts
 
 
+def _patients_outside(total: Count, part: Count) -> int:
+    """The fewest patients that the rest of the total can belong to. A patient can be in both the part and the rest."""
+    if total.value == part.value:
+        return 0
+    return max(1, (total.patients or total.value) - (part.patients or part.value))
+
+
 def _masking(view: View) -> str:
-    return (
-        f"Counts under {view.min_count}, and those that would give one away, are masked." if view.min_count > 1 else ""
-    )
+    text = f"Counts that rest on under {view.min_count} patients, and those that would give one away, are masked."
+    return text if view.min_count > 1 else ""
 
 
 def splits_sheet(tables: Tables, view: View) -> Sheet:
@@ -75,7 +86,7 @@ def splits_sheet(tables: Tables, view: View) -> Sheet:
     rows = [
         [COHORT_TITLES[key[0]], key[1], str(own), str(counts.patients[key])] for key, own in counts.admissions.items()
     ]
-    caption = f"A cohort holds the admissions that last until the cut. {_masking(view)}"
+    caption = f"Every admission of a cohort lasts until the cut. {_masking(view)}"
     return Sheet("Cohorts and splits", caption, ["Cohort", "Split", "Admissions", "Patients"], rows)
 
 
@@ -90,10 +101,10 @@ def outcome_counts_sheet(tables: Tables, view: View) -> Sheet:
 
 def outcome_summaries_sheet(tables: Tables, view: View) -> Sheet:
     counts, rows = cohort_counts(tables, view.min_count), []
-    for cohort, outcome, _, *moments in tables["outcome_summaries"].rows():
+    for cohort, outcome, *moments in tables["outcome_summaries"].select("cohort", "outcome", "mean", "sd").rows():
         eligible = counts.eligible[cohort, outcome]
-        # With the whole cohort's mean, the ICU's would give the mean of the few admissions that it lacks.
-        outside = counts.eligible.get(("all", outcome), eligible).value - eligible.value
+        # With the whole cohort's mean, the ICU's would give the mean of the few patients that it lacks.
+        outside = _patients_outside(counts.eligible.get(("all", outcome), eligible), eligible)
         shown = (MASKED if eligible.is_small or 0 < outside < view.min_count else number(m) for m in moments)
         rows.append([view.outcome(outcome), COHORT_TITLES[cohort], str(eligible), *shown])
     caption = f"In the units of the outcome definitions. {_masking(view)}"
@@ -110,45 +121,48 @@ def prevalence_sheet(tables: Tables, view: View) -> Sheet:
     return Sheet("Prevalences beside the paper's", caption, ["Outcome", "Cohort", "This run", "The paper"], rows)
 
 
-def _part_of(part: int, total: int, floor: int) -> list[str]:
-    """The total, the part and its share."""
+def _part_of(part: int, total: int, floor: int, patients: Sequence[int | None]) -> list[str]:
+    """The total, the part and its share. `patients` are those of the total, of the part and of the rest."""
     ledger = Ledger(floor)
-    of_total, of_part = ledger.count(total), ledger.count(part)
-    ledger.rest(of_total, of_part)
+    of_total, of_part = ledger.count(total, patients[0]), ledger.count(part, patients[1])
+    ledger.rest(of_total, of_part, patients=patients[2])
     ledger.settle()
     return [str(of_total), str(of_part), of_part.share_of(of_total)]
 
 
 def events_sheet(table: pl.DataFrame, view: View) -> Sheet:
     rows = [
-        [family, whole(codes), whole(ranged_codes), *_part_of(ranged, events, view.min_count)]
-        for family, codes, events, ranged_codes, ranged in table.rows()
+        [family, whole(codes), whole(ranged_codes), *_part_of(ranged, events, view.min_count, patients)]
+        for family, codes, events, ranged_codes, ranged, *patients in table.rows()
     ]
     columns = ["Family", "Codes", "Codes with a range", "Events", "Events with a range", "Share"]
     return Sheet("Events of the cohort", f"A range is a reference range in the data. {_masking(view)}", columns, rows)
 
 
 def coverage_sheet(table: pl.DataFrame, view: View) -> Sheet:
-    rows = [
-        [arm, family, *map(whole, codes), *_part_of(renamed, events, view.min_count)]
-        for arm, family, *codes, events, renamed in table.rows()
-    ]
+    rows = []
+    for arm, family, *codes, events, renamed, of_renamed, of_others in table.rows():
+        patients = max(of_renamed, of_others), of_renamed, of_others
+        rows.append([arm, family, *map(whole, codes), *_part_of(renamed, events, view.min_count, patients)])
     columns = ["Arm", "Family", "Native codes", "Renamed", "Codes after", "Events", "Events renamed", "Share"]
     return Sheet("Coverage of the code maps", f"In the training split. {_masking(view)}", columns, rows)
 
 
-def code_maps_sheet(table: pl.DataFrame, _: View) -> Sheet:
+def code_maps_sheet(table: pl.DataFrame, view: View) -> Sheet:
     rows = [[*names, whole(native), whole(mapped)] for *names, native, mapped in table.drop("events").rows()]
     caption = "The items that the training split holds. A code keeps its unit, so a category may have several codes."
+    if view.min_count > 1:
+        caption += f" Codes of under {view.min_count} patients are left out."
     return Sheet("Realized code maps", caption, ["Arm", "Family", "Category", "Items", "Codes", "Codes after"], rows)
 
 
 def lengths_sheet(table: pl.DataFrame, view: View) -> Sheet:
     rows = []
-    for arm, level, timeline, _, admissions, over, *middles in table.rows():
-        shown = (MASKED if admissions < view.min_count else number(middle) for middle in middles)
+    for arm, level, timeline, _, admissions, over, mean, median, *patients in table.rows():
+        is_small = Count(admissions, view.min_count, patients=patients[0]).is_small
+        shown = (MASKED if is_small else number(middle) for middle in (mean, median))
         # The count beside its share would give the cohort's size, which may be masked.
-        rows.append([arm, level, timeline, *shown, _part_of(over, admissions, view.min_count)[-1]])
+        rows.append([arm, level, timeline, *shown, _part_of(over, admissions, view.min_count, patients)[-1]])
     caption = f"Tokens per admission, before any truncation. The context is {table['context'][0]:,} tokens."
     caption += " Which events an early timeline keeps does not follow from these; the methods give the rule."
     columns = ["Arm", "Level", "Timeline", "Mean", "Median", "Over the context"]

@@ -19,7 +19,7 @@ from repbench.report.sentences import cautions, findings, findings_beside
 from repbench.report.sheet import Sheet
 from repbench.report.sheets import sheet_of
 from repbench.report.study import Study
-from repbench.report.view import COHORT_TITLES, View
+from repbench.report.view import COHORT_TITLES, ONE_CASE_EACH, View
 from repbench.report.wording import counted, listed
 
 # A figure whose table has nothing in this column is listed with the reason, and not shown.
@@ -171,7 +171,7 @@ def _gaps(results: Results) -> Iterator[Section]:
         for weakness in _weak_outcomes(name, results, view):
             experiments_with.setdefault(weakness, []).append(name)
     rows = [[", ".join(names), *weakness] for weakness, names in sorted(experiments_with.items())]
-    caption = "Outcomes without a score, with few held-out cases, or with a caveat on their probe."
+    caption = f"Outcomes without a score, with few held-out cases, or with a caveat on their probe. {ONE_CASE_EACH}"
     sheets.append(Sheet("Underpowered", caption, ["Experiment", "Why", "Outcomes"], rows))
     filled = [sheet for sheet in sheets if sheet.rows]
     yield Section("Gaps", "Skipped or underpowered", filled or ["Nothing was skipped, and no outcome has few cases."])
@@ -184,7 +184,7 @@ def _weak_outcomes(experiment: str, results: Results, view: View) -> Iterator[tu
         if row["value"] is None:
             reasons = [f"no score: {'; '.join(notes)}"]
         else:
-            reasons = [f"fewer than {view.thin_below} held-out cases"] * (row["cases"] < view.thin_below)
+            reasons = [f"fewer than {view.thin_below} held-out cases"] * view.has_few_cases(row)
             reasons += [note for note in notes if note != SOME_UNDEFINED]
         for reason in reasons:
             outcomes_by_reason.setdefault(reason, {})[view.outcome(row["outcome"])] = None

@@ -10,7 +10,7 @@ from repbench.analysis.matching import axis_title
 from repbench.analysis.replication import INSIDE
 from repbench.report.masking import masked_note
 from repbench.report.sheet import Sheet
-from repbench.report.view import METRIC_TITLES, View
+from repbench.report.view import METRIC_TITLES, ONE_CASE_EACH, View
 from repbench.report.wording import NOTHING, number, p_value, percent, score, whole
 
 SHORT_TITLES = {metric: title.split()[0] for metric, title in METRIC_TITLES.items()}
@@ -25,12 +25,12 @@ def _significant(table: pl.DataFrame, view: View) -> frozenset[int]:
 
 
 def _outcome(row: dict[str, Any], view: View) -> str:
-    is_thin = row["cases"] is not None and row["cases"] < view.thin_below
-    return view.outcome(row["outcome"]) + (" \N{DAGGER}" if is_thin else "")
+    return view.outcome(row["outcome"]) + (" \N{DAGGER}" if view.has_few_cases(row) else "")
 
 
 def _dagger(view: View) -> str:
-    return f"\N{DAGGER} marks fewer than {view.thin_below} held-out cases, where an interval can be far too narrow."
+    few = f"fewer than {view.thin_below} held-out cases"
+    return f"\N{DAGGER} marks {few}, where an interval can be far too narrow. {ONE_CASE_EACH}"
 
 
 def best_sheet(table: pl.DataFrame, view: View, metric: str) -> Sheet:
@@ -92,7 +92,7 @@ def axes_sheet(table: pl.DataFrame, view: View) -> Sheet:
         f"Means over outcomes, seeds and matched arms, with {view.interval}. Marked rows have an {view.significant}."
     )
     if table["thin_outcomes"].sum():
-        caption += f" Some outcomes have fewer than {view.thin_below} cases, so the intervals may be too narrow."
+        caption += f" Some rest on the cases of under {view.thin_below} patients, so the intervals may be too narrow."
     columns = ["Axis", "Level", "Metric", "Arms", "Outcomes", "Mean", "Less the baseline", "Adjusted p", "Note"]
     return Sheet(f"{view.title}, means along each axis", caption, columns, rows, _significant(table, view))
 

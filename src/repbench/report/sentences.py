@@ -90,7 +90,7 @@ def findings_beside(name: str, tables: Tables, view: View) -> Iterator[str]:
 
 def _against_chance(scores: pl.DataFrame, view: View) -> Iterator[str]:
     arm = view.reference if view.reference in view.arms else next(iter(view.arms))
-    solid = scores.filter(pl.col("cases") >= view.thin_below, arm=arm).drop_nulls("value")
+    solid = scores.filter(~view.few_cases, arm=arm).drop_nulls("value")
     above = (pl.col("ci_low") > pl.col("metric").replace_strict(CHANCE)).fill_null(False).all()
     by_outcome, total = solid.group_by("outcome").agg(above=above), scores["outcome"].n_unique()
     enough = f"{view.thin_below} or more held-out cases"

@@ -3,7 +3,7 @@
 import polars as pl
 
 from repbench.analysis.terms import IS_OVERALL
-from repbench.report.masking import Count
+from repbench.report.masking import MASKED, Count
 from repbench.report.result_sheets import SHORT_TITLES
 from repbench.report.sheet import Sheet
 from repbench.report.view import View
@@ -72,23 +72,23 @@ def transfer_sheet(table: pl.DataFrame, view: View) -> Sheet:
 
 
 def transfer_coverage_sheet(table: pl.DataFrame, view: View) -> Sheet:
-    def share(part: int, total: int) -> str:
+    def share(part: int, total: int, *patients: int) -> str:
         """In whole percents, from which no small count follows."""
-        return (
-            f"{part / total:.0%}"
-            if total >= 100 * max(1, view.min_count) or (total and part in (0, total))
-            else NOTHING
-        )
+        if any(0 < count < view.min_count for count in patients):
+            return MASKED
+        is_safe = total >= 100 * max(1, view.min_count) or (total and part in (0, total))
+        return f"{part / total:.0%}" if is_safe else NOTHING
 
     rows = [
         [
-            arm,
-            code_map,
-            f"{known:,} of {codes:,}",
-            str(Count(events, view.min_count)),
-            *(share(part, events) for part in parts),
+            row["arm"],
+            row["code_map"],
+            f"{row['codes_known']:,} of {row['codes']:,}",
+            str(Count(row["events"], view.min_count, patients=row["patients"])),
+            share(row["events_known"], row["events"], row["patients_known"], row["patients_unknown"]),
+            *(share(row[f"events_{x}"], row["events"], row[f"patients_{x}"]) for x in ("converted", "other_unit")),
         ]
-        for arm, code_map, codes, known, events, *parts in table.rows()
+        for row in table.to_dicts()
     ]
     caption = (
         "The second site's events in the arm's families. Those with a token include those whose unit was converted. "

@@ -52,9 +52,11 @@ def sweep_caption(rows: pl.DataFrame, view: View) -> str:
     sentences = [f"Held-out scores for seed {seed}, with {view.interval}.", "A dashed line is chance."]
     if other_seeds:
         sentences.append("Ticks are the other seeds.")
-    if len(rows.filter(pl.col("value").is_not_null(), pl.col("cases") < view.thin_below)):
+    if len(rows.filter(pl.col("value").is_not_null(), view.few_cases)):
         few = view.thin_below
-        sentences.append(f"Open markers rest on fewer than {few} cases, and their intervals can be too narrow.")
+        sentences.append(
+            f"Open markers rest on the cases of fewer than {few} patients, and their intervals can be too narrow."
+        )
     return " ".join(sentences)
 
 
@@ -70,7 +72,7 @@ def draw_panel(
         scored = rows.filter(pl.col("value").is_not_null(), arm=arm).with_columns(pl.col("y") + shift)
         main, others = scored.filter(seed=first_seed), scored.filter(pl.col("seed") != first_seed)
         axes.plot(others["value"], others["y"], "|", color=look.colour, ms=size, mew=0.6)
-        is_thin = pl.col("cases").fill_null(view.thin_below) < view.thin_below
+        is_thin = view.few_cases
         for points, fill, dashes in ((main.filter(~is_thin), look.colour, "-"), (main.filter(is_thin), "white", ":")):
             bounded = points.drop_nulls(["ci_low", "ci_high"])
             axes.hlines(bounded["y"], bounded["ci_low"], bounded["ci_high"], color=look.colour, lw=0.7, ls=dashes)

@@ -1,5 +1,9 @@
 """What a figure or a printed table needs besides its numbers."""
 
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
 from pydantic import Field
 
 from repbench.config.arms import Arm
@@ -10,6 +14,7 @@ from repbench.sources.locate import SYNTHETIC
 
 METRIC_TITLES = {"auroc": "AUROC", "spearman": "Spearman correlation"}
 COHORT_TITLES = {"all": "All admissions", "icu": "ICU admissions", "source": "In the data"}
+ONE_CASE_EACH = "A patient counts as one case."
 SIMULATED = "The patients are simulated, so this says nothing about real ones."
 
 
@@ -36,6 +41,14 @@ class View(Frozen):
     def thin_below(self) -> int:
         """A flag at a lower count than the mask's would tell a reader which masked counts lie between the two."""
         return max(FEW_CASES, self.min_count)
+
+    @property
+    def few_cases(self) -> pl.Expr:
+        """Which rows of a table of scores are flagged. A patient with several admissions is one case."""
+        return (pl.coalesce("case_patients", "cases") < self.thin_below).fill_null(False)
+
+    def has_few_cases(self, row: Mapping[str, Any]) -> bool:
+        return any(row[name] is not None and row[name] < self.thin_below for name in ("case_patients", "cases"))
 
     @property
     def percent(self) -> str:
