@@ -1,5 +1,6 @@
 """What a run's report contains, and the page itself, from hand-made tables."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -104,6 +105,13 @@ def test_the_methods_follow_the_config():
     assert "could not score 29 further outcomes" in default
     for ours, theirs in (
         ("resamples of patients", "resamples of admissions"),
+        ("with the patient alive then", "Patients who were dead by then"),
+        ("admitted to an ICU in the first 24 hours entered exp3", "with an ICU stay, however late, entered exp3"),
+        ("took the bound as its value", "had no value"),
+        (
+            "Codes of fewer than 11 training patients",
+            "match INFUSION_START//229630, INFUSION_START//229632 or *//225312",
+        ),
         ("2 layers", "8 layers"),
         ("So that all arms saw the same events", "longer than the context kept its first tokens"),
         ("when they began", "when they were recorded"),
@@ -142,12 +150,12 @@ def test_the_icu_cohort_does_not_give_away_the_few_admissions_outside_it(tmp_pat
     tables = made.tables | {
         "cohort_splits": pl.concat([made.tables["cohort_splits"], table_of("cohort_splits", sizes)]),
         "outcome_summaries": pl.DataFrame(
-            [("all", "los_hours", 41, 1.25, 2.0), ("icu", "los_hours", 40, 1.04, 0.5)],
+            [("all", "los_hours", 41, 1.25, 2.0, 41), ("icu", "los_hours", 40, 1.04, 0.5, 40)],
             made.tables["outcome_summaries"].schema,
             orient="row",
         ),
         "outcome_counts": pl.DataFrame(
-            [("all", "crrt", 900, 19, 881), ("icu", "crrt", 400, 14, 386)],
+            [("all", "crrt", 900, 19, 881, 900, 19, 881), ("icu", "crrt", 400, 14, 386, 400, 14, 386)],
             made.tables["outcome_counts"].schema,
             orient="row",
         ),
@@ -172,11 +180,16 @@ def test_the_page_is_offline_escaped_and_masked(tmp_path):
     assert "holds no record of a run" in text
 
 
-def test_provenance_lists_every_run_and_no_path(tmp_path):
+def test_provenance_lists_every_run_and_names_no_file(tmp_path):
     record = {
         "versions": {"repbench": "0.1.0", "python": "3.11.2", "torch": "2.13.0"},
         "config": {"data": "/home/ann/ward"},
-        "inputs": {"data/0.parquet": "ab12"},
+        "inputs": {
+            "data/Roe.parquet": "ef56",
+            "data/Doe.parquet": "ab12",
+            "labels of it/Poe.csv": "0a",
+            "transfer_data/Moe.parquet": "1b",
+        },
         "code": {"train": "cd34"},
         "only_touched": False,
     }
@@ -193,7 +206,14 @@ def test_provenance_lists_every_run_and_no_path(tmp_path):
     page = report_page(results(tmp_path, records=[record | own for own in records]))
     rows = rows_of(page)
     assert ["Monday", "0.1.0", "f" * 12, "yes", "3.11.2", "2.13.0", "4", "2", "failed"] in rows
-    assert (["data/0.parquet", "ab12"] in rows, "Friday" in page, "/home/ann" in page) == (True, True, False)
+    for kind, count, listing in (
+        ("Data", "2", b"ab12\nef56\n"),
+        ("Labels", "1", b"0a\n"),
+        ("Data of the second site", "1", b"1b\n"),
+    ):
+        assert [kind, count, hashlib.sha256(listing).hexdigest()] in rows
+    assert "Friday" in page
+    assert not re.search("/home/ann|[DMPR]oe[.]", page)
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")

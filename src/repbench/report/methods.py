@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
+from repbench.config.settings import Protocol
 from repbench.report.study import Study
 from repbench.report.wording import counted, listed, number
 
@@ -25,6 +26,13 @@ SEARCHED = ", chosen by tuning loss on one arm and shared by the others"
 PROTOCOL_WORDS = {
     "began": "when they began",
     "stored": "when they were recorded",
+    "leave_out": (
+        "A stay that had by then ended or reached its threshold got no label for its length, and a stay within the "
+        "admission, such as in an ICU, got one only if it was under way."
+    ),
+    "label": "Patients who were dead by then, and stays whose length was already settled, were labelled like others.",
+    "use_bound": "A result given as a bound, such as <0.01, took the bound as its value.",
+    "no_value": "A result given as a bound, such as <0.01, had no value.",
     "latest_events": (
         "So that all arms saw the same events, each early timeline kept its prefix and the latest events that would "
         "fit the context unfused and with time tokens, even where the arm's own tokens left room for more"
@@ -46,9 +54,14 @@ def _data(study: Study) -> Iterator[str]:
         f"We compared {counted(len(study.arms), 'representation')} of clinical events on {study.view.source} with "
         "repbench, following Lee et al. 2026 (arXiv:2604.16775)."
     )
-    yield f"Admissions that lasted {hours} or more were split by patient into training, tuning and held-out sets."
+    leaves_out = study.protocol.settled_outcomes == "leave_out"
+    yield (
+        f"Admissions that lasted {hours} or more{', with the patient alive then,' if leaves_out else ''} were split by "
+        "patient into training, tuning and held-out sets."
+    )
     if icu := [name for name, view in study.experiments.items() if any(a.cohort == "icu" for a in view.arms.values())]:
-        yield f"Only those with an ICU stay entered {listed(icu)}."
+        which = f"admitted to an ICU in the first {hours}" if leaves_out else "with an ICU stay, however late,"
+        yield f"Only those {which} entered {listed(icu)}."
     for families in dict.fromkeys(arm.families for arm in study.arms.values() if arm.families):
         names = [name for name, arm in study.arms.items() if arm.families == families]
         yield f"Only {listed(families)} events entered the timelines of {listed(names)}."
@@ -56,9 +69,19 @@ def _data(study: Study) -> Iterator[str]:
         yield "From raw MIMIC-IV tables, events without a storetime were left out."
     yield (
         f"Outcomes were predicted from what was known {hours} after admission, and onsets were dated by "
-        f"{PROTOCOL_WORDS[study.protocol.onset_time]}. Bins, scales, code maps and vocabularies were fitted on the "
-        "training set alone."
+        f"{PROTOCOL_WORDS[study.protocol.onset_time]}."
     )
+    yield from _labels(study.protocol)
+    yield "Bins, scales, code maps and vocabularies were fitted on the training set alone."
+    if (fewest := study.protocol.min_code_patients) > 1:
+        yield f"Codes of fewer than {fewest:,} training patients shared their family's token and statistics."
+
+
+def _labels(protocol: Protocol) -> Iterator[str]:
+    yield PROTOCOL_WORDS[protocol.settled_outcomes]
+    yield PROTOCOL_WORDS[protocol.bounded_results]
+    ignored = [f"codes that match {listed(protocol.ignored_by_labels, 'or')}"] if protocol.ignored_by_labels else []
+    yield f"Labels ignored {listed(['implausible values', 'times far outside the stay', *ignored])}."
 
 
 def _models(study: Study) -> Iterator[str]:
@@ -140,6 +163,7 @@ def _beside(study: Study) -> Iterator[str]:
         )
     if "notes_with_events" in study.beside:
         yield (
-            "Notes other than discharge summaries, if charted by the cut and not known to be stored after it, were "
-            "embedded by a frozen BERT and probed alone and beside the event states, on the admissions that had one."
+            "Notes other than discharge summaries, if charted by the cut and not known to be stored after it or after "
+            "the death, were embedded by a frozen BERT and probed alone and beside the event states, on the admissions "
+            "that had one."
         )
