@@ -21,6 +21,7 @@ from repbench.evaluation.experiment import ArmResults, evaluate_experiment
 from repbench.evaluation.multiplicity import with_adjusted_p
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.schemas import PROBES
+from repbench.notes.tally import KEPT, Tally
 from repbench.report.beside_figures import transfer_figure
 from repbench.report.sheets import sheet_of
 from repbench.report.sweep import sweep
@@ -163,6 +164,14 @@ def test_coverage_at_a_second_site(tmp_path, patients, is_one):
     counts |= patients_covered(matches, tokenizer.spec, second.shards[0], admissions)
     table = table_of("transfer_coverage", [{"arm": "a", "code_map": "native", **counts}])
     assert rows("transfer_coverage", transfer_coverage=table)[0][3:5] == ["1,200", "masked" if is_one else "75%"]
+
+
+def test_counts_of_notes(patients, is_one):
+    tally, notes = Tally(), pl.DataFrame({"subject_id": patients, "is_late": IS_UNUSUAL})
+    tally.add_rows("notes", KEPT, tally.without(notes, "notes", {"late": pl.col("is_late")}))
+    tally.add("notes", "of patients unknown", 50)
+    printed = rows("notes_with_events_counts", notes_with_events_counts=tally.table_with_patients())
+    assert [row[-1] for row in printed] == ["masked" if is_one else "30", "60", "masked"]
 
 
 @pytest.mark.parametrize("min_code_patients", [1, 11])

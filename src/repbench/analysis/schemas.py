@@ -66,7 +66,7 @@ SCHEMAS: dict[str, Schema] = {
         patients="patients patients_known patients_converted patients_other_unit patients_unknown",
     ),
     "notes_with_events": DIFFERENCES,
-    "notes_with_events_counts": _columns("unit fate", "count"),
+    "notes_with_events_counts": _columns("unit fate", "count", patients="patients"),
     "best_binary": BEST,
     "best_regression": BEST,
     "outcome_definitions": _columns("outcome task definition left_out codes"),

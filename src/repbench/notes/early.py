@@ -64,8 +64,9 @@ class EarlyNotes:
             "blank, or without a word": pl.col("text") == "",
         }
         kept = tally.without(linked.with_columns(text=sentence_lines(pl.col("text"))), "notes", reasons)
-        tally.add("notes", KEPT, len(kept))
-        tally.add("notes", "among those kept: no storetime, so cut by their own time", kept["stored"].null_count())
+        tally.add_rows("notes", KEPT, kept)
+        unstored = kept.filter(pl.col("stored").is_null())
+        tally.add_rows("notes", "among those kept: no storetime, so cut by their own time", unstored)
         return kept.select(SCHEMA.names)
 
     def _is_late(self) -> pl.Expr:
@@ -118,8 +119,8 @@ def write_early_notes(
                 if len(kept := early.among(notes, tally)):
                     writer.write_table(kept.to_arrow().cast(schema))
                     with_notes.update(kept["admission_id"])
-        tally.add("admissions", "left out: no note by the cut", len(early.admissions) - len(with_notes))
-        tally.add("admissions", KEPT, len(with_notes))
+        without_notes = {"no note by the cut": ~pl.col("admission_id").is_in(list(with_notes))}
+        tally.add_rows("admissions", KEPT, tally.without(early.admissions, "admissions", without_notes))
         if with_notes.isdisjoint(early.admissions.filter(split="train")["admission_id"]):
             raise RepbenchError(
                 f"No training admission has a note by the cut: {tally.summary()}. "
@@ -127,4 +128,4 @@ def write_early_notes(
             )
         early.audit(pl.concat(audited), sample)
     log.info("%s", tally.summary())
-    return tally.table()
+    return tally.table_with_patients()

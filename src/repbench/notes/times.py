@@ -38,7 +38,7 @@ def without_placeholders(notes: pl.DataFrame, tally: Tally, admitted: pl.Expr | 
     """
     first = pl.lit(FIRST_REAL_TIME) if admitted is None else admitted - FAR
     bad_time, bad_stored = pl.col("time") < first, pl.col("stored") < first
-    tally.add("notes", "among all: a placeholder time, taken as none", len(notes.filter(bad_time | bad_stored)))
+    tally.add_rows("notes", "among all: a placeholder time, taken as none", notes.filter(bad_time | bad_stored))
     stored = pl.when(~bad_stored).then("stored")
     return notes.with_columns(stored=stored, time=pl.when(bad_time).then(stored).otherwise("time"))
 

@@ -100,7 +100,11 @@ def transfer_coverage_sheet(table: pl.DataFrame, view: View) -> Sheet:
 
 def early_notes_sheet(table: pl.DataFrame, view: View) -> Sheet:
     """The cohort's size is printed elsewhere, so a small count of admissions would follow from the other."""
-    counts = [(unit, fate, Count(count, view.min_count)) for unit, fate, count in table.rows()]
+    # A count whose patients are not known may be one patient's.
+    counts = [
+        (unit, fate, Count(count, view.min_count, patients=patients or 1))
+        for unit, fate, count, patients in table.rows()
+    ]
     has_small = any(count.is_small for unit, _, count in counts if unit == "admissions")
     for unit, _, count in counts:
         count.is_hidden = has_small and unit == "admissions"
