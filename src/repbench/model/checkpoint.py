@@ -1,9 +1,11 @@
 """A checkpoint is a Llama folder as transformers writes it, beside the value encoder and our settings."""
 
+import json
 from dataclasses import asdict
 from pathlib import Path
 
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 
 from repbench import storage
 from repbench.files import whole
@@ -26,14 +28,26 @@ def _write(model: EventModel, folder: Path, data_name: str) -> None:
     if model.architecture.tied_embeddings:
         del weights[HEAD]
     metadata = {"format": "pt", "data": data_name}
-    save_file(weights, folder / BACKBONE, metadata)
-    save_file(model.encoder.state_dict(), folder / ENCODER, metadata)
+    _save_tensors(weights, folder / BACKBONE, metadata)
+    _save_tensors(model.encoder.state_dict(), folder / ENCODER, metadata)
     config = llama_config(model.architecture, model.layout.vocab_size)
     config.architectures = [type(model.llama).__name__]
     config.update({"trained_on": data_name})
     config.save_pretrained(folder)
     settings = {"architecture": asdict(model.architecture), "layout": asdict(model.layout)}
     storage.write_json(settings, folder / SETTINGS, "checkpoint", data_name)
+
+
+def _save_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str]) -> None:
+    """The same weights must give the same bytes, and safetensors writes its metadata in a random order."""
+    save_file(tensors, path, metadata)
+    with path.open("r+b") as file:
+        length = int.from_bytes(file.read(8), "little")
+        header = json.loads(file.read(length)) | {"__metadata__": metadata}
+        ordered = json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode()
+        assert len(ordered) <= length
+        file.seek(8)
+        file.write(ordered.ljust(length))
 
 
 def load_checkpoint(folder: Path) -> EventModel:
