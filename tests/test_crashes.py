@@ -109,8 +109,6 @@ def test_a_full_disk_and_then_a_kill_in_each_stage_change_no_prediction(results,
         consoles += text_of(tmp_path / "console.txt")
         if "timelines" in moment:
             shutil.rmtree(tmp_path / ".snakemake")
-        else:
-            succeeded(snakemake(tmp_path, "--unlock", **config))
     succeeded(snakemake(tmp_path, target, **config))
     assert "Resuming after step" in consoles
     assert pl.read_parquet(tmp_path / target).equals(pl.read_parquet(results.parent / target))

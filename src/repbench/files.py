@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 StrPath = str | Path
+PARTIAL = ".partial."
 
 
 @contextmanager
@@ -17,10 +18,10 @@ def whole(path: StrPath) -> Iterator[Path]:
     """Make a file or a folder at the path that this yields. It replaces `path` once it is whole and on the disk."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    for left_over in path.parent.glob(f".partial.*@{glob.escape(path.name)}"):
+    for left_over in path.parent.glob(f"{PARTIAL}*@{glob.escape(path.name)}"):
         remove(left_over)
     # A job of an earlier run may still be alive, and must not rename our half-written file into place.
-    partial = path.with_name(f".partial.{secrets.token_hex(4)}@{path.name}")
+    partial = path.with_name(f"{PARTIAL}{secrets.token_hex(4)}@{path.name}")
     try:
         yield partial
         # A network file system may report a full disk no sooner than this.
@@ -51,6 +52,12 @@ def claim(path: Path) -> Iterator[bool]:
             # Some cluster file systems have no locks, which is no reason to refuse work.
             is_free = not isinstance(error, BlockingIOError)
         yield is_free
+
+
+def has_locks(claimed: Path) -> bool:
+    """Whether our claim on this path keeps others out."""
+    with claim(claimed) as is_free:
+        return not is_free
 
 
 def remove(path: Path) -> None:

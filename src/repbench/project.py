@@ -26,7 +26,7 @@ def init_project(folder: Path) -> str:
     lines = []
     for name, text in {**contents, ".gitignore": IGNORED_BY_GIT}.items():
         path = folder / name
-        if path.exists():
+        if os.path.lexists(path):
             lines.append(f"Kept {path}, which was already there")
             continue
         try:

@@ -1,21 +1,34 @@
 import os
 import re
 import sys
+from contextlib import contextmanager
 
 from repbench.errors import RepbenchError
-from repbench.runs.run import Run
+from repbench.runs.access import make_private
+from repbench.runs.input_places import check_inputs
+from repbench.runs.run import RESULTS, STATE, Run
 from repbench.sources.locate import DEMO_FOLDER
 
 WORKFLOW = Path(workflow.basedir)
-RESULTS = Path("results")
 
-try:
+
+@contextmanager
+def exit_on_error():
+    """Snakemake would wrap an exception in a traceback."""
+    try:
+        yield
+    except RepbenchError as error:
+        sys.exit(f"Error: {error}")
+
+
+with exit_on_error():
+    if workflow.is_main_process:
+        check_inputs({"--configfile": map(Path, workflow.configfiles)}, RESULTS)
+        # It holds the console's output and the names of the input files, even after a dry run.
+        make_private(STATE.parent)
     this_run = None if workflow.is_main_process else Run.inherited()
     # --directory has already moved us, and PWD is still where the command was typed.
     this_run = this_run or Run.of(config, WORKFLOW, search_from=[Path.cwd(), Path(os.environ.get("PWD", "."))])
-except RepbenchError as error:
-    # Snakemake would wrap an exception in a traceback.
-    sys.exit(f"Error: {error}")
 
 plan = this_run.plan
 settings = plan.settings

@@ -50,7 +50,8 @@ def inspect(data: Path, output: Path, config_folder: Path) -> list[str]:
             *(f"  To do: {line}" for line in to_do),
         ]
     try:
-        output.write_text(text, encoding="utf-8")
+        with output.open("x", encoding="utf-8") as file:
+            file.write(text)
     except OSError as error:
         raise RepbenchError(f"{output} can't be written: {error.strerror}. Give another --output.") from None
     return [printable(line) for line in lines]

@@ -2,7 +2,7 @@
 
 import platform
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from importlib.metadata import distributions
 from json import loads
@@ -12,6 +12,7 @@ from typing import Any
 from repbench import __version__, storage
 from repbench.runs.code import PACKAGE
 from repbench.runs.past import RECORDS
+from repbench.runs.provenance import Provenance
 from repbench.runs.run import Part, Run
 from repbench.sources.download import downloaded_digests
 
@@ -41,9 +42,11 @@ def begin_record(run: Run, part: Part, jobs: Mapping[str, int], is_touch: bool) 
     return path
 
 
-def end_record(run: Run, path: Path, succeeded: bool) -> None:
+def end_record(run: Run, path: Path, succeeded: bool, provenance: Provenance, outputs: Iterable[Path]) -> None:
     record, source = storage.read_json(path, "run"), run.plan.source
     record |= {"ended": datetime.now(UTC).isoformat(timespec="seconds"), "succeeded": succeeded}
+    entries = {provenance.name_of(output): provenance.entry_of(output) for output in outputs}
+    record["outputs"] = {name: entry for name, entry in entries.items() if entry}
     if source.is_downloaded and source.folder and record["data"] == source.name:
         record["inputs"] |= downloaded_digests(source.folder)
     storage.write_json(record, path, "run", record["data"])

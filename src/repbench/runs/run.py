@@ -1,23 +1,26 @@
 """A run's plan with the fingerprints of its code and inputs, fixed at the moment when it starts."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import TypeAdapter
 
+from repbench.config.settings import Settings
 from repbench.dataset import Dataset
 from repbench.files import write_text
 from repbench.notes.plan import FOLDER as NOTES_FOLDER
 from repbench.notes.plan import NotesPlan
 from repbench.plan import Plan
 from repbench.runs.code import stage_fingerprints
+from repbench.runs.input_places import check_inputs, check_named_inputs, code_map_paths
 from repbench.runs.inputs import digests
 from repbench.sources.note_files import LABEL_ROLES
 from repbench.transfer.plan import second_dataset
 
+RESULTS = Path("results")
 STATE = Path(".snakemake/repbench")
 HANDED_OVER = "REPBENCH_RUN"
 
@@ -48,6 +51,7 @@ class Run:
 
     @classmethod
     def of(cls, config: Mapping[str, Any], workflow_folder: Path, search_from: Sequence[Path]) -> Self:
+        check_named_inputs(Settings.parse(config, "The config"), search_from, RESULTS)
         plan = Plan.of(config, workflow_folder / "config", search_from)
         scripts = sorted((workflow_folder / "workflow" / "scripts").glob("[!.]*.py"))
         labels = [file for files in plan.label_files.values() for file in files]
@@ -55,6 +59,16 @@ class Run:
         for_notes = [file for files in notes.input_files.values() for file in files]
         second = second_dataset(plan, workflow_folder / "config", search_from)
         for_second = second.source.files if second else ()
+        # A folder outside the results may still hold links into them.
+        files_by_key: dict[str, Iterable[Path]] = {
+            "data": plan.source.files,
+            "outcomes": labels,
+            "notes": for_notes,
+            "transfer_data": for_second,
+            "site": code_map_paths(plan.site, plan.settings.site, search_from),
+            "transfer_site": code_map_paths(second.site, plan.settings.transfer_site, search_from) if second else (),
+        }
+        check_inputs(files_by_key, RESULTS)
         found = digests([*plan.source.files, *labels, *for_notes, *for_second], STATE / "digests.json")
         return cls(
             plan,
@@ -112,7 +126,7 @@ class Run:
             for name, digest in files.items()
         }
         return (
-            Part(NOTES_FOLDER.parent, self.plan.data_name, self.source, self.source_digests | labels | of_second),
+            Part(RESULTS, self.plan.data_name, self.source, self.source_digests | labels | of_second),
             Part(NOTES_FOLDER, self.notes.data_name, self.notes_source, of_notes),
         )
 
