@@ -82,11 +82,12 @@ def model_card(exported: ExportedArm, run: Path, min_count: int) -> str:
     )
 
 
-def _scores(predictions: pl.DataFrame, probes: pl.DataFrame, least_cases: int) -> Iterator[str]:
+def _scores(predictions: pl.DataFrame, probes: pl.DataFrame, least_patients: int) -> Iterator[str]:
     for outcome, task in probes.select("outcome", "task").rows():
         rows, is_binary = predictions.filter(outcome=outcome), task == "binary"
         labels, scores = rows["label"].to_numpy(), rows["prediction"].to_numpy()
-        cases = min(labels.sum(), len(labels) - labels.sum()) if is_binary else len(labels)
-        is_scored = cases >= least_cases and labels.min() < labels.max()
+        classes = [rows.filter(label=label) for label in (0, 1)] if is_binary else [rows]
+        patients = min(each["subject_id"].n_unique() for each in classes)
+        is_scored = patients >= least_patients and labels.min() < labels.max()
         score = f"{headline_score(labels, scores, is_binary):.3f}" if is_scored else "too few cases"
         yield f"| `{outcome}` | {'AUROC' if is_binary else 'Spearman'} | {score} |"
