@@ -62,7 +62,7 @@ class ConceptCodes:
 
 def within(values: pl.Expr, limits: tuple[float, float]) -> pl.Expr:
     """The limits are rounded as the values were: 5.1 in float32 is below 5.1 in float64."""
-    return values.is_between(*(pl.lit(limit, pl.Float32) for limit in limits))
+    return values.is_between(pl.lit(limits[0], pl.Float32), pl.lit(limits[1], pl.Float32))
 
 
 def is_sentinel() -> pl.Expr:

@@ -100,7 +100,7 @@ def misplaced_threshold(condition: Condition, survey: Survey) -> str | None:
     """Why the limit seems to be in another unit than the values. A `usual` range has settled their unit already."""
     name, comparison, limit = condition
     concept, values = survey.codes.concept, survey.values.filter(shows_scale(), ~pl.col("implausible"))
-    if concept.usual or not concept.check_units or (total := values["count"].sum()) < FEWEST_VALUES:
+    if concept.usual or not concept.check_units or (total := int(values["count"].sum())) < FEWEST_VALUES:
         return None
     meeting = values.filter(COMPARISONS[comparison](pl.col("converted"), limit))["count"].sum()
     # The shipped thresholds of the known concepts mark rare extremes.

@@ -39,7 +39,8 @@ def count_training(
 ) -> TrainingCounts:
     """Each patient must be in one shard."""
     training = in_cohort(admissions, cohort).filter(split=TRAIN).select("admission_id", "subject_id")
-    patient_counts, first_patients = [], []
+    patient_counts: list[pl.DataFrame] = []
+    first_patients: list[pl.DataFrame] = []
     parts: dict[str, list[pl.DataFrame]] = {name: [] for name in GROUPS}
     for events in shards:
         # Adding zero turns -0.0 into 0.0.
