@@ -2,6 +2,8 @@
 
 data: synthetic
 site: auto
+encoding: utf-8
+time_zone: null
 size: demo
 experiments: [exp1, exp2, exp3]
 seeds: [42]

@@ -18,6 +18,7 @@ from repbench.notes.tokenizing import write_wordpieces, write_words
 from repbench.sources import synthetic_notes
 from repbench.sources.locate import Source
 from repbench.sources.note_files import locate_notes
+from repbench.sources.reading import AS_GIVEN
 from support import config
 
 PHENOTYPES = config()["notes_phenotypes"]
@@ -82,15 +83,25 @@ class Prepared:
         return {fate.removeprefix("left out: "): count for fate, count in rows.select("fate", "count").rows()}
 
 
-def prepare(notes, folder, labels="file", cut_hours=None, events=NO_EVENTS, outcomes=None, whole_stay=False, **task):
+def prepare(
+    notes,
+    folder,
+    labels="file",
+    cut_hours=None,
+    events=NO_EVENTS,
+    outcomes=None,
+    whole_stay=False,
+    reading=AS_GIVEN,
+    **task,
+):
     """`labels` is a kind of labels, or the path of a file of them."""
-    source = locate_notes(notes, events)
+    source = locate_notes(notes, events, reading.encoding)
     files = {**source.files, "labels": labels} if isinstance(labels, Path) else source.files
     task = NotesTask(labels="file" if isinstance(labels, Path) else labels, outcomes=outcomes, **task)
     codes = {name: PHENOTYPES[name]["icd9"] for name in outcomes or PHENOTYPES if task.labels == "phenotypes"}
-    corpus.write_corpus(source.kind, files, folder / "corpus", 0, "test")
+    corpus.write_corpus(source.kind, files, folder / "corpus", 0, "test", reading)
     folders = folder / "corpus", folder / "task"
-    tasks.write_task(task, codes, cut_hours, (source.kind, files), *folders, "test", whole_stay)
+    tasks.write_task(task, codes, cut_hours, (source.kind, files), *folders, "test", whole_stay, reading)
     return Prepared(folder)
 
 

@@ -4,6 +4,7 @@ from datetime import datetime
 from pathlib import Path
 
 from repbench.sources.mimic import add_mimic
+from repbench.sources.reading import SourceReading
 from repbench.sources.writer import writing_meds
 from support import read_meds
 
@@ -103,7 +104,7 @@ def write_raw(folder, save=lambda path, text: path.write_bytes(text.encode()), s
     return folder
 
 
-def read_raw(raw, target, drop_missing_storetime=False):
-    with writing_meds(target, "raw", shards=2, split_seed=0) as writer:
+def read_raw(raw, target, drop_missing_storetime=False, **settings):
+    with writing_meds(target, "raw", shards=2, split_seed=0, reading=SourceReading(**settings)) as writer:
         add_mimic(writer, raw, drop_missing_storetime)
     return read_meds(target)

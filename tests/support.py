@@ -18,8 +18,7 @@ from repbench.config.settings import Settings
 from repbench.config.site import Site, read_site
 from repbench.plan import Plan
 from repbench.sources import layout
-from repbench.sources.meds_folder import add_meds
-from repbench.sources.mimic import add_mimic
+from repbench.sources.ingest import add_source
 from repbench.sources.writer import writing_meds
 from repbench.timelines import Timelines
 from repbench.tokens.apply import Window, tokenize
@@ -153,11 +152,9 @@ class Prepared:
 def ingest(folder, **overrides):
     """Read the data that the config names, as the workflow does, and take it as far as its events."""
     planned = plan(**overrides)
-    with writing_meds(folder, planned.data_name, shards=2, split_seed=0, threads=2) as writer:
-        if planned.source.kind == "mimic":
-            add_mimic(writer, planned.source.folder, drop_missing_storetime=False)
-        else:
-            add_meds(writer, planned.source.folder, planned.site.columns)
+    reading = planned.reading_of(planned)
+    with writing_meds(folder, planned.data_name, shards=2, split_seed=0, threads=2, reading=reading) as writer:
+        add_source(writer, planned.source.kind, planned.source.folder)
     return prepare(folder, planned.site)
 
 

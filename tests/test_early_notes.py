@@ -15,6 +15,8 @@ from repbench.notes.early import EarlyNotes, with_recorded_deaths, write_early_n
 from repbench.notes.plan import NotesPlan
 from repbench.notes.pretrained import fetch_bert, fetch_tokenizer
 from repbench.notes.states import note_states
+from repbench.sources.clock import Clock
+from repbench.sources.layout import read_description
 from support import SECOND, at, hospital, personal, plan, stay
 
 
@@ -43,7 +45,10 @@ def written(tmp_path, notes=NOTES, kind="mimic_iii", others=()):
     table = pl.DataFrame(notes, infer_schema_length=None)
     (table.rename({"charttime": "time"}) if kind == "table" else table).write_csv(tmp_path / "notes.csv")
     early = EarlyNotes(cohort.stays, admissions, timedelta(hours=24))
-    counts = write_early_notes(early, kind, {"notes": tmp_path / "notes.csv"}, tmp_path / "early.parquet", "handmade")
+    clock = Clock.of(read_description(tmp_path / "meds"))
+    counts = write_early_notes(
+        early, kind, {"notes": tmp_path / "notes.csv"}, tmp_path / "early.parquet", "handmade", clock
+    )
     return dict(read_frame(tmp_path / "early.parquet", "early_notes").rows()), {
         row[:2]: row[2] for row in counts.rows()
     }
@@ -78,7 +83,7 @@ def test_no_note_that_may_follow_the_death_is_read(tmp_path):
 def test_the_audit_fails_if_a_note_after_the_death_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr(EarlyNotes, "_is_after_death", lambda self: pl.lit(False))
     with pytest.raises(RepbenchError, match="Leakage audit of the notes"):
-        written(tmp_path, NOTES[:1], others=DIES_ON_SECOND_DAY)
+        written(tmp_path, [note("Early", 2)], others=DIES_ON_SECOND_DAY)
 
 
 def test_a_placeholder_time_makes_no_note_early(tmp_path):
@@ -100,7 +105,7 @@ def test_a_placeholder_time_makes_no_note_early(tmp_path):
 def test_the_audit_fails_on_a_planted_leak_and_leaves_no_file(tmp_path, monkeypatch, leak):
     monkeypatch.setattr(EarlyNotes, "_is_late", leak)
     with pytest.raises(RepbenchError, match="Leakage audit of the notes"):
-        written(tmp_path, NOTES[:1])
+        written(tmp_path, [note("Early", 2)])
     assert not (tmp_path / "early.parquet").exists()
 
 

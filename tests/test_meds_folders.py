@@ -14,7 +14,7 @@ from repbench.errors import RepbenchError
 from repbench.report.tables import FATES, events_table
 from repbench.sources.layout import read_description, read_splits
 from support import event, ingest, personal, plan, read_meds, rows_of, stay, write_site
-from text_forms import TEXT_FORMS
+from text_forms import TEXT_FORMS, encoding_of
 
 SPLITS = {1: "train", 2: "tuning", 3: "held_out"}
 ROWS = rows_of(
@@ -111,7 +111,7 @@ def test_layouts(tmp_path, form):
 def test_csv_shards_and_splits(tmp_path, form):
     splits = TEXT_FORMS[form]("subject_id,split\n1,Train\n2,validation\n3,test\n")
     files = {"data/0.csv": TEXT_FORMS[form](as_csv(ROWS)), "metadata/subject_splits.csv": splits}
-    assert read(tmp_path, files, splits=None).equals(CLEAN)
+    assert read(tmp_path, files, splits=None, encoding=encoding_of(form)).equals(CLEAN)
     assert dict(read_splits(tmp_path / "meds").rows()) == SPLITS
 
 
@@ -172,7 +172,7 @@ def test_a_bad_shard_is_an_error_and_never_a_shorter_table(tmp_path, shard, mess
 
 
 def test_splits_that_share_a_patient_or_lack_one_are_refused(tmp_path):
-    shards = {f"data/{name}/0.parquet": ROWS for name in SPLITS.values()}
+    shards = {f"data/{name}/0.parquet": ROWS[n - 1 :: 3] for n, name in SPLITS.items()}
     with pytest.raises(RepbenchError, match="puts a patient in more than one split"):
         read(tmp_path, shards, splits=None)
     with pytest.raises(RepbenchError, match=r"subject_splits\.parquet has no patient in the split tuning"):
@@ -209,18 +209,9 @@ def test_a_file_that_might_be_a_shard_is_not_passed_over(tmp_path, name):
         read(tmp_path, {"data/0.parquet": ROWS, "data/README.txt": b"", f"data/{name}": b""})
 
 
-@pytest.mark.parametrize(
-    ("second", "warning"),
-    [
-        (ROWS.drop("numeric_value"), "numeric_value is empty in all 15 rows of MEDS shards without numeric_value"),
-        (ROWS.with_columns(RETYPED["a zone"]), "Some times have a zone and some have none"),
-        (
-            ROWS.drop_nulls("numeric_value").with_columns(TIMES.dt.to_string("%F %T-05:00")),
-            "Some times have a zone and some have none",
-        ),
-    ],
-)
-def test_shards_that_disagree_draw_a_warning(tmp_path, second, warning):
+def test_a_shard_without_values_beside_one_with_them_draws_a_warning(tmp_path):
+    second = ROWS.drop("numeric_value")
+    warning = "numeric_value is empty in all 15 rows of MEDS shards without numeric_value"
     data = ingest(tmp_path / "meds", data=saved(tmp_path / "in", {"data/0.parquet": ROWS, "data/1.parquet": second}))
     described = read_description(tmp_path / "meds")
     events = events_table(described["event_counts"], [pl.DataFrame(list(data.fates.items()), FATES, orient="row")])

@@ -7,7 +7,7 @@ import pytest
 from raw_mimic import EVENTS, TABLES, january, read_raw, write_raw
 from repbench.errors import RepbenchError
 from repbench.sources.layout import read_description
-from text_forms import TEXT_FORMS
+from text_forms import TEXT_FORMS, encoding_of
 
 LABS = TABLES["hosp/labevents"]
 
@@ -15,7 +15,7 @@ LABS = TABLES["hosp/labevents"]
 @pytest.mark.parametrize("form", TEXT_FORMS)
 def test_csv_as_people_save_it_gives_the_events_worked_by_hand(tmp_path, form):
     raw = write_raw(tmp_path / "raw", lambda path, text: path.write_bytes(TEXT_FORMS[form](text)))
-    events = read_raw(raw, tmp_path / "meds")
+    events = read_raw(raw, tmp_path / "meds", encoding=encoding_of(form))
     assert (len(events), set(events.rows())) == (len(EVENTS), EVENTS)
 
 
@@ -35,7 +35,9 @@ def test_gzip_and_parquet_in_an_awkward_folder(tmp_path, suffix, save):
 def test_a_zone_is_converted_to_utc(tmp_path):
     raw = write_raw(tmp_path / "raw")
     (raw / "hosp/labevents.csv").write_text(LABS.replace("2150-01-01 10:00:00", "2150-01-01 05:00:00-05:00"), "utf-8")
-    assert set(read_raw(raw, tmp_path / "meds").rows()) == EVENTS
+    with pytest.raises(RepbenchError, match=r"labevents\.csv \(column storetime\) have a time zone.*Set time_zone"):
+        read_raw(raw, tmp_path / "meds")
+    assert set(read_raw(raw, tmp_path / "meds", time_zone="UTC").rows()) == EVENTS
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ from repbench.frames import read_table
 from repbench.sources import layout
 from repbench.sources.locate import Source
 from repbench.sources.note_files import locate_notes
-from text_forms import TEXT_FORMS
+from repbench.sources.reading import SourceReading
+from text_forms import TEXT_FORMS, encoding_of
 
 ADMISSIONS = """SUBJECT_ID,HADM_ID,ADMITTIME,DISCHTIME,DEATHTIME,HOSPITAL_EXPIRE_FLAG
 1,10,2150-01-01 08:00:00,2150-01-03 12:00:00,2150-01-03 10:00:00,1
@@ -122,7 +123,12 @@ def test_a_task_can_read_the_summary_alone(tmp_path):
 
 @pytest.mark.parametrize("form", TEXT_FORMS)
 def test_tables_as_people_save_them_give_the_same_notes_and_labels(tmp_path, form):
-    prepared = prepare(mimic_iii(tmp_path / "in", form, str.lower), tmp_path, "phenotypes")
+    prepared = prepare(
+        mimic_iii(tmp_path / "in", form, str.lower),
+        tmp_path,
+        "phenotypes",
+        reading=SourceReading(encoding=encoding_of(form)),
+    )
     assert prepared.read()[1][:5] == BEFORE_DEATH[1]
     assert [key for key, value in prepared.labels().items() if value] == [(1, "hypertension"), (2, "pneumonia")]
 

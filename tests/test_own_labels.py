@@ -6,9 +6,10 @@ import pytest
 
 from repbench.cohort.own_labels import match_labels
 from repbench.errors import RepbenchError
+from repbench.sources.clock import Clock
 from repbench.sources.label_files import label_files, read_labels
 from support import SECOND, at, hospital, plan, stay
-from text_forms import TEXT_FORMS
+from text_forms import TEXT_FORMS, encoding_of
 
 TEXT = """\
 subject_id,prediction_time,boolean_value,float_value
@@ -17,15 +18,15 @@ subject_id,prediction_time,boolean_value,float_value
 """
 
 
-def read(path, column="boolean_value"):
-    return read_labels(label_files(path, column), column, path.parent).rows()
+def read(path, column="boolean_value", encoding="utf-8"):
+    return read_labels(label_files(path, column, encoding), column, path.parent, Clock(), encoding).rows()
 
 
 @pytest.mark.parametrize("form", TEXT_FORMS)
 def test_a_label_file_as_people_save_it(tmp_path, form):
     (tmp_path / "labels.csv").write_bytes(TEXT_FORMS[form](TEXT))
-    assert read(tmp_path / "labels.csv") == [(1, at(24), 1), (2, at(48), 0)]
-    assert read(tmp_path / "labels.csv", "float_value") == [(1, at(24), 0.1), (2, at(48), 12.5)]
+    assert read(tmp_path / "labels.csv", encoding=encoding_of(form)) == [(1, at(24), 1), (2, at(48), 0)]
+    assert read(tmp_path / "labels.csv", "float_value", encoding_of(form)) == [(1, at(24), 0.1), (2, at(48), 12.5)]
 
 
 def test_a_folder_of_shards_in_the_meds_label_schema(tmp_path):

@@ -16,7 +16,7 @@ from repbench.config.site import Columns
 from repbench.errors import RepbenchError
 from repbench.sources import layout, plain_csv, sharded_rows, tables
 from repbench.sources.csv_shape import NotPlainError, filled_lines
-from repbench.sources.headers import read_header
+from repbench.sources.headers import Header
 from repbench.sources.meds_folder import add_meds
 from repbench.sources.ordering import in_order
 from repbench.sources.plain_csv import typed_blocks
@@ -58,11 +58,12 @@ def db():
 
 
 def quickly(db, path):
-    return pl.concat(typed_blocks(db, read_header(path, REQUIRED), WANTED, threads=2))
+    header = Header(path, tuple(HEADER.decode().strip().split(",")))
+    return pl.concat(typed_blocks(db, header, WANTED, threads=2))
 
 
 def carefully(db, path):
-    with tables.typed_rows(db, path, path.parent, REQUIRED, WANTED, mark_zones=True) as rows:
+    with tables.typed_rows(db, path, path.parent, REQUIRED, WANTED, mark_forms=True) as rows:
         return pl.concat(tables.blocks_of(db, rows))
 
 
@@ -143,8 +144,8 @@ def ingest(tmp_path, text):
 
 def test_a_file_that_turns_odd_in_its_last_block_is_read_once_and_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(plain_csv, "BLOCK_BYTES", 200)
-    rows = "".join(f"{subject},2180-07-23 14:30:00,Âµ\n" for subject in range(50)) + "50,2180-07-23 14:30:00,µ\n"
-    folder = ingest(tmp_path, f"subject_id,time,code\n{rows}".encode("latin-1"))
+    rows = "".join(f"{subject},2180-07-23 14:30:00,Âµ\n" for subject in range(50)) + "50,2180-07-23T14:30,µ\n"
+    folder = ingest(tmp_path, f"subject_id,time,code\n{rows}".encode())
     assert read_meds(folder).select("subject_id", "code").rows() == [*((n, "Âµ") for n in range(50)), (50, "µ")]
     description = layout.read_description(folder)
     assert description["event_counts"] == [{"source": "MEDS shards", "fate": "kept", "events": 51}]

@@ -53,7 +53,6 @@ def test_a_quick_conversion_gives_the_careful_ones_value_or_none(db, kind, edits
     [
         (b"a,b\n1,2\n \t\n3,4\n", b"a,b\n1,2\n\n3,4\n"),
         ("a,b\n1,µ\n2,µ\n".encode(), "a,b\n1,µ\n2,µ\n".encode()),
-        ("a,b\n1,Â\n2,x\n".encode("latin-1"), "a,b\n1,Â\n2,x\n".encode()),
         (b"a,b\r\n1,2\r\n3,4\n", b"a,b\n1,2\n3,4\n"),
     ],
 )
@@ -61,6 +60,16 @@ def test_a_csv_is_checked_alike_wherever_its_chunks_end(tmp_path, monkeypatch, c
     monkeypatch.setattr(plain_text, "CHUNK_BYTES", chunk_bytes)
     (tmp_path / "given.csv").write_bytes(content)
     assert plain_text.readable(tmp_path / "given.csv", tmp_path / "spare.csv").path.read_bytes() == expected
+
+
+@pytest.mark.parametrize("chunk_bytes", range(6, 12))
+@pytest.mark.parametrize("text", ["a,b\n1,Â\n2,x\n", "a,b\n1,x\n2,Â"])
+def test_half_a_character_is_found_wherever_the_chunks_end(tmp_path, monkeypatch, chunk_bytes, text):
+    monkeypatch.setattr(plain_text, "CHUNK_BYTES", chunk_bytes)
+    (path := tmp_path / "given.csv").write_text(text, "latin-1")
+    with pytest.raises(RepbenchError, match="is not text in the encoding utf-8"):
+        plain_text.readable(path, tmp_path / "spare.csv")
+    assert plain_text.readable(path, tmp_path / "spare.csv", encoding="latin-1").path.read_bytes() == text.encode()
 
 
 @pytest.mark.parametrize("chunk_bytes", range(9, 14))
@@ -85,7 +94,7 @@ def test_a_large_csv_whose_fields_hold_lines_that_look_like_rows(tmp_path, text)
 def test_a_quote_left_open_is_an_error_and_not_a_shorter_table(tmp_path, rows, encoding):
     (tmp_path / "given.csv").write_text("id,text\n1,µ\n" + rows + "4,b\n" * 100, encoding)
     with pytest.raises(RepbenchError, match=r"given\.csv.*quote is left open"):
-        read_small_table(tmp_path / "given.csv", tmp_path, {"id": "id", "text": "text"})
+        read_small_table(tmp_path / "given.csv", tmp_path, {"id": "id", "text": "text"}, encoding)
 
 
 @pytest.mark.parametrize("title", ['"Two\nlines"\n', '"Open\n', '5" tall\n'])

@@ -2,10 +2,11 @@ import polars as pl
 import pytest
 
 from repbench.config.site import read_site
+from repbench.config.text import encoding_name
 from repbench.errors import RepbenchError
 from repbench.sources.code_map_files import read_item_categories
 from support import CONFIG, event, hospital, plan, rows_of, stay, write_meds, write_site
-from text_forms import TEXT_FORMS
+from text_forms import TEXT_FORMS, encoding_of
 
 IN_MG, IN_MMOL = "LAB//50931//mg/dl", "LAB//50931//mmol/L"
 
@@ -74,15 +75,18 @@ def test_without_an_icu_the_third_experiment_is_skipped(tmp_path):
     assert skipped(tmp_path, RANGED) == dict.fromkeys(["meds", *CONTROLS], "the data has no ICU admission")
 
 
-def code_map(path):
-    return read_item_categories([path.name], path.with_name("site.yaml"), CONFIG)
+def code_map(path, encoding="utf-8"):
+    return read_item_categories([path.name], path.with_name("site.yaml"), CONFIG, encoding)
 
 
 @pytest.mark.parametrize("form", TEXT_FORMS)
 def test_a_code_map_as_people_save_it(tmp_path, form):
     text = 'family,item,category,note\nlab,50931,glucose,"a ""b"",\nc"\nlab,K+,potassium,\n,,,\nvital,T°,temp,\n'
     (tmp_path / "map.csv").write_bytes(TEXT_FORMS[form](text))
-    assert code_map(tmp_path / "map.csv") == {"lab": {"50931": "glucose", "K+": "potassium"}, "vital": {"T°": "temp"}}
+    assert code_map(tmp_path / "map.csv", encoding_of(form)) == {
+        "lab": {"50931": "glucose", "K+": "potassium"},
+        "vital": {"T°": "temp"},
+    }
 
 
 def test_a_code_map_in_parquet_with_float_items(tmp_path):
@@ -122,9 +126,9 @@ SMALLEST = "coding:\n  admission: IN\n  discharge: OUT\n  families: {lab: µ*}\n
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
-def test_a_site_file_in_any_encoding(tmp_path, encoding):
+def test_a_site_file_in_the_encoding_that_is_named(tmp_path, encoding):
     (tmp_path / "site.yaml").write_bytes(SMALLEST.replace("\n", "\r\n").encode(encoding))
-    assert read_site(tmp_path / "site.yaml").coding.families == {"lab": ("µ*",)}
+    assert read_site(tmp_path / "site.yaml", encoding_name(encoding)).coding.families == {"lab": ("µ*",)}
 
 
 @pytest.mark.parametrize(

@@ -39,3 +39,9 @@ TEXT_FORMS = {
     "ids as floats": lambda text: each_cell(text, r"^(\d+)$", r"\1.0").encode(),
     "times with a zone": lambda text: each_cell(text, r" (\d\d:\d\d:\d\d)$", r"T\1+00:00").encode(),
 }
+ENCODINGS = {"utf-16 with tabs": "utf-16", "latin-1": "latin-1"}
+
+
+def encoding_of(form):
+    """The setting that a user with such files gives."""
+    return ENCODINGS.get(form, "utf-8")

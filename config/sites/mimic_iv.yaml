@@ -3,6 +3,7 @@
 recognise:
   columns: [hadm_id, ref_range_lower, ref_range_upper]
   codes: [HOSPITAL_ADMISSION//*//*, "LAB//5????//*"]
+  distinctive_codes: ["VITAL//2?????//*"]
 
 columns:
   admission_id: hadm_id

@@ -2,7 +2,6 @@
 # A lab is written twice; the timeline takes the result and leaves the specimen row.
 
 recognise:
-  columns: [hadm_id]
   codes: [HOSPITAL_ADMISSION//*//*, "LAB//RESULT//5????//*"]
 
 columns:

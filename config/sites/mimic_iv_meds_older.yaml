@@ -1,9 +1,9 @@
 # MIMIC-IV through earlier releases of its official MEDS ETL. Demographics are columns of the admission row.
-# Labs are stamped when drawn, not when reported, so a timeline can hold a result before anyone knew it.
 
 recognise:
   columns: [hadm_id, race, insurance]
   codes: [HOSPITAL_ADMISSION//*//*, "LAB//5????//*"]
+  distinctive_codes: ["LAB//2?????//*"]
 
 columns:
   admission_id: hadm_id
@@ -16,6 +16,7 @@ coding:
   icu_admission: [ICU_ADMISSION//*]
   billing: [DIAGNOSIS//*, DRG//*, HCPCS//*, PROCEDURE//ICD*]
   duplicates: keep  # Rows that look alike are separate records, such as two drugs hung at one weight.
+  delay_hours: {lab: 3.4}  # Labs are stamped when drawn. In the demo, 95% are reported within this time.
   attributes:
     race: [RACE//*]
     language: [LANGUAGE//*]

@@ -46,6 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     inspecting = command("inspect", "print a dataset's code families and write a draft site file")
     inspecting.add_argument("data", type=Path, help="a folder of MEDS or raw MIMIC-IV")
     inspecting.add_argument("-o", "--output", type=Path, help="where to write the draft (default: NAME.site.yaml)")
+    inspecting.add_argument("--encoding", default="utf-8", help="of its text files, such as cp1252 (default: utf-8)")
     inspecting.set_defaults(run=_inspect)
     showing = command("show", "print one admission's timeline under several arms")
     show.add_arguments(showing)
@@ -70,4 +71,4 @@ def _inspect(given: argparse.Namespace) -> str:
     from repbench.onboarding.inspection import inspect
 
     output = given.output or Path(f"{given.data.resolve().name}.site.yaml")
-    return "\n".join(inspect(given.data, output, workflow_folder() / "config"))
+    return "\n".join(inspect(given.data, output, workflow_folder() / "config", given.encoding))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from repbench.config.site import ItemCategories, Site, read_site, shipped_sites
+from repbench.config.text import UTF8
 from repbench.errors import RepbenchError, suggest
 from repbench.site_fit import check_site_columns, recognise_site
 from repbench.sources.code_map_files import read_item_categories
@@ -23,13 +24,21 @@ class Dataset:
 
     @staticmethod
     def described(
-        source: Source, files: MedsFiles | None, site_name: str, config_folder: Path, search_from: Sequence[Path]
+        source: Source,
+        files: MedsFiles | None,
+        site_name: str,
+        config_folder: Path,
+        search_from: Sequence[Path],
+        encoding: str = UTF8,
     ) -> "Dataset":
         path = _site_path(site_name, files, config_folder, search_from)
-        site = read_site(path)
+        is_shipped = path in shipped_sites(config_folder).values()
+        site = read_site(path, UTF8 if is_shipped else encoding)
         if files:
-            check_site_columns(site, path, files, is_shipped=path in shipped_sites(config_folder).values())
-        item_lists = {name: read_item_categories(each, path, config_folder) for name, each in site.code_maps.items()}
+            check_site_columns(site, path, files, is_shipped)
+        item_lists = {
+            name: read_item_categories(each, path, config_folder, encoding) for name, each in site.code_maps.items()
+        }
         return Dataset(source, site, path.stem, item_lists)
 
     @property
@@ -39,7 +48,7 @@ class Dataset:
 
 
 def meds_files(source: Source) -> MedsFiles | None:
-    return MedsFiles(source.folder) if source.kind == "meds" and source.folder else None
+    return MedsFiles(source.folder, source.encoding) if source.kind == "meds" and source.folder else None
 
 
 def resolve(given: str, search_from: Sequence[Path]) -> Path:

@@ -15,8 +15,10 @@ from repbench.dataset import PAPERS_SITE, Dataset, meds_files, resolve
 from repbench.errors import RepbenchError
 from repbench.runs.code import encoder_fingerprint
 from repbench.site_fit import Support, check_names
+from repbench.sources.headers import encoding_of
 from repbench.sources.label_files import label_files
 from repbench.sources.locate import DEMO, DEMO_FOLDER, SYNTHETIC, Source, locate
+from repbench.sources.reading import SourceReading
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,14 @@ class Plan(Dataset):
         elif settings.data == DEMO:
             source = Source("mimic", DEMO, Path(DEMO_FOLDER), is_downloaded=True)
         else:
-            source = locate(resolve(settings.data, search_from))
+            source = locate(resolve(settings.data, search_from), settings.encoding)
         files = meds_files(source)
-        data = Dataset.described(source, files, settings.site, config_folder, search_from)
+        data = Dataset.described(source, files, settings.site, config_folder, search_from, settings.encoding)
+        if len({settings.time_zone, data.site.time_zone} - {None}) > 1:
+            raise RepbenchError(
+                f"time_zone is {settings.time_zone} in the config and {data.site.time_zone} in the site "
+                f"{data.site_name}. Keep one."
+            )
         check_names(settings, data.site, read_site(shipped_sites(config_folder)[PAPERS_SITE]), data.item_lists)
         support = Support(data.site, data.item_lists, files)
         skipped = {name: reason for name, arm in settings.arms.items() if (reason := support.why_not(arm))}
@@ -58,7 +65,7 @@ class Plan(Dataset):
                 skipped.setdefault(name, f"it takes its size from {arm.as_large_as}, which is skipped")
         encoders = {name: encoder_fingerprint(arm.encoder) for name, arm in settings.arms.items() if arm.reads}
         own_labels = {
-            name: label_files(resolve(outcome.file, search_from), outcome.label_column)
+            name: label_files(resolve(outcome.file, search_from), outcome.label_column, settings.encoding)
             for name, outcome in settings.outcomes.items()
             if outcome.file
         }
@@ -80,6 +87,15 @@ class Plan(Dataset):
                     f"gpus: a step of the recipe {name} has {sequences} sequences, so {gpus} GPUs can't share it. "
                     f"Set gpus to {sequences} or less, or run that recipe's experiments apart from the others."
                 )
+
+    def reading_of(self, data: Dataset) -> SourceReading:
+        """Of this run's own data, or of the dataset that it transfers to."""
+        switches = self.settings.protocol.model_dump(include={"missing_storetime", "bounded_results"})
+        return SourceReading(encoding=data.source.encoding, time_zone=self.settings.time_zone, **switches).at(data.site)
+
+    @property
+    def label_encoding(self) -> str:
+        return encoding_of((file for files in self.label_files.values() for file in files), self.settings.encoding)
 
     @property
     def synthetic_patients(self) -> int:

@@ -12,6 +12,7 @@ from repbench.config.patterns import fits
 from repbench.config.settings import Settings
 from repbench.config.site import ItemCategories, Site, fitting_sites, shipped_sites
 from repbench.errors import RepbenchError, suggest
+from repbench.sources.layout import is_ours
 from repbench.sources.meds_files import MedsFiles
 from repbench.tokens.code_maps import categorised
 
@@ -30,11 +31,14 @@ def recognise_site(config_folder: Path, files: MedsFiles) -> Path:
 
 
 def check_site_columns(site: Site, site_path: Path, files: MedsFiles, is_shipped: bool) -> None:
-    """A shipped site may name onset and range columns that some extracts lack. In a user's it is a slip."""
+    """A shipped site names optional columns that some extracts lack. In a user's site, an absent one is a slip."""
+    if is_ours(files.folder):
+        return
     columns = site.columns
-    needed = ["numeric_value", columns.admission_id, columns.unit, *columns.as_events]
+    # Without hadm_id, events join their admissions by time.
+    needed = [columns.unit, None if is_shipped and columns.admission_id == "hadm_id" else columns.admission_id]
     if not is_shipped:
-        needed += [columns.onset_time, *(columns.reference_range or ())]
+        needed += [*columns.as_events, columns.onset_time, *(columns.reference_range or ())]
     if missing := [name for name in needed if name and name.lower() not in files.columns]:
         raise RepbenchError(
             f"No shard of {files.folder} has the column {', '.join(missing)}, which the site {site_path} needs. "

@@ -13,7 +13,7 @@ from repbench.errors import RepbenchError
 from repbench.files import StrPath, whole, write_text
 
 FORMAT_VERSIONS = {
-    "meds": 1,
+    "meds": 2,
     "stays": 1,
     "admissions": 1,
     "codes": 1,
@@ -31,7 +31,7 @@ FORMAT_VERSIONS = {
     "predictions": 1,
     "probe_weights": 1,
     "early_notes": 1,
-    "export": 1,
+    "export": 2,
     "table": 1,
     "resume": 1,
     "run": 2,

@@ -62,6 +62,7 @@ EVENTS = expand(rules.events.output.events, shard=plan.shards)
 rule labels:
     """Label every outcome, leaving out the admissions that had it before the cut."""
     input:
+        meds=rules.meds.output[0],
         events=EVENTS,
         admissions=rules.cohort.output.admissions,
         stays=rules.cohort.output.stays,
@@ -82,6 +83,7 @@ rule labels:
         outcomes=OUTCOMES,
         concepts=CONCEPTS,
         label_files=lambda _: this_run.label_digests,
+        encoding=plan.label_encoding,
         labelling=settings.labelling,
     script:
         "../scripts/labels.py"

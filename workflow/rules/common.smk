@@ -3,6 +3,7 @@ import re
 import sys
 from contextlib import contextmanager
 
+from repbench.config.yaml_files import refuse_repeated_keys
 from repbench.errors import RepbenchError
 from repbench.runs.access import make_private
 from repbench.runs.input_places import check_inputs
@@ -24,6 +25,8 @@ def exit_on_error():
 with exit_on_error():
     if workflow.is_main_process:
         check_inputs({"--configfile": map(Path, workflow.configfiles)}, RESULTS)
+        for config_file in workflow.configfiles:
+            refuse_repeated_keys(Path(config_file))
         # It holds the console's output and the names of the input files, even after a dry run.
         make_private(STATE.parent)
     this_run = None if workflow.is_main_process else Run.inherited()

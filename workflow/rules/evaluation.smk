@@ -66,6 +66,7 @@ rule meds_evaluation:
         predictions=rules.probe.output.predictions,
         weights=rules.probe.output.weights,
         admissions=rules.cohort.output.admissions,
+        meds=rules.meds.output[0],
     output:
         directory(f"{RUN}/meds_evaluation"),
     log:

@@ -50,6 +50,7 @@ rule notes_corpus:
         code=code_of("notes_corpus"),
         data=NOTES_DATA,
         kind=notes_plan.reader,
+        reading=notes_plan.source_reading.plain(),
         source=lambda _: this_run.notes_source,
         split_seed=settings.split_seed,
     script:
@@ -72,6 +73,7 @@ rule notes_task:
         code=code_of("notes_task"),
         data=NOTES_DATA,
         kind=notes_plan.reader,
+        reading=notes_plan.source_reading.plain(),
         task=lambda w: settings.notes_tasks[w.task].model_dump(mode="json", exclude={"title", "segment_hours"}),
         phenotypes=lambda w: list(notes_plan.phenotypes_of(w.task).items()),
         labels=lambda w: {"digests": this_run.notes_digests.get(LABELS_FROM[settings.notes_tasks[w.task].labels])},

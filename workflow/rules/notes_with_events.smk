@@ -22,6 +22,7 @@ rule early_notes:
         code=code_of("early_notes"),
         data=DATA,
         kind=notes_plan.reader,
+        encoding=notes_plan.source_reading.encoding,
         source=lambda _: this_run.notes_source,
         cohort=settings.arms[EVENT_ARM].cohort,
         death_codes=list(plan.site.coding.death),

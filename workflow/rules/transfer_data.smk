@@ -58,6 +58,7 @@ SECOND_EVENTS = expand(rules.transfer_events.output.events, shard=SECOND_SHARDS)
 use rule labels as transfer_labels with:
     input:
         **SECOND_COHORT,
+        meds=rules.transfer_meds.output[0],
         events=SECOND_EVENTS,
     output:
         labels="results/transfer/cohort/labels.parquet",

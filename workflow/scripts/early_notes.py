@@ -5,6 +5,8 @@ from repbench.job import job
 from repbench.cohort.admissions import in_cohort
 from repbench.frames import read_frame, write_table
 from repbench.notes.early import EarlyNotes, with_recorded_deaths, write_early_notes
+from repbench.sources.clock import Clock
+from repbench.sources.layout import read_description
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
@@ -12,5 +14,6 @@ with job(snakemake):
     admissions = with_recorded_deaths(admissions, Path(inputs.meds), params.death_codes)
     early = EarlyNotes(read_frame(inputs.stays, "stays"), admissions, timedelta(hours=params.observation_hours))
     files = {role: Path(path) for role, path in snakemake.config["notes_files"].items()}
-    counts = write_early_notes(early, params.kind, files, snakemake.output.notes, params.data)
+    clock = Clock.of(read_description(Path(inputs.meds)))
+    counts = write_early_notes(early, params.kind, files, snakemake.output.notes, params.data, clock, params.encoding)
     write_table(counts, snakemake.output.counts, params.data)

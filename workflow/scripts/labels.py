@@ -7,15 +7,18 @@ from repbench.cohort.own_labels import match_labels
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Outcome
 from repbench.frames import read_frame, write_frame, write_table
+from repbench.sources.clock import Clock
 from repbench.sources.label_files import read_labels
+from repbench.sources.layout import read_description
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
     admissions, stays = read_frame(inputs.admissions, "admissions"), read_frame(inputs.stays, "stays")
     outcomes = {name: Outcome(**plain) for name, plain in params.outcomes.items()}
     labelling, own = Labelling(**params.labelling), {}
+    clock, scratch = Clock.of(read_description(Path(inputs.meds))), Path(snakemake.output.labels).parent
     for name, files in params.label_files.items():
-        given = read_labels(list(map(Path, files)), outcomes[name].label_column, Path(snakemake.output.labels).parent)
+        given = read_labels(list(map(Path, files)), outcomes[name].label_column, scratch, clock, params.encoding)
         own[name] = match_labels(given, stays, admissions, labelling.observation_hours, outcomes[name].file)
     labelled = label_cohort(
         admissions,

@@ -1,9 +1,8 @@
 from pathlib import Path
 
 from repbench.job import job
-from repbench.config.site import Columns
-from repbench.sources.meds_folder import add_meds
-from repbench.sources.mimic import add_mimic
+from repbench.sources.ingest import add_source
+from repbench.sources.reading import SourceReading
 from repbench.sources.synthetic import add_synthetic
 from repbench.sources.writer import writing_meds
 
@@ -14,10 +13,9 @@ with job(snakemake):
         Path(snakemake.config[snakemake.params.folder_key]),
     )
     limits = {"threads": snakemake.threads, "memory_mb": snakemake.resources.mem_mb}
-    with writing_meds(Path(snakemake.output[0]), params.data, **params.layout, **limits) as writer:
+    reading = SourceReading(**source["reading"])
+    with writing_meds(Path(snakemake.output[0]), params.data, **params.layout, **limits, reading=reading) as writer:
         if params.kind == "synthetic":
             add_synthetic(writer, source["patients"], source["seed"])
-        elif params.kind == "mimic":
-            add_mimic(writer, folder, drop_missing_storetime=source["missing_storetime"] == "drop")
         else:
-            add_meds(writer, folder, Columns(**source["columns"]))
+            add_source(writer, params.kind, folder)

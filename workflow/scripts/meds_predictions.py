@@ -3,6 +3,8 @@ from pathlib import Path
 from repbench.job import job
 from repbench.export.meds_predictions import write_meds_predictions
 from repbench.frames import read_frame
+from repbench.sources.clock import Clock
+from repbench.sources.layout import read_description
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
@@ -11,6 +13,7 @@ with job(snakemake):
         read_frame(inputs.weights, "probe_weights"),
         read_frame(inputs.admissions, "admissions"),
         params.observation_hours,
+        Clock.of(read_description(Path(inputs.meds))),
         Path(snakemake.output[0]),
         params.data,
     )

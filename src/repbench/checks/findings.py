@@ -6,7 +6,6 @@ import polars as pl
 
 from repbench.evaluation.schemas import FEW_CASES
 from repbench.report.tables import JOINING
-from repbench.sources.conversions import WITH_ZONE
 
 SUSPECT_SHARE, LARGE_SHARE = 0.05, 0.25
 
@@ -19,18 +18,10 @@ def _portion(part: int, total: int, floor: int) -> str:
 def source_warnings(
     columns: pl.DataFrame, events: pl.DataFrame, attrition: pl.DataFrame, floor: int = 0
 ) -> Iterator[str]:
-    is_zone_count = pl.col("column").str.ends_with(WITH_ZONE)
-    for row in columns.filter(pl.col("rows") > 0, ~is_zone_count, filled=0).iter_rows(named=True):
+    for row in columns.filter(pl.col("rows") > 0, filled=0).iter_rows(named=True):
         # The page may have to mask the number of rows.
         rows = "rows" if floor else f"{row['rows']:,} rows"
         yield f"The column {row['column']} is empty in all {rows} of {row['source']}."
-    zoned = columns.filter(is_zone_count)
-    times = columns.join(zoned.select("source", pl.col("column").str.strip_suffix(WITH_ZONE)), on=["source", "column"])
-    if 0 < zoned["filled"].sum() < times["filled"].sum():
-        yield (
-            "Some times have a zone and some have none. Those without are taken as UTC; "
-            "if they are local, labels and the cut are hours off."
-        )
     joined = events.filter(stage=JOINING)
     for fate, count in (
         joined.filter(pl.col("fate").str.contains("^left out|labels only")).select("fate", "events").rows()

@@ -7,6 +7,7 @@ import polars as pl
 from repbench import limits
 from repbench.config.patterns import UNKNOWN, captured, fits
 from repbench.config.site import Coding
+from repbench.sources.clock import to_local
 
 DATE_ALONE = time(23, 59, 59)
 FLAG_VALUES = {
@@ -72,9 +73,11 @@ def _evidence(pairs: pl.DataFrame, fatal_codes: list[str], time_zone: str | None
     """What its patient's times of death say of each stay. `pairs` has a row for each stay and each such time."""
 
     def local(column: str) -> pl.Expr:
-        times = pl.col(column)
-        return times.dt.replace_time_zone("UTC").dt.convert_time_zone(time_zone) if time_zone else times
+        return pl.col(f"local {column}")
 
+    pairs = pairs.with_columns(
+        to_local(pairs[name], time_zone).alias(f"local {name}") for name in ("time", "discharged")
+    )
     death, discharge = pl.col("time"), pl.col("discharged")
     is_date = local("time").dt.time() == DATE_ALONE
     is_placeholder = death < pl.col("first_admitted") - timedelta(days=limits.DAYS_OUTSIDE_STAY)

@@ -12,6 +12,8 @@ from repbench.config.notes import NotesArm, NotesExperiment, NotesSize, NotesTas
 from repbench.config.outcomes import Outcome
 from repbench.config.patterns import Patterns
 from repbench.config.reporting import Reporting
+from repbench.config.site import TimeZone
+from repbench.config.text import UTF8, Encoding
 from repbench.errors import suggest
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -126,6 +128,8 @@ class Settings(Frozen):
 
     data: str = Field(min_length=1)
     site: str = Field(min_length=1)
+    encoding: Encoding = UTF8
+    time_zone: TimeZone | None = None
     size: Name
     experiments: tuple[Name, ...] = Field(min_length=1)
     seeds: tuple[Seed, ...] = Field(min_length=1)

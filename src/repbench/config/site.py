@@ -1,15 +1,19 @@
 """A site says what one dataset's columns and codes mean."""
 
+import zoneinfo
 from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from repbench import limits
 from repbench.config.base import Frozen, Name
 from repbench.config.known_concepts import Concepts
 from repbench.config.patterns import Patterns, fits, matching
+from repbench.config.text import UTF8
 from repbench.config.yaml_files import read_yaml
+from repbench.errors import suggest
 
 Attribute = Literal["race", "language", "sex", "insurance", "marital_status"]
 # Family, then item, then the category that replaces the item in a code.
@@ -17,9 +21,21 @@ ItemCategories = dict[str, dict[str, str]]
 OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 
 
+def _known_zone(name: str) -> str:
+    # The system also lists a few files of its own among the zones.
+    if name not in zoneinfo.available_timezones() - {"localtime", "Factory"}:
+        raise ValueError(f"{name} is not a time zone. Give its IANA name, such as America/New_York or UTC.")
+    return name
+
+
+TimeZone = Annotated[str, AfterValidator(_known_zone)]
+
+
 class Recognition(Frozen):
     columns: tuple[str, ...] = ()
     codes: Patterns = ()
+    # Data that has these too is this site's, whichever columns it has.
+    distinctive_codes: Patterns = ()
 
 
 class Columns(Frozen):
@@ -63,6 +79,17 @@ class Coding(Frozen):
     not_billing: Patterns = ()
     attributes: dict[Attribute, Annotated[Patterns, OneOrMore]] = Field(default_factory=dict)
     duplicates: Literal["drop", "keep"] = "drop"
+    # By family: how long after its time an event became known.
+    delay_hours: dict[Name, Annotated[float, Field(ge=0, le=24 * limits.DAYS_OUTSIDE_STAY)]] = Field(
+        default_factory=dict
+    )
+
+    @model_validator(mode="after")
+    def _delays_name_families(self) -> Self:
+        for name in self.delay_hours:
+            if name not in self.families:
+                raise ValueError(f"delay_hours: '{name}' is not a family. {suggest(name, self.families)}")
+        return self
 
     @property
     def descriptions(self) -> list[str]:
@@ -82,12 +109,13 @@ class Site(Frozen):
     coding: Coding
     recognise: Recognition = Recognition()
     columns: Columns = Columns()
+    time_zone: TimeZone | None = None
     code_maps: dict[Name, Annotated[tuple[str, ...], OneOrMore]] = Field(default_factory=dict)
     concepts: Concepts = Field(default_factory=dict)
 
 
-def read_site(path: Path) -> Site:
-    return Site.parse(read_yaml(path), f"The site file {path}")
+def read_site(path: Path, encoding: str = UTF8) -> Site:
+    return Site.parse(read_yaml(path, encoding), f"The site file {path}")
 
 
 def shipped_sites(config_folder: Path) -> dict[str, Path]:
@@ -97,8 +125,10 @@ def shipped_sites(config_folder: Path) -> dict[str, Path]:
 def fitting_sites(config_folder: Path, columns: Collection[str], codes: Collection[str]) -> list[str]:
     """The shipped sites whose telltale columns and codes are all in the data."""
     signs = {name: read_site(path).recognise for name, path in shipped_sites(config_folder).items()}
-    return [
-        name
-        for name, sign in signs.items()
-        if sign.codes and set(sign.columns) <= set(columns) and all(matching(codes, [each]) for each in sign.codes)
-    ]
+
+    def has_all(patterns: Patterns) -> bool:
+        return bool(patterns) and all(matching(codes, [each]) for each in patterns)
+
+    by_codes = {name: sign for name, sign in signs.items() if has_all(sign.codes)}
+    distinct = [name for name, sign in by_codes.items() if has_all(sign.distinctive_codes)]
+    return distinct or [name for name, sign in by_codes.items() if set(sign.columns) <= set(columns)]

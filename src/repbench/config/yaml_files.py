@@ -1,12 +1,14 @@
 """Read the YAML files that users write."""
 
-import codecs
+import json
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from repbench import limits
+from repbench.config.text import UTF8, decoding
 from repbench.errors import RepbenchError
 
 
@@ -22,7 +24,30 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_yaml(path: Path) -> Any:
+class _TextLoader(_Loader):
+    """YAML would read the item 0123 as 83, and NO as false."""
+
+    def resolve(self, kind: type[yaml.Node], value: str | None, implicit: Any) -> Any:
+        is_merge = value == "<<"
+        return super().resolve(kind, value, implicit if is_merge else (False, False))
+
+
+def refuse_repeated_keys(config_file: Path) -> None:
+    """Snakemake has read the file as UTF-8, and kept the last of two equal keys without a word."""
+
+    def check(pairs: list[tuple[str, Any]]) -> None:
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                raise RepbenchError(f"{config_file}: the key {key} comes twice. Merge the two.")
+
+    # In Snakemake's own order. JSON that is indented with tabs is not YAML.
+    try:
+        json.loads(config_file.read_bytes(), object_pairs_hook=check)
+    except ValueError:
+        read_yaml(config_file)
+
+
+def read_yaml(path: Path, encoding: str = UTF8, as_text: bool = False) -> Any:
     try:
         with path.open("rb") as file:
             content = file.read(limits.YAML_BYTES + 1)
@@ -30,13 +55,11 @@ def read_yaml(path: Path) -> Any:
         raise RepbenchError(f"{path} can't be read: {error.strerror}. Check the path.") from None
     if len(content) > limits.YAML_BYTES:
         raise RepbenchError(f"{path} is over the limit of {limits.YAML_BYTES:,} bytes. Use patterns, or a CSV map.")
-    try:
-        text = content.decode("utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
-    except UnicodeDecodeError:
-        text = content.decode("latin-1")
+    with decoding(path, encoding) as codec:
+        text = content.decode(codec)
     try:
         _check_size(text, path)
-        return yaml.load(text, _Loader)
+        return yaml.load(text, _TextLoader if as_text else _Loader)
     except yaml.YAMLError as error:
         raise RepbenchError(f"{path} is not valid YAML. Correct it at this place:\n{error}") from None
 

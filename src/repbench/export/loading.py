@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import torch
@@ -24,9 +25,10 @@ from repbench.project import workflow_folder
 from repbench.runs.code import encoder_fingerprint
 from repbench.site_fit import check_site_columns
 from repbench.sources import layout
+from repbench.sources.clock import Clock
+from repbench.sources.ingest import add_source
 from repbench.sources.locate import locate
-from repbench.sources.meds_folder import add_meds
-from repbench.sources.mimic import add_mimic
+from repbench.sources.reading import SourceReading
 from repbench.sources.writer import writing_meds
 from repbench.timelines import UNKNOWN, Timelines
 from repbench.tokens.apply import Window, tokenize
@@ -37,6 +39,14 @@ USAGE, TOKENIZER, PROBES = "usage.json", "tokenizer.json", "probes.parquet"
 MANY_UNKNOWN = 0.1
 
 
+def _reading_in(usage: dict[str, Any]) -> dict[str, Any]:
+    if usage["format_version"] > 1:
+        return dict(usage["reading"])
+    # Such an arm was trained without bounds, and on midnights as they were stamped.
+    missing_storetime = usage["missing_storetime"] or "fall_back"
+    return {"missing_storetime": missing_storetime, "bounded_results": "no_value", "midnight": "as_stamped"}
+
+
 class ExportedArm:
     def __init__(self, folder: StrPath, device: str | torch.device = "cpu") -> None:
         self.folder, self.device = Path(folder), torch.device(device)
@@ -44,6 +54,7 @@ class ExportedArm:
             raise RepbenchError(f"{folder} has no {USAGE}. Give a folder that `repbench export` wrote.")
         self.usage = storage.read_json(self.folder / USAGE, "export")
         self.site = Site.parse(self.usage["site"], str(self.folder / USAGE))
+        self.reading = SourceReading.parse(_reading_in(self.usage), str(self.folder / USAGE))
         self.window = Window(**self.usage["window"])
         self.tokenizer, self.model = Tokenizer.load(self.folder / TOKENIZER), load_checkpoint(self.folder)
         architecture = self.model.architecture
@@ -54,46 +65,50 @@ class ExportedArm:
             )
         self.probes = read_frame(self.folder / PROBES, "probe_weights")
 
-    def embed(self, data: StrPath, site: StrPath | None = None) -> pl.DataFrame:
+    def embed(
+        self, data: StrPath, site: StrPath | None = None, *, encoding: str | None = None, time_zone: str | None = None
+    ) -> pl.DataFrame:
         """`subject_id`, `admission_id`, `prediction_time` and `state`, for each admission of the arm's cohort.
 
         `data` is a folder of MEDS or raw MIMIC-IV. If it is coded otherwise than the training data, give its `site`:
         a shipped name, a file, or "auto". A copy of the data stands in the temporary folder until this returns.
+        `encoding` is as in training unless given, and so is `time_zone` at the training data's own site.
         """
-        dataset = self._described(Path(data), site)
+        settings = {"encoding": encoding or self.reading.encoding, "time_zone": time_zone}
+        reading = SourceReading.parse(self.reading.plain() | settings, "The call")
+        dataset = self._described(Path(data), site, reading.encoding)
+        time_zone = time_zone or dataset.site.time_zone or (None if site else self.reading.time_zone)
+        reading = reading.at(dataset.site).model_copy(update={"time_zone": time_zone})
         with tempfile.TemporaryDirectory() as scratch:
-            folder = self._read(dataset, Path(scratch, "meds"))
+            folder = self._read(dataset, reading, Path(scratch, "meds"))
             return pl.concat(self.embed_shards(folder, dataset if site else None)).sort("admission_id")
 
-    def predict(self, data: StrPath, site: StrPath | None = None) -> pl.DataFrame:
+    def predict(
+        self, data: StrPath, site: StrPath | None = None, *, encoding: str | None = None, time_zone: str | None = None
+    ) -> pl.DataFrame:
         """As `embed`, with an `outcome` and its `prediction` in place of the state."""
-        return apply_probes(self.probes, self.embed(data, site))
+        return apply_probes(self.probes, self.embed(data, site, encoding=encoding, time_zone=time_zone))
 
-    def _described(self, folder: Path, site: StrPath | None) -> Dataset:
-        source = locate(folder)
+    def _described(self, folder: Path, site: StrPath | None, encoding: str) -> Dataset:
+        source = locate(folder, encoding)
         files = meds_files(source)
         if site:
-            return Dataset.described(source, files, str(site), workflow_folder() / "config", [Path.cwd()])
-        if files and not layout.is_ours(folder):
+            return Dataset.described(source, files, str(site), workflow_folder() / "config", [Path.cwd()], encoding)
+        if files:
             check_site_columns(self.site, self.folder / USAGE, files, is_shipped=True)
         return Dataset(source, self.site, "exported", {})
 
-    def _read(self, dataset: Dataset, target: Path) -> Path:
+    def _read(self, dataset: Dataset, reading: SourceReading, target: Path) -> Path:
         source = dataset.source
         assert source.folder
         if layout.is_ours(source.folder):
             return source.folder
-        with writing_meds(target, source.name, source.shard_count(0), split_seed=0) as writer:
-            if source.kind == "mimic":
-                add_mimic(writer, source.folder, self.usage["missing_storetime"] == "drop")
-            else:
-                add_meds(writer, source.folder, dataset.site.columns, with_splits=False)
+        with writing_meds(target, source.name, source.shard_count(0), split_seed=0, reading=reading) as writer:
+            add_source(writer, source.kind, source.folder, with_splits=False)
         return target
 
-    def embed_shards(
-        self, folder: Path, other: Dataset | None = None, most: int | None = None
-    ) -> Iterator[pl.DataFrame]:
-        """From a dataset that repbench wrote. `other` describes it if it is another site's. `most` is per shard."""
+    def embed_shards(self, folder: Path, other: Dataset | None = None) -> Iterator[pl.DataFrame]:
+        """From a dataset that repbench wrote. `other` describes it if it is another site's."""
         coding, hours = (other.site if other else self.site).coding, self.window.observation_hours
         cohort = build_cohort(folder, coding, hours, for_training=False)
         admissions = in_cohort(cohort.admissions, self.tokenizer.spec.cohort)
@@ -107,9 +122,13 @@ class ExportedArm:
         identity = admissions.select(
             "subject_id", "admission_id", prediction_time=pl.col("admitted") + timedelta(hours=hours)
         )
+        clock = Clock.of(layout.read_description(folder))
+        identity = identity.with_columns(clock.as_given(identity["prediction_time"]))
         codes = code_table(layout.read_codes(folder), cohort.admissions, coding)
         reconciler = other and Reconciler(self.tokenizer, self.site.concepts, other.site.concepts, other.item_lists)
         matches, unknown, total = reconciler and reconciler.matches(codes), 0, 0
+        is_unknown = self.tokenizer.is_rare_token.copy()
+        is_unknown[UNKNOWN] = True
         for shard in range(layout.read_description(folder)["shards"]):
             events, _ = shard_events(folder, shard, cohort.stays, cohort.admissions, codes, coding.duplicates == "drop")
             if reconciler and matches:
@@ -118,15 +137,16 @@ class ExportedArm:
                 )
             else:
                 table, _ = tokenize(self.tokenizer, events, admissions, codes, self.window)
-            timelines = Timelines([table.slice(0, most)], self.model.layout)
-            unknown += sum(int((timelines.early(row).tokens == UNKNOWN).sum()) for row in range(len(timelines)))
+            timelines = Timelines([table], self.model.layout)
+            unknown += sum(int(is_unknown[timelines.early(row).tokens].sum()) for row in range(len(timelines)))
             total += int(timelines.early_lengths.sum())
             if len(timelines):
                 states = pl.DataFrame(hidden_at_cut(self.model, timelines, self.device, self.usage["pooling"]))
                 yield identity.join(states, on="admission_id", maintain_order="right")
         if unknown > MANY_UNKNOWN * total:
             warnings.warn(
-                f"{unknown / total:.0%} of the tokens are codes that the model has never seen, so its output means "
-                "little. If this is another site's data, give its site and use an arm with a code map.",
+                f"{unknown / total:.0%} of the tokens are codes that the model has never seen, or too seldom for a "
+                "token, so its output means little. If this is another site's data, give its site and use an arm with "
+                "a code map.",
                 stacklevel=3,
             )

@@ -9,6 +9,7 @@ import polars as pl
 from repbench.evaluation.schemas import THRESHOLD
 from repbench.files import whole
 from repbench.frames import write_frame
+from repbench.sources.clock import Clock
 
 log = logging.getLogger(__name__)
 
@@ -18,17 +19,21 @@ def write_meds_predictions(
     weights: pl.DataFrame,
     admissions: pl.DataFrame,
     hours: float,
+    clock: Clock,
     folder: Path,
     data_name: str,
 ) -> None:
     binary = weights.filter(task="binary")["outcome"]
-    timed = predictions.join(admissions.select("admission_id", "admitted"), on="admission_id", maintain_order="left")
+    times = admissions.select(
+        "admission_id", prediction_time=clock.as_given(admissions["admitted"] + timedelta(hours=hours))
+    )
+    timed = predictions.join(times, on="admission_id", maintain_order="left")
     with whole(folder) as partial:
         partial.mkdir()
         for outcome in binary:
             rows = timed.filter(outcome=outcome).select(
                 "subject_id",
-                prediction_time=pl.col("admitted") + timedelta(hours=hours),
+                "prediction_time",
                 boolean_value=pl.col("label") == 1,
                 predicted_boolean_value=pl.col("prediction") >= THRESHOLD,
                 predicted_boolean_probability=pl.col("prediction").cast(pl.Float32),

@@ -18,9 +18,12 @@ from repbench.files import whole
 from repbench.frames import write_frame, write_table
 from repbench.notes.tally import KEPT, Tally
 from repbench.notes.text import sentence_lines
+from repbench.sources.clock import Clock, end_of_day
 from repbench.sources.layout import SPLITS
 from repbench.sources.note_files import NOTE_ROLES, names_of
 from repbench.sources.note_tables import note_batches, read_admissions
+from repbench.sources.reading import AS_GIVEN, SourceReading
+from repbench.sources.retiming import DATED
 from repbench.sources.splits import hashed_splits
 
 log = logging.getLogger(__name__)
@@ -31,17 +34,29 @@ SPLIT_EDGES = (0.8, 0.9)
 TEXT_SCHEMA = pa.schema({"sentences": pa.large_string()})
 
 
-def write_corpus(kind: str, files: Mapping[str, Path], folder: Path, split_seed: int, data_name: str) -> None:
+def write_corpus(
+    kind: str,
+    files: Mapping[str, Path],
+    folder: Path,
+    split_seed: int,
+    data_name: str,
+    reading: SourceReading = AS_GIVEN,
+) -> None:
     tally, origin = Tally(), names_of(files[role] for role in NOTE_ROLES if role in files)
+    clock, encoding = Clock(reading.time_zone), reading.encoding
     with whole(folder) as partial:
         partial.mkdir()
         schema = storage.stamped(TEXT_SCHEMA.empty_table(), "note_texts", data_name).schema
         with tempfile.TemporaryDirectory(dir=partial) as scratch, pq.ParquetWriter(partial / TEXTS, schema) as writer:
-            stays = None if kind == "table" else _cohort(read_admissions(kind, files, Path(scratch)), tally)
+            stays = (
+                None
+                if kind == "table"
+                else _cohort(read_admissions(kind, files, Path(scratch), clock, encoding), tally)
+            )
             described, named = [], []
-            for batch in note_batches(kind, files, Path(scratch)):
+            for batch in note_batches(kind, files, Path(scratch), clock, encoding):
                 named.append(batch.select("subject_id", "split").drop_nulls("subject_id").unique())
-                usable = _usable(batch, stays, tally)
+                usable = _usable(batch, stays, tally, clock.time_zone)
                 if len(usable):
                     writer.write_table(usable.select(sentences="text").to_arrow().cast(schema))
                 digest = pl.col("text").hash()
@@ -77,12 +92,15 @@ def _cohort(admissions: pl.DataFrame, tally: Tally) -> pl.DataFrame:
     return tally.without(patients, "patients", reasons).drop("admissions", "age")
 
 
-def _usable(batch: pl.DataFrame, stays: pl.DataFrame | None, tally: Tally) -> pl.DataFrame:
+def _usable(batch: pl.DataFrame, stays: pl.DataFrame | None, tally: Tally, zone: str | None) -> pl.DataFrame:
     reasons = {"no patient id": pl.col("subject_id").is_null(), "flagged as an error": pl.col("is_error")}
     if stays is not None:
-        own = stays.select("subject_id", "admitted", "discharged", stay="admission_id")
+        own = stays.select(
+            "subject_id", "admitted", last_day_ends=end_of_day(stays["discharged"], zone), stay="admission_id"
+        )
         batch = batch.join(own, on="subject_id", how="left", maintain_order="left")
-        in_stay = (pl.col("time") >= pl.col("admitted")) & (pl.col("time").dt.date() <= pl.col("discharged").dt.date())
+        in_stay = pl.col("time").dt.truncate("1s") <= pl.col("last_day_ends")
+        in_stay &= pl.col("time") >= pl.col("admitted")
         reasons |= {
             "patient not in the cohort": pl.col("stay").is_null(),
             "of another admission": pl.col("admission_id") != pl.col("stay"),
@@ -92,6 +110,7 @@ def _usable(batch: pl.DataFrame, stays: pl.DataFrame | None, tally: Tally) -> pl
     usable = tally.without(cleaned, "notes", {"blank, or without a word": pl.col("text") == ""})
     tally.add("notes", "among those kept: joined to the stay by time", usable["admission_id"].null_count())
     tally.add("notes", "among those kept: no time", usable["time"].null_count())
+    tally.add("notes", DATED, int(usable["is_dated"].sum()))
     return usable
 
 

@@ -14,13 +14,16 @@ import pyarrow.parquet as pq
 from repbench import storage
 from repbench.cohort.linking import link
 from repbench.config.patterns import matching
+from repbench.config.text import UTF8
 from repbench.errors import RepbenchError
 from repbench.files import StrPath, whole
 from repbench.notes.tally import KEPT, Tally
 from repbench.notes.text import sentence_lines
 from repbench.notes.times import known_at, with_death_bounds, without_placeholders
 from repbench.sources import layout
+from repbench.sources.clock import Clock
 from repbench.sources.note_tables import note_batches
+from repbench.sources.retiming import DATED
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +34,11 @@ AUDITED_PATIENTS = 300
 def with_recorded_deaths(admissions: pl.DataFrame, meds: Path, patterns: Sequence[str]) -> pl.DataFrame:
     """Add `death_from`: the earliest that the patient may have died in this stay. `patterns` are the codes of death."""
     is_death = pl.col("code").is_in(matching(layout.read_codes(meds), patterns))
-    scans = (layout.scan_shard(meds, shard) for shard in range(layout.read_description(meds)["shards"]))
+    description = layout.read_description(meds)
+    scans = (layout.scan_shard(meds, shard) for shard in range(description["shards"]))
     deaths = pl.concat(scan.filter(is_death).select("subject_id", death_time="time").collect() for scan in scans)
     stays = admissions.select("subject_id", "admission_id", "admitted", "discharged", "died")
-    bounds = with_death_bounds(stays.join(deaths, on="subject_id", how="left"))
+    bounds = with_death_bounds(stays.join(deaths, on="subject_id", how="left"), description["time_zone"])
     earliest = bounds.group_by("admission_id").agg(pl.min("death_from"))
     return admissions.join(earliest, on="admission_id", maintain_order="left")
 
@@ -67,6 +71,7 @@ class EarlyNotes:
         tally.add_rows("notes", KEPT, kept)
         unstored = kept.filter(pl.col("stored").is_null())
         tally.add_rows("notes", "among those kept: no storetime, so cut by their own time", unstored)
+        tally.add_rows("notes", DATED, kept.filter("is_dated"))
         return kept.select(SCHEMA.names)
 
     def _is_late(self) -> pl.Expr:
@@ -101,16 +106,22 @@ class EarlyNotes:
 
 
 def write_early_notes(
-    early: EarlyNotes, kind: str, files: Mapping[str, Path], path: StrPath, data_name: str
+    early: EarlyNotes,
+    kind: str,
+    files: Mapping[str, Path],
+    path: StrPath,
+    data_name: str,
+    clock: Clock,
+    encoding: str = UTF8,
 ) -> pl.DataFrame:
-    """Returns the counts of what was kept and left out."""
+    """Returns the counts of what was kept and left out. `clock` is that of the events."""
     shuffled = early.admissions.sample(fraction=1, shuffle=True, seed=0)
     sample = shuffled.unique("subject_id", keep="first", maintain_order=True).head(AUDITED_PATIENTS)
     tally, audited, with_notes = Tally(), [], set[int]()
     schema = storage.stamped(SCHEMA.empty_table(), "early_notes", data_name).schema
     with whole(path) as partial:
         with tempfile.TemporaryDirectory(dir=partial.parent) as scratch, pq.ParquetWriter(partial, schema) as writer:
-            for batch in note_batches(kind, files, Path(scratch)):
+            for batch in note_batches(kind, files, Path(scratch), clock, encoding):
                 # A table of notes has no admission ids, and repeats the patient's in their place.
                 notes = batch.with_columns(source_id=pl.when(kind != "table").then("admission_id")).drop(
                     "admission_id", "split"

@@ -12,8 +12,10 @@ from repbench.config.settings import Settings
 from repbench.dataset import resolve
 from repbench.errors import RepbenchError
 from repbench.plan import Plan
+from repbench.sources.headers import encoding_of, read_header
 from repbench.sources.locate import SYNTHETIC
-from repbench.sources.note_files import MIMIC_TABLES, NoteSource, id_column, locate_notes
+from repbench.sources.note_files import LABELS, MIMIC_TABLES, NOTE_ROLES, NoteSource, locate_notes
+from repbench.sources.reading import SourceReading
 
 FOLDER = Path("results/notes")
 SYNTHETIC_FOLDER = FOLDER / SYNTHETIC
@@ -27,6 +29,7 @@ class NotesPlan:
     source: NoteSource
     # What the config names that is on this machine, as it was written. Any other model is a hub's.
     local: dict[str, Path]
+    source_reading: SourceReading
 
     @classmethod
     def of(cls, events: Plan, search_from: Sequence[Path]) -> Self:
@@ -36,7 +39,7 @@ class NotesPlan:
             files = {role: SYNTHETIC_FOLDER / f"{name}.parquet" for role, (name, _) in tables}
             source = NoteSource("synthetic", SYNTHETIC, files)
         else:
-            source = locate_notes(resolve(settings.notes, search_from), events.source)
+            source = locate_notes(resolve(settings.notes, search_from), events.source, settings.encoding)
         if settings.notes_labels:
             source = replace(source, files={**source.files, "labels": resolve(settings.notes_labels, search_from)})
         if labels := source.files.get("labels"):
@@ -44,7 +47,7 @@ class NotesPlan:
                 raise RepbenchError(
                     f"notes_labels: {labels} is no file. Give a table of subject_id, outcome and value."
                 )
-            id_column(labels, "outcome", "value")
+            read_header(labels, LABELS, settings.encoding)
         arms = settings.notes_arms
         named = {settings.notes_bert, *(each for arm in arms.values() for each in (arm.bert, arm.tokenizer) if each)}
         local = {name: path for name in sorted(named) if (path := resolve(name, search_from)).is_dir()}
@@ -60,7 +63,9 @@ class NotesPlan:
                 f"notes_with_events: the notes ({source.name}) are not of the patients in the data "
                 f"({events.source.name}). Give both notes and data, or neither."
             )
-        plan = cls(settings, source, local)
+        encoding = encoding_of(source.files.values(), settings.encoding)
+        reading = SourceReading(encoding=encoding, time_zone=events.reading_of(events).time_zone)
+        plan = cls(settings, source, local, reading)
         # Beside events, notes need no labels of their own.
         if not plan.experiments and not settings.notes_with_events:
             causes = "; ".join(sorted({why for _, _, why in plan.skipped}))
@@ -77,6 +82,10 @@ class NotesPlan:
     @property
     def reader(self) -> str:
         return "mimic_iii" if self.source.kind == "synthetic" else self.source.kind
+
+    @property
+    def note_tables(self) -> list[Path]:
+        return [path for role in NOTE_ROLES for path in self.input_files.get(role, [])]
 
     @property
     def input_files(self) -> dict[str, list[Path]]:

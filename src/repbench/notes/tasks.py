@@ -18,7 +18,9 @@ from repbench.notes.examples import LABELS, NOTES
 from repbench.notes.labels import death_labels, own_labels, phenotype_labels
 from repbench.notes.tally import KEPT, Tally
 from repbench.notes.times import known_at, with_death_bounds, without_placeholders
+from repbench.sources.clock import end_of_day
 from repbench.sources.note_tables import read_diagnoses, read_note_labels
+from repbench.sources.reading import AS_GIVEN, SourceReading
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +37,7 @@ def write_task(
     folder: Path,
     data_name: str,
     whole_stay: bool = False,
+    reading: SourceReading = AS_GIVEN,
 ) -> None:
     """`source` is the kind of notes and their files. `phenotypes` gives the ICD-9 code of each outcome.
 
@@ -44,17 +47,17 @@ def write_task(
     if task.labels == "death" and not whole_stay:
         cut_hours = cut_hours or MORTALITY_HOURS
     cut = pl.col("admitted") + timedelta(hours=cut_hours) if cut_hours else None
-    patients, notes = _read_corpus(corpus_folder, kind, tally)
+    patients, notes = _read_corpus(corpus_folder, kind, tally, reading.time_zone)
     with whole(folder) as partial:
         partial.mkdir()
         with tempfile.TemporaryDirectory(dir=partial) as scratch:
             if task.labels == "death":
                 labels = death_labels(patients)
             elif task.labels == "phenotypes":
-                diagnoses = read_diagnoses(kind, files, Path(scratch))
+                diagnoses = read_diagnoses(kind, files, Path(scratch), reading.encoding)
                 patients, labels = phenotype_labels(patients, diagnoses, phenotypes, tally)
             else:
-                rows = read_note_labels(files["labels"], Path(scratch))
+                rows = read_note_labels(files["labels"], Path(scratch), reading.encoding)
                 labels = own_labels(patients, rows, task.outcomes, files["labels"], tally)
         patients = tally.without(patients, "patients", {"no label": _not_among(labels), **_not_at_risk(task, cut)})
         notes = _readable(notes, patients, task, cut, tally)
@@ -85,7 +88,7 @@ def _not_among(rows: pl.DataFrame) -> pl.Expr:
     return ~pl.col("subject_id").is_in(rows["subject_id"].unique().implode())
 
 
-def _read_corpus(folder: Path, kind: str, tally: Tally) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _read_corpus(folder: Path, kind: str, tally: Tally, zone: str | None) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The patients and their notes, with no placeholder among their times."""
     patients = read_frame(folder / corpus.PATIENTS, "note_patients")
     notes = read_frame(folder / corpus.NOTES, "note_index")
@@ -97,7 +100,8 @@ def _read_corpus(folder: Path, kind: str, tally: Tally) -> tuple[pl.DataFrame, p
     else:
         notes = notes.join(patients.select("subject_id", "admitted"), on="subject_id", maintain_order="left")
         notes = without_placeholders(notes, tally, pl.col("admitted")).drop("admitted")
-    return with_death_bounds(patients), notes
+    patients = with_death_bounds(patients, zone)
+    return patients.with_columns(last_day_ends=end_of_day(patients["discharged"], zone)), notes
 
 
 def _not_at_risk(task: NotesTask, cut: pl.Expr | None) -> dict[str, pl.Expr]:
@@ -126,7 +130,7 @@ def _readable(
         if cut is not None:
             reasons["stored after the death"] = known_at() > pl.col("death_from")
     else:
-        reasons["after the day of discharge"] = time.dt.date() > pl.col("discharged").dt.date()
+        reasons["after the day of discharge"] = time.dt.truncate("1s") > pl.col("last_day_ends")
     if task.discharge_summary_only:
         reasons["not a discharge summary"] = ~pl.col("is_discharge")
     if cut is not None:

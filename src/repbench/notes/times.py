@@ -1,22 +1,20 @@
 """Make sense of the times of a stay and its notes: placeholders, and deaths that are known only by their date."""
 
-from datetime import datetime, time, timedelta
+from datetime import datetime, timedelta
 
 import polars as pl
 
 from repbench import limits
 from repbench.notes.tally import Tally
-from repbench.sources.conversions import LAST_SECOND
+from repbench.sources.clock import has_time_of_day, midnight_as_date, on_column, start_of_day
 
 FAR = timedelta(days=limits.DAYS_OUTSIDE_STAY)
 LONGEST_STAY = timedelta(days=365.25 * limits.STAY_YEARS)
 # Spreadsheets and databases write a missing time as 1900, or as an earlier year.
 FIRST_REAL_TIME = datetime(1901, 1, 1)
-# A date is stored as the midnight that begins it, or was read as its last second.
-DATE_ALONE = (time.min, (datetime.min + LAST_SECOND).time())
 
 
-def with_death_bounds(stays: pl.DataFrame) -> pl.DataFrame:
+def with_death_bounds(stays: pl.DataFrame, zone: str | None = None) -> pl.DataFrame:
     """Add `death_from` and `death_by`, between which the patient died. Both are null for one who survived the stay.
 
     `died` is the hospital's flag, and outranks `death_time`. Where it is null, the times fill it in. A death without a
@@ -25,10 +23,11 @@ def with_death_bounds(stays: pl.DataFrame) -> pl.DataFrame:
     admitted, discharged, died = pl.col("admitted"), pl.col("discharged"), pl.col("died")
     stays = stays.with_columns(_between("discharged", admitted - FAR, admitted + LONGEST_STAY))
     recorded = _between("death_time", admitted - FAR, discharged.fill_null(admitted + LONGEST_STAY) + FAR)
-    stays = stays.with_columns(died=died.fill_null(_earliest(recorded) <= discharged))
+    stays = stays.with_columns(died=died.fill_null(on_column(_earliest, recorded, zone) <= discharged))
     death = pl.when(died.fill_null(recorded.is_not_null())).then(recorded.fill_null(discharged))
-    latest = pl.when(_is_date(death)).then(death.dt.truncate("1d") + LAST_SECOND).otherwise(death)
-    return stays.with_columns(death_from=_earliest(death), death_by=latest)
+    return stays.with_columns(
+        death_from=on_column(_earliest, death, zone), death_by=on_column(midnight_as_date, death, zone)
+    )
 
 
 def without_placeholders(notes: pl.DataFrame, tally: Tally, admitted: pl.Expr | None) -> pl.DataFrame:
@@ -52,9 +51,5 @@ def _between(column: str, first: pl.Expr, last: pl.Expr) -> pl.Expr:
     return pl.when(pl.col(column).is_between(first, last)).then(column)
 
 
-def _is_date(moment: pl.Expr) -> pl.Expr:
-    return moment.dt.time().is_in(DATE_ALONE)
-
-
-def _earliest(moment: pl.Expr) -> pl.Expr:
-    return pl.when(_is_date(moment)).then(moment.dt.truncate("1d")).otherwise(moment)
+def _earliest(times: pl.Series, zone: str | None) -> pl.Series:
+    return times.zip_with(has_time_of_day(times, zone), start_of_day(times, zone))

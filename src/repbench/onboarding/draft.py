@@ -7,11 +7,10 @@ from typing import Any, get_args
 import polars as pl
 import yaml
 
-from repbench.cohort.concepts import FEWEST_VALUES_SHOWN
 from repbench.config.concepts import Concept
 from repbench.config.patterns import SEPARATOR, UNKNOWN, billing_prefix, fits, looks_like_billing, unit_of
 from repbench.config.site import Attribute
-from repbench.onboarding.survey import Survey
+from repbench.onboarding.survey import Survey, is_common, some_patients
 
 # The first that fits a family's name wins.
 ROLES = {
@@ -55,10 +54,11 @@ def draft_site(survey: Survey, hints: Mapping[str, Any]) -> tuple[dict[str, Any]
     billing = sorted({_billing_pattern(code) for code in survey.codes["code"] if looks_like_billing(code)})
     codes = survey.codes.filter(pl.Series([not fits(code, billing) for code in survey.codes["code"]]))
     by_role: dict[str | None, list[str]] = {}
-    families = codes.group_by("prefix", maintain_order=True).agg(pl.col("events", "with_value").sum())
-    for prefix, events, with_value in families.rows():
-        # A rare code of no known kind may be free text about one patient.
-        if (role := role_of(prefix, with_value)) or events >= FEWEST_VALUES_SHOWN:
+    families = codes.group_by("prefix", maintain_order=True).agg(
+        pl.sum("with_value"), some_patients(pl.col("patients").explode())
+    )
+    for prefix, with_value, has_many_patients in families.with_columns(is_common()).rows():
+        if (role := role_of(prefix, with_value)) or has_many_patients:
             by_role.setdefault(role, []).append(prefix + "*" if prefix[-1:] in "/:|" else prefix)
 
     as_events = {name: name.upper() for name in get_args(Attribute) if name in survey.files.columns}
@@ -142,9 +142,10 @@ def _some(names: Iterable[str], most: int = 8) -> str:
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
 
 
-def as_yaml(site: Mapping[str, Any], to_do: Iterable[str]) -> str:
+def as_yaml(site: Mapping[str, Any], to_do: Iterable[str], is_ascii: bool = False) -> str:
+    """`is_ascii` escapes the other characters of codes and units, which an encoding may lack."""
     notes = "".join(f"# To do: {printable(line)}\n" for line in to_do)
-    body = yaml.safe_dump(dict(site), sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
+    body = yaml.safe_dump(dict(site), sort_keys=False, allow_unicode=not is_ascii, default_flow_style=None, width=120)
     return f"{HEADING}{notes}\n{body}"
 
 

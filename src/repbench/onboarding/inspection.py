@@ -4,31 +4,33 @@ from pathlib import Path
 
 import polars as pl
 
-from repbench.cohort.concepts import FEWEST_VALUES_SHOWN
 from repbench.config.patterns import fits
 from repbench.config.site import fitting_sites, read_site, shipped_sites
+from repbench.config.text import UTF8
 from repbench.config.yaml_files import read_yaml
 from repbench.dataset import PAPERS_SITE
 from repbench.errors import RepbenchError
 from repbench.onboarding.draft import as_yaml, draft_site, printable, role_of
-from repbench.onboarding.survey import Survey, survey
+from repbench.onboarding.survey import Survey, is_common, some_patients, survey
 from repbench.sources.locate import locate
+from repbench.sources.reading import SourceReading
 
 MOST_FAMILIES_SHOWN = 60
 
 
-def inspect(data: Path, output: Path, config_folder: Path) -> list[str]:
-    """Write the draft, and return the lines to print."""
+def inspect(data: Path, output: Path, config_folder: Path, encoding: str = UTF8) -> list[str]:
+    """Write the draft, in the encoding that the workflow will read it in, and return the lines to print."""
+    encoding = SourceReading.parse({"encoding": encoding}, "The command").encoding
     if output.exists():
         raise RepbenchError(f"{output} already exists, and may hold your edits. Move it, or give another --output.")
     shipped = shipped_sites(config_folder)
-    if locate(data.resolve()).kind == "mimic":
+    if locate(data.resolve(), encoding).kind == "mimic":
         families = read_site(shipped[PAPERS_SITE]).coding.families
         lines = ["Raw MIMIC-IV, with every table and column that repbench reads. Its code families will be:"]
         lines += [f"  {name:<12}{', '.join(patterns)}" for name, patterns in families.items()]
         fitting = [PAPERS_SITE]
     else:
-        found = survey(data)
+        found = survey(data, encoding)
         site, to_do = draft_site(found, read_yaml(config_folder / "concept_hints.yaml"))
         lines = [
             f"Columns: {', '.join(sorted(found.files.columns))}",
@@ -43,14 +45,14 @@ def inspect(data: Path, output: Path, config_folder: Path) -> list[str]:
             f"site: auto recognises this data as {fitting[0]}. {output} is a copy of that site, to edit if you wish.",
         ]
     else:
-        text = as_yaml(site, to_do)
+        text = as_yaml(site, to_do, is_ascii=encoding != UTF8)
         lines += [
             "",
             f"Wrote a draft site to {output}. Check every line of it.",
             *(f"  To do: {line}" for line in to_do),
         ]
     try:
-        with output.open("x", encoding="utf-8") as file:
+        with output.open("x", encoding=encoding, errors="replace") as file:
             file.write(text)
     except OSError as error:
         raise RepbenchError(f"{output} can't be written: {error.strerror}. Give another --output.") from None
@@ -62,11 +64,10 @@ def _family_lines(found: Survey, billing: list[str]) -> list[str]:
     families = codes.group_by("prefix", "billing", maintain_order=True).agg(
         pl.col("events", "with_value", "with_time", "with_admission").sum(),
         codes=pl.len(),
-        # A rare code may be free text about one patient.
-        example=pl.col("code").filter(pl.col("events") >= FEWEST_VALUES_SHOWN).first(),
+        patients=some_patients(pl.col("patients").explode()),
+        example=pl.col("code").filter(is_common()).first(),
     )
-    is_common = pl.col("events") >= FEWEST_VALUES_SHOWN
-    shown = families.filter(is_common).sort("events", "prefix", descending=[True, False]).head(MOST_FAMILIES_SHOWN)
+    shown = families.filter(is_common()).sort("events", "prefix", descending=[True, False]).head(MOST_FAMILIES_SHOWN)
     width = min(34, max([6, *map(len, shown["prefix"])]))
     lines = [f"{'Family':<{width}} {'Events':>12} {'Codes':>7} Value  Time Adm.id  {'Taken for':<15}Commonest code"]
     for row in shown.iter_rows(named=True):

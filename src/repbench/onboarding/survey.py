@@ -8,11 +8,13 @@ from pathlib import Path
 import polars as pl
 
 from repbench import limits
+from repbench.config.reporting import Reporting
+from repbench.config.text import UTF8
 from repbench.errors import RepbenchError
 from repbench.sources.conversions import Kind
 from repbench.sources.headers import read_header
 from repbench.sources.meds_files import MedsFiles, metadata_table, too_many_codes
-from repbench.sources.meds_folder import code_with_unit
+from repbench.sources.meds_folder import REQUIRED, code_with_unit
 from repbench.sources.tables import blocks_of, connect, read_small_table, typed_rows
 
 COLUMN_NAMES = {
@@ -24,17 +26,18 @@ COLUMN_NAMES = {
 }
 # A code's family is its text up to the first separator, which it keeps.
 FAMILY = r"^([^/:|]*[/:|]+|.*)"
+FEWEST_PATIENTS = Reporting().min_count
 
 
 @dataclass(frozen=True)
 class Survey:
     files: MedsFiles
     columns: dict[str, str]  # Our name for a column, then the data's.
-    codes: pl.DataFrame  # code, prefix, description, events, with_value, with_time, with_admission
+    codes: pl.DataFrame  # code, prefix, description, events, with_value, with_time, with_admission, patients
 
 
-def survey(folder: Path) -> Survey:
-    files = MedsFiles(folder)
+def survey(folder: Path, encoding: str = UTF8) -> Survey:
+    files = MedsFiles(folder, encoding)
     columns = {
         ours: found[0]
         for ours, pattern in COLUMN_NAMES.items()
@@ -46,12 +49,12 @@ def survey(folder: Path) -> Survey:
     counted: list[pl.DataFrame] = []
     with tempfile.TemporaryDirectory() as scratch, connect(temp_directory=scratch) as db:
         for header in files.headers:
-            with typed_rows(db, header.path, Path(scratch), {"time": "time", "code": "text"}, optional) as rows:
+            with typed_rows(db, header.path, Path(scratch), REQUIRED, optional, encoding=encoding) as rows:
                 for block in blocks_of(db, f"FROM ({rows}) WHERE code IS NOT NULL"):
                     counted = [_summed([*counted, _counts(block, admission, unit)])]
                     if len(counted[0]) > limits.DISTINCT_CODES:
                         raise too_many_codes(folder)
-        descriptions = _descriptions(folder, Path(scratch))
+        descriptions = _descriptions(folder, Path(scratch), encoding)
     if not counted or counted[0].is_empty():
         raise RepbenchError(f"The shards of {folder} hold no event. Export the data again.")
     codes = counted[0].with_columns(
@@ -61,25 +64,45 @@ def survey(folder: Path) -> Survey:
     return Survey(files, columns, codes.drop("bare").sort("events", "code", descending=[True, False]))
 
 
+def some_patients(ids: pl.Expr) -> pl.Expr:
+    """No more of them than it takes to tell whether there are `FEWEST_PATIENTS`."""
+    return ids.drop_nulls().unique().head(FEWEST_PATIENTS)
+
+
+def is_common() -> pl.Expr:
+    """Of a code or a family. What few patients have may be free text about one of them."""
+    return pl.col("patients").list.len() >= FEWEST_PATIENTS
+
+
 def _counts(rows: pl.DataFrame, admission: str | None, unit: str | None) -> pl.DataFrame:
     codes, places = code_with_unit(unit).of(rows)
     counts = rows.group_by(pl.Series("code number", places)).agg(
         bare=pl.col("code").first(),
+        patients=some_patients(pl.col("subject_id")),
         events=pl.len(),
         with_value=pl.count("numeric_value"),
         with_time=pl.count("time"),
         with_admission=pl.count(admission) if admission else pl.lit(0),
     )
-    return counts.select(codes.gather(counts["code number"]), "bare", pl.exclude("code number", "bare").cast(pl.Int64))
+    return counts.select(
+        codes.gather(counts["code number"]),
+        "bare",
+        "patients",
+        pl.exclude("code number", "bare", "patients").cast(pl.Int64),
+    )
 
 
 def _summed(counts: list[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(counts).group_by("code").agg(pl.col("bare").first(), pl.exclude("bare").sum())
+    return (
+        pl.concat(counts)
+        .group_by("code")
+        .agg(pl.col("bare").first(), some_patients(pl.col("patients").explode()), pl.exclude("bare", "patients").sum())
+    )
 
 
-def _descriptions(folder: Path, scratch: Path) -> dict[str, str]:
+def _descriptions(folder: Path, scratch: Path, encoding: str) -> dict[str, str]:
     path = metadata_table(folder, "codes")
-    if not path or "description" not in read_header(path, ["code"]).columns:
+    if not path or "description" not in read_header(path, ["code"], encoding).columns:
         return {}
-    table = read_small_table(path, scratch, {"code": "text", "description": "text"})
+    table = read_small_table(path, scratch, {"code": "text", "description": "text"}, encoding)
     return dict(pl.DataFrame(table).drop_nulls().rows())

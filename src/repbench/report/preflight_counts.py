@@ -110,7 +110,7 @@ def _relate_thresholds(ledger: Ledger, outcomes: Rows, definitions: Mapping[str,
 
 def _relate_events(ledger: Ledger, events: Rows, columns: Rows) -> None:
     joined = [row["events"] for row in events if row["stage"] == JOINING]
-    kept = [row["events"] for row in events if row["stage"] != JOINING and not row["fate"].startswith("left out")]
+    kept = [row["events"] for row in events if row["stage"] != JOINING and row["fate"].startswith("kept")]
     ledger.adds_up(kept, joined)
     for source in dict.fromkeys(row["source"] for row in columns):
         own = [row for row in columns if row["source"] == source]

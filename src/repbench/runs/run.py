@@ -17,6 +17,7 @@ from repbench.plan import Plan
 from repbench.runs.code import stage_fingerprints
 from repbench.runs.input_places import check_inputs, check_named_inputs, code_map_paths
 from repbench.runs.inputs import digests
+from repbench.sources.copies import refuse_equal_files
 from repbench.sources.note_files import LABEL_ROLES
 from repbench.transfer.plan import second_dataset
 
@@ -70,6 +71,8 @@ class Run:
         }
         check_inputs(files_by_key, RESULTS)
         found = digests([*plan.source.files, *labels, *for_notes, *for_second], STATE / "digests.json")
+        for tables in (plan.source.files, for_second, notes.note_tables, *plan.label_files.values()):
+            refuse_equal_files({file: found[file] for file in tables}, plan.settings.encoding)
         return cls(
             plan,
             stage_fingerprints(scripts),
@@ -139,11 +142,16 @@ class Run:
             "window": plan.settings.window,
             "pooling": plan.settings.probes.pooling,
             "site": plan.site.model_dump(mode="json", exclude={"code_maps", "recognise"}),
-            "missing_storetime": self.reading_of(plan).get("missing_storetime"),
+            "reading": plan.reading_of(plan).model_dump(mode="json", exclude={"columns", "timing"}),
         }
 
     def reading_of(self, data: Dataset) -> dict[str, Any]:
         """Only the settings that this kind of source is read with, so that no other reruns it."""
-        if data.source.kind == "mimic":
-            return {"missing_storetime": self.plan.settings.protocol.missing_storetime}
-        return {"columns": data.site.columns.plain()} if data.source.kind == "meds" else {}
+        reading = self.plan.reading_of(data)
+        if data.source.kind == "synthetic":
+            # Its midnights are exact.
+            has_delays = reading.timing and reading.timing.delays
+            reading = reading.model_copy(update={"midnight": "as_stamped"})
+            return {"reading": reading.only("time_zone", "midnight", *["timing"] * bool(has_delays)).plain()}
+        own = "missing_storetime" if data.source.kind == "mimic" else "columns"
+        return {"reading": reading.only("encoding", "time_zone", "bounded_results", "timing", own).plain()}

@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import RootModel, ValidationError
 
 from repbench.config.site import ItemCategories
+from repbench.config.text import UTF8
 from repbench.config.yaml_files import read_yaml
 from repbench.errors import RepbenchError, suggest
 from repbench.sources.conversions import Kind
@@ -22,7 +23,9 @@ CLIF_ACCEPTS = ("TO MAP", "UNSURE")
 CLIF_NON_CATEGORIES = ("NO MAPPING", "MAPPED ELSEWHERE")
 
 
-def read_item_categories(names: Sequence[str], site_path: Path, config_folder: Path) -> ItemCategories:
+def read_item_categories(
+    names: Sequence[str], site_path: Path, config_folder: Path, encoding: str = UTF8
+) -> ItemCategories:
     """Each name is that of a shipped map, or a path from the site file."""
     shipped = {path.stem: path for path in (config_folder / "code_maps").glob("*.yaml")}
     categories: ItemCategories = {}
@@ -30,7 +33,8 @@ def read_item_categories(names: Sequence[str], site_path: Path, config_folder: P
         path = shipped.get(name, site_path.parent / name)
         if not path.is_file():
             raise RepbenchError(f"{site_path} names the code map {name}, which is not a file. {suggest(name, shipped)}")
-        entries = list(_from_yaml(path) if path.suffix.lower() in (".yaml", ".yml") else _from_table(path))
+        read = _from_yaml if path.suffix.lower() in (".yaml", ".yml") else _from_table
+        entries = list(read(path, UTF8 if name in shipped else encoding))
         if not entries:
             raise RepbenchError(f"{path} maps no item. Add rows, or take it out of {site_path}.")
         for family, item, category in ((_plain(family), item, _plain(category)) for family, item, category in entries):
@@ -44,22 +48,24 @@ def _plain(name: str) -> str:
     return unicodedata.normalize("NFKC", name)
 
 
-def _from_yaml(path: Path) -> Iterator[Entry]:
+def _from_yaml(path: Path, encoding: str) -> Iterator[Entry]:
     try:
-        families = RootModel[dict[str, dict[str, list[int | str]]]].model_validate(read_yaml(path)).root
+        families = (
+            RootModel[dict[str, dict[str, list[str]]]].model_validate(read_yaml(path, encoding, as_text=True)).root
+        )
     except ValidationError:
         raise RepbenchError(
             f"{path} is not a code map. Give each family its categories, like: lab: {{sodium: [50983, 50824]}}"
         ) from None
     for family, items_of in families.items():
-        yield from ((family, str(item), category) for category, items in items_of.items() for item in items)
+        yield from ((family, item, category) for category, items in items_of.items() for item in items)
 
 
-def _from_table(path: Path) -> Iterator[Entry]:
-    columns = read_any_header(path, [OWN_COLUMNS, *CLIF_COLUMNS.values()])
+def _from_table(path: Path, encoding: str) -> Iterator[Entry]:
+    columns = read_any_header(path, [OWN_COLUMNS, *CLIF_COLUMNS.values()], encoding)
     kinds: dict[str, Kind] = {name: "item" if name in ("item", "itemid") else "text" for name in columns}
     with tempfile.TemporaryDirectory() as scratch:
-        rows = read_small_table(path, Path(scratch), kinds).to_pylist()
+        rows = read_small_table(path, Path(scratch), kinds, encoding).to_pylist()
     for row in rows:
         if columns == OWN_COLUMNS:
             if all(row.values()):

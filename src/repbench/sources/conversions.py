@@ -1,6 +1,7 @@
 """SQL that converts a column as people save it to the type that we need."""
 
 from datetime import timedelta
+from enum import StrEnum
 from typing import Literal
 
 # An id must be a whole number. A key may also be text, and an item is text even if it looks like a number.
@@ -33,11 +34,22 @@ MISSING_MARKS = r"('', 'NA', 'N/A', '#N/A', 'NULL', 'NONE', 'NAN', 'NAT', '<NA>'
 DATE = r"\d{4}[-/]\d{1,2}[-/]\d{1,2}"
 CLOCK = r"[ T]\d{1,2}:\d{2}(:\d{2}(\.\d+)?)?"
 ZONE = r" ?(Z|UTC|[+-]\d{2}(:?\d{2})?)"
-WITH_ZONE = ", with a time zone"
+# Before the name of a time column, this names the column that holds its `TimeForm`.
+FORM_OF = "form of "
+NUMBERS = ("number", "precise_number")
 LAST_SECOND = timedelta(days=1, seconds=-1)
 END_OF_DAY = f"INTERVAL {LAST_SECOND.seconds} SECOND"
 # Past these a float has already merged neighbouring ids.
 LARGEST_EXACT = {"FLOAT": 2**24, "DOUBLE": 2**53}
+
+
+class TimeForm(StrEnum):
+    """How a time was written."""
+
+    LOCAL = "local"
+    DATE = "date"
+    UTC = "utc"
+    OFFSET = "offset"
 
 
 def converted(column: str, stored_type: str, kind: Kind, fail: str, decimal_comma: bool) -> str:
@@ -45,11 +57,11 @@ def converted(column: str, stored_type: str, kind: Kind, fail: str, decimal_comm
     target = SQL_TYPES[kind]
     if kind == "time" and stored_type.startswith("TIMESTAMP"):
         return f"{column}::TIMESTAMP"
-    if kind in ("number", "precise_number") and stored_type == target:
+    if kind in NUMBERS and stored_type == target:
         return f"nullif({column}, 'NaN'::{target})"
     if target == "BIGINT" and stored_type in ("BIGINT", "INTEGER"):
         return f"{column}::BIGINT"
-    text = f"trim({column}::VARCHAR, ' ' || chr(9) || chr(160))"
+    text = _trimmed(column)
     whole = rf"regexp_extract({text}, '^([+-]?\d+)([.{',' if decimal_comma else ''}]0{{1,2}})?$', 1)"
     if kind == "text":
         return f"nullif({text}, '')"
@@ -90,11 +102,21 @@ def quickly_converted(column: str, stored_type: str, kind: Kind) -> str | None:
     return None
 
 
-def has_zone(column: str, stored_type: str) -> str:
-    """SQL that is true for a time that names its zone, and null for any other."""
-    if stored_type == "VARCHAR":
-        return f"CASE WHEN length({column}) > 16 AND regexp_matches({column}, '{CLOCK}{ZONE} *$') THEN true END"
-    return f"CASE WHEN {column} IS NOT NULL THEN true END" if "WITH TIME ZONE" in stored_type else "NULL::BOOLEAN"
+def time_form(column: str, stored_type: str) -> str:
+    """SQL for a time's `TimeForm`. It is null for the usual one, a local time."""
+    if stored_type.startswith("TIMESTAMP"):
+        is_zoned = "WITH TIME ZONE" in stored_type
+        return f"CASE WHEN {column} IS NOT NULL THEN '{TimeForm.UTC}' END" if is_zoned else "NULL::VARCHAR"
+    text = _trimmed(column)
+    return (
+        f"CASE WHEN regexp_full_match({text}, '{DATE}') THEN '{TimeForm.DATE}' "
+        f"WHEN regexp_matches({text}, '{CLOCK} ?(Z|UTC|[+-]00(:?00)?)$') THEN '{TimeForm.UTC}' "
+        f"WHEN regexp_matches({text}, '{CLOCK}{ZONE}$') THEN '{TimeForm.OFFSET}' END"
+    )
+
+
+def _trimmed(column: str) -> str:
+    return f"trim({column}::VARCHAR, ' ' || chr(9) || chr(160))"
 
 
 def _hashed(text: str) -> str:
@@ -104,8 +126,9 @@ def _hashed(text: str) -> str:
 
 
 def _time(text: str) -> str:
+    zoned = rf"regexp_replace(replace({text}, 'UTC', 'Z'), ' ([Z+-])', '\1')"
     return (
         f"CASE WHEN regexp_full_match({text}, '{DATE}{CLOCK}') THEN try_cast({text} AS TIMESTAMP) "
         f"WHEN regexp_full_match({text}, '{DATE}') THEN try_cast({text} AS TIMESTAMP) + {END_OF_DAY} "
-        f"WHEN regexp_full_match({text}, '{DATE}{CLOCK}{ZONE}') THEN try_cast({text} AS TIMESTAMPTZ)::TIMESTAMP END"
+        f"WHEN regexp_full_match({text}, '{DATE}{CLOCK}{ZONE}') THEN try_cast({zoned} AS TIMESTAMPTZ)::TIMESTAMP END"
     )

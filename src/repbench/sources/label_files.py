@@ -6,32 +6,43 @@ from pathlib import Path
 
 import polars as pl
 
+from repbench.config.text import UTF8
 from repbench.errors import RepbenchError
+from repbench.sources.clock import Clock
 from repbench.sources.conversions import Kind
+from repbench.sources.copies import Copies
 from repbench.sources.headers import read_header
 from repbench.sources.meds_files import shard_files
 from repbench.sources.tables import read_small_table
 
 
-def label_files(path: Path, column: str) -> list[Path]:
+def label_files(path: Path, column: str, encoding: str = UTF8) -> list[Path]:
     """The file, or the tables in the folder, once each is known to have its columns."""
     files = shard_files(path) if path.is_dir() else [path]
     if not path.exists() or not files:
         raise RepbenchError(f"{path} is neither a label file nor a folder of them. Correct the outcome's file.")
     for file in files:
-        if column not in read_header(file, ("subject_id", "prediction_time")).columns:
+        if column not in read_header(file, ("subject_id", "prediction_time"), encoding).columns:
             raise _no_values(file, column)
     return files
 
 
-def read_labels(files: Sequence[Path], column: str, scratch_parent: Path) -> pl.DataFrame:
+def read_labels(
+    files: Sequence[Path], column: str, scratch_parent: Path, clock: Clock, encoding: str = UTF8
+) -> pl.DataFrame:
+    """`clock` is that of the events."""
     kinds: dict[str, Kind] = {
         "subject_id": "key",
         "prediction_time": "time",
         column: "flag" if column == "boolean_value" else "precise_number",
     }
+    tables, copies = list[pl.DataFrame](), Copies()
     with tempfile.TemporaryDirectory(dir=scratch_parent) as scratch:
-        tables = [pl.DataFrame(read_small_table(file, Path(scratch), kinds)) for file in files]
+        for file in files:
+            rows = pl.DataFrame(read_small_table(file, Path(scratch), kinds, encoding, mark_forms=True))
+            # A later prediction time would let the model know more than the label allows.
+            tables.append(clock.in_utc(rows, file, earliest=True))
+            copies.check(file, tables[-1])
     labels = pl.concat(tables).select("subject_id", time="prediction_time", value=pl.col(column).cast(pl.Float64))
     if not labels["value"].count():
         raise _no_values(files[0], column)

@@ -2,14 +2,16 @@
 
 import json
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from repbench.config.text import UTF8
 from repbench.errors import RepbenchError
-from repbench.sources.headers import estimated_rows
-from repbench.sources.meds_files import MedsFiles, metadata_table, shard_files, shard_root
+from repbench.sources.headers import SUFFIXES, MissingColumnError, encoding_of, estimated_rows
+from repbench.sources.meds_files import MedsFiles, shard_files, shard_root, splits_table
 from repbench.sources.mimic_tables import checked_tables, present_tables
 
 SYNTHETIC = "synthetic"
@@ -26,6 +28,7 @@ class Source:
     folder: Path | None = None
     files: tuple[Path, ...] = ()
     is_downloaded: bool = False
+    encoding: str = UTF8  # Left at that where no file is text.
 
     def shard_count(self, synthetic_patients: int) -> int:
         if self.kind == "synthetic":
@@ -37,28 +40,41 @@ class Source:
         return sum(map(estimated_rows, self.files))
 
 
-def locate(folder: Path) -> Source:
+def locate(folder: Path, encoding: str = UTF8) -> Source:
     if not folder.is_dir():
         raise RepbenchError(
             f"data: {folder} is not a folder. Give a folder of raw MIMIC-IV or MEDS, {DEMO} or {SYNTHETIC}."
         )
     has_data_folder = shard_root(folder) != folder and bool(shard_files(folder))
     if not has_data_folder and present_tables(folder):
-        return Source("mimic", folder.name, folder, tuple(checked_tables(folder).values()))
-    if has_data_folder or _holds_shards_itself(folder):
-        splits = metadata_table(folder, "subject_splits")
-        return Source("meds", _dataset_name(folder), folder, (*shard_files(folder), *filter(None, [splits])))
+        return _source("mimic", folder.name, folder, checked_tables(folder, encoding).values(), encoding)
+    if not has_data_folder:
+        _check_own_shards(folder, encoding)
+    return _source("meds", _dataset_name(folder), folder, [*shard_files(folder), splits_table(folder)], encoding)
+
+
+def _source(
+    kind: Literal["mimic", "meds"], name: str, folder: Path, found: Iterable[Path | None], encoding: str
+) -> Source:
+    files = tuple(filter(None, found))
+    return Source(kind, name, folder, files, encoding=encoding_of(files, encoding))
+
+
+def _check_own_shards(folder: Path, encoding: str) -> None:
+    """Without a data folder, the shards lie in the folder itself."""
+    cause = ""
+    try:
+        if MedsFiles(folder, encoding).headers:
+            return
+    except RepbenchError as error:
+        has_tables = any(path.name.lower().endswith(SUFFIXES) for path in folder.iterdir())
+        if has_tables and not isinstance(error, MissingColumnError):
+            raise
+        cause = f" If it is meant as MEDS: {error}"
     raise RepbenchError(
         f"data: {folder} holds neither raw MIMIC-IV (hosp/ and icu/) nor MEDS (tables under data/ with the columns "
-        "subject_id, time and code). Give the folder that holds those."
+        f"subject_id, time and code). Give the folder that holds those.{cause}"
     )
-
-
-def _holds_shards_itself(folder: Path) -> bool:
-    try:
-        return bool(MedsFiles(folder).headers)
-    except RepbenchError:
-        return False
 
 
 def _dataset_name(folder: Path) -> str:

@@ -1,7 +1,6 @@
 """The files of an existing MEDS dataset, and a look inside them that reads no further than it must."""
 
 import csv
-import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -12,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from repbench import limits
+from repbench.config.text import UTF8
 from repbench.errors import RepbenchError
-from repbench.sources.headers import SUFFIXES, Header, damaged, is_utf16, open_bytes, read_header
+from repbench.sources.headers import SUFFIXES, Header, damaged, open_text, read_header
 
 REQUIRED_COLUMNS = ("subject_id", "time", "code")
 NOT_DATA = re.compile(
@@ -50,6 +50,11 @@ def metadata_table(folder: Path, name: str) -> Path | None:
     return next((path for suffix in SUFFIXES if (path := folder / "metadata" / f"{name}{suffix}").is_file()), None)
 
 
+def splits_table(folder: Path) -> Path | None:
+    """MEDS 0.3 has the second name."""
+    return metadata_table(folder, "subject_splits") or metadata_table(folder, "patient_splits")
+
+
 def too_many_codes(where: object) -> RepbenchError:
     return RepbenchError(
         f"{where} has over the limit of {limits.DISTINCT_CODES:,} distinct codes. "
@@ -58,9 +63,11 @@ def too_many_codes(where: object) -> RepbenchError:
 
 
 class MedsFiles:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, encoding: str = UTF8) -> None:
         self.folder = folder
-        self.headers = [read_header(path, REQUIRED_COLUMNS) for path in shard_files(folder) if not _is_blank(path)]
+        self.headers = [
+            read_header(path, REQUIRED_COLUMNS, encoding) for path in shard_files(folder) if not _is_blank(path)
+        ]
         self.columns = {name for header in self.headers for name in header.columns}
         self._codes: set[str] = set()
         self._unread = self._batches(["code"])
@@ -134,20 +141,11 @@ def _parquet_batches(header: Header, positions: list[int]) -> Iterator[pa.Table]
 def _csv_batches(header: Header, positions: list[int]) -> Iterator[pa.Table]:
     """Lenient, since the reader proper reports what is wrong with a file."""
     csv.field_size_limit(limits.ROW_BYTES)
-    with open_bytes(header.path) as file:
-        buffered = io.BufferedReader(file)
-        text = io.TextIOWrapper(buffered, "utf-16" if is_utf16(buffered.peek(2)) else "latin-1", errors="replace")
+    with open_text(header.path, header.encoding) as text:
         lines = iter(lambda: text.readline(limits.ROW_BYTES), "")
         rows = csv.reader(islice(lines, header.lines_above + 1, None), delimiter=header.delimiter)
         try:
             while batch := list(islice((row for row in rows if len(row) > max(positions)), ROWS_PER_LOOK)):
-                yield pa.table({str(position): [_as_utf8(row[position]) for row in batch] for position in positions})
+                yield pa.table({str(position): [row[position] for row in batch] for position in positions})
         except csv.Error:
             return
-
-
-def _as_utf8(cell: str) -> str:
-    try:
-        return cell.encode("latin-1").decode("utf-8")
-    except UnicodeError:
-        return cell

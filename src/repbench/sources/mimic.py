@@ -2,17 +2,17 @@
 
 import logging
 from dataclasses import replace
-from datetime import MAXYEAR, MINYEAR, datetime
+from datetime import MAXYEAR, MINYEAR
 from pathlib import Path
 
 import polars as pl
 
 from repbench.errors import RepbenchError
 from repbench.sources.bounds import with_bounds
-from repbench.sources.conversions import LAST_SECOND
+from repbench.sources.clock import end_of_day, on_column, to_utc
 from repbench.sources.event_rules import Code, EventRule
 from repbench.sources.mimic_tables import OPTIONAL, TABLES, checked_tables
-from repbench.sources.tables import typed_rows
+from repbench.sources.tables import read_small_table
 from repbench.sources.writer import MedsWriter
 
 log = logging.getLogger(__name__)
@@ -21,8 +21,9 @@ ESSENTIAL_TABLES = ("hosp/admissions", "hosp/patients")
 
 
 def add_mimic(writer: MedsWriter, folder: Path, drop_missing_storetime: bool, use_bounds: bool = True) -> None:
-    paths = checked_tables(folder)
-    rules = _rules(_times_of_death(writer, paths["hosp/admissions"]), drop_missing_storetime, use_bounds)
+    paths = checked_tables(folder, writer.reading.encoding)
+    deaths = _times_of_death(writer, paths["hosp/admissions"])
+    rules = _rules(deaths, drop_missing_storetime, use_bounds, writer.clock.time_zone)
     for table, path in paths.items():
         log.info("Reading %s", path)
         count = writer.add_table(table, path, TABLES[table], OPTIONAL.get(table, {}), rules[table])
@@ -34,9 +35,10 @@ def add_mimic(writer: MedsWriter, folder: Path, drop_missing_storetime: bool, us
 
 def _times_of_death(writer: MedsWriter, admissions: Path) -> pl.DataFrame:
     """Each patient's first `deathtime`."""
-    with typed_rows(writer.db, admissions, writer.scratch, TABLES["hosp/admissions"]) as rows:
-        deaths = f"SELECT subject_id, min(deathtime) AS time FROM ({rows}) WHERE subject_id IS NOT NULL GROUP BY ALL"
-        return pl.DataFrame(writer.db.sql(deaths).to_arrow_table())
+    columns = {name: TABLES["hosp/admissions"][name] for name in ("subject_id", "deathtime")}
+    table = read_small_table(admissions, writer.scratch, columns, writer.reading.encoding, mark_forms=True)
+    rows = writer.clock.in_utc(pl.DataFrame(table), admissions)
+    return rows.drop_nulls("subject_id").group_by("subject_id").agg(time=pl.min("deathtime"))
 
 
 def _code(prefix: str, *parts: str) -> Code:
@@ -49,19 +51,17 @@ def _timed(code: Code, time: str) -> EventRule:
     return EventRule(code, columns, left_out={f"no {time}": pl.col(time).is_null()})
 
 
-def _birth() -> EventRule:
+def _birth(zone: str | None) -> EventRule:
     year = pl.col("anchor_year") - pl.col("anchor_age")
     time = pl.datetime(pl.when(year.is_between(MINYEAR, MAXYEAR)).then(year), 1, 1)
+    time = on_column(to_utc, time, zone)
     return EventRule(_code("MEDS_BIRTH"), {"time": time}, left_out={"no birth year": time.is_null()})
 
 
-def _death(times: pl.DataFrame) -> EventRule:
+def _death(times: pl.DataFrame, zone: str | None) -> EventRule:
     timed = pl.col("subject_id").replace_strict(times["subject_id"], times["time"], default=None)
     # A parquet export holds the date of death as a timestamp at midnight.
-    date = pl.col("dod")
-    # A database's infinity would overflow.
-    dated = pl.when(date.is_between(datetime.min, datetime.max)).then(date.dt.truncate("1d") + LAST_SECOND)
-    time = pl.coalesce(timed, dated, date)
+    time = pl.coalesce(timed, on_column(end_of_day, pl.col("dod"), zone))
     return EventRule(_code("MEDS_DEATH"), {"time": time}, where=time.is_not_null())
 
 
@@ -71,7 +71,9 @@ def _death_flag() -> EventRule:
     return replace(_timed(code, "dischtime"), where=flag.is_not_null())
 
 
-def _rules(times_of_death: pl.DataFrame, drop_missing_storetime: bool, use_bounds: bool) -> dict[str, list[EventRule]]:
+def _rules(
+    times_of_death: pl.DataFrame, drop_missing_storetime: bool, use_bounds: bool, zone: str | None
+) -> dict[str, list[EventRule]]:
     """For each table, the kinds of event that it gives."""
 
     def stored(code: Code, began: str, value: str | None = None, *more: str) -> EventRule:
@@ -96,7 +98,7 @@ def _rules(times_of_death: pl.DataFrame, drop_missing_storetime: bool, use_bound
             *(_timed(_code(column.upper(), column), "admittime") for column in attributes),
             _death_flag(),
         ],
-        "hosp/patients": [EventRule(_code("GENDER", "gender")), _birth(), _death(times_of_death)],
+        "hosp/patients": [EventRule(_code("GENDER", "gender")), _birth(zone), _death(times_of_death, zone)],
         "hosp/transfers": [_timed(_code("TRANSFER_TO", "eventtype", "careunit"), "intime")],
         "icu/icustays": [
             _timed(_code("ICU_ADMISSION", "first_careunit"), "intime"),

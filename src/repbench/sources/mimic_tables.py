@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from repbench.config.text import UTF8
 from repbench.errors import RepbenchError
 from repbench.sources.conversions import Kind
 from repbench.sources.headers import SUFFIXES, read_header
@@ -54,7 +55,7 @@ def present_tables(folder: Path) -> dict[str, Path]:
     return found
 
 
-def checked_tables(folder: Path) -> dict[str, Path]:
+def checked_tables(folder: Path, encoding: str = UTF8) -> dict[str, Path]:
     """Every table's file, once all are known to be there with their columns."""
     found = present_tables(folder)
     if missing := [table for table in TABLES if table not in found]:
@@ -62,5 +63,5 @@ def checked_tables(folder: Path) -> dict[str, Path]:
             f"The MIMIC-IV folder {folder} has no table {', '.join(missing)}. Add it as .csv.gz, .csv or .parquet."
         )
     for table, path in found.items():
-        read_header(path, TABLES[table])
+        read_header(path, TABLES[table], encoding)
     return found

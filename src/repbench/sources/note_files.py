@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from repbench.config.text import UTF8
 from repbench.errors import RepbenchError
 from repbench.sources.conversions import Kind
-from repbench.sources.headers import SUFFIXES, read_any_header, read_header
+from repbench.sources.headers import SUFFIXES, read_header
 from repbench.sources.locate import Source
 
 Columns = dict[str, Kind]
@@ -41,7 +42,8 @@ MIMIC_TABLES: dict[str, dict[str, tuple[str, Columns]]] = {
 NOTE_ROLES = ("notes", "discharge", "radiology")
 # Without these there are fewer tasks, and the corpus is the same.
 LABEL_ROLES = ("diagnoses", "labels")
-ID_COLUMNS = ("subject_id", "patient_id")
+TABLE: Columns = {"subject_id": "key", "text": "text"}
+LABELS: Columns = {"subject_id": "key", "outcome": "text", "value": "flag"}
 
 
 @dataclass(frozen=True)
@@ -51,30 +53,27 @@ class NoteSource:
     files: dict[str, Path]  # By role.
 
 
-def id_column(path: Path, *others: str) -> str:
-    """What a user's table calls its patients. It must have the other columns too."""
-    return read_any_header(path, [(name, *others) for name in ID_COLUMNS])[0]
-
-
-def locate_notes(path: Path, events: Source) -> NoteSource:
+def locate_notes(path: Path, events: Source, encoding: str = UTF8) -> NoteSource:
     if path.is_file():
-        id_column(path, "text")
+        read_header(path, TABLE, encoding)
         stem = path.name.partition(".")[0]
         return NoteSource("table", path.parent.name if stem.lower() == "notes" else stem, {"notes": path})
     if not path.is_dir():
         raise RepbenchError(f"notes: {path} does not exist. Give a folder of MIMIC's notes, a table, or synthetic.")
     tables = _tables_in(path, "note")
     if "noteevents" in tables:
-        return NoteSource("mimic_iii", path.name, _checked("mimic_iii", tables, str(path)))
+        return NoteSource("mimic_iii", path.name, _checked("mimic_iii", tables, str(path), encoding))
     if "discharge" in tables or "radiology" in tables:
         if events.kind != "mimic" or events.is_downloaded or not events.folder:
             raise RepbenchError(
                 f"notes: {path} holds MIMIC-IV-Note, which has no admissions. Give the folder of raw MIMIC-IV as data."
             )
         tables = _tables_in(events.folder, "hosp") | tables
-        return NoteSource("mimic_iv", path.name, _checked("mimic_iv", tables, f"{path}, with {events.folder},"))
+        return NoteSource(
+            "mimic_iv", path.name, _checked("mimic_iv", tables, f"{path}, with {events.folder},", encoding)
+        )
     if "notes" in tables:
-        id_column(tables["notes"], "text")
+        read_header(tables["notes"], TABLE, encoding)
         return NoteSource("table", path.name, {role: tables[role] for role in ("notes", "labels") if role in tables})
     raise RepbenchError(
         f"notes: {path} has no table called NOTEEVENTS, discharge, radiology or notes. Give the table's own path."
@@ -93,11 +92,11 @@ def _tables_in(folder: Path, module: str) -> dict[str, Path]:
     }
 
 
-def _checked(kind: str, tables: Mapping[str, Path], where: str) -> dict[str, Path]:
+def _checked(kind: str, tables: Mapping[str, Path], where: str, encoding: str) -> dict[str, Path]:
     found = {}
     for role, (name, columns) in MIMIC_TABLES[kind].items():
         if name in tables:
-            found[role] = read_header(tables[name], columns).path
+            found[role] = read_header(tables[name], columns, encoding).path
         elif role not in LABEL_ROLES:
             raise RepbenchError(f"notes: {where} has no table {name}. Add it as .csv.gz, .csv or .parquet.")
     return found

@@ -12,7 +12,8 @@ import duckdb
 import polars as pl
 
 from repbench import limits
-from repbench.sources.conversions import SQL_TYPES, WITH_ZONE, Kind, converted
+from repbench.config.text import UTF8
+from repbench.sources.conversions import FORM_OF, NUMBERS, SQL_TYPES, Kind, converted
 from repbench.sources.csv_shape import NotPlainError, filled_lines
 from repbench.sources.headers import Header, open_bytes
 
@@ -34,8 +35,9 @@ TIME_FORMAT, TIME_PATTERN = "%Y-%m-%d %H:%M:%S", r"(?-u)^[1-9]\d{3}-\d\d-\d\d \d
 def typed_blocks(
     db: duckdb.DuckDBPyConnection, header: Header, wanted: Mapping[str, Kind], threads: int
 ) -> Iterator[pl.DataFrame]:
-    """The rows that `typed_rows` gives with `mark_zones`."""
-    if header.is_parquet or header.lines_above:
+    """The rows that `typed_rows` gives with `mark_forms`."""
+    may_have_decimal_commas = header.delimiter == ";" and any(kind in NUMBERS for kind in wanted.values())
+    if header.is_parquet or header.lines_above or header.encoding != UTF8 or may_have_decimal_commas:
         raise NotPlainError
     begun = deque[Future[pl.DataFrame]]()
     with ThreadPoolExecutor(threads) as pool:
@@ -62,8 +64,8 @@ def _typed(db: duckdb.DuckDBPyConnection, block: bytes, header: Header, wanted: 
     except (pl.exceptions.PolarsError, duckdb.Error, OSError):
         raise NotPlainError from None
     absent = (pl.lit(None, TYPES[SQL_TYPES[kind]]).alias(name) for name, kind in wanted.items() if name not in present)
-    zones = (pl.lit(None, pl.Boolean).alias(name + WITH_ZONE) for name, kind in present.items() if kind == "time")
-    return rows.with_columns(absent).select(*wanted, *zones)
+    forms = (pl.lit(None, pl.String).alias(FORM_OF + name) for name, kind in present.items() if kind == "time")
+    return rows.with_columns(absent).select(*wanted, *forms)
 
 
 def _split(block: bytes, header: Header, present: Mapping[str, Kind]) -> pl.DataFrame:

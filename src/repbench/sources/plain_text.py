@@ -2,7 +2,6 @@
 
 import codecs
 import csv
-import io
 import re
 from itertools import islice
 from pathlib import Path
@@ -11,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from repbench import limits
+from repbench.config.text import UTF8, decoding
 from repbench.errors import RepbenchError
-from repbench.sources.headers import HEADER_SEARCH_BYTES, Header, damaged, is_utf16, open_bytes
+from repbench.sources.headers import HEADER_SEARCH_BYTES, Header, open_bytes, open_text
 
 CHUNK_BYTES = 1 << 22
 LINE_OF_SPACES = r"\n[ \t]+(?=\r?\n|\Z)"
@@ -25,32 +25,30 @@ class Readable(NamedTuple):
 
 
 class _Form(NamedTuple):
-    rewrite_from: str | None  # The encoding, or None if DuckDB can read the file as it is.
+    needs_copy: bool
     has_a_row_per_line: bool = False
 
 
-def readable(path: Path, spare: Path, lines_above: int = 0) -> Readable:
+def readable(path: Path, spare: Path, lines_above: int = 0, encoding: str = UTF8) -> Readable:
     """The file itself, or a copy at `spare`."""
-    encoding, has_a_row_per_line = _form_of(path)
+    needs_copy, has_a_row_per_line = _form_of(path) if encoding == UTF8 else _Form(needs_copy=True)
     with open_bytes(path) as file:
         has_quoted_title = any(b'"' in line for line in file.read(HEADER_SEARCH_BYTES).splitlines()[:lines_above])
-    if not (encoding or has_quoted_title):
+    if not (needs_copy or has_quoted_title):
         return Readable(path, has_a_row_per_line)
-    _rewrite(path, encoding or "utf-8-sig", spare, lines_above)
+    _rewrite(path, encoding, spare, lines_above)
     return Readable(spare, _form_of(spare).has_a_row_per_line)
 
 
 def count_rows(path: Path, header: Header) -> int:
     """As Python's own parser finds them in a file that `readable` gave. A row with a quote left open counts."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
-    with open_bytes(path) as file:
-        lines = islice(io.TextIOWrapper(io.BufferedReader(file), "utf-8", newline=""), header.lines_above + 1, None)
+    with open_text(path, UTF8, newline="") as file:
+        lines = islice(file, header.lines_above + 1, None)
         try:
             return sum(map(bool, csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True)))
         except csv.Error:
             raise row_too_long(header.path) from None
-        except UnicodeError:
-            raise damaged(header.path) from None
 
 
 def _form_of(path: Path) -> _Form:
@@ -58,18 +56,13 @@ def _form_of(path: Path) -> _Form:
     decoder = codecs.getincrementaldecoder("utf-8")()
     returns = newlines = quotes = 0
     has_line_of_spaces = has_quoted_line_end = False
-    with open_bytes(path) as file:
+    with open_bytes(path) as file, decoding(path, UTF8):
         chunk, before = file.read(CHUNK_BYTES), b""
-        if is_utf16(chunk):
-            return _Form("utf-16")
         while chunk:
             if len(chunk) == CHUNK_BYTES and b"\n" not in chunk and b"\r" not in chunk:
                 raise row_too_long(path)
-            try:
-                if not (before.isascii() and chunk.isascii()):
-                    decoder.decode(chunk)
-            except UnicodeDecodeError:
-                return _Form("latin-1")
+            if not (before.isascii() and chunk.isascii()):
+                decoder.decode(chunk)
             # NumPy is many times faster at this than a pattern or bytes.count.
             codes = np.frombuffer(chunk, np.uint8)
             line_ends = np.flatnonzero(codes == ord("\n"))
@@ -82,21 +75,18 @@ def _form_of(path: Path) -> _Form:
             returns += int(np.count_nonzero(codes == ord("\r"))) if b"\r" in chunk else 0
             newlines += len(line_ends)
             chunk, before = file.read(CHUNK_BYTES), chunk[-1:]
-    has_mixed_line_ends = returns and returns != newlines
-    return _Form("utf-8-sig" if has_mixed_line_ends or has_line_of_spaces else None, not has_quoted_line_end)
+        decoder.decode(b"", final=True)
+    has_mixed_line_ends = returns not in (0, newlines)
+    return _Form(has_mixed_line_ends or has_line_of_spaces, not has_quoted_line_end)
 
 
 def _rewrite(path: Path, encoding: str, target: Path, lines_above: int) -> None:
     """Copy as UTF-8, with one kind of line end and nothing on blank lines or above the header."""
-    with open_bytes(path) as file, target.open("wb") as copy:
-        text = io.TextIOWrapper(io.BufferedReader(file), encoding=encoding, newline=None)
-        try:
-            # A quote in a title would make DuckDB skip rows along with it.
-            copy.write(b"\n" * len(list(islice(text, lines_above))))
-            while chunk := text.read(CHUNK_BYTES) + text.readline(limits.ROW_BYTES):
-                copy.write(re.sub(LINE_OF_SPACES, "\n", "\n" + chunk)[1:].encode())
-        except UnicodeError:
-            raise damaged(path) from None
+    with open_text(path, encoding) as text, target.open("wb") as copy:
+        # A quote in a title would make DuckDB skip rows along with it.
+        copy.write(b"\n" * len(list(islice(text, lines_above))))
+        while chunk := text.read(CHUNK_BYTES) + text.readline(limits.ROW_BYTES):
+            copy.write(re.sub(LINE_OF_SPACES, "\n", "\n" + chunk)[1:].encode())
 
 
 def row_too_long(path: Path) -> RepbenchError:

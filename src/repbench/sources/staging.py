@@ -5,17 +5,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from repbench import limits
 from repbench.errors import RepbenchError
-from repbench.sources.conversions import Kind
+from repbench.sources.clock import Clock, has_time_of_day, to_utc
+from repbench.sources.conversions import Kind, TimeForm
+from repbench.sources.copies import Copies
 from repbench.sources.csv_shape import NotPlainError
 from repbench.sources.event_rules import WITHOUT_CODE, Code, EventRule
 from repbench.sources.headers import read_header
 from repbench.sources.layout import COLUMNS
 from repbench.sources.meds_files import too_many_codes
 from repbench.sources.plain_csv import typed_blocks
+from repbench.sources.reading import SourceReading
 from repbench.sources.sharded_rows import ShardedRows
 from repbench.sources.tables import blocks_of, connect, typed_rows
 
@@ -25,8 +30,11 @@ MOST_MEMORY_MB = 2000
 
 
 class Staging:
-    def __init__(self, scratch: Path, data_name: str, shards: int, threads: int, memory_mb: int) -> None:
+    def __init__(
+        self, scratch: Path, data_name: str, shards: int, threads: int, memory_mb: int, reading: SourceReading
+    ) -> None:
         self.scratch, self.data_name, self.shards, self.threads = scratch, data_name, shards, threads
+        self.reading, self.clock, self._copies = reading, Clock(reading.time_zone), Copies()
         scratch.mkdir(parents=True)
         # By source and fate.
         self.counts: Counter[tuple[str, str]] = Counter()
@@ -34,6 +42,8 @@ class Staging:
         self.column_counts: dict[tuple[str, str], tuple[int, int]] = {}
         # In order of their numbers.
         self.code_numbers: dict[str, int] = {}
+        # The codes that have been seen with a time of day.
+        self.timed_codes: set[str] = set()
         # By source, and by their rule's `once_as`.
         self._parts: dict[tuple[str, str | None], list[ShardedRows]] = defaultdict(list)
         self.db = connect(
@@ -52,17 +62,29 @@ class Staging:
         required: Mapping[str, Kind],
         optional: Mapping[str, Kind],
         rules: Sequence[EventRule],
+        may_be_copy: bool = False,
     ) -> int:
         """Stage a file's events, and return how many rows it has."""
+        header = read_header(path, required, self.reading.encoding)
+
+        def stage(blocks: Iterable[pl.DataFrame]) -> int:
+            in_utc = (self.clock.in_utc(block, path) for block in blocks)
+            return self._stage(source, self._copies.checked(path, in_utc) if may_be_copy else in_utc, rules)
+
         try:
-            blocks = typed_blocks(self.db, read_header(path, required), {**required, **optional}, self.threads)
-            return self._stage(source, blocks, rules)
+            return stage(typed_blocks(self.db, header, {**required, **optional}, self.threads))
         except NotPlainError:
-            with typed_rows(self.db, path, self.scratch, required, optional, mark_zones=True) as rows:
-                return self._stage(source, blocks_of(self.db, rows), rules)
+            with typed_rows(
+                self.db, path, self.scratch, required, optional, mark_forms=True, encoding=header.encoding
+            ) as rows:
+                return stage(blocks_of(self.db, rows))
 
     def add(self, source: str, events: pl.DataFrame) -> None:
-        """Stage events that have any of `COLUMNS`."""
+        """Stage events that have any of `COLUMNS`. Their times are local."""
+        self.clock.seen.setdefault(TimeForm.LOCAL, source)
+        events = events.with_columns(
+            to_utc(times, self.clock.time_zone) for times in events.select(pl.col(pl.Datetime))
+        )
         columns = {name: pl.col(name) for name in events.columns if name != "code"}
         self._stage(source, [events], [EventRule(Code(pl.col("code")), columns, left_out=WITHOUT_CODE)])
 
@@ -79,6 +101,8 @@ class Staging:
                 kept, own_fates = rule.kept_rows(block)
                 codes, places = rule.code.of(kept)
                 events = rule.events(kept).with_columns(code=self._numbered(codes, numbers).gather(places))
+                if self.reading.timing and "time" in events.columns:
+                    self._note_timed(codes, places, events["time"])
                 parts[rule.once_as].add(events.unique() if rule.once_as else events)
                 fates.update({} if rule.once_as else own_fates)
         self.code_numbers = numbers
@@ -90,6 +114,13 @@ class Staging:
             rows_before, filled_before = self.column_counts.get((source, column), (0, 0))
             self.column_counts[source, column] = (rows_before + rows, filled_before + filled[column])
         return rows
+
+    def _note_timed(self, codes: pl.Series, places: NDArray[np.int32], times: pl.Series) -> None:
+        """After the first blocks, few rows have a code that is still in doubt."""
+        in_doubt = np.array([code not in self.timed_codes for code in codes.to_list()], bool)
+        rows = np.flatnonzero(in_doubt[places])
+        timed = rows[has_time_of_day(times.gather(rows), self.clock.time_zone).to_numpy()]
+        self.timed_codes.update(codes.filter(np.bincount(places[timed], minlength=len(codes)) > 0))
 
     def _numbered(self, codes: pl.Series, numbers: dict[str, int]) -> pl.Series:
         """Codes that are new are added to `numbers`."""

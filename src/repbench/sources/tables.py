@@ -14,8 +14,19 @@ import polars as pl
 import pyarrow as pa
 
 from repbench import limits
+from repbench.config.text import UTF8
 from repbench.errors import RepbenchError
-from repbench.sources.conversions import EXPECTED, SQL_TYPES, WITH_ZONE, Kind, converted, has_zone, quickly_converted
+from repbench.sources.conversions import (
+    EXPECTED,
+    FORM_OF,
+    NUMBERS,
+    SQL_TYPES,
+    Kind,
+    converted,
+    quickly_converted,
+    time_form,
+)
+from repbench.sources.decimals import refuse_ambiguous_numbers
 from repbench.sources.headers import Header, damaged, is_gzipped, read_header
 from repbench.sources.plain_text import count_rows, readable, row_too_long
 
@@ -42,34 +53,38 @@ def typed_rows(
     scratch: Path,
     required: Mapping[str, Kind],
     optional: Mapping[str, Kind] | None = None,
-    mark_zones: bool = False,
+    mark_forms: bool = False,
+    encoding: str = UTF8,
 ) -> Iterator[str]:
     """Yield a SELECT of these columns, to be run inside the block. An absent optional column is null."""
-    header = read_header(path, required)
+    header = read_header(path, required, encoding)
     wanted = {**required, **(optional or {})}
     rewritten = scratch / "rewritten.csv"
     try:
         scan = _parquet_scan(header) if header.is_parquet else _csv_scan(db, header, rewritten)
         types = [row[1] for row in db.execute(f"DESCRIBE SELECT * FROM {scan}").fetchall()]
-        selected, zones, quick = [], [], ["*"]
+        numbers = [name for name, kind in wanted.items() if kind in NUMBERS and name in header.columns]
+        if numbers and header.delimiter == ";":
+            refuse_ambiguous_numbers(db, scan, {name: f"c{header.columns.index(name)}" for name in numbers}, path)
+        selected, forms, quick = [], [], ["*"]
         for number, (name, kind) in enumerate(wanted.items()):
             if name in header.columns:
                 position = header.columns.index(name)
                 fail = f"error('repbench-column-{number}')"
                 column, stored_type = f"c{position}", types[position]
                 value = converted(column, stored_type, kind, fail, header.delimiter == ";")
-                zone = has_zone(column, stored_type)
+                form = time_form(column, stored_type)
                 if usual := quickly_converted(column, stored_type, kind):
                     quick.append(f"{usual} AS quick{number}")
                     is_unusual = f"quick{number} IS NULL AND {column} IS NOT NULL"
                     value = f"CASE WHEN {is_unusual} THEN {value} ELSE quick{number} END"
-                    zone = f"CASE WHEN {is_unusual} THEN {zone} END"
-                if mark_zones and kind == "time":
-                    zones.append(f"{zone} AS {identifier(name + WITH_ZONE)}")
+                    form = f"CASE WHEN {is_unusual} THEN {form} END"
+                if mark_forms and kind == "time":
+                    forms.append(f"{form} AS {identifier(FORM_OF + name)}")
             else:
                 value = f"NULL::{SQL_TYPES[kind]}"
             selected.append(f"{value} AS {identifier(name)}")
-        yield f"SELECT {', '.join(selected + zones)} FROM (SELECT {', '.join(quick)} FROM {scan})"
+        yield f"SELECT {', '.join(selected + forms)} FROM (SELECT {', '.join(quick)} FROM {scan})"
     except duckdb.Error as error:
         raise _explained(error, header, wanted) from None
     finally:
@@ -90,8 +105,10 @@ def blocks_of(db: duckdb.DuckDBPyConnection, select: str) -> Iterator[pl.DataFra
         raise duckdb.Error(str(error)) from None
 
 
-def read_small_table(path: Path, scratch: Path, columns: Mapping[str, Kind]) -> pa.Table:
-    with connect() as db, typed_rows(db, path, scratch, columns) as rows:
+def read_small_table(
+    path: Path, scratch: Path, columns: Mapping[str, Kind], encoding: str = UTF8, mark_forms: bool = False
+) -> pa.Table:
+    with connect() as db, typed_rows(db, path, scratch, columns, None, mark_forms, encoding) as rows:
         return db.sql(rows).to_arrow_table()
 
 
@@ -107,7 +124,7 @@ def _parquet_scan(header: Header) -> str:
 
 
 def _csv_scan(db: duckdb.DuckDBPyConnection, header: Header, rewritten: Path) -> str:
-    path, has_a_row_per_line = readable(header.path, rewritten, header.lines_above)
+    path, has_a_row_per_line = readable(header.path, rewritten, header.lines_above, header.encoding)
     columns = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(header.columns)))
     scan = (
         f"read_csv({file_literal(path)}, columns = {{{columns}}}, delim = {literal(header.delimiter)}, "

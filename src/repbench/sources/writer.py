@@ -19,7 +19,6 @@ import pyarrow.parquet as pq
 from repbench import __version__, storage
 from repbench.errors import RepbenchError
 from repbench.files import whole
-from repbench.sources.conversions import WITH_ZONE
 from repbench.sources.layout import (
     CODES_FILE,
     DATA_FOLDER,
@@ -30,6 +29,8 @@ from repbench.sources.layout import (
     shard_path,
 )
 from repbench.sources.ordering import in_order, sorted_codes
+from repbench.sources.reading import AS_GIVEN, SourceReading
+from repbench.sources.retiming import Retiming
 from repbench.sources.splits import hashed_splits
 from repbench.sources.staging import Staging
 
@@ -39,9 +40,13 @@ SHARDS_IN_MEMORY = 2
 
 
 class MedsWriter(Staging):
-    def __init__(self, folder: Path, data_name: str, shards: int, threads: int, memory_mb: int) -> None:
-        super().__init__(folder / "scratch", data_name, shards, threads, memory_mb)
+    def __init__(
+        self, folder: Path, data_name: str, shards: int, threads: int, memory_mb: int, reading: SourceReading
+    ) -> None:
+        super().__init__(folder / "scratch", data_name, shards, threads, memory_mb, reading)
         self.folder = folder
+        # Whether dates and delays are settled, so that a second reading leaves them alone.
+        self.is_retimed = reading.timing is not None
         self.own_splits: dict[int, str | None] | None = None
 
     def finish(self, split_seed: int) -> None:
@@ -54,7 +59,6 @@ class MedsWriter(Staging):
         table = pa.table([pl.Series(codes).to_arrow(), *blank], schema=schema)
         self._write_metadata(table, CODES_FILE)
         self._write_splits(subjects, split_seed)
-        has_zones = any(filled for (_, name), (_, filled) in self.column_counts.items() if name.endswith(WITH_ZONE))
         description = {
             "dataset_name": self.data_name,
             "etl_name": "repbench",
@@ -64,10 +68,11 @@ class MedsWriter(Staging):
             "other_extension_columns": ["onset_time", "ref_range_lower", "ref_range_upper"],
             "shards": self.shards,
             "has_admission_ids": has_ids,
+            **self.clock.described(),
+            "is_retimed": self.is_retimed,
             "column_counts": [
                 {"source": source, "column": column, "rows": rows, "filled": filled}
                 for (source, column), (rows, filled) in self.column_counts.items()
-                if has_zones or not column.endswith(WITH_ZONE)
             ],
             "event_counts": [{"source": s, "fate": f, "events": n} for (s, f), n in sorted(self.counts.items())],
         }
@@ -79,9 +84,17 @@ class MedsWriter(Staging):
         """The codes and the patients, both sorted, and whether any event has an admission id."""
         (self.folder / DATA_FOLDER).mkdir()
         codes = pl.Series(list(self.code_numbers), dtype=pl.String)
+        retiming = (
+            Retiming.of(self.reading, self.clock.time_zone, codes.to_list(), self.timed_codes)
+            if self.reading.timing
+            else None
+        )
 
         def write(shard: int) -> tuple[list[int], bool, Counter[tuple[str, str]]]:
             events, counts = self.events_of(shard)
+            if retiming:
+                events, moved = retiming.applied(events)
+                counts.update({("all tables", fate): count for fate, count in moved.items()})
             own_codes, places = sorted_codes(events["code"], codes)
             events = in_order(events.with_columns(code=places))
             _write_shard(events, own_codes, shard_path(self.folder, shard), self.data_name)
@@ -119,11 +132,17 @@ def _write_shard(events: pl.DataFrame, codes: pl.Series, path: Path, data_name: 
 
 @contextmanager
 def writing_meds(
-    folder: Path, data_name: str, shards: int, split_seed: int, threads: int = 1, memory_mb: int = 4000
+    folder: Path,
+    data_name: str,
+    shards: int,
+    split_seed: int,
+    threads: int = 1,
+    memory_mb: int = 4000,
+    reading: SourceReading = AS_GIVEN,
 ) -> Iterator[MedsWriter]:
     """The folder appears only once it is whole."""
     with whole(folder) as partial:
-        writer = MedsWriter(partial, data_name, shards, threads, memory_mb)
+        writer = MedsWriter(partial, data_name, shards, threads, memory_mb, reading)
         with writer.db:
             yield writer
             writer.finish(split_seed)

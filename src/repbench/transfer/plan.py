@@ -16,8 +16,10 @@ def second_dataset(plan: Plan, config_folder: Path, search_from: Sequence[Path])
     if not settings.transfer_data:
         return None
     try:
-        source = locate(resolve(settings.transfer_data, search_from))
-        second = Dataset.described(source, meds_files(source), settings.transfer_site, config_folder, search_from)
+        source = locate(resolve(settings.transfer_data, search_from), settings.encoding)
+        second = Dataset.described(
+            source, meds_files(source), settings.transfer_site, config_folder, search_from, settings.encoding
+        )
     except RepbenchError as error:
         raise RepbenchError(f"In transfer_data or transfer_site: {error}") from None
     if source.folder == plan.source.folder:
