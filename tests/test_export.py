@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 import torch
 from meds_evaluation.evaluate import evaluate_binary_classification
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import repbench
 from repbench.cli import main
@@ -66,8 +66,13 @@ def test_other_units_give_the_same_states_with_a_site_and_a_warning_without(resu
 )
 def test_a_discrete_arm_gives_its_states_in_plain_transformers(results, tmp_path, arm, tokenization):
     timelines = Timelines.open(sorted((results / "tokens" / tokenization).glob("*.arrow")))
-    early, model = timelines.early(0), AutoModelForCausalLM.from_pretrained(exported(results, arm, tmp_path))
-    tokens = torch.tensor(early.tokens).long()[None]
+    early, folder = timelines.early(0), exported(results, arm, tmp_path)
+    names, model = (
+        json.loads((folder / "tokenizer.json").read_text())["tokens"],
+        AutoModelForCausalLM.from_pretrained(folder),
+    )
+    text = "\n".join(names[token] for token in early.tokens)
+    tokens = AutoTokenizer.from_pretrained(folder)(text, return_tensors="pt")["input_ids"]
     minutes = {"position_ids": torch.tensor(early.minutes)[None]} if arm == "discrete_rope" else {}
     state = model.model(tokens, attention_mask=torch.ones_like(tokens), **minutes).last_hidden_state[0, -1]
     stored = pl.read_parquet(results / "arms" / arm / "seed-42" / "hidden.parquet")["state"][0]

@@ -4,11 +4,13 @@ import json
 
 import polars as pl
 import pytest
+from transformers import AutoTokenizer
 
 import repbench
 from repbench import storage
 from repbench.errors import RepbenchError
 from repbench.evaluation.schemas import WEIGHTS
+from repbench.export.auto_tokenizer import write_auto_tokenizer
 from repbench.frames import write_frame
 from repbench.model.checkpoint import save_checkpoint
 from repbench.model.network import initial_model
@@ -52,7 +54,7 @@ def test_an_export_of_the_first_format_reads_no_bound_and_moves_no_code(export, 
     folder, bound, number, at_midnight = export(), event(9, LAB), event(9, LAB, 9), event(24, REPORT)
     assert state("a", bound) == state("b", number) == state("c", number, at_midnight)
     usage = json.loads((folder / "usage.json").read_text())
-    del usage["reading"], usage["site"]["time_zone"], usage["site"]["coding"]["delay_hours"]
+    del usage["reading"], usage["settled_outcomes"], usage["site"]["time_zone"], usage["site"]["coding"]["delay_hours"]
     (folder / "usage.json").write_text(json.dumps(usage | {"format_version": 1, "missing_storetime": None}))
     assert state("a", bound) != state("b", number) != state("c", number, at_midnight)
 
@@ -73,3 +75,12 @@ def test_codes_that_fall_to_their_familys_token_count_as_unknown(export, tmp_pat
     folder = export()
     with pytest.warns(UserWarning, match="codes that the model has never seen"):
         repbench.load(folder).embed(new_data(tmp_path / "new", *(event(9, f"LAB//{n}//x") for n in range(9))))
+
+
+def test_auto_tokenizer_gives_each_token_its_place_in_our_tokenizer(export):
+    folder = export()
+    tokens = json.loads((folder / "tokenizer.json").read_text(encoding="utf-8"))["tokens"]
+    write_auto_tokenizer(tokens, 64, folder)
+    auto = AutoTokenizer.from_pretrained(folder)
+    assert auto("\n".join([*tokens, "LAB//never seen"]))["input_ids"] == [*range(len(tokens)), auto.unk_token_id]
+    assert (len(auto), auto.pad_token_id, auto.bos_token_id, auto.eos_token_id) == (len(tokens), 0, 2, 3)

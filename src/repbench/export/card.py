@@ -52,8 +52,8 @@ From the site that it was trained on. The run's `tables/metrics.csv` has the int
 {scores}
 """
 IN_TRANSFORMERS = """\
-`transformers.AutoModelForCausalLM.from_pretrained` opens this folder too. A token's id is its place under `tokens` in
-`tokenizer.json`, which is in repbench's format and not in that of `AutoTokenizer`."""
+`transformers.AutoModelForCausalLM.from_pretrained` opens this folder too. `AutoTokenizer` gives the ids of tokens
+that stand one on each line. It bins no values: `tokenizer.json` has the breakpoints, in repbench's format."""
 WITH_MINUTES = """
 Give minutes since admission, divided by {unit:g}, as `position_ids`. Give an `attention_mask` of ones too, and don't
 use flash attention: transformers would take such positions for the starts of new sequences."""

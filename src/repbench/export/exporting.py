@@ -7,6 +7,7 @@ from pathlib import Path
 from repbench import storage
 from repbench.config.reporting import Reporting
 from repbench.errors import RepbenchError
+from repbench.export.auto_tokenizer import write_auto_tokenizer
 from repbench.export.card import model_card
 from repbench.export.loading import PROBES, TOKENIZER, USAGE, ExportedArm
 from repbench.files import whole
@@ -42,9 +43,11 @@ def _write(results: Path, run: Path, folder: Path) -> None:
     folder.mkdir(FOLDER_MODE)
     for name, source in (files_of(run / "checkpoint") | copied).items():
         shutil.copyfile(source, folder / name)
+    exported = ExportedArm(folder)
+    write_auto_tokenizer(exported.tokenizer.vocabulary.names, exported.model.architecture.context, folder)
     record = latest_record(results)
     reporting = Reporting(**record["config"]["report"]) if record else Reporting()
-    (folder / "README.md").write_text(model_card(ExportedArm(folder), run, reporting.min_count), encoding="utf-8")
+    (folder / "README.md").write_text(model_card(exported, run, reporting.min_count), encoding="utf-8")
     for path in folder.iterdir():
         path.chmod(FILE_MODE)
     # A run may have been at work meanwhile.

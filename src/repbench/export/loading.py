@@ -39,12 +39,14 @@ USAGE, TOKENIZER, PROBES = "usage.json", "tokenizer.json", "probes.parquet"
 MANY_UNKNOWN = 0.1
 
 
-def _reading_in(usage: dict[str, Any]) -> dict[str, Any]:
+def _read_usage(path: Path) -> dict[str, Any]:
+    usage = storage.read_json(path, "export")
     if usage["format_version"] > 1:
-        return dict(usage["reading"])
-    # Such an arm was trained without bounds, and on midnights as they were stamped.
+        return usage
+    # Such an arm was trained on the published cohort, without bounds, and on midnights as they were stamped.
     missing_storetime = usage["missing_storetime"] or "fall_back"
-    return {"missing_storetime": missing_storetime, "bounded_results": "no_value", "midnight": "as_stamped"}
+    reading = {"missing_storetime": missing_storetime, "bounded_results": "no_value", "midnight": "as_stamped"}
+    return usage | {"reading": reading, "settled_outcomes": "label"}
 
 
 class ExportedArm:
@@ -52,9 +54,9 @@ class ExportedArm:
         self.folder, self.device = Path(folder), torch.device(device)
         if not (self.folder / USAGE).is_file():
             raise RepbenchError(f"{folder} has no {USAGE}. Give a folder that `repbench export` wrote.")
-        self.usage = storage.read_json(self.folder / USAGE, "export")
+        self.usage = _read_usage(self.folder / USAGE)
         self.site = Site.parse(self.usage["site"], str(self.folder / USAGE))
-        self.reading = SourceReading.parse(_reading_in(self.usage), str(self.folder / USAGE))
+        self.reading = SourceReading.parse(self.usage["reading"], str(self.folder / USAGE))
         self.window = Window(**self.usage["window"])
         self.tokenizer, self.model = Tokenizer.load(self.folder / TOKENIZER), load_checkpoint(self.folder)
         architecture = self.model.architecture
@@ -110,7 +112,9 @@ class ExportedArm:
     def embed_shards(self, folder: Path, other: Dataset | None = None) -> Iterator[pl.DataFrame]:
         """From a dataset that repbench wrote. `other` describes it if it is another site's."""
         coding, hours = (other.site if other else self.site).coding, self.window.observation_hours
-        cohort = build_cohort(folder, coding, hours, for_training=False)
+        cohort = build_cohort(
+            folder, coding, hours, for_training=False, keep_settled=self.usage["settled_outcomes"] == "label"
+        )
         admissions = in_cohort(cohort.admissions, self.tokenizer.spec.cohort)
         if admissions.is_empty():
             kind = "ICU admission" if self.tokenizer.spec.cohort == "icu" else "admission"
@@ -124,7 +128,7 @@ class ExportedArm:
         )
         clock = Clock.of(layout.read_description(folder))
         identity = identity.with_columns(clock.as_given(identity["prediction_time"]))
-        codes = code_table(layout.read_codes(folder), cohort.admissions, coding)
+        codes = code_table(layout.read_codes(folder), cohort, coding)
         reconciler = other and Reconciler(self.tokenizer, self.site.concepts, other.site.concepts, other.item_lists)
         matches, unknown, total = reconciler and reconciler.matches(codes), 0, 0
         is_unknown = self.tokenizer.is_rare_token.copy()
