@@ -40,7 +40,7 @@ class Tokenizing:
     def join(self) -> None:
         """The cohort and its events. Shards go side by side, as their jobs would."""
         cohort = build_cohort(self.meds, self.coding, self.window.observation_hours)
-        admissions, codes = cohort.admissions, code_table(read_codes(self.meds), cohort.admissions, self.coding)
+        admissions, codes = cohort.admissions, code_table(read_codes(self.meds), cohort, self.coding)
         write_frame(admissions, self.results / "admissions.parquet", "admissions", self.data_name)
         write_frame(codes, self.results / "codes.parquet", "codes", self.data_name)
         joining = Joining(self.meds, cohort.stays, admissions, codes, self.coding.duplicates == "drop")

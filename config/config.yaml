@@ -25,7 +25,7 @@ demo_url: https://physionet.org/files/mimic-iv-demo/2.2/
 # Apply these arms, frozen, to a second dataset.
 transfer_data: null
 transfer_site: auto
-transfer_arms: [meds, mapped, mapped_curated]
+transfer_arms: [meds, mapped]
 
 # Probe the notes written by the cut, this arm's states, and the two together.
 notes_with_events: false
@@ -45,6 +45,7 @@ protocol:
   min_code_patients: 11
   notes_for_mortality: early
   tied_minimum: own_bin
+  clif_rows: accepted
   search_extensions: 2
   long_timelines: latest_events
   resample: patients

@@ -12,6 +12,7 @@ protocol:
   min_code_patients: 1
   notes_for_mortality: whole_stay
   tied_minimum: shared_bin
+  clif_rows: as_published
   search_extensions: 0
   long_timelines: first_tokens
   resample: admissions

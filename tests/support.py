@@ -168,7 +168,7 @@ def write_site(path, base="mimic_iv", **changes):
 def prepare(folder, chosen=None, hours=24, keep_settled=False):
     chosen = chosen or site()
     cohort = build_cohort(folder, chosen.coding, hours, keep_settled=keep_settled)
-    codes = code_table(layout.read_codes(folder), cohort.admissions, chosen.coding)
+    codes = code_table(layout.read_codes(folder), cohort, chosen.coding)
     shards = range(layout.read_description(folder)["shards"])
     results = [
         shard_events(folder, shard, cohort.stays, cohort.admissions, codes, chosen.coding.duplicates == "drop")

@@ -39,6 +39,14 @@ def test_they_pass_where_admission_ids_are_made_up(simulated_meds, tmp_path, ids
     assert audited(prepare(source), source, tmp_path)["admissions_rewritten"] == 200
 
 
+def test_they_pass_where_one_family_joins_by_time(simulated, simulated_meds, tmp_path):
+    ids = pl.when(~pl.col("code").str.starts_with("VITAL")).then("hadm_id")
+    source = write_meds(tmp_path / "meds", read_meds(simulated_meds).with_columns(hadm_id=ids))
+    data = prepare(source)
+    assert data.fates["kept"] > 0.99 * simulated.fates["kept"]
+    assert audited(data, source, tmp_path)["full_timelines_changed"] == 200
+
+
 def cut_a_microsecond_late(monkeypatch):
     monkeypatch.setattr(apply, "microseconds", lambda hours: events.microseconds(hours) + 1)
 

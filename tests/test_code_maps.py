@@ -5,7 +5,7 @@ import pytest
 from repbench.errors import RepbenchError
 from repbench.sources.code_map_files import read_item_categories
 from repbench.tokens.code_maps import fit_code_map
-from support import CONFIG, event, hospital, spelled, stay
+from support import CONFIG, event, hospital, plan, spelled, stay
 
 ITEMS = {"lab": {"1": "salt", "2": "salt", "4": "salt"}, "vital": {"7": "pulse"}}
 COUNTS = {"lab": {"LAB//1//u": 5, "LAB//2//u": 4, "LAB//3//u": 6, "LAB//4//v": 1}, "vital": {"VITAL//7//bpm": 2}}
@@ -65,6 +65,11 @@ def test_the_published_map_has_the_counts_of_appendix_j():
     lab, vital = shipped("clif_as_published").values()
     assert (len(lab), len(set(lab.values())), len(vital), len(set(vital.values()))) == (95, 46, 26, 10)
     assert (lab["50852"], vital["224690"]) == ("hemoglobin", "MAPPED ELSEWHERE")
+
+
+def test_mapped_takes_hba1c_for_hemoglobin_only_under_the_published_protocol():
+    corrected, published = (plan(*files).item_lists["mapped"] for files in ([], ["paper.yaml"]))
+    assert (corrected, published) == (shipped("clif_accepted"), shipped("clif_as_published"))
 
 
 def test_the_curated_map_is_what_clif_accepts(real_data):

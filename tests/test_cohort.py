@@ -196,3 +196,23 @@ def test_linking_by_time_agrees_with_trying_every_stay(spans):
 
     rows = pl.DataFrame({"subject_id": 1, "time": list(map(at, hours))}, {"subject_id": pl.Int64, "time": pl.Datetime})
     assert link_by_time(rows, stays)["admission_id"].to_list() == list(map(latest_open, hours))
+
+
+def without_ids(rows, *prefixes):
+    return rows.with_columns(hadm_id=pl.when(~pl.col("code").str.contains_any(prefixes)).then("hadm_id"))
+
+
+@pytest.mark.parametrize(
+    ("lacking", "outpatient_lab"),
+    [(["VITAL"], []), (["VITAL", "ICU"], []), (["VITAL", "DISCHARGE"], []), (["HOSPITAL"], ["LAB//outpatient"])],
+)
+def test_a_family_that_never_has_an_id_joins_by_time(tmp_path, lacking, outpatient_lab):
+    first = stay(1, event(1, "LAB//a"), event(2, "VITAL//b"), event(3, "ICU_ADMISSION//X"), event(150, "VITAL//c"))
+    second = stay(2, event(201, "VITAL//d"), event(301, "VITAL//e", began=299), start=200, end=300, patient=1)
+    rows = without_ids(rows_of(first, second, personal(1, 4, "LAB//outpatient")), *lacking)
+    data = prepare(write_meds(tmp_path / "meds", rows))
+    assert body_codes(data) == {
+        1: ["LAB//a", "VITAL//b", "ICU_ADMISSION//X", *outpatient_lab],
+        2: ["VITAL//d", "VITAL//e"],
+    }
+    assert data.cohort.admissions["icu"].to_list() == [True, False]

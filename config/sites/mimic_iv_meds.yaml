@@ -30,7 +30,7 @@ coding:
     movement: [TRANSFER_TO//*, ICU_ADMISSION//*, ICU_DISCHARGE//*]
 
 code_maps:
-  mapped: clif_as_published
+  mapped: clif_accepted
   mapped_curated: clif_accepted
 
 # An item is always reported in one unit, so a value without a unit (UNK) is taken as it is.

@@ -1,7 +1,7 @@
 """A source of events with the site that describes it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from repbench.config.site import ItemCategories, Site, read_site, shipped_sites
@@ -40,6 +40,13 @@ class Dataset:
             name: read_item_categories(each, path, config_folder, encoding) for name, each in site.code_maps.items()
         }
         return Dataset(source, site, path.stem, item_lists)
+
+    def with_published_map(self, config_folder: Path) -> "Dataset":
+        """The paper's Tables 8 and 9 as `mapped`, in a site that takes that from the rows that CLIF accepts."""
+        if self.site.code_maps.get("mapped") != ("clif_accepted",):
+            return self
+        published = read_item_categories(["clif_as_published"], config_folder, config_folder, UTF8)
+        return replace(self, item_lists=self.item_lists | {"mapped": published})
 
     @property
     def data_name(self) -> str:

@@ -51,6 +51,8 @@ class Plan(Dataset):
             source = locate(resolve(settings.data, search_from), settings.encoding)
         files = meds_files(source)
         data = Dataset.described(source, files, settings.site, config_folder, search_from, settings.encoding)
+        if settings.protocol.clif_rows == "as_published":
+            data = data.with_published_map(config_folder)
         if len({settings.time_zone, data.site.time_zone} - {None}) > 1:
             raise RepbenchError(
                 f"time_zone is {settings.time_zone} in the config and {data.site.time_zone} in the site "

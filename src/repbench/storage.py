@@ -16,7 +16,7 @@ FORMAT_VERSIONS = {
     "meds": 2,
     "stays": 1,
     "admissions": 1,
-    "codes": 1,
+    "codes": 2,
     "events": 1,
     "labels": 1,
     "training_counts": 2,

@@ -13,5 +13,5 @@ with job(snakemake):
     cohort = build_cohort(meds, coding, params.observation_hours, keep_settled=params.keep_settled)
     write_frame(cohort.admissions, output.admissions, "admissions", params.data)
     write_frame(cohort.stays, output.stays, "stays", params.data)
-    write_frame(code_table(read_codes(meds), cohort.admissions, coding), output.codes, "codes", params.data)
+    write_frame(code_table(read_codes(meds), cohort, coding), output.codes, "codes", params.data)
     write_table(cohort.attrition, output.attrition, params.data)

@@ -10,6 +10,7 @@ import polars as pl
 
 from repbench.cohort.admissions import build_cohort
 from repbench.cohort.events import code_table, shard_events
+from repbench.cohort.linking import codes_joined_by_time
 from repbench.config.patterns import matching
 from repbench.config.site import Coding
 from repbench.errors import RepbenchError
@@ -50,13 +51,16 @@ def rewrite_sample(
     cuts = sample.select("subject_id", "source_id", cut=pl.col("admitted") + timedelta(hours=hours))
     is_sampled = pl.col("subject_id").is_in(sample["subject_id"].to_list())
     rows = pl.concat(layout.scan_shard(source, n).filter(is_sampled).collect() for n in range(description["shards"]))
-    rewritten = _other_future(rows.sort(pl.all()), cuts, layout.read_codes(source), coding, keep_settled)
+    known = layout.read_codes(source)
+    rewritten = _other_future(rows.sort(pl.all()), cuts, known, coding, keep_settled)
     with writing_meds(target, description["data"], shards=1, split_seed=0) as writer:
         writer.add("audit", layout.with_meds_names(rewritten))
+        # Neither the sampling nor the rewriting may change how a family joins its admissions.
+        writer.codes_with_ids = set(known) - codes_joined_by_time(known, layout.read_codes_with_ids(source), coding)
         writer.own_splits = dict.fromkeys(sample["subject_id"], "train")
 
     cohort = build_cohort(target, coding, hours, keep_settled=keep_settled)
-    codes = code_table(layout.read_codes(target), cohort.admissions, coding)
+    codes = code_table(layout.read_codes(target), cohort, coding)
     events, _ = shard_events(target, 0, cohort.stays, cohort.admissions, codes, coding.duplicates == "drop")
     # Where ids were made up, the sample's differ from the cohort's.
     identity = ["subject_id", "source_id", "admitted", "icu"]

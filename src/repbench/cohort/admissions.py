@@ -11,7 +11,7 @@ import polars as pl
 
 from repbench import limits
 from repbench.cohort.deaths import DOUBTFUL_DEATHS, with_deaths
-from repbench.cohort.linking import link
+from repbench.cohort.linking import codes_joined_by_time, link_events
 from repbench.cohort.stays import pair_stays
 from repbench.config.patterns import UNKNOWN, captured, matching
 from repbench.config.site import Attribute, Coding
@@ -29,6 +29,7 @@ class Cohort:
     stays: pl.DataFrame  # Every stay, since one left out still claims its own events.
     admissions: pl.DataFrame
     attrition: pl.DataFrame
+    codes_by_time: set[str]  # Those whose events join an admission by time.
 
 
 def build_cohort(
@@ -36,13 +37,16 @@ def build_cohort(
 ) -> Cohort:
     """With `keep_settled`, as published, the dead stay in, and the ICU cohort takes those who get there later."""
     description = layout.read_description(folder)
-    by_id, codes = description["has_admission_ids"], layout.read_codes(folder)
+    codes = layout.read_codes(folder)
+    by_time = codes_joined_by_time(codes, layout.read_codes_with_ids(folder), coding)
+    is_by_time = pl.col("code").is_in(list(by_time))
     markers = _read_markers(folder, description["shards"], codes, coding)
+    markers = markers.with_columns(by_time=is_by_time, source_id=pl.when(~is_by_time).then("source_id"))
 
     def rows_of(patterns: Sequence[str]) -> pl.DataFrame:
         return markers.filter(pl.col("code").is_in(matching(codes, patterns)))
 
-    stays = pair_stays(rows_of(coding.admission), rows_of(coding.discharge), by_id)
+    stays = pair_stays(rows_of(coding.admission), rows_of(coding.discharge))
     if stays.is_empty():
         raise RepbenchError(
             f"No code in {description['data']} matches the site's admission patterns {list(coding.admission)}. "
@@ -50,12 +54,12 @@ def build_cohort(
         )
     window = timedelta(hours=observation_hours)
     stays = stays.with_columns(discharge_type=_captures(codes, coding.discharge, "discharge_code"))
-    flags = link(rows_of(coding.death_flag), stays, by_id)
+    flags = link_events(rows_of(coding.death_flag), stays)
     stays = with_deaths(stays, rows_of(coding.death), flags, coding, description.get("time_zone"))
     with_splits = stays.join(layout.read_splits(folder), on="subject_id", how="left")
     cohort, attrition = _select(with_splits, window, keep_settled)
     births = rows_of(coding.birth).group_by("subject_id").agg(born=pl.col("time").min())
-    icu_ids = _in_icu(link(rows_of(coding.icu_admission), stays, by_id), cohort, None if keep_settled else window)
+    icu_ids = _in_icu(link_events(rows_of(coding.icu_admission), stays), cohort, None if keep_settled else window)
     cohort = cohort.join(births, on="subject_id", how="left").select(
         *KEY,
         "split",
@@ -92,6 +96,7 @@ def build_cohort(
         stays.select(*KEY, "source_id", "admitted", "discharged"),
         cohort.drop(DOUBTFUL_DEATHS).sort("admission_id"),
         table,
+        by_time,
     )
 
 
@@ -103,7 +108,8 @@ def _read_markers(folder: Path, shards: int, codes: list[str], coding: Coding) -
     """The few rows that describe a patient or a stay."""
     wanted = matching(codes, [*coding.descriptions, *coding.icu_admission])
     scans = (
-        layout.scan_shard(folder, shard).select("subject_id", "source_id", "time", "code") for shard in range(shards)
+        layout.scan_shard(folder, shard).select("subject_id", "source_id", "time", "onset_time", "code")
+        for shard in range(shards)
     )
     return pl.concat(scan.filter(pl.col("code").is_in(wanted)).collect() for scan in scans)
 

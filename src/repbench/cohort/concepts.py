@@ -11,7 +11,6 @@ from repbench.cohort.events import BODY_SLOT, microseconds
 from repbench.config.concepts import Concept, Conversion
 from repbench.config.patterns import fits
 
-FEWEST_VALUES_SHOWN = 11
 LABELLED_COLUMNS = ("admission_id", "slot", "offset", "code", "value", "onset")
 # What systems store for "no result".
 SENTINELS = [-999.0, *(sign * (10.0**digits - 1) for digits in range(4, 8) for sign in (1, -1))]

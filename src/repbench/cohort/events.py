@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from repbench.cohort.admissions import KEY
+from repbench.cohort.admissions import KEY, Cohort
 from repbench.cohort.fates import LEFT_OUT, admission_places
 from repbench.config.site import Coding
 from repbench.files import StrPath
@@ -41,13 +41,14 @@ def microseconds(hours: float) -> int:
     return timedelta(hours=hours) // timedelta(microseconds=1)
 
 
-def code_table(source_codes: Sequence[str], admissions: pl.DataFrame, coding: Coding) -> pl.DataFrame:
-    """Every code with its role and family. A code's number is its row, so numbers sort as the codes do."""
-    framing = _frame(_placed(admissions))["code"].unique()
+def code_table(source_codes: Sequence[str], cohort: Cohort, coding: Coding) -> pl.DataFrame:
+    """Every code with its role, its family and whether it joins `by_time`. Its number is its row, in sorted order."""
+    framing = _frame(_placed(cohort.admissions))["code"].unique()
     rows: dict[str, tuple[str, str | None]] = dict.fromkeys(framing, ("description", None))
     rows = {code: coding.role_and_family(code) for code in source_codes} | rows
     schema = {"code": pl.String, "role": pl.String, "family": pl.String}
-    return pl.DataFrame([(code, *rows[code]) for code in sorted(rows)], schema=schema, orient="row")
+    table = pl.DataFrame([(code, *rows[code]) for code in sorted(rows)], schema=schema, orient="row")
+    return table.with_columns(by_time=pl.col("code").is_in(list(cohort.codes_by_time)))
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Joining:
 
     def blocks(self, shard: int, fates: Counter[str]) -> Iterator[pl.DataFrame]:
         """The events by patient and admission. The fates of the rows are added to `fates`."""
-        by_id, names = layout.read_description(self.folder)["has_admission_ids"], self.codes["code"]
+        names = self.codes["code"]
         patients = layout.scan_shard(self.folder, shard).select(pl.col("subject_id").rle().struct.field("value"))
         is_own = pl.col("subject_id").is_in(patients.collect().to_series().implode())
         stays, admissions = self.stays.filter(is_own), _placed(self.admissions.filter(is_own))
@@ -77,7 +78,7 @@ class Joining:
         for rows in layout.patient_blocks(self.folder, shard, names):
             is_here = pl.col("subject_id").is_between(rows["subject_id"][0], rows["subject_id"][-1])
             near = stays.filter(is_here), admissions.filter(is_here)
-            places, own_fates = admission_places(rows, *near, self.codes, by_id, self.drop_duplicates)
+            places, own_fates = admission_places(rows, *near, self.codes, self.drop_duplicates)
             fates.update(own_fates)
             body = rows.drop("subject_id", "source_id").with_columns(place=places, slot=pl.lit(BODY_SLOT, pl.Int8))
             yield _timed(_in_order(body, frame.filter(is_here).drop("subject_id")), admissions)

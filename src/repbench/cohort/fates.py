@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from repbench import limits
 from repbench.cohort.admissions import KEY
-from repbench.cohort.linking import link
+from repbench.cohort.linking import link, link_events
 from repbench.sources.ordering import runs
 
 MOMENT = ("subject_id", "source_id", "time")
@@ -20,13 +20,15 @@ def admission_places(
     stays: pl.DataFrame,
     admissions: pl.DataFrame,
     codes: pl.DataFrame,
-    by_id: bool,
     drop_duplicates: bool,
 ) -> tuple[NDArray[np.int32], dict[str, int]]:
     """For each row its admission's `place`, or `LEFT_OUT`, and how many rows met each fate."""
     # Most rows share their moment with the row before, so only the moments are joined to admissions.
-    starts, lengths = runs(rows.select(MOMENT))
-    moments = link(rows.select(MOMENT)[starts], stays, by_id)
+    keys, by_time = rows.select(MOMENT), codes.select(pl.col("by_time") & (pl.col("role") == "event")).to_series()
+    if by_time.any():
+        keys = keys.with_columns(rows["onset_time"], by_time=by_time.gather(rows["code"]))
+    starts, lengths = runs(keys)
+    moments = link_events(keys[starts], stays) if by_time.any() else link(keys[starts], stays, by_id=True)
     known = admissions.select(*KEY, "place", "admitted", "discharged")
     moments = moments.join(known, on=KEY, how="left", maintain_order="left")
 

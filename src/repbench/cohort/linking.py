@@ -1,14 +1,42 @@
 """Decide which admission each row belongs to."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 
 import polars as pl
 
+from repbench.config.patterns import matching
+from repbench.config.site import Coding
+
 # How a database stores infinity.
 LAST_MOMENT = 2**63 - 1
+
+
+def codes_joined_by_time(codes: Collection[str], with_ids: set[str], coding: Coding) -> set[str]:
+    """Those of each family that never has an admission id, or all if the admissions have none.
+
+    In a family that has ids, a row without one is outside any admission, as an outpatient's lab is.
+    """
+    if with_ids.isdisjoint(matching(codes, coding.admission)):
+        return set(codes)
+    without = set(codes) - with_ids
+    families_with_ids = {coding.role_and_family(code)[1] for code in with_ids} - {None} if without else set()
+    return {code for code in without if coding.role_and_family(code)[1] not in families_with_ids}
+
+
+def link_events(rows: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
+    """Give the rows an `admission_id`: by their own id, or if they are marked `by_time`, by the stay they fall in."""
+    linked = link(rows, stays, by_id=True)
+    if not rows["by_time"].any():
+        return linked
+    # A result that is known only after the discharge still belongs to the stay in which it was taken.
+    when_known, when_taken = (
+        link_by_time(rows.select("subject_id", time=column), stays)["admission_id"] for column in ("time", "onset_time")
+    )
+    by_time = pl.when("by_time").then(when_known.fill_null(when_taken))
+    return linked.with_columns(pl.coalesce("admission_id", by_time))
 
 
 def link(rows: pl.DataFrame, stays: pl.DataFrame, by_id: bool) -> pl.DataFrame:

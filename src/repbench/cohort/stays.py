@@ -7,12 +7,13 @@ import polars as pl
 STAY_COLUMNS = ["subject_id", "source_id", "admitted", "admission_code", "discharged", "discharge_code", "ambiguous"]
 
 
-def pair_stays(admissions: pl.DataFrame, discharges: pl.DataFrame, by_id: bool) -> pl.DataFrame:
+def pair_stays(admissions: pl.DataFrame, discharges: pl.DataFrame) -> pl.DataFrame:
     """One row per stay. It is `ambiguous` if its rows disagree about when it began or ended."""
     starts = admissions.select("subject_id", "source_id", admitted="time", admission_code="code").unique()
     ends = discharges.select("subject_id", "source_id", discharged="time", discharge_code="code").unique()
     ends = ends.drop_nulls("discharged")
-    paired = _by_id(starts, ends) if by_id else _by_time(starts, ends.drop("source_id"))
+    by_id = bool(starts["source_id"].count())
+    paired = _by_id(starts, ends) if by_id and ends["source_id"].count() else _by_time(starts, ends.drop("source_id"))
     stays = paired.select(STAY_COLUMNS).sort("subject_id", "admitted", "source_id")
     numbered = _unique_ids(stays) if by_id else pl.int_range(1, pl.len() + 1, dtype=pl.Int64)
     return stays.with_columns(admission_id=numbered)

@@ -32,13 +32,15 @@ class Synthetic(Frozen):
 class Protocol(Frozen):
     missing_storetime: Literal["fall_back", "drop"]
     onset_time: Literal["began", "stored"]
-    settled_outcomes: Literal["leave_out", "label"]
-    bounded_results: Literal["use_bound", "no_value"]
-    ignored_by_labels: Patterns
-    min_code_patients: PositiveInt
-    notes_for_mortality: Literal["early", "whole_stay"]
-    tied_minimum: Literal["own_bin", "shared_bin"]
-    search_extensions: NonNegativeInt
+    # The records of earlier runs lack the keys that have a default here.
+    settled_outcomes: Literal["leave_out", "label"] = "leave_out"
+    bounded_results: Literal["use_bound", "no_value"] = "use_bound"
+    ignored_by_labels: Patterns = ()
+    min_code_patients: PositiveInt = 11
+    notes_for_mortality: Literal["early", "whole_stay"] = "early"
+    tied_minimum: Literal["own_bin", "shared_bin"] = "own_bin"
+    clif_rows: Literal["accepted", "as_published"] = "accepted"
+    search_extensions: NonNegativeInt = 2
     long_timelines: Literal["latest_events", "first_tokens"]
     resample: Literal["patients", "admissions"]
     adjust_within: Literal["metric", "metric_and_outcome_group"]

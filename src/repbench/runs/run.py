@@ -140,6 +140,7 @@ class Run:
             "arm": arm,
             "tokenization": plan.tokenization_of(arm),
             "window": plan.settings.window,
+            "settled_outcomes": plan.settings.protocol.settled_outcomes,
             "pooling": plan.settings.probes.pooling,
             "site": plan.site.model_dump(mode="json", exclude={"code_maps", "recognise"}),
             "reading": plan.reading_of(plan).model_dump(mode="json", exclude={"columns", "timing"}),

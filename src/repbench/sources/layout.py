@@ -28,6 +28,7 @@ COLUMNS: dict[str, pl.DataType] = {
     "ref_range_lower": pl.Float32(),
     "ref_range_upper": pl.Float32(),
 }
+HAS_IDS = "has_admission_id"
 SHORT_NAMES = {"hadm_id": "source_id", "numeric_value": "value", "ref_range_lower": "low", "ref_range_upper": "high"}
 ROWS_PER_BLOCK = 1_000_000
 
@@ -51,6 +52,14 @@ def is_ours(folder: Path) -> bool:
 
 def read_codes(folder: Path) -> list[str]:
     return read_frame(folder / CODES_FILE, "meds")["code"].to_list()
+
+
+def read_codes_with_ids(folder: Path) -> set[str]:
+    """The codes of which any event has an admission id."""
+    codes = read_frame(folder / CODES_FILE, "meds")
+    # Version 1 of the format says it only of the whole dataset.
+    has_ids = pl.col(HAS_IDS) if HAS_IDS in codes.columns else pl.lit(read_description(folder)["has_admission_ids"])
+    return set(codes.filter(has_ids)["code"])
 
 
 def read_splits(folder: Path) -> pl.DataFrame:

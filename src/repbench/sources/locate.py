@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,7 +48,7 @@ def locate(folder: Path, encoding: str = UTF8) -> Source:
         )
     has_data_folder = shard_root(folder) != folder and bool(shard_files(folder))
     if not has_data_folder and present_tables(folder):
-        return _source("mimic", folder.name, folder, checked_tables(folder, encoding).values(), encoding)
+        return _source("mimic", folder_name(folder), folder, checked_tables(folder, encoding).values(), encoding)
     if not has_data_folder:
         _check_own_shards(folder, encoding)
     return _source("meds", _dataset_name(folder), folder, [*shard_files(folder), splits_table(folder)], encoding)
@@ -77,13 +78,27 @@ def _check_own_shards(folder: Path, encoding: str) -> None:
     )
 
 
+def folder_name(folder: Path) -> str:
+    """A folder that is named after a version takes its parent's name too.
+
+    >>> folder_name(Path("/data/mimiciv/3.1")), folder_name(Path("/data/eicu-2.0"))
+    ('mimiciv-3.1', 'eicu-2.0')
+    """
+    is_version = re.fullmatch(r"v?\d+(\.\d+)*", folder.name, re.IGNORECASE)
+    return f"{folder.parent.name}-{folder.name}" if is_version and folder.parent.name else folder.name
+
+
 def _dataset_name(folder: Path) -> str:
     """The folder's name, unless the data says that it is the simulator's."""
     path = folder / "metadata" / "dataset.json"
     if not path.exists():
-        return folder.name
+        return folder_name(folder)
     try:
         description = json.loads(path.read_bytes())
     except ValueError:
         raise RepbenchError(f"{path} is not valid JSON. Correct it or remove it.") from None
-    return SYNTHETIC if isinstance(description, dict) and description.get("dataset_name") == SYNTHETIC else folder.name
+    return (
+        SYNTHETIC
+        if isinstance(description, dict) and description.get("dataset_name") == SYNTHETIC
+        else folder_name(folder)
+    )

@@ -9,7 +9,7 @@ from repbench.config.text import UTF8
 from repbench.errors import RepbenchError
 from repbench.sources.conversions import Kind
 from repbench.sources.headers import SUFFIXES, read_header
-from repbench.sources.locate import Source
+from repbench.sources.locate import Source, folder_name
 
 Columns = dict[str, Kind]
 NotesKind = Literal["synthetic", "mimic_iii", "mimic_iv", "table"]
@@ -56,13 +56,13 @@ class NoteSource:
 def locate_notes(path: Path, events: Source, encoding: str = UTF8) -> NoteSource:
     if path.is_file():
         read_header(path, TABLE, encoding)
-        stem = path.name.partition(".")[0]
-        return NoteSource("table", path.parent.name if stem.lower() == "notes" else stem, {"notes": path})
+        # The name is printed, and a file may be named after a patient.
+        return NoteSource("table", folder_name(path.parent), {"notes": path})
     if not path.is_dir():
         raise RepbenchError(f"notes: {path} does not exist. Give a folder of MIMIC's notes, a table, or synthetic.")
     tables = _tables_in(path, "note")
     if "noteevents" in tables:
-        return NoteSource("mimic_iii", path.name, _checked("mimic_iii", tables, str(path), encoding))
+        return NoteSource("mimic_iii", folder_name(path), _checked("mimic_iii", tables, str(path), encoding))
     if "discharge" in tables or "radiology" in tables:
         if events.kind != "mimic" or events.is_downloaded or not events.folder:
             raise RepbenchError(
@@ -70,11 +70,13 @@ def locate_notes(path: Path, events: Source, encoding: str = UTF8) -> NoteSource
             )
         tables = _tables_in(events.folder, "hosp") | tables
         return NoteSource(
-            "mimic_iv", path.name, _checked("mimic_iv", tables, f"{path}, with {events.folder},", encoding)
+            "mimic_iv", folder_name(path), _checked("mimic_iv", tables, f"{path}, with {events.folder},", encoding)
         )
     if "notes" in tables:
         read_header(tables["notes"], TABLE, encoding)
-        return NoteSource("table", path.name, {role: tables[role] for role in ("notes", "labels") if role in tables})
+        return NoteSource(
+            "table", folder_name(path), {role: tables[role] for role in ("notes", "labels") if role in tables}
+        )
     raise RepbenchError(
         f"notes: {path} has no table called NOTEEVENTS, discharge, radiology or notes. Give the table's own path."
     )

@@ -23,6 +23,7 @@ from repbench.sources.layout import (
     CODES_FILE,
     DATA_FOLDER,
     DESCRIPTION_FILE,
+    HAS_IDS,
     ROWS_PER_BLOCK,
     SPLITS,
     SPLITS_FILE,
@@ -48,15 +49,19 @@ class MedsWriter(Staging):
         # Whether dates and delays are settled, so that a second reading leaves them alone.
         self.is_retimed = reading.timing is not None
         self.own_splits: dict[int, str | None] | None = None
+        # The codes that count as having admission ids, if not those that have one here.
+        self.codes_with_ids: set[str] | None = None
 
     def finish(self, split_seed: int) -> None:
-        codes, subjects, has_ids = self._write_shards()
+        codes, subjects, with_ids = self._write_shards()
         if not codes:
             raise RepbenchError(f"The data {self.data_name} holds no usable event. Check that its tables have rows.")
         schema = meds.CodeMetadataSchema.schema()
         blank = [pa.nulls(len(codes), field.type) for field in schema][1:]
         # Through Polars, here and for the splits: Arrow imports pandas to convert a list.
         table = pa.table([pl.Series(codes).to_arrow(), *blank], schema=schema)
+        with_ids = with_ids if self.codes_with_ids is None else self.codes_with_ids
+        table = table.append_column(HAS_IDS, pl.Series([code in with_ids for code in codes]).to_arrow())
         self._write_metadata(table, CODES_FILE)
         self._write_splits(subjects, split_seed)
         description = {
@@ -67,7 +72,7 @@ class MedsWriter(Staging):
             "raw_source_id_columns": ["hadm_id"],
             "other_extension_columns": ["onset_time", "ref_range_lower", "ref_range_upper"],
             "shards": self.shards,
-            "has_admission_ids": has_ids,
+            "has_admission_ids": bool(with_ids),
             **self.clock.described(),
             "is_retimed": self.is_retimed,
             "column_counts": [
@@ -80,8 +85,8 @@ class MedsWriter(Staging):
         for (source, fate), count in sorted(self.counts.items()):
             log.info("%s: %s events %s", source, f"{count:,}", fate)
 
-    def _write_shards(self) -> tuple[list[str], list[int], bool]:
-        """The codes and the patients, both sorted, and whether any event has an admission id."""
+    def _write_shards(self) -> tuple[list[str], list[int], set[str]]:
+        """The codes and the patients, both sorted, and the codes that ever have an admission id."""
         (self.folder / DATA_FOLDER).mkdir()
         codes = pl.Series(list(self.code_numbers), dtype=pl.String)
         retiming = (
@@ -90,7 +95,7 @@ class MedsWriter(Staging):
             else None
         )
 
-        def write(shard: int) -> tuple[list[int], bool, Counter[tuple[str, str]]]:
+        def write(shard: int) -> tuple[list[int], list[str], Counter[tuple[str, str]]]:
             events, counts = self.events_of(shard)
             if retiming:
                 events, moved = retiming.applied(events)
@@ -98,12 +103,13 @@ class MedsWriter(Staging):
             own_codes, places = sorted_codes(events["code"], codes)
             events = in_order(events.with_columns(code=places))
             _write_shard(events, own_codes, shard_path(self.folder, shard), self.data_name)
-            return events["subject_id"].rle().struct.field("value").to_list(), events["hadm_id"].count() > 0, counts
+            with_ids = own_codes.gather(events["code"].filter(events["hadm_id"].is_not_null()).unique())
+            return events["subject_id"].rle().struct.field("value").to_list(), with_ids.to_list(), counts
 
         with ThreadPoolExecutor(min(self.threads, SHARDS_IN_MEMORY)) as pool:
-            subjects, has_ids, counts = zip(*pool.map(write, range(self.shards)), strict=True)
+            subjects, with_ids, counts = zip(*pool.map(write, range(self.shards)), strict=True)
         self.counts = sum(counts, self.counts)
-        return sorted(self.code_numbers), sorted(chain(*subjects)), any(has_ids)
+        return sorted(self.code_numbers), sorted(chain(*subjects)), set(chain(*with_ids))
 
     def _write_splits(self, subjects: list[int], seed: int) -> None:
         if self.own_splits is None:
