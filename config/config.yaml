@@ -47,6 +47,7 @@ protocol:
   tied_minimum: own_bin
   clif_rows: accepted
   search_extensions: 2
+  notes_threshold: tuned
   long_timelines: latest_events
   resample: patients
   adjust_within: metric

@@ -14,6 +14,7 @@ protocol:
   tied_minimum: shared_bin
   clif_rows: as_published
   search_extensions: 0
+  notes_threshold: half
   long_timelines: first_tokens
   resample: admissions
   adjust_within: metric_and_outcome_group

@@ -36,6 +36,7 @@ rule notes_train:
         start=lambda w: notes_plan.start_of(w.task, w.notes_arm),
     output:
         predictions=f"{NOTES_RUN}/predictions.parquet",
+        thresholds=f"{NOTES_RUN}/thresholds.csv",
         outcomes=f"{NOTES_RUN}/outcomes.csv",
         summary=f"{NOTES_RUN}/training.json",
         checkpoint=directory(f"{NOTES_RUN}/checkpoint"),
@@ -63,6 +64,7 @@ rule notes_tfidf:
         **NOTES_TEXT,
     output:
         predictions=f"{NOTES_RUN}/predictions.parquet",
+        thresholds=f"{NOTES_RUN}/thresholds.csv",
         outcomes=f"{NOTES_RUN}/outcomes.csv",
         summary=f"{NOTES_RUN}/training.json",
     log:
@@ -79,3 +81,25 @@ rule notes_tfidf:
         reading=lambda w: notes_plan.reading(w.task, w.notes_arm),
     script:
         "../scripts/notes_tfidf.py"
+
+
+rule notes_choices:
+    """Gather what the tuning split chose for each arm."""
+    input:
+        thresholds=[f"{NOTES_RUN.format(**key)}/thresholds.csv" for key in notes_plan.trainings],
+    output:
+        thresholds="results/notes/tables/thresholds.csv",
+    log:
+        "results/notes/logs/choices.log",
+    localrule: True
+    conda:
+        CPU_ENV
+    resources:
+        **TRIVIAL,
+    params:
+        code=code_of("notes_choices"),
+        data=NOTES_DATA,
+        runs=[{"task": key["task"], "arm": key["notes_arm"], "seed": key["seed"]} for key in notes_plan.trainings],
+        tuned=notes_plan.tunes_thresholds,
+    script:
+        "../scripts/notes_choices.py"

@@ -4,6 +4,7 @@ DESCRIPTIVE = ("cohorts", "labels", "parameters")
 NOTES_SCORES = "results/notes/evaluation/{notes_experiment}/{task}/seed-{seed}"
 NOTES_REPORTED = [
     "results/notes/metrics.csv",
+    *rules.notes_choices.output,
     *expand("results/notes/tables/{name}.tex", name=DESCRIPTIVE),
     *expand("results/notes/tables/{name}_scores.tex", name=notes_plan.experiments),
     *expand("results/notes/figures/{name}.pdf", name=notes_plan.experiments),
@@ -22,6 +23,9 @@ rule notes_evaluate:
             f"{NOTES_RUN}/predictions.parquet", notes_arm=notes_plan.arms_of(w.notes_experiment), **w
         ),
         outcomes=lambda w: expand(f"{NOTES_RUN}/outcomes.csv", notes_arm=notes_plan.arms_of(w.notes_experiment), **w),
+        thresholds=lambda w: expand(
+            f"{NOTES_RUN}/thresholds.csv", notes_arm=notes_plan.arms_of(w.notes_experiment), **w
+        ),
     output:
         metrics=f"{NOTES_SCORES}/metrics.csv",
         comparisons=f"{NOTES_SCORES}/comparisons.csv",
@@ -36,6 +40,7 @@ rule notes_evaluate:
         data=NOTES_DATA,
         arms=lambda w: notes_plan.arms_of(w.notes_experiment),
         reference=lambda w: settings.notes_experiment_definitions[w.notes_experiment].reference,
+        tuned=notes_plan.tunes_thresholds,
         statistics=settings.statistics.plain(),
     script:
         "../scripts/notes_evaluate.py"

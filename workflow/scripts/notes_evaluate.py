@@ -9,6 +9,7 @@ from repbench.evaluation.schemas import PROBES
 from repbench.frames import read_frame, read_table, write_table
 from repbench.notes.examples import LABELS
 from repbench.notes.scoring import score_task
+from repbench.notes.thresholds import read_thresholds
 
 with job(snakemake):
     inputs, params, wildcards = snakemake.input, snakemake.params, snakemake.wildcards
@@ -17,6 +18,8 @@ with job(snakemake):
         for arm, predictions, outcomes in zip(params.arms, inputs.predictions, inputs.outcomes, strict=True)
     }
     labels, statistics = read_frame(Path(inputs.task, LABELS), "note_labels"), Statistics(**params.statistics)
-    tables = score_task(wildcards.notes_experiment, int(wildcards.seed), arms, params.reference, labels, statistics)
+    thresholds = {arm: read_thresholds(path, params.tuned) for arm, path in zip(arms, inputs.thresholds, strict=True)}
+    experiment, seed = wildcards.notes_experiment, int(wildcards.seed)
+    tables = score_task(experiment, seed, arms, thresholds, params.reference, labels, statistics)
     for table, path in zip(tables, (snakemake.output.metrics, snakemake.output.comparisons), strict=True):
         write_table(table.with_columns(task=pl.lit(wildcards.task)), path, params.data)

@@ -41,6 +41,7 @@ class Protocol(Frozen):
     tied_minimum: Literal["own_bin", "shared_bin"] = "own_bin"
     clif_rows: Literal["accepted", "as_published"] = "accepted"
     search_extensions: NonNegativeInt = 2
+    notes_threshold: Literal["tuned", "half"] = "tuned"
     long_timelines: Literal["latest_events", "first_tokens"]
     resample: Literal["patients", "admissions"]
     adjust_within: Literal["metric", "metric_and_outcome_group"]

@@ -10,15 +10,7 @@ import polars as pl
 
 from repbench.errors import RepbenchError
 from repbench.evaluation.resampling import Estimate, Resampler
-from repbench.evaluation.schemas import (
-    COMPARISONS,
-    FEW_CASES,
-    METRICS,
-    METRICS_OF_TASK,
-    THRESHOLD,
-    by_outcome,
-    case_patients,
-)
+from repbench.evaluation.schemas import COMPARISONS, FEW_CASES, METRICS, METRICS_OF_TASK, by_outcome, case_patients
 
 UNDEFINED = Estimate(np.nan, np.array([np.nan]))
 
@@ -131,7 +123,7 @@ def _comparison_rows(
 def caveats(metric: str, estimate: Estimate, low: float) -> list[str]:
     undefined, total = int(np.isnan(estimate.resampled).sum()), len(estimate.resampled)
     if np.isnan(estimate.value):
-        cause = f"no prediction reaches {THRESHOLD}" if metric == "precision" else "the predictions are all the same"
+        cause = "no prediction reaches the threshold" if metric == "precision" else "the predictions are all the same"
         return [f"undefined: {cause}"]
     if np.isnan(low):
         return [f"no interval: undefined in {undefined} of {total} resamples"]

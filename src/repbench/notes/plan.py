@@ -96,6 +96,10 @@ class NotesPlan:
             own[f"model {name}"] = files
         return own
 
+    @property
+    def tunes_thresholds(self) -> bool:
+        return self.settings.protocol.notes_threshold == "tuned"
+
     def why_not(self, task: str) -> str | None:
         labels, files = self.settings.notes_tasks[task].labels, self.source.files
         if labels == "file":

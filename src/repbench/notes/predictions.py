@@ -1,4 +1,4 @@
-"""What every arm hands to the evaluation: held-out predictions, and what a reader should know of each outcome."""
+"""What every arm hands to the evaluation: held-out predictions, thresholds, and notes on each outcome."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,6 +12,7 @@ from repbench.evaluation.schemas import PROBES
 from repbench.frames import write_frame, write_table
 from repbench.notes.examples import Examples
 from repbench.notes.ragged import Array
+from repbench.notes.thresholds import tune_thresholds
 from repbench.sources.layout import SPLITS
 from repbench.storage import write_json
 
@@ -22,17 +23,25 @@ class Fitted:
     summary: dict[str, Any]
     notes: dict[str, str] = field(default_factory=dict)
     penalties: dict[str, float] = field(default_factory=dict)
+    tuning_logits: Array = field(kw_only=True)
 
 
-def predictions_of(examples: Examples, logits: Array) -> pl.DataFrame:
-    learnt = [name for name, is_learnt in zip(examples.outcomes, examples.learnable(), strict=True) if is_learnt]
-    rows = examples.rows.filter(pl.col("outcome").is_in(learnt), split="held_out")
+def learnt_outcomes(examples: Examples) -> list[str]:
+    return [name for name, is_learnt in zip(examples.outcomes, examples.learnable(), strict=True) if is_learnt]
+
+
+def predictions_of(examples: Examples, logits: Array, split: str = "held_out") -> pl.DataFrame:
+    rows = examples.rows.filter(pl.col("outcome").is_in(learnt_outcomes(examples)), split=split)
     patients, columns = examples.cells(rows)
-    own = logits[np.searchsorted(examples.in_split("held_out"), patients), columns].astype(np.float64)
+    own = logits[np.searchsorted(examples.in_split(split), patients), columns].astype(np.float64)
     if not np.isfinite(own).all():
         raise RepbenchError("Some predictions are NaN. Train the arm again with a lower learning rate.")
     identified = rows.select("subject_id", "admission_id", "outcome", label="value")
     return identified.with_columns(prediction=pl.Series(np.exp(-np.logaddexp(0, -own))))
+
+
+def thresholds_of(examples: Examples, fitted: Fitted) -> pl.DataFrame:
+    return tune_thresholds(predictions_of(examples, fitted.tuning_logits, "tuning"), learnt_outcomes(examples))
 
 
 def outcomes_of(examples: Examples, fitted: Fitted) -> pl.DataFrame:
@@ -46,7 +55,8 @@ def outcomes_of(examples: Examples, fitted: Fitted) -> pl.DataFrame:
 
 
 def write_results(examples: Examples, fitted: Fitted, paths: Any, key: Mapping[str, Any], data_name: str) -> None:
-    """`paths` has the attributes predictions, outcomes and summary."""
+    """`paths` has the attributes predictions, thresholds, outcomes and summary."""
     write_frame(predictions_of(examples, fitted.logits), paths.predictions, "predictions", data_name)
+    write_table(thresholds_of(examples, fitted), paths.thresholds, data_name)
     write_table(outcomes_of(examples, fitted), paths.outcomes, data_name)
     write_json({**key, **fitted.summary, **examples.token_counts()}, paths.summary, "note_training", data_name)

@@ -42,7 +42,8 @@ def fit_tfidf(examples: Examples) -> Fitted:
     features, (training, tuning, held_out) = features_of(examples), map(examples.in_split, SPLITS)
     learnable = np.flatnonzero(examples.learnable())
     summary = {"parameters": len(learnable) * (features.shape[1] + 1)}
-    fitted = Fitted(np.full((len(held_out), len(examples.outcomes)), np.nan), summary)
+    logits, tuning_logits = (np.full((len(rows), len(examples.outcomes)), np.nan) for rows in (held_out, tuning))
+    fitted = Fitted(logits, summary, tuning_logits=tuning_logits)
     for column in learnable:
         name, labels, notes = examples.outcomes[column], examples.labels[:, column], []
         fit_on, judge_on = (rows[np.isfinite(labels[rows])] for rows in (training, tuning))
@@ -55,6 +56,7 @@ def fit_tfidf(examples: Examples) -> Fitted:
         if model.n_iter_[0] >= MOST_ITERATIONS:
             notes.append(f"the model had not converged after {MOST_ITERATIONS} iterations")
         fitted.logits[:, column] = features[held_out] @ model.coef_[0] + model.intercept_[0]
+        fitted.tuning_logits[:, column] = features[tuning] @ model.coef_[0] + model.intercept_[0]
         fitted.penalties[name] = model.C
         if notes:
             fitted.notes[name] = "; ".join(notes)

@@ -57,7 +57,8 @@ class NotesJob:
         if not examples.learnable().any():
             log.warning("Warning: no outcome has both classes in the train split, so nothing is trained")
             save_checkpoint(None, self.blueprint, examples, checkpoint, self.data_name)
-            return Fitted(np.empty((len(held_out), len(examples.outcomes))), {})
+            nothing = np.empty((0, len(examples.outcomes)))
+            return Fitted(nothing, {}, tuning_logits=nothing)
         identity = self._identity()
         if len(devices) > 1:
             run_on_ranks(RANK_PROGRAM, {"job": asdict(self), "identity": identity}, devices, log_path)
@@ -76,7 +77,8 @@ class NotesJob:
             "best_epoch": position.best_epoch,
             "curve": position.epochs,
         }
-        return Fitted(learner.logits(learner.best, held_out).cpu().numpy(), summary, notes)
+        logits, tuning = (learner.logits(learner.best, rows).cpu().numpy() for rows in (held_out, learner.tuning))
+        return Fitted(logits, summary, notes, tuning_logits=tuning)
 
     def learn(self, identity: str, device: torch.device, ranks: Ranks = ALONE) -> Learner:
         torch.manual_seed(self.seed)

@@ -18,10 +18,13 @@ class NotesView(View):
     cut_hours: float | None = None
     tasks_up_to_death: list[str] = Field(default_factory=list)
     whole_stay: bool = False
+    tuned_thresholds: bool = True
 
     @property
     def caveats(self) -> str:
-        sentences = [f"Precision, recall and F1 are at a threshold of {THRESHOLD}."]
+        tuned = f"each arm's threshold with the best tuning F1 ({THRESHOLD} if the tuning split lacks a class)"
+        threshold = tuned if self.tuned_thresholds else f"a threshold of {THRESHOLD}"
+        sentences = [f"Precision, recall and F1 are at {threshold}."]
         if self.cut_hours:
             sentences.append(f"Only notes stored in the first {self.cut_hours:g} hours are read.")
         elif self.tasks_up_to_death and not self.whole_stay:
@@ -43,6 +46,7 @@ def view_of(plan: NotesPlan, experiment: str | None = None) -> dict[str, Any]:
         "task_titles": {task: settings.notes_tasks[task].title or task for task in tasks},
         "cut_hours": settings.notes_cut_hours,
         "whole_stay": settings.protocol.notes_for_mortality == "whole_stay",
+        "tuned_thresholds": plan.tunes_thresholds,
         "tasks_up_to_death": [task for task in tasks if settings.notes_tasks[task].labels == "death"],
     }
     if not experiment:
