@@ -89,6 +89,7 @@ sizes:
       synthetic_patients: 150
       per_step: 8
       most_epochs: 2
+      search_trials: 1
       learning_rates: {htn: 0.0003, bertlstm: 0.0003, han: 0.003, bigbird: 0.001}
       han_size: 8
       bigbird: {hidden_size: 8, mlp_size: 16, layers: 1, heads: 1, tokens: 192, least_vocab_size: 1}

@@ -9,17 +9,20 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
-from sklearn.metrics import roc_auc_score
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score, log_loss, roc_auc_score
 
 from notes_support import prepare, simulate, small_bert, table_of
-from repbench.errors import DivergedError
+from repbench.errors import DivergedError, RepbenchError
 from repbench.model.resume import StoppedError
 from repbench.notes import corpus
 from repbench.notes.checkpoint import load_checkpoint
 from repbench.notes.examples import Reading
 from repbench.notes.learning import Learner, Schedule
-from repbench.notes.predictions import outcomes_of, predictions_of
-from repbench.notes.tfidf import fit_tfidf
+from repbench.notes.predictions import outcomes_of, predictions_of, thresholds_of
+from repbench.notes.search import CANNOT_CHOOSE, chosen_value, search_rate
+from repbench.notes.tfidf import features_of, fit_tfidf
+from repbench.notes.thresholds import align_thresholds
 from repbench.notes.training_job import NotesJob
 from repbench.notes.word_vectors import learn_vectors
 
@@ -54,16 +57,24 @@ def few(tmp_path_factory):
 
 
 @pytest.fixture
-def train(bert, tmp_path):
-    def run(prepared, name="a", model="htn", devices=(CPU,), reading=READING, **schedule):
+def job_of(bert, tmp_path):
+    def build(prepared, name="a", model="htn", reading=READING, **schedule):
         folder, start = tmp_path / name, None if model == "bigbird" else bert
         if model == "han":
             learn_vectors(prepared.examples()).write(start := folder / "vectors.parquet", "test")
         training = {"model": model, "architecture": ARCHITECTURES[model], "reading": asdict(reading)}
         training["schedule"] = asdict(replace(SCHEDULE, **schedule))
         paths = prepared.task, prepared.tokens(None if model == "han" else bert)
-        job = NotesJob(*map(str, paths), start and str(start), training, 1, "code", "test", str(folder / "resume"), 60)
-        return job, job.run(devices, folder / "checkpoint", str(tmp_path / "log"))
+        return NotesJob(*map(str, paths), start and str(start), training, 1, "code", "test", str(folder / "resume"), 60)
+
+    return build
+
+
+@pytest.fixture
+def train(job_of, tmp_path):
+    def run(prepared, name="a", model="htn", devices=(CPU,), **settings):
+        job = job_of(prepared, name, model, **settings)
+        return job, job.run(devices, tmp_path / name / "checkpoint", str(tmp_path / "log"))
 
     return run
 
@@ -84,7 +95,7 @@ def test_htn_learns_the_planted_signal_and_neither_the_first_512_tokens_nor_a_ba
     assert auroc(whole[0].examples, whole[1]) > 0.85
     assert auroc(limited[0].examples, limited[1]) == pytest.approx(0.5, abs=0.1)
     words = prepared.examples(**asdict(READING))
-    assert auroc(words, fit_tfidf(words)) == pytest.approx(0.5, abs=0.1)
+    assert auroc(words, fit_tfidf(words, [1, 10, 100], 10, 2)) == pytest.approx(0.5, abs=0.1)
 
 
 def test_the_rate_warms_up_linearly_and_then_decays_exponentially():
@@ -163,4 +174,75 @@ def test_with_one_class_in_training_nothing_is_trained_and_the_reason_is_given(t
     assert predictions_of(job.examples, fitted.logits).is_empty()
     assert set(outcomes_of(job.examples, fitted)["note"]) == {"no model: the train split has one class"}
     assert json.loads((tmp_path / "a" / "checkpoint" / "repbench.json").read_text())["model"] == "htn"
-    assert predictions_of(job.examples, fit_tfidf(prepared.examples()).logits).is_empty()
+    assert predictions_of(job.examples, fit_tfidf(prepared.examples(), [1, 10], 10, 2).logits).is_empty()
+    assert align_thresholds(predictions_of(job.examples, fitted.logits), thresholds_of(job.examples, fitted)).is_empty()
+
+
+def searched(job, grid, extensions):
+    def try_rate(rate):
+        return job.at_rate(rate).trial([CPU], "unused")
+
+    return search_rate(job.examples, {rate: try_rate(rate) for rate in grid}, job.rate, extensions, try_rate)
+
+
+def test_a_stopped_search_goes_on_and_its_winner_is_not_trained_again(job_of, train, few, tmp_path, monkeypatch):
+    """A trial has six steps, so the signal comes in the one that extends the grid."""
+    grid, job = [1e-5, 1e-4], job_of(few, "broken", "han")
+    unbroken = searched(job_of(few, "unbroken", "han"), grid, extensions=1)
+    fresh = train(few, "fresh", "han", rate=chosen_value(unbroken))[1]
+    step, taken = Learner.step, []
+
+    def interrupted(learner, *arguments):
+        taken.append((learner.schedule.rate, learner.position.steps_done))
+        if len(taken) == 14:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return step(learner, *arguments)
+
+    monkeypatch.setattr(Learner, "step", interrupted)
+    with pytest.raises(StoppedError):
+        searched(job, grid, extensions=1)
+    trials = searched(job, grid, extensions=1)
+    fitted = job.at_rate(chosen_value(trials)).run([CPU], tmp_path / "checkpoint", "unused")
+    assert trials.equals(unbroken)
+    assert sorted(taken) == [(rate, done) for rate in trials["value"] for done in range(6)]
+    np.testing.assert_array_equal(fitted.logits, fresh.logits)
+    tuning = predictions_of(job.examples, fitted.tuning_logits, "tuning")
+    assert trials.filter("chosen")["tuning_loss"].item() == trials["tuning_loss"].min()
+    assert trials["tuning_loss"].min() == pytest.approx(log_loss(tuning["label"], tuning["prediction"]), abs=1e-6)
+
+
+def test_a_trial_that_diverges_loses_and_a_search_of_such_trials_fails(job_of, few):
+    trials = searched(job_of(few), [0.001, 1e30], extensions=0)
+    assert trials.select("chosen", "note").rows() == [(True, "at the edge of the values tried"), (False, "diverged")]
+    with pytest.raises(RepbenchError, match="all diverged"):
+        searched(job_of(few), [1e29, 1e30], extensions=0)
+
+
+def test_without_tuning_labels_every_arm_keeps_its_default_and_says_so(job_of, tmp_path):
+    rows = {"subject_id": range(6), "split": ["train"] * 4 + ["held_out", "tuning"], "text": ["lungs", "shock"] * 3}
+    prepared = prepare(table_of(tmp_path / "in", rows, [(n, "sick", n % 2) for n in range(5)]), tmp_path)
+    fitted = fit_tfidf(prepared.examples(), [1, 10, 100], 10, 2)
+    assert fitted.trials.rows() == [("c", 10, None, True, CANNOT_CHOOSE)]
+    assert thresholds_of(prepared.examples(), fitted)["threshold"].to_list() == [0.5]
+    trials = searched(job_of(prepared), [0.0003, 0.001, 0.003], extensions=2)
+    assert trials.rows() == [("learning_rate", 0.001, None, True, CANNOT_CHOOSE)]
+    assert not (tmp_path / "a" / "resume").exists()
+
+
+@pytest.mark.parametrize(("extensions", "tried"), [(0, [0.1, 1]), (2, [0.1, 1, 10, 100])])
+def test_tfidf_is_searched_and_thresholded_on_the_tuning_split_as_scikit_learn_would(tmp_path, extensions, tried):
+    """The words tell the label in all splits but the held-out one, so only there would a small C win."""
+    splits = ["train"] * 20 + ["tuning"] * 10 + ["held_out"] * 10
+    texts = [["lungs clear", "shock"][(n + (split == "held_out")) % 2] for n, split in enumerate(splits)]
+    rows = {"subject_id": range(40), "split": splits, "text": texts}
+    examples = prepare(table_of(tmp_path / "in", rows), tmp_path).examples()
+    fitted, features, labels = fit_tfidf(examples, [0.1, 1], 1, extensions), features_of(examples), np.arange(40) % 2
+    models = [LogisticRegression(C=c, tol=1e-6).fit(features[:20], labels[:20]) for c in tried]
+    losses = [log_loss(labels[20:30], model.predict_proba(features[20:30])) for model in models]
+    assert (fitted.trials["value"].to_list(), fitted.penalties) == (tried, {"sick": tried[-1]})
+    assert fitted.trials["note"].str.contains("extends the grid").sum() == extensions
+    np.testing.assert_allclose(fitted.trials["tuning_loss"], losses, rtol=1e-4)
+    probabilities = models[-1].predict_proba(features)[:, 1]
+    np.testing.assert_allclose(predictions_of(examples, fitted.logits)["prediction"], probabilities[30:], rtol=1e-4)
+    _, threshold, f1, _ = thresholds_of(examples, fitted).row(0)
+    assert f1 == f1_score(labels[20:30], probabilities[20:30] >= threshold) == 1

@@ -5,6 +5,7 @@ import shutil
 
 import polars as pl
 import pytest
+from sklearn.metrics import f1_score
 
 from notes_support import small_bert, table_of
 from repbench.errors import RepbenchError
@@ -53,6 +54,46 @@ def test_every_arm_has_predictions_scores_tables_and_a_figure(finished):
         assert "synthetic data" in (notes / "tables" / f"{name}.tex").read_text()
     assert (notes / "figures" / "models.pdf").read_bytes().startswith(b"%PDF")
     assert pl.read_csv(notes / "tables" / "skipped.csv").row(0)[:3] == ("models", "own", "there are no notes_labels")
+    assert pl.read_csv(notes / "tables" / "search.csv")["arm"].to_list() == ARMS
+    thresholds = pl.read_csv(notes / "tables" / "thresholds.csv")
+    assert thresholds.filter(pl.col("tuning_f1").is_not_null())["arm"].unique(maintain_order=True).to_list() == ARMS
+    scores = metrics.filter(metric="f1").drop_nulls("value").join(thresholds, on=["arm", "outcome"])
+    assert len(scores) > len(ARMS)
+    for arm, outcome, f1, threshold in scores.select("arm", "outcome", "value", "threshold").rows():
+        own = pl.read_parquet(notes / "arms/phenotypes" / arm / "seed-42/predictions.parquet").filter(outcome=outcome)
+        assert f1 == pytest.approx(f1_score(own["label"], own["prediction"] >= threshold))
+
+
+@pytest.mark.workflow
+def test_seeds_share_a_search_whose_winner_is_reused(finished, tmp_path):
+    notes = shutil.copytree(finished[0] / "results", tmp_path / "results") / "notes"
+    settings = {
+        **finished[1],
+        "notes_experiment_definitions": "{models: {tasks: [phenotypes], arms: [han, tfidf], reference: han}}",
+        "sizes": "{tiny: {notes: {most_epochs: 1, synthetic_patients: 100, search_trials: 2}}}",
+        "protocol": "{search_extensions: 1}",
+    }
+    succeeded(snakemake(tmp_path, "results/notes/tables/search.csv", seeds="[1,42]", **settings))
+    search = pl.read_csv(notes / "tables" / "search.csv")
+    assert search.select("arm", "parameter").rows() == [("han", "learning_rate")] * 3 + [("tfidf", "c")] * 3
+    for seed, is_reused in ((1, False), (42, True)):
+        summary = json.loads((notes / f"arms/phenotypes/han/seed-{seed}/training.json").read_text())
+        assert summary["learning_rate"] == search.filter("chosen", arm="han")["value"].item()
+        assert ("Finished after" in (notes / f"logs/train/phenotypes/han/seed-{seed}.log").read_text()) == is_reused
+
+
+@pytest.mark.parametrize(
+    ("overrides", "arm", "grid"),
+    [
+        ({"size": "paper"}, "htn", [1.67e-5, 5e-5, 1.5e-4]),
+        ({"size": "demo"}, "tfidf", [1, 10, 100]),
+        ({"size": "demo", "sizes": {"demo": {"notes": {"learning_rates": {"han": 0.03}}}}}, "han", [0.01, 0.03, 0.09]),
+        ({"size": "demo", "notes_arms": {"han": {"learning_rate": 0.12345}}}, "han", [0.12345]),
+        ({"size": "tiny"}, "han", [0.003]),
+    ],
+)
+def test_a_grid_lies_around_the_sizes_value_unless_the_arm_has_its_own(tmp_path, overrides, arm, grid):
+    assert NotesPlan.of(plan(**overrides), [tmp_path]).grid_of(arm) == grid
 
 
 @pytest.mark.workflow
@@ -61,6 +102,7 @@ def test_every_arm_has_predictions_scores_tables_and_a_figure(finished):
     [
         ({"gpus": 2, "allow_cpu": "true", "observation_hours": 12}, None),
         ({"statistics": "{resamples: 100}"}, {"notes_evaluate": 1}),
+        ({"protocol": "{notes_threshold: half}"}, {"notes_evaluate": 1}),
         ({"notes_arms": "{htn: {pooling: max}}"}, {"notes_train": 1, "notes_evaluate": 1}),
         ({"notes_cut_hours": 48}, {"notes_task": 1, "notes_train": 4, "notes_tfidf": 1, "notes_evaluate": 1}),
     ],
@@ -93,7 +135,8 @@ def test_other_notes_set_aside_the_old_ones_and_each_part_leaves_the_other_alone
 
 @pytest.mark.workflow
 def test_the_ablations_are_opt_in_and_share_their_arms(tmp_path):
-    assert jobs_to_run(tmp_path, "notes")["notes_train"] == 2 * 4
+    jobs = jobs_to_run(tmp_path, "notes", size="demo")
+    assert [jobs[rule] for rule in ("notes_trial", "notes_search", "notes_train")] == [2 * 4 * 3, 2 * 4, 2 * 4]
     jobs = jobs_to_run(tmp_path, "notes", notes_experiments=f"[{','.join(config()['notes_experiment_definitions'])}]")
     # Table 3 has 8 arms, Table 4 has 14, Table 5 adds 9, and Table A.4 one more. Five BERTs come in two parts each.
     assert [jobs[rule] for rule in ("notes_train", "notes_figure", "notes_pretrained")] == [8 + 32, 7, 10]

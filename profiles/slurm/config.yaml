@@ -14,6 +14,8 @@ set-resources:
   transfer_states: *on_gpu
   note_states: *on_gpu
   notes_train: *on_gpu
+  notes_trial: *on_gpu
+  notes_search: *on_gpu
 # The most that one job may ask for, in minutes and megabytes. A retry asks for more, up to these.
 resources:
   runtime: 2880

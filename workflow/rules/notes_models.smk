@@ -4,6 +4,16 @@ NOTES_TEXT = {
     "task": rules.notes_task.output[0],
     "tokens": lambda w: f"results/notes/tokens/{notes_plan.tokenization_of(w.notes_arm)}",
 }
+NOTES_MODEL = {**NOTES_TEXT, "start": lambda w: notes_plan.start_of(w.task, w.notes_arm)}
+NOTES_SEARCH = "results/notes/search/{task}/{notes_arm}"
+NEURAL_ARMS = one_of(name for name, arm in NOTES_ARMS.items() if arm.model != "tfidf")
+# Trials and trainings name their saves alike, so the search's seed finds the winning trial already trained.
+NOTES_TRAINING = {
+    "data": NOTES_DATA,
+    "training": lambda w: notes_plan.training(w.task, w.notes_arm),
+    "training_code": code_of("notes_train"),
+    "resume": "results/notes/resume/{task}/{notes_arm}",
+}
 
 
 rule notes_vectors:
@@ -29,42 +39,90 @@ rule notes_vectors:
         "../scripts/notes_vectors.py"
 
 
-rule notes_train:
-    """Train one neural arm on one task, and predict the held-out split with its best epoch."""
+rule notes_trial:
+    """Train one neural arm at one learning rate, and keep its tuning loss."""
     input:
-        **NOTES_TEXT,
-        start=lambda w: notes_plan.start_of(w.task, w.notes_arm),
+        **NOTES_MODEL,
     output:
-        predictions=f"{NOTES_RUN}/predictions.parquet",
-        thresholds=f"{NOTES_RUN}/thresholds.csv",
-        outcomes=f"{NOTES_RUN}/outcomes.csv",
-        summary=f"{NOTES_RUN}/training.json",
-        checkpoint=directory(f"{NOTES_RUN}/checkpoint"),
+        f"{NOTES_SEARCH}/rate-{{rate}}.json",
     log:
-        "results/notes/logs/train/{task}/{notes_arm}/seed-{seed}.log",
+        "results/notes/logs/search/{task}/{notes_arm}/rate-{rate}.log",
     wildcard_constraints:
-        notes_arm=one_of(name for name, arm in NOTES_ARMS.items() if arm.model != "tfidf"),
+        notes_arm=NEURAL_ARMS,
     conda:
         GPU_ENV
     threads: TRAINING_THREADS
     resources:
         **TRAINING,
     params:
+        **NOTES_TRAINING,
+        code=code_of("notes_trial"),
+        seed=size.notes.search_seed,
+    script:
+        "../scripts/notes_trial.py"
+
+
+rule notes_search:
+    """Choose the rate that an arm's seeds share. While the best is at the edge of the grid, try the next."""
+    input:
+        **NOTES_MODEL,
+        trials=lambda w: expand(rules.notes_trial.output[0], rate=notes_plan.grid_of(w.notes_arm), **w),
+    output:
+        f"{NOTES_SEARCH}/trials.csv",
+    log:
+        "results/notes/logs/search/{task}/{notes_arm}/choice.log",
+    wildcard_constraints:
+        notes_arm=NEURAL_ARMS,
+    conda:
+        GPU_ENV
+    threads: TRAINING_THREADS
+    resources:
+        **TRAINING,
+    params:
+        **NOTES_TRAINING,
+        code=code_of("notes_search"),
+        seed=size.notes.search_seed,
+        extensions=settings.protocol.search_extensions,
+    script:
+        "../scripts/notes_search.py"
+
+
+rule notes_train:
+    """Train one neural arm on one task, and predict the held-out split with its best epoch."""
+    input:
+        **NOTES_MODEL,
+        search=lambda w: f"{NOTES_SEARCH}/trials.csv".format(**w) if len(notes_plan.grid_of(w.notes_arm)) > 1 else [],
+    output:
+        predictions=f"{NOTES_RUN}/predictions.parquet",
+        thresholds=f"{NOTES_RUN}/thresholds.csv",
+        trials=f"{NOTES_RUN}/trials.csv",
+        outcomes=f"{NOTES_RUN}/outcomes.csv",
+        summary=f"{NOTES_RUN}/training.json",
+        checkpoint=directory(f"{NOTES_RUN}/checkpoint"),
+    log:
+        "results/notes/logs/train/{task}/{notes_arm}/seed-{seed}.log",
+    wildcard_constraints:
+        notes_arm=NEURAL_ARMS,
+    conda:
+        GPU_ENV
+    threads: TRAINING_THREADS
+    resources:
+        **TRAINING,
+    params:
+        **NOTES_TRAINING,
         code=code_of("notes_train"),
-        data=NOTES_DATA,
-        training=lambda w: notes_plan.training(w.task, w.notes_arm),
-        resume="results/notes/resume/{task}/{notes_arm}/seed-{seed}",
     script:
         "../scripts/notes_train.py"
 
 
 rule notes_tfidf:
-    """Fit logistic regression on TF-IDF, and predict the held-out split."""
+    """Fit logistic regression on TF-IDF, with a search for its C, and predict the held-out split."""
     input:
         **NOTES_TEXT,
     output:
         predictions=f"{NOTES_RUN}/predictions.parquet",
         thresholds=f"{NOTES_RUN}/thresholds.csv",
+        trials=f"{NOTES_RUN}/trials.csv",
         outcomes=f"{NOTES_RUN}/outcomes.csv",
         summary=f"{NOTES_RUN}/training.json",
     log:
@@ -79,6 +137,9 @@ rule notes_tfidf:
         code=code_of("notes_tfidf"),
         data=NOTES_DATA,
         reading=lambda w: notes_plan.reading(w.task, w.notes_arm),
+        grid=lambda w: notes_plan.grid_of(w.notes_arm),
+        default=size.notes.tfidf_c,
+        extensions=settings.protocol.search_extensions,
     script:
         "../scripts/notes_tfidf.py"
 
@@ -87,7 +148,9 @@ rule notes_choices:
     """Gather what the tuning split chose for each arm."""
     input:
         thresholds=[f"{NOTES_RUN.format(**key)}/thresholds.csv" for key in notes_plan.trainings],
+        trials=[f"{NOTES_RUN.format(**key)}/trials.csv" for key in notes_plan.trainings],
     output:
+        search="results/notes/tables/search.csv",
         thresholds="results/notes/tables/thresholds.csv",
     log:
         "results/notes/logs/choices.log",

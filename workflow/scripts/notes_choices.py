@@ -2,12 +2,16 @@ import polars as pl
 
 from repbench.job import job
 from repbench.frames import write_table
+from repbench.notes.search import read_trials
 from repbench.notes.thresholds import read_thresholds
 
 with job(snakemake):
-    inputs, params = snakemake.input, snakemake.params
-    thresholds = pl.concat(
-        pl.DataFrame(run).join(read_thresholds(path, params.tuned), how="cross", maintain_order="right")
-        for run, path in zip(params.runs, inputs.thresholds, strict=True)
-    )
-    write_table(thresholds, snakemake.output.thresholds, params.data)
+    inputs, params, thresholds, searches = snakemake.input, snakemake.params, [], []
+    for run, own_thresholds, trials in zip(params.runs, inputs.thresholds, inputs.trials, strict=True):
+        key = pl.DataFrame(run)
+        thresholds.append(key.join(read_thresholds(own_thresholds, params.tuned), how="cross", maintain_order="right"))
+        # The seeds share one search.
+        if run["seed"] == params.runs[0]["seed"]:
+            searches.append(key.drop("seed").join(read_trials(trials), how="cross", maintain_order="right"))
+    write_table(pl.concat(thresholds), snakemake.output.thresholds, params.data)
+    write_table(pl.concat(searches), snakemake.output.search, params.data)

@@ -9,4 +9,5 @@ with job(snakemake):
     inputs, params, wildcards = snakemake.input, snakemake.params, snakemake.wildcards
     examples = Examples(Path(inputs.task), Path(inputs.tokens), Reading(**params.reading))
     key = {"task": wildcards.task, "arm": wildcards.notes_arm, "seed": int(wildcards.seed)}
-    write_results(examples, fit_tfidf(examples), snakemake.output, key, params.data)
+    fitted = fit_tfidf(examples, params.grid, params.default, params.extensions)
+    write_results(examples, fitted, snakemake.output, key, params.data)

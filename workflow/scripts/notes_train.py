@@ -1,23 +1,20 @@
+from dataclasses import replace
 from pathlib import Path
 
 from repbench.job import job
 from repbench.model.device import devices_of
+from repbench.notes.job_setup import notes_job
 from repbench.notes.predictions import write_results
-from repbench.notes.training_job import NotesJob
+from repbench.notes.search import chosen_value, read_trials
 
 with job(snakemake), devices_of(snakemake) as devices:
-    inputs, params, wildcards = snakemake.input, snakemake.params, snakemake.wildcards
-    training = NotesJob(
-        task=str(inputs.task),
-        tokens=str(inputs.tokens),
-        start=str(inputs.start) if inputs.start else None,
-        training=params.training,
-        seed=int(wildcards.seed),
-        code=params.code,
-        data_name=params.data,
-        resume_folder=params.resume,
-        save_every_minutes=snakemake.config["save_every_minutes"],
-    )
+    search, wildcards = snakemake.input.search, snakemake.wildcards
+    training = notes_job(snakemake, int(wildcards.seed))
+    if search:
+        trials = read_trials(search)
+        training = training.at_rate(chosen_value(trials))
     fitted = training.run(devices, Path(snakemake.output.checkpoint), str(snakemake.log[0]))
+    if search:
+        fitted = replace(fitted, trials=trials)
     key = {"task": wildcards.task, "arm": wildcards.notes_arm, "seed": training.seed}
-    write_results(training.examples, fitted, snakemake.output, key, params.data)
+    write_results(training.examples, fitted, snakemake.output, key, snakemake.params.data)

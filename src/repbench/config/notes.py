@@ -21,6 +21,8 @@ MODELS_WITH_KEY = {
 
 # When mortality is predicted, in hours after admission, unless notes_cut_hours is set.
 MORTALITY_HOURS = 24
+# The factors between neighbours in a search. A model changes far less with C than with its learning rate.
+RATE_STEP, C_STEP = 3, 10
 
 
 class NotesArm(Frozen):
@@ -126,5 +128,19 @@ class NotesSize(Frozen):
     warmup_epochs: float = Field(default=1, ge=0)
     decay_per_epoch: float = Field(default=0.9, gt=0, le=1)
     learning_rates: Rates = Rates()
+    tfidf_c: PositiveFloat = 10
+    search_trials: int = Field(default=3, ge=1, le=15)
+    search_seed: int = Field(default=42, ge=0, lt=2**32)
     han_size: int = Field(default=300, ge=2)
     bigbird: BigBird = BigBird()
+
+    def default_of(self, arm: NotesArm) -> float:
+        """The arm's learning rate, or its C, where no search chooses one."""
+        return self.tfidf_c if arm.model == "tfidf" else arm.learning_rate or getattr(self.learning_rates, arm.model)
+
+    def grid_of(self, arm: NotesArm) -> list[float]:
+        """The values that the arm's search begins with. One value means no search."""
+        centre, step = self.default_of(arm), C_STEP if arm.model == "tfidf" else RATE_STEP
+        trials = 1 if arm.learning_rate else self.search_trials
+        powers = (number - trials // 2 for number in range(trials))
+        return [float(f"{centre * step**power:.3g}") if power else float(centre) for power in powers]

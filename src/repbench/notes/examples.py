@@ -65,6 +65,10 @@ class Examples:
         training = self.labels[self.in_split("train")]
         return (training == 0).any(axis=0) & (training == 1).any(axis=0)
 
+    def can_tune(self) -> bool:
+        """Whether there is a tuning loss: some outcome that can be learnt has a label in the tuning split."""
+        return bool(np.isfinite(self.labels[self.in_split("tuning")][:, self.learnable()]).any())
+
     def grouped_notes(self, patient: int) -> list[list[int]]:
         """The notes of each document, before any cropping."""
         own, hours = slice(*self._starts[patient : patient + 2]), self.reading.segment_hours

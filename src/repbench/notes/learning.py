@@ -71,7 +71,13 @@ class Learner:
 
     @property
     def can_stop_early(self) -> bool:
-        return bool(self.labels[self.tuning].isfinite().any())
+        return self.examples.can_tune()
+
+    @property
+    def tuning_loss(self) -> float | None:
+        """Of the best epoch."""
+        loss: float | None = self.position.epochs[self.position.best_epoch - 1]["tuning_loss"]
+        return loss
 
     @property
     def is_finished(self) -> bool:

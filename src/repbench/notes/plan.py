@@ -21,6 +21,7 @@ FOLDER = Path("results/notes")
 SYNTHETIC_FOLDER = FOLDER / SYNTHETIC
 WORDS = "words"
 MODEL_FILES = (".json", ".txt", ".model", ".safetensors", ".bin")
+SCHEDULE_KEYS = {"per_step", "tokens_per_pass", "most_epochs", "patience", "warmup_epochs", "decay_per_epoch"}
 
 
 @dataclass(frozen=True)
@@ -192,6 +193,9 @@ class NotesPlan:
             "document_tokens": self.settings.chosen_size.notes.bigbird.tokens if arm.model == "bigbird" else None,
         }
 
+    def grid_of(self, arm_name: str) -> list[float]:
+        return self.settings.chosen_size.notes.grid_of(self.settings.notes_arms[arm_name])
+
     def training(self, task: str, arm_name: str) -> dict[str, Any]:
         arm, size = self.settings.notes_arms[arm_name], self.settings.chosen_size.notes
         architectures: Mapping[str, dict[str, Any]] = {
@@ -200,10 +204,9 @@ class NotesPlan:
             "han": {"size": size.han_size},
             "bigbird": size.bigbird.model_dump(exclude={"tokens"}),
         }
-        schedule = size.model_dump(exclude={"synthetic_patients", "learning_rates", "han_size", "bigbird"})
         return {
             "model": arm.model,
             "architecture": architectures[arm.model],
             "reading": self.reading(task, arm_name),
-            "schedule": {**schedule, "rate": arm.learning_rate or getattr(size.learning_rates, arm.model)},
+            "schedule": {**size.model_dump(include=SCHEDULE_KEYS), "rate": size.default_of(arm)},
         }

@@ -24,6 +24,7 @@ class Fitted:
     notes: dict[str, str] = field(default_factory=dict)
     penalties: dict[str, float] = field(default_factory=dict)
     tuning_logits: Array = field(kw_only=True)
+    trials: pl.DataFrame = field(kw_only=True)
 
 
 def learnt_outcomes(examples: Examples) -> list[str]:
@@ -55,8 +56,9 @@ def outcomes_of(examples: Examples, fitted: Fitted) -> pl.DataFrame:
 
 
 def write_results(examples: Examples, fitted: Fitted, paths: Any, key: Mapping[str, Any], data_name: str) -> None:
-    """`paths` has the attributes predictions, thresholds, outcomes and summary."""
+    """`paths` has the attributes predictions, thresholds, trials, outcomes and summary."""
     write_frame(predictions_of(examples, fitted.logits), paths.predictions, "predictions", data_name)
     write_table(thresholds_of(examples, fitted), paths.thresholds, data_name)
+    write_table(fitted.trials, paths.trials, data_name)
     write_table(outcomes_of(examples, fitted), paths.outcomes, data_name)
     write_json({**key, **fitted.summary, **examples.token_counts()}, paths.summary, "note_training", data_name)

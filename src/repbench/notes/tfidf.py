@@ -1,7 +1,8 @@
 """The baseline that the paper lacks: logistic regression on the TF-IDF of the words that the other arms read."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,15 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
 
+from repbench.model.search import extended
 from repbench.notes.examples import Examples
 from repbench.notes.predictions import Fitted
-from repbench.sources.layout import SPLITS
+from repbench.notes.ragged import Array
+from repbench.notes.search import CANNOT_CHOOSE, C, chosen_value, single_trial, trials_table
 
 LEAST_PATIENTS = 2
-GRID, DEFAULT_C, MOST_ITERATIONS = (0.1, 1, 10, 100, 1000, 10_000), 10, 2000
+MOST_ITERATIONS = 2000
 
 
 def features_of(examples: Examples) -> Any:
@@ -37,32 +39,48 @@ def features_of(examples: Examples) -> Any:
     return TfidfTransformer(sublinear_tf=True).fit(matrix[training]).transform(matrix)
 
 
-def fit_tfidf(examples: Examples) -> Fitted:
-    """As with the neural arms, the tuning loss chooses the model."""
-    features, (training, tuning, held_out) = features_of(examples), map(examples.in_split, SPLITS)
-    learnable = np.flatnonzero(examples.learnable())
-    summary = {"parameters": len(learnable) * (features.shape[1] + 1)}
-    logits, tuning_logits = (np.full((len(rows), len(examples.outcomes)), np.nan) for rows in (held_out, tuning))
-    fitted = Fitted(logits, summary, tuning_logits=tuning_logits)
-    for column in learnable:
-        name, labels, notes = examples.outcomes[column], examples.labels[:, column], []
-        fit_on, judge_on = (rows[np.isfinite(labels[rows])] for rows in (training, tuning))
-        if len(np.unique(labels[judge_on])) == 2:
-            candidates = _fits(features[fit_on], labels[fit_on], GRID)
-            model = min(candidates, key=lambda each: log_loss(labels[judge_on], each.predict_proba(features[judge_on])))
-        else:
-            (model,) = _fits(features[fit_on], labels[fit_on], [DEFAULT_C])
-            notes.append("default penalty: the tuning split lacks a class")
+def fit_tfidf(examples: Examples, grid: Sequence[float], default: float, extensions: int) -> Fitted:
+    """As with a neural arm's rate, the tuning loss over all outcomes chooses one C for them."""
+    features, labels, tuning = features_of(examples), examples.labels, examples.in_split("tuning")
+    fit = cache(partial(_fit, features, examples))
+
+    def tuning_loss(c: float) -> float:
+        logits, known = _logits(fit(c), features[tuning], len(examples.outcomes)), labels[tuning]
+        scored = np.isfinite(known) & np.isfinite(logits)
+        return float(np.mean(np.logaddexp(0, logits[scored]) - known[scored] * logits[scored]))
+
+    if examples.can_tune():
+        losses = extended({c: tuning_loss(c) for c in grid}, extensions, tuning_loss)
+        trials = trials_table(C, losses, grid, min(sorted(losses), key=tuning_loss))
+    else:
+        trials = single_trial(C, default, None, CANNOT_CHOOSE)
+    models, notes, penalties = fit(chosen_value(trials)), {}, {}
+    for column, model in models.items():
+        flaws = [] if examples.can_tune() else ["default penalty: the tuning split has no label"]
         if model.n_iter_[0] >= MOST_ITERATIONS:
-            notes.append(f"the model had not converged after {MOST_ITERATIONS} iterations")
-        fitted.logits[:, column] = features[held_out] @ model.coef_[0] + model.intercept_[0]
-        fitted.tuning_logits[:, column] = features[tuning] @ model.coef_[0] + model.intercept_[0]
-        fitted.penalties[name] = model.C
-        if notes:
-            fitted.notes[name] = "; ".join(notes)
-    return fitted
+            flaws.append(f"the model had not converged after {MOST_ITERATIONS} iterations")
+        penalties[examples.outcomes[column]] = model.C
+        if flaws:
+            notes[examples.outcomes[column]] = "; ".join(flaws)
+    logits = _logits(models, features, len(examples.outcomes))
+    summary = {"parameters": len(models) * (features.shape[1] + 1)}
+    held_out = logits[examples.in_split("held_out")]
+    return Fitted(held_out, summary, notes, penalties, tuning_logits=logits[tuning], trials=trials)
 
 
-def _fits(features: Any, labels: Any, grid: Sequence[float]) -> list[LogisticRegression]:
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return [LogisticRegression(C=c, max_iter=MOST_ITERATIONS, tol=1e-6).fit(features, labels) for c in grid]
+def _fit(features: Any, examples: Examples, c: float) -> dict[int, LogisticRegression]:
+    """A model for each outcome that can be learnt, by its column."""
+    training, models = examples.in_split("train"), {}
+    for column in np.flatnonzero(examples.learnable()).tolist():
+        rows = training[np.isfinite(examples.labels[training, column])]
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model = LogisticRegression(C=c, max_iter=MOST_ITERATIONS, tol=1e-6)
+            models[column] = model.fit(features[rows], examples.labels[rows, column])
+    return models
+
+
+def _logits(models: Mapping[int, LogisticRegression], features: Any, outcomes: int) -> Array:
+    logits = np.full((features.shape[0], outcomes), np.nan)
+    for column, model in models.items():
+        logits[:, column] = features @ model.coef_[0] + model.intercept_[0]
+    return logits
