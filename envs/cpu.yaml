@@ -58,6 +58,7 @@ dependencies:
       - kernels==0.19.3
       - kiwisolver==1.5.1
       - librt==0.17.0
+      - lightgbm==4.7.0
       - llvmlite==0.50.0
       - markdown-it-py==4.4.0
       - MarkupSafe==3.0.4
