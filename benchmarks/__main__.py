@@ -15,6 +15,7 @@ BENCHMARKS = {
     "train": "model:train",
     "extract": "model:extract",
     "probes": "probes:run",
+    "trees": "trees:run",
     "resampling": "resampling:run",
     "notes_train": "notes_train:run",
 }
@@ -27,6 +28,7 @@ TARGETS = {
     "train_unpadded": 1,
     "extract": 3,
     "probes": 5,
+    "trees": 5,
     "resampling": 200,
     "notes_train": 5,
 }

@@ -8,7 +8,7 @@ size: demo
 experiments: [exp1, exp2, exp3]
 seeds: [42]
 baselines: [trees, bag_of_tokens, untrained]
-baseline_features: 2048
+baseline_features: null
 observation_hours: 24
 learning_rate: null
 shards: auto

@@ -1,5 +1,9 @@
+def reference_tokenization(wildcards):
+    return plan.tokenization_of(plan.reference_of(wildcards.experiment))
+
+
 rule trees:
-    """Gradient boosting on each code's count and its last, lowest and highest value before the cut."""
+    """LightGBM on each code's counts and values, over several windows before the prediction time."""
     input:
         **LABELLED,
         events=EVENTS,
@@ -14,7 +18,6 @@ rule trees:
         trees=one_of(plan.trees),
     conda:
         CPU_ENV
-    threads: size.resources.threads
     resources:
         **STAGE,
     params:
@@ -23,7 +26,7 @@ rule trees:
         reads=lambda w: plan.trees[w.trees].reads,
         tasks=lambda w: plan.trees[w.trees].tasks,
         observation_hours=settings.observation_hours,
-        limits={"features": settings.baseline_features},
+        limits={"min_patients": settings.protocol.min_code_patients, "most": settings.baseline_features},
     script:
         "../scripts/trees.py"
 
@@ -49,10 +52,13 @@ rule shared_trees:
 
 
 rule bag_of_tokens:
-    """Count the tokens of the reference arm's early timelines."""
+    """Count the reference arm's early events, as codes fused with their deciles."""
     input:
-        timelines=lambda w: timelines_of(plan.reference_of(w.experiment)),
-        audit=lambda w: audit_of(plan.reference_of(w.experiment)),
+        counts=lambda w: f"results/training_counts/{plan.tokenizations[reference_tokenization(w)].cohort}",
+        events=EVENTS,
+        admissions=rules.cohort.output.admissions,
+        codes=rules.cohort.output.codes,
+        sample=ancient(rules.audit_sample.output[0]),
     output:
         "results/arms/bag_of_tokens_{experiment}/seed-{seed}/hidden.parquet",
     log:
@@ -64,7 +70,12 @@ rule bag_of_tokens:
     params:
         code=code_of("bag_of_tokens"),
         data=DATA,
-        features=settings.baseline_features,
+        reference=lambda w: plan.tokenizations[reference_tokenization(w)].plain(),
+        categories=lambda w: plan.items_for(reference_tokenization(w)),
+        fitting=lambda w: fitting_of(reference_tokenization(w)),
+        window=WINDOW,
+        coding=plan.site.coding.plain(),
+        limits={"features": settings.baseline_features},
     script:
         "../scripts/bag_of_tokens.py"
 

@@ -1,6 +1,15 @@
 WINDOW = settings.window
 
 
+def fitting_of(tokenization):
+    """By name: Snakemake compares params as a set, and would miss two numbers that change places."""
+    return {
+        "code_map_seed": settings.code_map_seed if plan.tokenizations[tokenization].code_map == "randomized" else 0,
+        "min_patients": settings.protocol.min_code_patients,
+        "tied_minimum": settings.protocol.tied_minimum,
+    }
+
+
 rule training_counts:
     """Count the training split's codes and values, once for all of a cohort's tokenizations."""
     input:
@@ -43,14 +52,7 @@ rule vocabulary:
         spec=lambda w: plan.tokenizations[w.tokenization].plain(),
         categories=lambda w: plan.items_for(w.tokenization),
         ranged_concepts=lambda w: plan.ranged_concepts_for(w.tokenization),
-        # Snakemake compares params as a set, and would miss two numbers that change places.
-        fitting=lambda w: {
-            "code_map_seed": (
-                settings.code_map_seed if plan.tokenizations[w.tokenization].code_map == "randomized" else 0
-            ),
-            "min_patients": settings.protocol.min_code_patients,
-            "tied_minimum": settings.protocol.tied_minimum,
-        },
+        fitting=lambda w: fitting_of(w.tokenization),
     script:
         "../scripts/vocabulary.py"
 

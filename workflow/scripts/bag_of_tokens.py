@@ -1,8 +1,23 @@
+from pathlib import Path
+
 from repbench.job import job
-from repbench.baselines.bag import bag_of_tokens
-from repbench.frames import write_frame
-from repbench.timelines import Timelines
+from repbench.baselines.bag import bag_of_tokens, early_timelines, fused_deciles
+from repbench.checks.audit import audit
+from repbench.checks.future import Rewritten
+from repbench.config.arms import Tokenization
+from repbench.config.site import Coding
+from repbench.frames import read_frame, write_frame
+from repbench.tokens.apply import TOKENIZED_COLUMNS, Window
+from repbench.tokens.counts import TrainingCounts
+from repbench.tokens.fit import fit_tokenizer
 
 with job(snakemake):
-    states = bag_of_tokens(Timelines.open(snakemake.input.timelines), snakemake.params.features)
-    write_frame(states, snakemake.output[0], "hidden", snakemake.params.data)
+    inputs, params = snakemake.input, snakemake.params
+    spec, window = fused_deciles(Tokenization(**params.reference)), Window(**params.window)
+    tokenizer = fit_tokenizer(TrainingCounts.load(Path(inputs.counts)), spec, params.categories, **params.fitting)
+    admissions, codes = read_frame(inputs.admissions, "admissions"), read_frame(inputs.codes, "codes")
+    shards = (read_frame(path, "events", TOKENIZED_COLUMNS) for path in inputs.events)
+    timelines = early_timelines(tokenizer, shards, admissions, codes, window)
+    rewritten = Rewritten.load(Path(inputs.sample))
+    audit(tokenizer, timelines, admissions, codes, rewritten, Coding(**params.coding), window)
+    write_frame(bag_of_tokens(timelines, params.limits["features"]), snakemake.output[0], "hidden", params.data)

@@ -1,23 +1,45 @@
-"""How often each token occurs in an early timeline, as a state to probe."""
+"""How often each fused token occurs in an early timeline, as a state to probe."""
 
 import logging
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
 
+from repbench.cohort.events import BODY_SLOT, microseconds
+from repbench.config.arms import Tokenization
 from repbench.timelines import Timelines
+from repbench.tokens.apply import Window, tokenize
+from repbench.tokens.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
+# The probes take dense states, and their time grows with the square of this.
+MOST_TOKENS = 2048
 
-def bag_of_tokens(timelines: Timelines, most: int) -> pl.DataFrame:
+
+def fused_deciles(reference: Tokenization) -> Tokenization:
+    """The reference's events and codes, each fused with its decile. A bin's count alone can't tell whose it is."""
+    return Tokenization(fused=True, cohort=reference.cohort, families=reference.families, code_map=reference.code_map)
+
+
+def early_timelines(
+    tokenizer: Tokenizer, shards: Iterable[pl.DataFrame], admissions: pl.DataFrame, codes: pl.DataFrame, window: Window
+) -> Timelines:
+    """Timelines without their late events, so that all of them fit in memory."""
+    is_late = (pl.col("slot") == BODY_SLOT) & (pl.col("offset") > microseconds(window.observation_hours))
+    tables = [tokenize(tokenizer, events.remove(is_late), admissions, codes, window)[0] for events in shards]
+    return Timelines(tables, tokenizer.vocabulary.layout)
+
+
+def bag_of_tokens(timelines: Timelines, most: int | None = None) -> pl.DataFrame:
     """log(1 + count) of the `most` tokens that are in the most training timelines."""
     size = timelines.layout.vocab_size
     spread = np.zeros(size, dtype=np.int64)
     for row in timelines.rows_in("train"):
         spread[timelines.early(row).tokens] += 1
     seen = int(np.count_nonzero(spread))
-    kept = np.argsort(-spread, kind="stable")[: min(most, seen)]
+    kept = np.argsort(-spread, kind="stable")[: min(most or MOST_TOKENS, seen)]
     log.info("%s tokens are counted, and %s rarer ones are left out", f"{len(kept):,}", f"{seen - len(kept):,}")
     states = np.empty((len(timelines), len(kept)), dtype=np.float32)
     for row, state in enumerate(states):

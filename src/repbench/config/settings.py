@@ -137,7 +137,7 @@ class Settings(Frozen):
     experiments: tuple[Name, ...] = Field(min_length=1)
     seeds: tuple[Seed, ...] = Field(min_length=1)
     baselines: tuple[Baseline, ...]
-    baseline_features: PositiveInt
+    baseline_features: PositiveInt | None
     transfer_data: str | None
     transfer_site: str = Field(min_length=1)
     transfer_arms: tuple[Name, ...] = Field(min_length=1)

@@ -13,8 +13,8 @@ RECIPE_WORDS = {
     "muon": "Muon and AdamW",
 }
 BASELINE_WORDS = {
-    "trees": "gradient boosting on each code's count and its last, lowest and highest value before the cut",
-    "bag_of_tokens": "a linear probe on the counts of the reference arm's tokens",
+    "trees": "LightGBM on each code's counts and values over three windows before the prediction time",
+    "bag_of_tokens": "a linear probe on the counts of the reference arm's codes, each fused with its decile",
     "untrained": "the reference arm at its initial weights",
 }
 POOLING_WORDS = {

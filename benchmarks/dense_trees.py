@@ -1,23 +1,23 @@
-"""Each code's count and its last, lowest and highest value before the cut, as a row for each admission."""
+"""The peer of the trees: scikit-learn's gradient boosting on a dense matrix of the commonest codes."""
 
-import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from repbench.checks.future import Rewritten
 from repbench.cohort.events import BODY_SLOT, microseconds
 from repbench.config.arms import Tokenization
-from repbench.errors import RepbenchError
+from repbench.evaluation.prediction import Array, Fit, Sample, flaw_of, headline_score
 from repbench.tokens.fit import in_timeline
 
-log = logging.getLogger(__name__)
-
-OF_VALUES = ("last", "lowest", "highest")
 Matrix = NDArray[np.float32]
+
+COLUMNS, OF_VALUES = 2048, ("last", "lowest", "highest")
+MOST_TREES, DEFAULT_TREES, PATIENCE = 500, 100, 10
+LEAF_ADMISSIONS, SHARE_OF_FEATURES, RATE = 20, 0.3, 0.1
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,6 @@ class Summariser:
         ranked = pl.concat(tallies).group_by("code").sum().sort("admissions", "code", descending=[True, False])
         ranked = ranked.with_columns(width=1 + len(OF_VALUES) * (pl.col("valued") > 0).cast(pl.Int64))
         kept = ranked.with_columns(column=pl.col("width").cum_sum() - pl.col("width")).filter(pl.col("column") < most)
-        log.info("%s codes are read, and %s rarer ones are left out", f"{len(kept):,}", f"{len(ranked) - len(kept):,}")
         return kept.select("code", "column", "width")
 
     def features(
@@ -68,11 +67,32 @@ class Summariser:
                 matrix[own["row"].to_numpy(), own["column"].to_numpy() + step] = own[name].to_numpy()
         return matrix
 
-    def audit(self, matrix: Matrix, ids: pl.Series, columns: pl.DataFrame, rewritten: Rewritten) -> None:
-        is_sampled = ids.is_in(rewritten.admissions["admission_id"].implode())
-        again = self.features([rewritten.events], rewritten.codes, columns, ids.filter(is_sampled))
-        if not np.array_equal(again, matrix[is_sampled.to_numpy()], equal_nan=True):
-            raise RepbenchError(
-                "Leakage audit of the trees: their features changed when the events after the cut were rewritten. "
-                "Delete results/cohort and run again; if the audit still fails, report it as a fault in repbench."
-            )
+
+def fit_trees(features: Array, tasks: Mapping[str, str], seed: int, outcome: str, train: Sample, tuning: Sample) -> Fit:
+    is_binary = tasks[outcome] == "binary"
+    leaf, flaw = min(LEAF_ADMISSIONS, max(1, len(train.labels) // 10)), flaw_of(tuning.labels, is_binary)
+    # No leaf can rest on a value that fewer admissions have.
+    usable = np.flatnonzero(np.isfinite(features)[train.rows].sum(axis=0) >= leaf)
+    model = (HistGradientBoostingClassifier if is_binary else HistGradientBoostingRegressor)(
+        learning_rate=RATE,
+        max_iter=DEFAULT_TREES if flaw else MOST_TREES,
+        min_samples_leaf=leaf,
+        max_features=SHARE_OF_FEATURES,
+        early_stopping=not flaw,
+        n_iter_no_change=PATIENCE,
+        random_state=seed,
+    )
+
+    def inputs(rows: Array) -> Array:
+        """In float64, or scikit-learn would hold a copy beside them."""
+        return features[np.ix_(rows, usable)].astype(np.float64)
+
+    judged_on = {} if flaw else {"X_val": inputs(tuning.rows), "y_val": tuning.labels}
+    model.fit(inputs(train.rows), train.labels, **judged_on)
+
+    def scores(rows: Array) -> Array:
+        return (model.decision_function if is_binary else model.predict)(inputs(rows))
+
+    if flaw:
+        return Fit(scores, None, None, [f"default number of trees: the tuning split has {flaw}"])
+    return Fit(scores, None, headline_score(tuning.labels, scores(tuning.rows), is_binary), [])
