@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
-from repbench.baselines.bag import bag_of_tokens, early_timelines, fused_deciles
+from repbench.baselines.bag import audit_bag, bag_of_tokens, early_timelines, fused_deciles
 from repbench.baselines.features import FEATURES, MEASURED_ZERO, Featurizer
 from repbench.baselines.screening import SHRINKAGE, Screen
 from repbench.baselines.trees import SCREENED_COLUMNS, Trees
@@ -223,6 +223,18 @@ def test_the_bag_keeps_the_cohort_and_codes_of_its_reference_and_not_its_bins():
 def test_the_bag_is_the_same_without_the_late_events(simulated):
     whole = simulated.timelines(simulated.fit(fused=True), context=64)
     assert bag_of(simulated, Tokenization(), context=64).equals(bag_of_tokens(whole))
+
+
+def test_the_audit_of_the_bag_fails_on_a_cut_that_is_one_second_late(simulated, rewritten):
+    tokenizer = simulated.fit(fused=True)
+
+    def audit(window):
+        timelines = early_timelines(tokenizer, simulated.shards, simulated.cohort.admissions, simulated.codes, window)
+        audit_bag(tokenizer, timelines, rewritten, window)
+
+    audit(Window(24, 256))
+    with pytest.raises(RepbenchError, match="Leakage audit of the bag"):
+        audit(Window(24 + SECOND, 256))
 
 
 def test_the_bag_counts_the_early_tokens_that_most_training_timelines_have(simulated):

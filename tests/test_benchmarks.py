@@ -7,9 +7,10 @@ import polars as pl
 import pytest
 import torch
 
-from benchmarks import ingest, stock
+from benchmarks import ingest, stock, trees
 from benchmarks.measure import require_agreement
 from benchmarks.random_timelines import random_timelines
+from benchmarks.sparse_events import SparseCohort
 from repbench.model.extract import hidden_at_cut
 from repbench.model.learning import Learner
 from repbench.model.network import initial_model
@@ -45,6 +46,12 @@ def test_ingestion_is_compared_event_by_event(tmp_path, value, apart):
         (tmp_path / side / "data").mkdir(parents=True)
         pl.concat([rows_of(stay(1, row))] * 2).write_parquet(tmp_path / side / "data" / "0.parquet")
     assert ingest.events_apart(tmp_path / "ours", tmp_path / "theirs") == apart
+
+
+def test_the_trees_and_their_peer_both_learn_the_made_up_cohort(tmp_path):
+    given = SparseCohort.simulate(tmp_path, 1500, {"it": "regression"})
+    for side in (trees.with_lightgbm, trees.with_scikit_learn):
+        assert trees.seconds_and_score(side, given)[1] > 0.2
 
 
 @pytest.mark.parametrize("difference", [0.002, np.nan])

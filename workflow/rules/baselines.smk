@@ -59,6 +59,7 @@ rule bag_of_tokens:
         admissions=rules.cohort.output.admissions,
         codes=rules.cohort.output.codes,
         sample=ancient(rules.audit_sample.output[0]),
+        audit=lambda w: audit_of(plan.reference_of(w.experiment)),
     output:
         "results/arms/bag_of_tokens_{experiment}/seed-{seed}/hidden.parquet",
     log:
@@ -74,7 +75,6 @@ rule bag_of_tokens:
         categories=lambda w: plan.items_for(reference_tokenization(w)),
         fitting=lambda w: fitting_of(reference_tokenization(w)),
         window=WINDOW,
-        coding=plan.site.coding.plain(),
         limits={"features": settings.baseline_features},
     script:
         "../scripts/bag_of_tokens.py"

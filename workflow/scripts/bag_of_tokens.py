@@ -1,11 +1,9 @@
 from pathlib import Path
 
 from repbench.job import job
-from repbench.baselines.bag import bag_of_tokens, early_timelines, fused_deciles
-from repbench.checks.audit import audit
+from repbench.baselines.bag import audit_bag, bag_of_tokens, early_timelines, fused_deciles
 from repbench.checks.future import Rewritten
 from repbench.config.arms import Tokenization
-from repbench.config.site import Coding
 from repbench.frames import read_frame, write_frame
 from repbench.tokens.apply import TOKENIZED_COLUMNS, Window
 from repbench.tokens.counts import TrainingCounts
@@ -18,6 +16,5 @@ with job(snakemake):
     admissions, codes = read_frame(inputs.admissions, "admissions"), read_frame(inputs.codes, "codes")
     shards = (read_frame(path, "events", TOKENIZED_COLUMNS) for path in inputs.events)
     timelines = early_timelines(tokenizer, shards, admissions, codes, window)
-    rewritten = Rewritten.load(Path(inputs.sample))
-    audit(tokenizer, timelines, admissions, codes, rewritten, Coding(**params.coding), window)
+    audit_bag(tokenizer, timelines, Rewritten.load(Path(inputs.sample)), window)
     write_frame(bag_of_tokens(timelines, params.limits["features"]), snakemake.output[0], "hidden", params.data)

@@ -6,8 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
+from repbench.checks.future import Rewritten
 from repbench.cohort.events import BODY_SLOT, microseconds
 from repbench.config.arms import Tokenization
+from repbench.errors import RepbenchError
 from repbench.timelines import Timelines
 from repbench.tokens.apply import Window, tokenize
 from repbench.tokens.tokenizer import Tokenizer
@@ -30,6 +32,17 @@ def early_timelines(
     is_late = (pl.col("slot") == BODY_SLOT) & (pl.col("offset") > microseconds(window.observation_hours))
     tables = [tokenize(tokenizer, events.remove(is_late), admissions, codes, window)[0] for events in shards]
     return Timelines(tables, tokenizer.vocabulary.layout)
+
+
+def audit_bag(tokenizer: Tokenizer, timelines: Timelines, rewritten: Rewritten, window: Window) -> None:
+    """No arm need have these tokens, so no other audit covers them."""
+    again = early_timelines(tokenizer, [rewritten.events], rewritten.admissions, rewritten.codes, window)
+    rows = enumerate(np.searchsorted(timelines.admission_ids, again.admission_ids))
+    if not all(np.array_equal(again.early(new).tokens, timelines.early(old).tokens) for new, old in rows):
+        raise RepbenchError(
+            "Leakage audit of the bag of tokens: its tokens changed when the events after the cut were rewritten. "
+            "Delete results/cohort and run again; if the audit still fails, report it as a fault in repbench."
+        )
 
 
 def bag_of_tokens(timelines: Timelines, most: int | None = None) -> pl.DataFrame:
