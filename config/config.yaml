@@ -6,7 +6,7 @@ encoding: utf-8
 time_zone: null
 size: demo
 experiments: [exp1, exp2, exp3]
-seeds: [42]
+seeds: null  # Those of the size.
 baselines: [trees, bag_of_tokens, untrained]
 baseline_features: null
 observation_hours: 24
@@ -67,6 +67,7 @@ statistics:
   seed: 123
   confidence: 0.95
   margin: 0.01
+  extend_permutations: true
 
 report:
   min_count: 11
@@ -80,6 +81,7 @@ recipes:
 
 sizes:
   tiny:
+    seeds: [42]
     model: {hidden_size: 32, mlp_size: 64, layers: 1, heads: 2, head_size: 16}
     context: 128
     learning_rates: {packed: [0.001, 0.003, 0.01], windowed: [0.01]}
@@ -94,6 +96,7 @@ sizes:
       han_size: 8
       bigbird: {hidden_size: 8, mlp_size: 16, layers: 1, heads: 1, tokens: 192, least_vocab_size: 1}
   demo:
+    seeds: [42]
     model: {hidden_size: 64, mlp_size: 128, layers: 2, heads: 4, head_size: 16}
     context: 256
     learning_rates: {packed: [0.001, 0.003, 0.01], windowed: [0.003]}
@@ -108,6 +111,7 @@ sizes:
       han_size: 50
       bigbird: {hidden_size: 32, mlp_size: 64, layers: 1, heads: 1, tokens: 1024, least_vocab_size: 1}
   paper:
+    seeds: [42, 43, 44]
     model: {hidden_size: 1024, mlp_size: 2048, layers: 8, heads: 8, head_size: 64}
     context: 4096
     learning_rates: {packed: [0.00005, 0.00016, 0.0005], windowed: [0.0001]}

@@ -2,6 +2,7 @@
 #   snakemake all --cores 8 --configfile config/paper.yaml --config data=/data/mimiciv/3.1
 
 size: paper
+seeds: [42]
 
 protocol:
   missing_storetime: drop
@@ -22,6 +23,9 @@ protocol:
 probes:
   logistic_c: [0.01, 0.1, 1, 10, 100]
   recalibrate: false
+
+statistics:
+  extend_permutations: false
 
 report:
   thin_outcomes_in_means: true

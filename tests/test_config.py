@@ -4,6 +4,7 @@ import pytest
 
 from repbench import storage
 from repbench.config.arms import ENCODER_INPUTS
+from repbench.config.settings import Settings
 from repbench.errors import RepbenchError
 from repbench.model.encoders import ENCODERS
 from support import plan
@@ -29,6 +30,21 @@ def test_a_given_rate_replaces_the_search_and_nothing_else():
     assert (given.fixed_rate("centiles_fused"), given.fixed_rate("soft_tt")) == (2e-4, 1e-4)
     assert not given.warnings
     assert "learning_rate has no effect" in plan(learning_rate=0.5, experiments="exp2").warnings[0]
+
+
+def test_the_seeds_are_those_of_the_size_unless_they_are_given():
+    assert [plan(size=size).settings.seeds for size in ("tiny", "demo", "paper")] == [(42,), (42,), (42, 43, 44)]
+    assert plan(size="paper", seeds="null").settings.seeds == (42, 43, 44)
+    assert plan(size="paper", seeds=[7]).settings.seeds == (7,)
+    assert plan("paper.yaml").settings.seeds == (42,)
+
+
+def test_a_recorded_config_without_the_keys_for_seeds_and_permutations_still_parses():
+    recorded = plan(size="paper", seeds=[42]).settings.plain()
+    del recorded["statistics"]["extend_permutations"]
+    for size in recorded["sizes"].values():
+        del size["seeds"]
+    assert Settings.parse(recorded, "It").seeds == (42,)
 
 
 def test_values_arrive_from_the_command_line_as_text():

@@ -1,7 +1,7 @@
 """The whole of config/config.yaml."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -21,6 +21,7 @@ Pooling = Literal["last", "mean", "max"]
 Baseline = Literal["trees", "bag_of_tokens", "untrained"]
 BASELINES: tuple[Baseline, ...] = get_args(Baseline)
 OVERALL = "overall"
+DEFAULT_SEEDS = (42,)
 Grid = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 
 
@@ -68,6 +69,7 @@ class Statistics(Frozen):
     seed: Seed
     confidence: float = Field(gt=0, lt=1)
     margin: float = Field(default=0.01, ge=0, lt=1)
+    extend_permutations: bool = True
 
 
 class Recipe(Frozen):
@@ -103,6 +105,7 @@ class Size(Frozen):
     synthetic_patients: PositiveInt
     resources: Resources
     notes: NotesSize = NotesSize()
+    seeds: tuple[Seed, ...] = Field(default=DEFAULT_SEEDS, min_length=1)
 
 
 class Experiment(Frozen):
@@ -172,6 +175,16 @@ class Settings(Frozen):
     notes_tasks: dict[Name, NotesTask]
     notes_arms: dict[Name, NotesArm]
     notes_phenotypes: dict[Name, Phenotype] = Field(min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _seeds_follow_size(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping) or given.get("seeds") not in (None, "null", "None"):
+            return given
+        try:
+            return {**given, "seeds": given["sizes"][str(given["size"])]["seeds"]}
+        except (KeyError, TypeError):  # The size has none, or it is wrong and is refused later.
+            return {**given, "seeds": DEFAULT_SEEDS}
 
     @model_validator(mode="after")
     def _references_resolve(self) -> Self:
