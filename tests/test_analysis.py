@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
+from scipy.stats import t
 from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -15,21 +16,19 @@ from repbench.analysis import controls
 from repbench.analysis.axes import axis_means
 from repbench.analysis.code_maps import code_map_tables
 from repbench.analysis.cohorts import events_by_family, outcome_tables, splits_table
-from repbench.analysis.control_tests import against_controls
 from repbench.analysis.curves import calibration_table, loss_table
 from repbench.analysis.definitions import definitions_table
 from repbench.analysis.differences import best_arms
 from repbench.analysis.embeddings import Learned, boundary_table, geometry_table, leave_one_out_accuracy
 from repbench.analysis.lengths import length_tables, untruncated_lengths
 from repbench.analysis.matching import contrasts
-from repbench.analysis.scores import outcome_scores
+from repbench.analysis.scores import OutcomeScores, outcome_scores
 from repbench.analysis.tables import table_of
 from repbench.analysis.value_norms import norms_table
+from repbench.analysis.verdicts import pair_comparisons, verdicts_table
 from repbench.config.arms import Arm
 from repbench.config.settings import Statistics
-from repbench.evaluation.experiment import ArmResults
-from repbench.evaluation.resampling import Resampler, drawn
-from repbench.evaluation.schemas import PROBES
+from repbench.evaluation.resampling import Estimate, Resampler, drawn
 from repbench.model.checkpoint import save_checkpoint
 from repbench.model.network import EventModel
 from repbench.model.settings import Architecture
@@ -55,10 +54,12 @@ def resampler(count, resamples=200):
     return Resampler(np.arange(count), Statistics(resamples=resamples, seed=1, confidence=0.95))
 
 
-def means(predictions, with_thin=False):
+def means(predictions, with_thin=False, seeds=1):
     frame = predictions["plain"]
     tasks, own = dict.fromkeys(frame["outcome"], "binary"), resampler(frame["subject_id"].n_unique())
-    scores = list(outcome_scores({arm: [each] for arm, each in predictions.items()}, tasks, own, "subject_id", 11))
+    scores = list(
+        outcome_scores({arm: [each] * seeds for arm, each in predictions.items()}, tasks, own, "subject_id", 11)
+    )
     return axis_means(scores, PAIR, "plain", own, with_thin).filter(axis="fused", metric="auroc")
 
 
@@ -97,18 +98,30 @@ def test_the_interval_of_a_mean_is_that_of_a_bootstrap_by_scikit_learn():
         [fused[0], *np.percentile(fused[1:], [2.5, 97.5])]
     )
     assert [row["delta_low"], row["delta_high"]] == pytest.approx(np.percentile((fused - plain)[1:], [2.5, 97.5]))
-    assert row["p"] == pytest.approx(1 / 201)
+    assert (row["delta_low"] > 0, row["p"], row["verdict"]) == (True, None, "undetermined")
 
 
 def test_two_copies_of_an_arm_are_called_different_no_more_often_than_the_level():
     rng, labels, p_values = np.random.default_rng(0), np.arange(30) < 12, []
     for _ in range(100):
-        # An arm errs alike on both outcomes, which a test that swapped each outcome apart would overrate.
+        # An arm errs alike on both outcomes, which a test that resampled each outcome apart would overrate.
         scores = {arm: labels + rng.normal(size=30) for arm in PAIR}
         p_values.append(
-            means({arm: predicted(x=(labels, own), y=(labels, own)) for arm, own in scores.items()})["p"][1]
+            means({arm: predicted(x=(labels, own), y=(labels, own)) for arm, own in scores.items()}, seeds=2)["p"][1]
         )
     assert 0.1 <= np.mean(np.array(p_values) < 0.2) <= 0.3
+
+
+def test_a_level_is_judged_as_one_arm_against_the_variance_pooled_over_all():
+    arms = {f"{bins}{fused}": Arm(bins=bins, fused=fused) for bins in (10, 20) for fused in (False, True)}
+    by_seed = {name: 0.7 + 0.1 * arm.fused + np.array([-0.01, 0, 0.01]) for name, arm in arms.items()}
+    by_arm = {name: Estimate(own.mean(), np.full(20, own.mean())) for name, own in by_seed.items()}
+    scores = [OutcomeScores("auroc", False, by_arm, "it", by_seed, 100)]
+    table = axis_means(scores, arms, "10False", resampler(2), False, ["binary"]).drop_nulls("delta")
+    found = table.filter(pl.col("axis") != "arm")
+    assert dict(found.select("level", "verdict").rows()) == {"20 bins": "undetermined", "fused": "better"}
+    reach = t.isf(0.025 / 2, 6) * 0.01 * (2 / 3) ** 0.5
+    assert found.filter(level="fused").select("verdict_low", "ci_low").row(0) == pytest.approx((0.1 - reach, 0.8))
 
 
 def test_a_thin_outcome_enters_a_mean_only_on_request_and_never_drops_out_of_a_resample():
@@ -118,10 +131,10 @@ def test_a_thin_outcome_enters_a_mean_only_on_request_and_never_drops_out_of_a_r
     assert means(dict.fromkeys(PAIR, frame)).select(shown).row(0) == (1, 0, 1, 1, 1)
     with_thin = means(dict.fromkeys(PAIR, frame), with_thin=True)
     assert with_thin.select(shown).row(0) == (2, 1, 0.5, 0.5, 0.5)
-    assert with_thin["p"][1] == 1
+    assert with_thin["delta"][1] == 0
 
 
-def test_the_best_arm_goes_by_its_mean_and_is_higher_only_if_every_seed_says_so():
+def test_the_best_arm_goes_by_its_mean_and_has_its_verdict():
     def rows(outcome, arm, column, values, **more):
         key = {"experiment": "e", "outcome": outcome, "arm": arm, "metric": "auroc", "reference": "a", **more}
         return [{**key, "seed": seed, column: value} for seed, value in enumerate(values)]
@@ -133,9 +146,9 @@ def test_the_best_arm_goes_by_its_mean_and_is_higher_only_if_every_seed_says_so(
         for arm, own in zip("ab", pair, strict=True)
         for r in rows(name, arm, "value", own)
     ]
-    for p_values, verdict in (([0.01, 0.05], "no clear difference"), ([0.01, 0.04], "higher")):
-        tests = table_of("comparisons", rows("x", "b", "p_adjusted", p_values, delta=0.1))
-        best = best_arms(table_of("metrics", metrics), tests, "auroc", 0.95)
+    for verdict in ("undetermined", "better"):
+        tests = table_of("verdicts", rows("x", "b", "verdict", [verdict]))
+        best = best_arms(table_of("metrics", metrics), tests, "auroc")
         assert best.select("arm", "tied", "value", "against_reference").rows() == [
             ("b", 1, 0.75, verdict),
             ("a", 2, 0.6, "is the reference"),
@@ -155,13 +168,13 @@ def test_the_best_arm_goes_by_its_mean_and_is_higher_only_if_every_seed_says_so(
 )
 def test_appendix_c_reads_a_planted_cause(informed, expected):
     labels, noise = np.arange(100) < 50, np.random.default_rng(0).random(100)
-    probes = pl.DataFrame([("it", 9, 9, 100, 1.0, 0.5, None)], schema=PROBES, orient="row")
-    runs = {
-        (arm, 42): ArmResults(predicted(it=(labels, (noise + labels * (arm in informed)) / 2)), probes)
-        for arm in ("mapped", "randomized", "freqmatched")
-    }
-    tests = against_controls(runs, "mapped", {"it": "binary"}, resampler(100), "subject_id", [])
-    assert controls.controls_table(tests, "randomized", "freqmatched", 0.95)["reading"].to_list() == [expected] * 2
+    arms, tasks, own = ("mapped", "randomized", "freqmatched"), {"it": "binary"}, resampler(100)
+    for seeds, reading in ((3, expected), (1, "undetermined")):
+        runs = {arm: [predicted(it=(labels, (noise + labels * (arm in informed)) / 2))] * seeds for arm in arms}
+        scores = list(outcome_scores(runs, tasks, own, "subject_id", 11))
+        comparisons = pair_comparisons([("mapped", control) for control in arms[1:]], scores, tasks, arms, own)
+        table = controls.controls_table(verdicts_table("e", comparisons, own.settings), *arms[1:])
+        assert table["reading"].to_list() == [reading] * 4
 
 
 def test_calibration_is_scikit_learns_until_a_tenth_has_few_cases():

@@ -58,7 +58,8 @@ def test_a_reinstall_a_comment_and_other_hardware_rerun_nothing(results, reinsta
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        ({"seeds": "[42,43]"}, {"train": 28, "hidden_states": 28, **FROM_PROBES}),
+        # A second seed doubles each family of tests, so the first seed needs more permutations too.
+        ({"seeds": "[42,43]"}, {"train": 28, "hidden_states": 28, "probe": 28, "evaluate": 6}),
         (
             {"arms": "{new: {bins: 5}}", "experiment_definitions": "{exp2: {arms: [discrete_none, new]}}"},
             {"vocabulary": 1, "timelines": 2, "train": 1, "hidden_states": 1, "probe": 1, "evaluate": 1},

@@ -30,11 +30,13 @@ def contents(arms, *files, **overrides):
     return Contents(plan(*files, experiments=["mine"], experiment_definitions=definitions, **overrides))
 
 
-def results(tmp_path, p=0.01, records=(), **overrides):
+def results(tmp_path, verdict="worse", records=(), **overrides):
     own = contents(ARMS, outcomes={"mortality": {"title": HOSTILE}}, **overrides)
     few = "rests on only 7 cases; the interval leaves out 3 of 2000 resamples in which it is undefined"
     scored = {"seed": 42, "metric": "auroc", "value": 0.8, "ci_low": 0.7, "ci_high": 0.9}
-    tested = {"arm": "soft_none", "delta": -0.05, "delta_low": -0.09, "delta_high": -0.01, "p_adjusted": p}
+    tested = {"arm": "soft_none", "delta": -0.05, "delta_low": -0.09, "delta_high": -0.01, "p_adjusted": 0.001}
+    tested |= {"verdict": verdict or "undetermined"}
+    ends = dict(zip(("low", "high"), (-0.095, -0.005) if verdict else (None, None), strict=True))
     outcomes = [
         {**scored, "outcome": "mortality", "cases": 40},
         {**scored, "outcome": "crrt", "cases": 7, "note": few, "value": 0.095},
@@ -48,7 +50,12 @@ def results(tmp_path, p=0.01, records=(), **overrides):
             *({**row, **tested} for row in outcomes),
             {"arm": "discrete_none", "seed": 42, "outcome": "imv", "metric": "auroc", "note": "no such concept"},
         ],
-        "axes": [{**scored, **tested, **level, "thin_outcomes": 0}],
+        "axes": [{**scored, **tested, **level, "thin_outcomes": 0, **{f"verdict_{end}": ends[end] for end in ends}}],
+        "verdicts": [
+            {**scored, **tested, **{f"ci_{end}": ends[end] for end in ends}, "outcome": name, "reference": ARMS[0]}
+            | {"margin": 0.01}
+            for name in ("overall", "mortality", "los_hours")
+        ],
         "calibration": [{"arm": "soft_none", "outcome": "crrt", "note": "fewer than 11 held-out cases"}],
         "models": [{"arm": arm, "tokenization": "t", "parameters": 1234} for arm in ARMS],
         "training": [{"arm": "soft_none", "seed": 42, "tuning_token_loss": 3.0, "unigram_loss": 2.9}],
@@ -126,22 +133,23 @@ def test_the_methods_follow_the_config():
         )
 
 
-def test_a_difference_is_stated_only_if_its_adjusted_test_allows(tmp_path):
-    clear, unclear = (text_of(report_page(results(tmp_path, p))) for p in (0.049, 0.05))
-    assert "clearly higher in 0 and clearly lower in 3" in clear
-    assert "Mean AUROC over 1 outcome differs by -0.050 [-0.090, -0.010] for soft" in clear
-    assert "no arm differs clearly" in unclear
-    assert "differs by" not in unclear
-    for text in ("The data is synthetic", "trained once", "no better than counting tokens for soft_none"):
-        assert text in unclear
-
-
-@pytest.mark.parametrize(("resamples", "is_warned"), [(39, True), (40, False)])
-def test_the_findings_say_when_one_difference_alone_could_not_be_clear(tmp_path, resamples, is_warned):
-    """Two AUROCs are tested, and 2 / (39 + 1) is not under 0.05."""
-    text = text_of(report_page(results(tmp_path, statistics={"resamples": resamples})))
-    assert ("a statistics.resamples of 40 or more" in text) == is_warned
-    assert "The data could not support other" in text
+def test_a_difference_is_stated_or_marked_only_by_its_verdict(tmp_path):
+    """The per-seed p is 0.001 in all three."""
+    pages = [report_page(results(tmp_path, verdict)) for verdict in ("worse", "undetermined", None)]
+    worse, undetermined, one_seed = map(text_of, pages)
+    claims = (
+        "soft_none is worse than discrete_none",
+        "the verdict is worse in 2",
+        "In mean AUROC over 1 outcome, soft is worse: -0.050 [-0.095, -0.005]",
+    )
+    for claim in claims:
+        assert (claim in worse, claim in undetermined, claim in one_seed) == (True, False, False)
+    assert "every verdict is undetermined" in undetermined
+    assert not re.search(r"\b(is|are) (better|worse|equivalent)\b", one_seed.partition("Scores are AUROC")[0])
+    # The one row that is always marked is a training run's.
+    assert [page.count('class="warn marked"') for page in pages] == [1 + 3 + 1, 1, 1]
+    for text in ("The data is synthetic", "trained once", "counting tokens for soft_none", "could not support other"):
+        assert text in one_seed
 
 
 def test_the_icu_cohort_does_not_give_away_the_few_admissions_outside_it(tmp_path):
@@ -168,7 +176,7 @@ def test_the_icu_cohort_does_not_give_away_the_few_admissions_outside_it(tmp_pat
 def test_the_page_is_offline_escaped_and_masked(tmp_path):
     page = report_page(results(tmp_path))
     text = text_of(page)
-    assert (page.count("<script"), page.count("<img"), HOSTILE in text) == (1, 4, True)
+    assert (page.count("<script"), page.count("<img"), HOSTILE in text) == (1, 5, True)
     assert not re.search(r'https?://|src="(?!data:)|href="(?!#)', page)
     assert not re.search(r"\b(7 cases|893|3 of 2000|0\.8%)", page)
     rows = rows_of(page)

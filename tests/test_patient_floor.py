@@ -15,6 +15,7 @@ from repbench.analysis.tables import table_of
 from repbench.analysis.terms import AT_HOME, FROZEN, REFITTED
 from repbench.analysis.transfer import transfer_rows
 from repbench.analysis.value_norms import norms_table
+from repbench.analysis.verdicts import pair_comparisons, verdicts_table
 from repbench.config.arms import Arm
 from repbench.config.settings import Statistics
 from repbench.evaluation.experiment import ArmResults, evaluate_experiment
@@ -22,7 +23,6 @@ from repbench.evaluation.multiplicity import with_adjusted_p
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.schemas import PROBES
 from repbench.notes.tally import KEPT, Tally
-from repbench.report.beside_figures import transfer_figure
 from repbench.report.sheets import sheet_of
 from repbench.report.sweep import sweep
 from repbench.report.view import View
@@ -133,21 +133,28 @@ def test_scores_are_flagged(patients, is_one):
     arms = {"a": ArmResults(predictions(patients), probes)}
     metrics, tests = evaluate_experiment("e", 1, arms, "a", {"it": "binary"}, resampler(patients), "subject_id")
     assert metrics.select("cases", "case_patients").row(0) == (30, 1 if is_one else 30)
+    verdicts = table_of("verdicts", [])
     tests, name = with_adjusted_p(tests), "it \N{DAGGER}" if is_one else "it"
-    assert rows("e_differences", e_differences=differences_table(metrics, tests))[0][0] == name
-    assert rows("best_binary", best_binary=best_arms(metrics, tests, "auroc", 0.95))[0][0] == name
+    assert rows("e_differences", e_differences=differences_table(metrics, tests, verdicts))[0][0] == name
+    assert rows("best_binary", best_binary=best_arms(metrics, verdicts, "auroc"))[0][0] == name
     assert has_open_marker(sweep(metrics, VIEW)) == is_one
 
 
-def test_scores_at_a_second_site_are_flagged(patients, is_one):
+def test_scores_at_a_second_site_are_left_out(patients, is_one):
     tasks, own = {"it": "binary"}, resampler(patients)
     scores = {
         name: list(outcome_scores({name: [predictions(patients)]}, tasks, own, "subject_id", 11))
         for name in (AT_HOME, FROZEN, REFITTED)
     }
     table = table_of("transfer", [{"arm": "a", **row} for row in transfer_rows(FROZEN, scores, tasks, own)])
-    assert [row[-1] == "rests on the cases of few patients" for row in rows("transfer", transfer=table)] == [is_one] * 2
-    assert has_open_marker(transfer_figure(table, VIEW)) == is_one
+    assert len(rows("transfer", transfer=table)) == table["value"].count() == (0 if is_one else 2)
+
+
+def test_an_outcome_gets_no_verdict_and_stays_out_of_the_overall_score(patients, is_one):
+    tasks, own = {"it": "binary"}, resampler(patients)
+    scores = list(outcome_scores({arm: [predictions(patients)] * 3 for arm in "ab"}, tasks, own, "subject_id", 11))
+    table = verdicts_table("e", pair_comparisons(["ab"], scores, tasks, "ab", own), own.settings)
+    assert table.select("outcomes", "verdict").rows() == [(None, "undetermined") if is_one else (1, "equivalent")] * 2
 
 
 def test_coverage_at_a_second_site(tmp_path, patients, is_one):

@@ -14,7 +14,6 @@ from repbench.config.yaml_files import read_yaml
 from repbench.evaluation.multiplicity import with_adjusted_p
 from repbench.evaluation.resampling import Estimate, Resampler
 from repbench.report.contents import Contents
-from repbench.report.sentences import _against_reference
 from repbench.report.view import View
 from support import CONFIG, plan
 
@@ -26,24 +25,26 @@ def published_axes(real_data, experiment):
     """The release has no resamples, so only the means are of use."""
     rows = published_metrics(real_data).filter(IS_HEADLINE, experiment=experiment)
     scores = []
-    for (_, metric), own in rows.group_by("outcome", "metric"):
+    for (outcome, metric), own in rows.group_by("outcome", "metric"):
         by_arm = {arm: Estimate(value, np.full(20, value)) for arm, value in own.select("arm", "value").rows()}
-        scores.append(OutcomeScores(metric, False, by_arm, gaps=lambda *_: np.zeros(21)))
+        by_seed = {arm: np.array([each.value]) for arm, each in by_arm.items()}
+        scores.append(OutcomeScores(metric, False, by_arm, outcome, by_seed, 100))
     view = View(**PAPER.view(experiment))
     return axis_means(scores, view.arms, view.reference, Resampler(np.arange(2), PAPER.settings.statistics), True)
 
 
 def test_the_best_arms_are_those_of_tables_1_and_2(real_data):
-    tables = published_metrics(real_data), published_comparisons(real_data)
-    best = pl.concat(best_arms(*tables, metric, 0.95) for metric in ("auroc", "spearman"))
+    of_one_seed = published_comparisons(real_data).filter(IS_HEADLINE).with_columns(verdict=pl.lit("undetermined"))
+    tables = published_metrics(real_data), of_one_seed
+    best = pl.concat(best_arms(*tables, metric) for metric in ("auroc", "spearman"))
     ours = best.select("experiment", "outcome", "arm", pl.col("value", "ci_low", "ci_high").round(3)).rows()
     printed = [(experiment, *row) for experiment, rows in PRINTED.scores.items() for row in rows[:29]]
     assert len(ours) == 87
     assert sorted(ours) == sorted(printed)
     assert best.filter(outcome="mortality").sort("experiment")["against_reference"].to_list() == [
-        "higher",
+        "undetermined",
         "is the reference",
-        "no clear difference",
+        "undetermined",
     ]
 
 
@@ -79,10 +80,10 @@ def test_the_papers_config_adjusts_as_the_authors_did_and_the_default_does_not(r
         assert np.allclose(ours["p_adjusted"], theirs["p_adjusted"], rtol=1e-9) == agrees
 
 
-def test_no_auroc_of_experiment_3_is_called_different(real_data):
+def test_no_two_models_of_experiment_3_differ_in_auroc(real_data):
     tables = (table(real_data).filter(experiment="exp3") for table in (published_metrics, published_comparisons))
-    (sentence,) = _against_reference(differences_table(*tables).filter(metric="auroc"), View(**PAPER.view("exp3")))
-    assert sentence.startswith("In 48 comparisons with meds, no arm differs clearly")
+    p = differences_table(*tables, table_of("verdicts", [])).filter(metric="auroc")["p_adjusted"]
+    assert (p.count(), p.min() > 0.05) == (48, True)
 
 
 def test_the_printed_counts_are_the_released_ones(real_data):

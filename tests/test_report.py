@@ -113,13 +113,15 @@ def test_every_figure_of_an_experiment_fits_its_page_and_names_its_arms_or_the_r
         assert expected in texts(figure), kind
 
 
-def test_only_a_significant_difference_is_shaded_and_starred():
+def test_only_a_difference_with_a_verdict_is_shaded_and_starred():
+    verdicts = None, "better", "undetermined", "worse", "equivalent"
     rows = [
-        {"arm": arm, "seed": 42, "outcome": "death", "metric": "auroc", "cases": 10, "delta": delta, "p_adjusted": p}
-        for arm, delta, p in (("a", None, None), ("b", 0.02, 0.01), ("c", -0.3, 0.06), ("d", -0.01, 0.04))
+        {"arm": arm, "seed": 42, "outcome": "death", "metric": "auroc", "cases": 10, "delta": delta, "verdict": verdict}
+        | {"p_adjusted": 0.001}
+        for arm, delta, verdict in zip("abcde", (None, 0.02, -0.3, -0.01, 0.001), verdicts, strict=True)
     ]
-    axes = FIGURES["differences"](table_of("differences", rows), view(dict.fromkeys("abcd", Arm()))).axes[0]
-    assert [text.get_text() for text in axes.texts] == ["+0.020*", "-0.300", "-0.010*"]
+    axes = FIGURES["differences"](table_of("differences", rows), view(dict.fromkeys("abcde", Arm()))).axes[0]
+    assert [text.get_text() for text in axes.texts] == ["+0.020*", "-0.300", "-0.010*", "+0.001="]
     assert [round(cell.get_center()[0]) for cell in axes.patches if cell.get_zorder()] == [0, 2]
     assert axes.get_yticklabels()[0].get_text() == "Death \N{DAGGER}"
 

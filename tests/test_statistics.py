@@ -8,15 +8,18 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.special import expit
-from scipy.stats import false_discovery_control, rankdata, spearmanr
+from scipy.stats import binom, false_discovery_control, rankdata, spearmanr
 from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 
 from repbench.config.settings import Statistics
 from repbench.errors import RepbenchError
+from repbench.evaluation.experiment import ArmResults, evaluate_experiment
 from repbench.evaluation.metrics import Weightings, all_metrics
 from repbench.evaluation.multiplicity import with_adjusted_p
 from repbench.evaluation.resampling import Resampler
+from repbench.evaluation.schemas import PROBES
+from support import plan
 
 
 def calibration_error(labels, predictions):
@@ -107,6 +110,44 @@ def test_p_runs_from_one_over_2001_to_one():
     good, noise = 0.25 + labels / 2, np.random.default_rng(0).random(200)
     assert resampler(units).paired_p_values("binary", labels, good, noise, units)["auroc"] == 1 / 2001
     assert set(resampler(units).paired_p_values("binary", labels, noise, noise, units).values()) == {1}
+
+
+def test_permutations_go_on_until_the_least_p_survives_adjustment_unless_that_is_switched_off():
+    labels, units = np.tile([0.0, 1], 100), np.arange(200)
+    arms = 0.25 + labels / 2, np.random.default_rng(0).random(200)
+    p = resampler(units).paired_p_values("binary", labels, *arms, units, family=528)["auroc"]
+    assert 0.0499 < false_discovery_control([p, *[1] * 527])[0] < 0.05
+    published = Resampler(units, plan("paper.yaml").settings.statistics)
+    assert published.paired_p_values("binary", labels, *arms, units, family=528)["auroc"] == 1 / 2001
+
+
+def test_a_p_from_further_permutations_is_uniform_under_the_null():
+    """Twenty permutations alone give no p under 1 / 21."""
+    rng, units, runs, p_values = np.random.default_rng(0), np.arange(40), 3000, []
+    for run in range(runs):
+        gaps = rng.normal(size=(1, 40))
+
+        def under(swaps, gaps=gaps):
+            moved = swaps.swapped.sums(gaps, units)[0]
+            return {"sum": (gaps.sum() - moved, moved)}
+
+        p_values.append(resampler(units, resamples=20, seed=run).p_values(under, family=10)["sum"])
+    for level in (0.01, 0.03, 0.1, 0.3, 0.6):
+        low, high = binom.interval(0.999, runs, level)
+        assert 0.9 * low <= np.sum(np.array(p_values) <= level) <= high
+
+
+def test_an_experiment_draws_for_the_family_of_all_its_arms_outcomes_and_seeds():
+    ids, labels = np.arange(60), np.tile([0.0, 1], 30)
+    probes = pl.DataFrame([(name, 9, 9, 60, 1.0, 0.5, None) for name in "xy"], schema=PROBES, orient="row")
+    keys = pl.DataFrame({"subject_id": ids, "admission_id": ids, "label": labels}).join(
+        probes[["outcome"]], how="cross"
+    )
+    arms = {arm: ArmResults(keys.with_columns(prediction="label"), probes) for arm in ("b", "c", "d", "trees")}
+    arms["a"] = ArmResults(keys.with_columns(prediction=1 - pl.col("label")), probes)
+    tasks = dict.fromkeys("xy", "binary")
+    tests = evaluate_experiment("e", 1, arms, "a", tasks, resampler(ids, 20), "subject_id", seeds=3)[1]
+    assert tests.filter(metric="auroc", outcome="x")["p"].to_list() == [1 / 361] * 3 + [1 / 121]
 
 
 def rejections(task, by_patient, gain=0.0, scale=1.0, runs=400):

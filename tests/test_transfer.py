@@ -83,7 +83,7 @@ def test_a_conversion_with_an_offset_is_undone_and_chained():
 def test_the_change_in_the_mean_is_over_the_outcomes_that_both_sites_can_score():
     def scored(name, **values):
         estimates = {outcome: {name: Estimate(value, np.full(20, value))} for outcome, value in values.items()}
-        return [OutcomeScores("auroc", False, own, None, outcome) for outcome, own in estimates.items()]
+        return [OutcomeScores("auroc", False, own, outcome, {}, 100) for outcome, own in estimates.items()]
 
     resampler = Resampler(np.arange(3), Statistics(resamples=20, seed=0, confidence=0.95))
     tasks = dict.fromkeys("abc", "binary")

@@ -109,9 +109,10 @@ def test_the_verdicts_agree_with_the_comparisons_and_the_report_opens_with_the_b
     )
     first, second, third = (results / f"arms/trees_exp{n}/seed-42/predictions.parquet" for n in (1, 2, 3))
     assert first.read_bytes() == second.read_bytes() != third.read_bytes()
-    assert re.search(
-        r'<ul class="box warn"><li>In exp1, pretraining does not beat', (results / "report.html").read_text()
-    )
+    assert re.search(r'<ul class="box warn"><li>In exp1, one seed can', (results / "report.html").read_text())
+    recommended = table(results, "recommended")
+    assert (recommended["arm"].count(), recommended["note"].str.contains("one seed").all()) == (0, True)
+    assert recommended["candidate"][2] in ("meds", "mapped")
 
 
 def test_every_arm_beats_a_unigram_model(results):

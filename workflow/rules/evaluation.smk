@@ -56,6 +56,7 @@ rule evaluate:
         reference=lambda w: settings.experiment_definitions[w.experiment].reference,
         tasks=lambda w: plan.tasks_of_experiment(w.experiment),
         resampling=lambda w: contents.resampling(w.experiment),
+        seeds=len(settings.seeds),
     script:
         "../scripts/evaluate.py"
 

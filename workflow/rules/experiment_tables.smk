@@ -6,6 +6,7 @@ rule experiment_tables:
         predictions=lambda w: expand(
             rules.probe.output.predictions, arm=plan.arms_of(w.experiment), seed=settings.seeds
         ),
+        verdicts=rules.verdicts.output.verdicts,
         trainings=lambda w: expand(rules.train.output.summary, arm=plan.arms_of(w.experiment), seed=settings.seeds),
         admissions=rules.cohort.output.admissions,
     output:
@@ -55,12 +56,11 @@ rule loss_table:
 
 
 rule controls_table:
-    """Test the mapped arm against its two controls."""
+    """Judge the mapped arm against its two controls."""
     input:
         predictions=lambda w: expand(
-            rules.probe.output.predictions, arm=contents.controls_of(w.experiment), seed=settings.seeds
+            rules.probe.output.predictions, arm=plan.arms_of(w.experiment), seed=settings.seeds
         ),
-        probes=lambda w: expand(rules.probe.output.probes, arm=contents.controls_of(w.experiment), seed=settings.seeds),
         admissions=rules.cohort.output.admissions,
     output:
         "results/tables/{experiment}_controls.csv",
@@ -75,10 +75,11 @@ rule controls_table:
     params:
         code=code_of("controls_table"),
         data=DATA,
-        arms=lambda w: contents.controls_of(w.experiment),
+        arms=lambda w: plan.arms_of(w.experiment),
+        compared=lambda w: contents.controls_of(w.experiment),
         seeds=list(settings.seeds),
         tasks=lambda w: plan.tasks_of_experiment(w.experiment),
         resampling=lambda w: contents.resampling(w.experiment),
-        adjusted_apart=contents.adjusted_apart,
+        thin_below=contents.thin_below,
     script:
         "../scripts/controls_table.py"

@@ -64,6 +64,7 @@ rule notes_with_events:
         events=expand(rules.hidden_states.output[0], arm=EVENT_ARM, seed=settings.seeds),
     output:
         table="results/tables/notes_with_events.csv",
+        verdicts="results/tables/notes_with_events_verdicts.csv",
         predictions=directory("results/with_notes/predictions"),
     log:
         "results/logs/with_notes/probe.log",
@@ -79,5 +80,6 @@ rule notes_with_events:
         tasks=plan.tasks_of_arm(EVENT_ARM),
         probes=settings.probes.penalties,
         resampling=contents.resampling_in(settings.arms[EVENT_ARM].cohort),
+        thin_below=contents.thin_below,
     script:
         "../scripts/notes_with_events.py"

@@ -1,6 +1,6 @@
+include: "verdicts.smk"
 include: "result_tables.smk"
 include: "experiment_tables.smk"
-include: "verdicts.smk"
 include: "probing.smk"
 include: "data_tables.smk"
 include: "embeddings.smk"

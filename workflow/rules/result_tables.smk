@@ -47,9 +47,10 @@ rule model_tables:
 
 
 rule best_tables:
-    """The best arm for each outcome."""
+    """The arm with the highest score on each outcome, and its verdict."""
     input:
-        rules.result_tables.output,
+        rules.result_tables.output.metrics,
+        rules.verdict_tables.output.verdicts,
     output:
         binary="results/tables/best_binary.csv",
         regression="results/tables/best_regression.csv",
@@ -63,7 +64,6 @@ rule best_tables:
     params:
         code=code_of("best_tables"),
         data=DATA,
-        confidence=settings.statistics.confidence,
     script:
         "../scripts/best_tables.py"
 

@@ -1,5 +1,5 @@
 rule verdicts:
-    """Recommend an arm by its tuning scores, and judge each arm allowing for both seeds and patients."""
+    """Judge each arm allowing for seeds, patients and the number of comparisons, and recommend one if that allows."""
     input:
         predictions=lambda w: of_experiment(w.experiment, "predictions.parquet", settings.seeds),
         probes=lambda w: of_experiment(w.experiment, "probes.csv", settings.seeds),
@@ -25,6 +25,7 @@ rule verdicts:
         },
         names=lambda w: {
             "arms": plan.arms_of(w.experiment),
+            "candidates": contents.candidates_of(w.experiment),
             "reference": settings.experiment_definitions[w.experiment].reference,
             "stand_in": plan.reference_of(w.experiment),
             "pairs": plan.pairs_of(w.experiment),

@@ -7,5 +7,5 @@ from repbench.frames import write_table
 with job(snakemake):
     tables, params = read_tables(snakemake.input), snakemake.params
     for task, metric in HEADLINE_OF_TASK.items():
-        best = best_arms(tables["metrics"], tables["comparisons"], metric, params.confidence)
+        best = best_arms(tables["metrics"], tables["verdicts"], metric)
         write_table(best, snakemake.output[task], params.data)

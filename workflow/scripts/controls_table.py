@@ -1,18 +1,17 @@
-from itertools import product
-
 from repbench.job import job
-from repbench.analysis.control_tests import against_controls
 from repbench.analysis.controls import controls_table
-from repbench.evaluation.experiment import ArmResults
+from repbench.analysis.scores import outcome_scores
+from repbench.analysis.verdicts import pair_comparisons, verdicts_table
 from repbench.evaluation.held_out import held_out_resampler
-from repbench.evaluation.schemas import PROBES
-from repbench.frames import read_frame, read_table, write_table
+from repbench.frames import read_frame, write_table
 
 with job(snakemake):
-    inputs, params = snakemake.input, snakemake.params
-    files = zip(product(params.arms, params.seeds), inputs.predictions, inputs.probes, strict=True)
-    runs = {run: ArmResults(read_frame(own, "predictions"), read_table(probes, PROBES)) for run, own, probes in files}
+    inputs, params, (mapped, *controls) = snakemake.input, snakemake.params, snakemake.params.compared
+    paths = iter(inputs.predictions)
+    predictions = {arm: [read_frame(next(paths), "predictions") for _ in params.seeds] for arm in params.arms}
     resampler, unit = held_out_resampler(read_frame(inputs.admissions, "admissions"), **params.resampling)
-    mapped, *controls = params.arms
-    tests = against_controls(runs, mapped, params.tasks, resampler, unit, params.adjusted_apart)
-    write_table(controls_table(tests, *controls, resampler.settings.confidence), snakemake.output[0], params.data)
+    scores = list(outcome_scores(predictions, params.tasks, resampler, unit, params.thin_below))
+    pairs = [(mapped, control) for control in controls]
+    comparisons = pair_comparisons(pairs, scores, params.tasks, params.arms, resampler)
+    verdicts = verdicts_table(snakemake.wildcards.experiment, comparisons, resampler.settings)
+    write_table(controls_table(verdicts, *controls), snakemake.output[0], params.data)

@@ -12,7 +12,7 @@ with job(snakemake):
     }
     resampler, unit = held_out_resampler(read_frame(inputs.admissions, "admissions"), **params.resampling)
     metrics, comparisons = evaluate_experiment(
-        wildcards.experiment, int(wildcards.seed), arms, params.reference, params.tasks, resampler, unit
+        wildcards.experiment, int(wildcards.seed), arms, params.reference, params.tasks, resampler, unit, params.seeds
     )
     write_table(metrics, snakemake.output.metrics, params.data)
     write_table(comparisons, snakemake.output.comparisons, params.data)

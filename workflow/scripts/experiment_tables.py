@@ -16,7 +16,8 @@ with job(snakemake):
     inputs, output, params = snakemake.input, snakemake.output, snakemake.params
     view, tables = View(**params.view), read_tables([*inputs.metrics, *inputs.comparisons])
     adjusted = with_adjusted_p(tables["comparisons"], params.adjusted_apart)
-    write_table(differences_table(tables["metrics"], adjusted), output.differences, params.data)
+    (verdicts,) = read_tables([inputs.verdicts]).values()
+    write_table(differences_table(tables["metrics"], adjusted, verdicts), output.differences, params.data)
 
     runs = zip(product(view.arms, params.seeds), inputs.predictions, strict=True)
     predictions = {run: read_frame(path, "predictions") for run, path in runs}

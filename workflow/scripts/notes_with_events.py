@@ -4,7 +4,9 @@ import polars as pl
 
 from repbench.job import job
 from repbench.analysis.differences import differences_table
-from repbench.analysis.together import EVENTS, states_of_each
+from repbench.analysis.scores import outcome_scores
+from repbench.analysis.together import BOTH, EVENTS, FEATURES, NOTES, states_of_each
+from repbench.analysis.verdicts import pair_comparisons, verdicts_table
 from repbench.cohort.labels import OUTCOME_SUMMARY
 from repbench.config.settings import Probes
 from repbench.evaluation.experiment import ArmResults, evaluate_experiment
@@ -21,12 +23,21 @@ with job(snakemake), whole(snakemake.output.predictions) as folder:
     admissions = read_frame(inputs.admissions, "admissions").join(notes, on="admission_id", how="semi")
     resampler, unit = held_out_resampler(admissions, **params.resampling)
     why = reasons_unlabelled(read_table(inputs.summary, OUTCOME_SUMMARY))
+    predictions = {name: [] for name in FEATURES}
     for seed, path in zip(params.seeds, inputs.events, strict=True):
         results = {}
         for name, states in states_of_each(read_hidden(path), notes).items():
             probed = probe_outcomes(states, admissions, labels, params.tasks, Probes(**params.probes), why)
             results[name] = ArmResults(probed.predictions, probed.probes)
+            predictions[name].append(probed.predictions)
             write_frame(probed.predictions, Path(folder, f"seed-{seed}", f"{name}.parquet"), "predictions", params.data)
-        evaluated.append(evaluate_experiment("notes", seed, results, EVENTS, params.tasks, resampler, unit))
+        evaluated.append(
+            evaluate_experiment("notes", seed, results, EVENTS, params.tasks, resampler, unit, len(params.seeds))
+        )
     metrics, comparisons = map(pl.concat, zip(*evaluated, strict=True))
-    write_table(differences_table(metrics, with_adjusted_p(comparisons)), snakemake.output.table, params.data)
+    scores = list(outcome_scores(predictions, params.tasks, resampler, unit, params.thin_below))
+    # The notes alone have no seed, so they stay out of the pooled variance.
+    compared = pair_comparisons([(NOTES, EVENTS), (BOTH, EVENTS)], scores, params.tasks, [EVENTS, BOTH], resampler)
+    verdicts = verdicts_table("notes", compared, resampler.settings)
+    write_table(verdicts, snakemake.output.verdicts, params.data)
+    write_table(differences_table(metrics, with_adjusted_p(comparisons), verdicts), snakemake.output.table, params.data)

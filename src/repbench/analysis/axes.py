@@ -1,17 +1,16 @@
-"""Mean scores along one axis at a time, with intervals and tests from draws that all arms and outcomes share."""
+"""Mean scores along one axis at a time, and the verdict on each level against the reference's."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from repbench.analysis.matching import Contrast, axis_title, contrasts
-from repbench.analysis.scores import OutcomeScores, without_gaps
+from repbench.analysis.scores import OutcomeScores, mean_score, without_gaps
 from repbench.analysis.tables import table_of
+from repbench.analysis.verdicts import Comparison, compared, judged
 from repbench.config.arms import Arm
-from repbench.evaluation.multiplicity import with_adjusted_p
-from repbench.evaluation.resampling import Estimate, Resampler, p_of_gaps
+from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.schemas import HEADLINE_OF_TASK
 
 
@@ -25,24 +24,35 @@ def axis_means(
 ) -> pl.DataFrame:
     """Each level is also set against the reference's level. The last axis, `arm`, takes the arms one by one."""
     usable = [whole for own in scores if (with_thin or not own.is_thin) and (whole := without_gaps(own))]
-    rows: list[dict[str, Any]] = []
+    comparisons: list[Comparison] = []
     for contrast in [*contrasts(arms), Contrast("arm", {name: [name] for name in arms}, [])]:
         baseline = next((level for level, names in contrast.levels.items() if reference in names), None)
         for metric in (metric for task, metric in HEADLINE_OF_TASK.items() if task in tasks):
             own = [each for each in usable if each.metric == metric]
-            rows += _rows(contrast, baseline or next(iter(contrast.levels)), metric, own, resampler)
-    table = table_of("axes", rows)
+            comparisons += _levels(
+                contrast, baseline or next(iter(contrast.levels)), metric, own, list(arms), resampler
+            )
+    return table_of("axes", map(_row, comparisons, judged(comparisons, resampler.settings)))
+
+
+def _row(comparison: Comparison, test: Mapping[str, Any]) -> dict[str, Any]:
+    """Here `ci_low` and `ci_high` belong to the level's mean, so the verdict's interval has other names."""
+    if "delta" not in test:
+        return comparison.row
+    ends = {f"verdict_{end}": test[f"ci_{end}"] for end in ("low", "high") if comparison.difference}
+    return {**test, **comparison.row, **ends}
+
+
+def _levels(
+    contrast: Contrast,
+    baseline: str,
+    metric: str,
+    scores: Sequence[OutcomeScores],
+    arms: Sequence[str],
+    resampler: Resampler,
+) -> Iterator[Comparison]:
     # The arms one by one ask the axes' questions again, so they are a family of their own.
-    families = table.with_columns(experiment=pl.col("axis") == "arm", outcome=pl.lit("mean"))
-    return with_adjusted_p(families).select(table.columns)
-
-
-def _rows(
-    contrast: Contrast, baseline: str, metric: str, scores: Sequence[OutcomeScores], resampler: Resampler
-) -> Iterator[dict[str, Any]]:
-    def mean_at(level: str) -> Estimate:
-        return Estimate.mean(own.by_arm[arm] for own in scores for arm in contrast.levels[level])
-
+    family = contrast.axis == "arm"
     companions = " and ".join(axis_title(axis).lower() for axis in contrast.also_differs)
     notes = [f"the levels also differ in {companions}"] if companions else []
     notes += [f"this axis leaves out {', '.join(contrast.left_out)}"] if contrast.left_out else []
@@ -54,17 +64,15 @@ def _rows(
             "metric": metric,
             "arms": " ".join(names),
             "outcomes": len(scores),
-            "thin_outcomes": sum(own.has_few_patients for own in scores),
+            "thin_outcomes": sum(own.is_thin for own in scores),
             "note": "; ".join(notes) or None,
         }
         if not scores:
-            yield row | {"note": "no outcome has enough held-out cases and a score in every arm"}
+            yield Comparison(row | {"note": "no outcome has enough held-out cases and a score in every arm"}, family)
             continue
-        mean = mean_at(level)
+        mean, difference = mean_score(scores, *names), None
         row["value"], row["ci_low"], row["ci_high"] = mean.value, *resampler.interval(mean)
         if level != baseline:
-            delta = mean.minus(mean_at(baseline))
-            row["delta"], row["delta_low"], row["delta_high"] = delta.value, *resampler.interval(delta)
-            pairs = list(zip(names, contrast.levels[baseline], strict=True))
-            row["p"] = p_of_gaps(np.mean([own.gaps(*pair) for own in scores for pair in pairs], axis=0))
-        yield row
+            found, difference = compared(names, contrast.levels[baseline], scores, arms, resampler)
+            row |= {"delta": found["delta"], "delta_low": found["patients_low"], "delta_high": found["patients_high"]}
+        yield Comparison(row, family, difference)

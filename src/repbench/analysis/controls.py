@@ -2,39 +2,31 @@
 
 import polars as pl
 
-from repbench.analysis.differences import HIGHER, IS_HEADLINE, LOWER, UNTESTED, directions
-from repbench.analysis.schemas import schema_of
+from repbench.analysis.terms import BETTER, EQUIVALENT, UNDETERMINED, WORSE
 
-GROUPING = "the grouping matters: both controls fall short"
-FREQUENCIES = "matching frequencies may suffice: only the randomized control falls short"
-COMPRESSION = "nothing to credit to the grouping: the randomized control does not clearly fall short"
-CONTROL_WINS = "a control scores higher"
+GROUPING = "the grouping matters: better than both controls"
+FREQUENCIES = "matching frequencies suffices: better than the randomized control, and equivalent to the other"
+ONLY_RANDOMIZED = "better than the randomized control, and undetermined against the other"
+COMPRESSION = "having fewer codes suffices: equivalent to the randomized control"
+CONTROL_WINS = "worse than a control"
 
 
 def reading(against_randomized: str, against_freqmatched: str) -> str:
-    """The paper's rule, with "may" where it takes the lack of a difference for a match.
+    """The paper's rule, but a match takes a verdict of equivalence and not just the lack of a difference.
 
-    >>> reading(HIGHER, HIGHER)
-    'the grouping matters: both controls fall short'
+    >>> reading(BETTER, BETTER), reading(UNDETERMINED, BETTER)
+    ('the grouping matters: better than both controls', 'undetermined')
     """
-    both = (against_randomized, against_freqmatched)
-    if UNTESTED in both:
-        return UNTESTED
-    if LOWER in both:
+    if WORSE in (against_randomized, against_freqmatched):
         return CONTROL_WINS
-    if against_randomized != HIGHER:
-        return COMPRESSION
-    return GROUPING if against_freqmatched == HIGHER else FREQUENCIES
+    if against_randomized == BETTER:
+        return {BETTER: GROUPING, EQUIVALENT: FREQUENCIES}.get(against_freqmatched, ONLY_RANDOMIZED)
+    return COMPRESSION if against_randomized == EQUIVALENT else UNDETERMINED
 
 
-def controls_table(tests: pl.DataFrame, randomized: str, freqmatched: str, confidence: float) -> pl.DataFrame:
-    """`tests` are adjusted comparisons of the mapped arm, with each control in turn as the reference."""
-    tests, keys = tests.filter(IS_HEADLINE).rename({"reference": "control"}), ["outcome", "control"]
-    found = directions(tests, keys, confidence).drop("delta")
-    of = {(outcome, control): direction for outcome, control, direction in found.rows()}
+def controls_table(verdicts: pl.DataFrame, randomized: str, freqmatched: str) -> pl.DataFrame:
+    """`verdicts` are on the mapped arm, with each control in turn as the reference."""
+    of = {(outcome, control): own for outcome, control, own in verdicts["outcome", "reference", "verdict"].rows()}
     readings = {outcome: reading(of[outcome, randomized], of[outcome, freqmatched]) for outcome, _ in of}
-    table = tests.join(found, on=keys, maintain_order="left")
-    table = table.with_columns(reading=pl.col("outcome").replace_strict(readings))
-    return table.sort(pl.col("outcome").cast(pl.Enum(list(readings))), maintain_order=True).select(
-        list(schema_of("controls"))
-    )
+    table = verdicts.with_columns(reading=pl.col("outcome").replace_strict(readings))
+    return table.sort(pl.col("outcome").cast(pl.Enum(list(readings))), maintain_order=True)

@@ -25,14 +25,14 @@ VERDICTS = _columns(
     "seeds outcomes",
     "value reference_value delta ci_low ci_high patients_low patients_high p p_adjusted p_equivalent margin",
     "note",
-)
+) | {"comparisons": pl.Int64}
 DIFFERENCES = _columns(
     "arm outcome metric",
     "seed cases",
     "value ci_low ci_high delta delta_low delta_high p_adjusted",
     "note",
     "case_patients",
-)
+) | {"verdict": pl.String}
 LENGTHS = _columns("arm level timeline", "context low high admissions")
 LENGTH_SUMMARY = _columns(
     "arm level timeline",
@@ -52,7 +52,7 @@ SCHEMAS: dict[str, Schema] = {
         "experiment arm reference verdict",
         "tuning_outcomes outcomes",
         "tuning_score value ci_low ci_high delta",
-        "note",
+        "note candidate",
     ),
     "transfer": _columns(
         "arm code_map probes outcome metric",
@@ -105,8 +105,8 @@ EXPERIMENT_SCHEMAS: dict[str, Schema] = {
     "axes": _columns(
         "axis level baseline metric arms",
         "outcomes thin_outcomes",
-        "value ci_low ci_high delta delta_low delta_high p p_adjusted",
-        "note",
+        "value ci_low ci_high delta delta_low delta_high p p_adjusted verdict_low verdict_high",
+        "verdict note",
     ),
     "differences": DIFFERENCES,
     "baselines": VERDICTS,
@@ -117,9 +117,7 @@ EXPERIMENT_SCHEMAS: dict[str, Schema] = {
     ),
     "calibration": _columns("arm outcome", "seed admissions", "predicted observed", "note"),
     "loss": _columns("arm", "seed tokens", "loss"),
-    "controls": _columns(
-        "arm control outcome metric", "seed", "delta ci_low ci_high p p_adjusted", "direction reading"
-    ),
+    "controls": VERDICTS | {"reading": pl.String},
 }
 
 

@@ -1,7 +1,6 @@
 """Each arm's headline score on each outcome, under resamples that all arms and outcomes share."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +13,11 @@ from repbench.evaluation.schemas import HEADLINE_OF_TASK, by_outcome, case_patie
 
 class OutcomeScores(NamedTuple):
     metric: str
-    is_thin: bool
+    is_thin: bool  # Too few patients for a verdict, or to enter a mean.
     by_arm: dict[str, Estimate]
-    gaps: Callable[[str, str], Array]  # One arm's lead over another, as observed and under each swap.
-    outcome: str = ""
-    by_seed: Mapping[str, Array] = {}
-    has_few_patients: bool = False  # It is flagged. `is_thin` counts admissions, and decides what enters a mean.
+    outcome: str
+    by_seed: Mapping[str, Array]
+    cases: int  # In patients.
 
 
 def outcome_scores(
@@ -32,7 +30,10 @@ def outcome_scores(
     """The outcomes that every arm predicts. `predictions` holds a frame for each seed, and seeds are averaged."""
     parts = {arm: [by_outcome(frame) for frame in frames] for arm, frames in predictions.items()}
     for outcome, task in tasks.items():
-        rows = {arm: [own[outcome].sort("admission_id") for own in of_seeds] for arm, of_seeds in parts.items()}
+        rows = {
+            arm: [own[outcome].sort("admission_id", "subject_id") for own in of_seeds]
+            for arm, of_seeds in parts.items()
+        }
         if any(own["label"].n_unique() < 2 for frames in rows.values() for own in frames):
             continue
         yield _scored(rows, task, resampler, unit_column, thin_below)
@@ -50,20 +51,14 @@ def _scored(
     labels, units = first["label"].to_numpy(), resampler.units(first[unit_column].to_numpy())
     scores = {arm: [own["prediction"].to_numpy() for own in frames] for arm, frames in rows.items()}
 
-    @cache
-    def gaps(arm: str, other: str) -> Array:
-        pairs = zip(scores[arm], scores[other], strict=True)
-        return np.mean([resampler.rank_gaps(task, labels, *pair, units)[metric] for pair in pairs], axis=0)
-
     estimates = {
         arm: [resampler.rank_estimates(task, labels, own, units)[metric] for own in of_seeds]
         for arm, of_seeds in scores.items()
     }
     by_arm = {arm: Estimate.mean(own) for arm, own in estimates.items()}
     by_seed = {arm: np.array([each.value for each in own]) for arm, own in estimates.items()}
-    cases = min(labels.sum(), len(labels) - labels.sum()) if task == "binary" else len(labels)
-    has_few_patients = case_patients(first, task) < thin_below
-    return OutcomeScores(metric, bool(cases < thin_below), by_arm, gaps, first["outcome"][0], by_seed, has_few_patients)
+    cases = case_patients(first, task)
+    return OutcomeScores(metric, cases < thin_below, by_arm, first["outcome"][0], by_seed, cases)
 
 
 def without_gaps(scores: OutcomeScores) -> OutcomeScores | None:
@@ -82,5 +77,5 @@ def solid(scores: Iterable[OutcomeScores], *arms: str) -> list[OutcomeScores]:
     return [whole for own in narrowed if (whole := without_gaps(own))]
 
 
-def mean_score(scores: Iterable[OutcomeScores], arm: str) -> Estimate:
-    return Estimate.mean(own.by_arm[arm] for own in scores)
+def mean_score(scores: Iterable[OutcomeScores], *arms: str) -> Estimate:
+    return Estimate.mean(own.by_arm[arm] for own in scores for arm in arms)

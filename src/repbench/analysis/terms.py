@@ -6,8 +6,8 @@ from repbench.config.settings import OVERALL
 
 BETTER, WORSE, EQUIVALENT, UNDETERMINED = "better", "worse", "equivalent", "undetermined"
 ONE_SEED = "one seed can't tell a representation from the luck of its training"
-NOT_ADJUSTED = "not significant once adjusted for the other comparisons"
-FEW_PATIENTS = "rests on the cases of few patients"
+UNTRAINED = "untrained"
+DIFFERS = pl.col("verdict").is_in([BETTER, WORSE])
 IS_OVERALL = pl.col("outcome") == OVERALL
 
 AT_HOME, FROZEN, REFITTED = "at home", "first site's", "refitted"

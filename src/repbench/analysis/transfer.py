@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from repbench.analysis.scores import OutcomeScores, mean_score, solid
-from repbench.analysis.terms import AT_HOME, FEW_PATIENTS, FROZEN, REFITTED
+from repbench.analysis.terms import AT_HOME, FROZEN, REFITTED
 from repbench.config.settings import OVERALL
 from repbench.evaluation.probes import apply_probes
 from repbench.evaluation.resampling import Resampler
@@ -39,15 +39,13 @@ def transfer_rows(
         mean = mean_score((there[name] for name in both or outcomes), probes)
         found: dict[str, Any] = {"outcomes": len(both or outcomes)}
         found["value"], found["ci_low"], found["ci_high"] = mean.value, *resampler.interval(mean)
-        used = [*(there[name] for name in both or outcomes), *(here[name] for name in both)]
-        notes = [FEW_PATIENTS] if any(own.has_few_patients for own in used) else []
         if not both:
-            return found | {"note": "; ".join([*notes, "too few held-out cases at the first site"])}
+            return found | {"note": "too few held-out cases at the first site"}
         # The sites share no patients, so their resamples are independent and can be subtracted as they come.
         before = mean_score((here[name] for name in both), AT_HOME)
         change = mean.minus(before)
         found["change"], found["change_low"], found["change_high"] = change.value, *resampler.interval(change)
-        return found | {"first_site": before.value, "note": "; ".join(notes) or None}
+        return found | {"first_site": before.value}
 
     for task, metric in HEADLINE_OF_TASK.items():
         own = [name for name in tasks if tasks[name] == task]

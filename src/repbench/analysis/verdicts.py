@@ -1,120 +1,103 @@
-"""Is an arm better than another, worse, or as good as makes no difference? And which arm should one use?"""
+"""Is an arm better than another, worse, or as good as makes no difference? Every such claim is decided here."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from repbench.analysis.scores import OutcomeScores, mean_score, solid
 from repbench.analysis.tables import table_of
-from repbench.analysis.terms import BETTER, EQUIVALENT, IS_OVERALL, NOT_ADJUSTED, ONE_SEED, UNDETERMINED, WORSE
-from repbench.config.settings import OVERALL
-from repbench.evaluation.multiplicity import with_adjusted_p
+from repbench.analysis.terms import BETTER, EQUIVALENT, ONE_SEED, UNDETERMINED, WORSE
+from repbench.config.settings import BASELINES, OVERALL, Statistics
 from repbench.evaluation.resampling import Resampler
-from repbench.evaluation.schemas import FEW_CASES, HEADLINE_OF_TASK
-from repbench.evaluation.seeds import Difference
+from repbench.evaluation.schemas import HEADLINE_OF_TASK
+from repbench.evaluation.seeds import Difference, level_of_each, seed_noise
 
 MEAN = "mean"
 
 
-def verdicts_table(
-    experiment: str,
-    pairs: Sequence[Sequence[str]],
+class Comparison(NamedTuple):
+    row: dict[str, Any]
+    family: Hashable  # The comparisons that are adjusted together.
+    difference: Difference | None = None  # None with one seed, or without a score.
+
+
+def compared(
+    first: Sequence[str],
+    second: Sequence[str],
     scores: Sequence[OutcomeScores],
-    tasks: Mapping[str, str],
+    arms: Sequence[str],
     resampler: Resampler,
-) -> pl.DataFrame:
-    """Each pair is an arm and its reference. A note marks each verdict that would not survive adjustment."""
-    rows = [
-        {"experiment": experiment, "arm": arm, "reference": reference, **row}
-        for arm, reference in pairs
-        for row in _rows(arm, reference, scores, tasks, resampler)
-    ]
-    table, level = table_of("verdicts", rows), round(1 - resampler.settings.confidence, 12)
-    adjusted = with_adjusted_p(table.with_columns(metric=pl.lit("any")), [OVERALL])["p_adjusted"]
-    verdict = (
-        pl.when(pl.col("p_equivalent") < level)
-        .then(pl.lit(EQUIVALENT))
-        .when(pl.col("p") < level)
-        .then(pl.when(pl.col("delta") > 0).then(pl.lit(BETTER)).otherwise(pl.lit(WORSE)))
-        .otherwise(pl.lit(UNDETERMINED))
-    )
-    table = table.with_columns(
-        verdict=verdict, p_adjusted=adjusted, margin=pl.lit(resampler.settings.margin, pl.Float64)
-    )
-    is_lone = pl.col("verdict").is_in([BETTER, WORSE]) & (pl.col("p_adjusted") >= level)
-    return table.with_columns(note=pl.when(is_lone).then(pl.lit(NOT_ADJUSTED)).otherwise("note"))
-
-
-def _rows(
-    arm: str, reference: str, scores: Sequence[OutcomeScores], tasks: Mapping[str, str], resampler: Resampler
-) -> Iterator[dict[str, Any]]:
-    usable, thin = solid(scores, arm, reference), {own.outcome for own in scores if own.is_thin}
-    none = {"note": "no outcome has enough held-out cases and a score in both"}
-    yield {"outcome": OVERALL, "metric": MEAN, **(_judged(arm, reference, usable, resampler) if usable else none)}
-    for outcome, task in tasks.items():
-        own = [each for each in usable if each.outcome == outcome]
-        none = {"note": "too few held-out cases" if outcome in thin else "not scored in both"}
-        found = _judged(arm, reference, own, resampler) if own else none
-        yield {"outcome": outcome, "metric": HEADLINE_OF_TASK[task], **found}
-
-
-def _judged(arm: str, reference: str, scores: Sequence[OutcomeScores], resampler: Resampler) -> dict[str, Any]:
-    own, other = mean_score(scores, arm), mean_score(scores, reference)
-    by_seed = np.mean([each.by_seed[arm] - each.by_seed[reference] for each in scores], axis=0)
-    delta, settings = own.minus(other), resampler.settings
-    row: dict[str, Any] = {"seeds": len(by_seed), "outcomes": len(scores), "delta": delta.value}
+) -> tuple[dict[str, Any], Difference | None]:
+    """The mean over `scores` of the first arms less that of the second. The seed variance is pooled over `arms`."""
+    own, other = mean_score(scores, *first), mean_score(scores, *second)
+    by_seed = {name: np.mean([each.by_seed[name] for each in scores], axis=0) for name in {*first, *second, *arms}}
+    delta, seeds = own.minus(other), len(by_seed[first[0]])
+    row: dict[str, Any] = {"seeds": seeds, "outcomes": len(scores), "delta": delta.value}
     row |= {"value": own.value, "reference_value": other.value}
     row["patients_low"], row["patients_high"] = resampler.interval(delta)
-    if len(by_seed) == 1:
-        return row | {"note": ONE_SEED}
-    difference = Difference.of(by_seed, delta)
-    reach = difference.reach(1 - settings.confidence)
-    return row | {
-        "ci_low": delta.value - reach,
-        "ci_high": delta.value + reach,
-        "p": difference.p_value(abs(delta.value)),
-        "p_equivalent": difference.p_value(settings.margin - abs(delta.value)),
+    if seeds == 1:
+        return row | {"note": ONE_SEED}, None
+    noise = seed_noise(by_seed, list(first), list(second), [arm for arm in arms if np.isfinite(by_seed[arm]).all()])
+    patient_error, cases = float(np.nanstd(delta.resampled, ddof=1)), float(np.mean([each.cases for each in scores]))
+    return row, Difference(delta.value, seeds, noise, patient_error, cases)
+
+
+def judged(comparisons: Iterable[Comparison], settings: Statistics, chosen_among: int = 1) -> Iterator[dict[str, Any]]:
+    """Each row with its verdict. An arm that was `chosen_among` several is adjusted as if all had been compared."""
+    comparisons = list(comparisons)
+    sizes = Counter(own.family for own in comparisons if own.difference)
+    for row, family, difference in comparisons:
+        found = _verdict(difference, sizes[family] * chosen_among, settings) if difference else {}
+        yield {**row, "margin": settings.margin, "verdict": UNDETERMINED, **found}
+
+
+def _verdict(difference: Difference, comparisons: int, settings: Statistics) -> dict[str, Any]:
+    delta, margin = difference.value, settings.margin
+    reach, p = float(difference.reach(level_of_each(settings.confidence, comparisons))), difference.p_value(abs(delta))
+    low, high = delta - reach, delta + reach
+    is_within = -margin < low and high < margin
+    return {
+        "verdict": EQUIVALENT if is_within else BETTER if low > 0 else WORSE if high < 0 else UNDETERMINED,
+        "ci_low": low,
+        "ci_high": high,
+        "p": p,
+        "p_adjusted": min(1, comparisons * p),
+        "p_equivalent": min(1, comparisons * difference.p_value(margin - abs(delta))),
+        "comparisons": comparisons,
     }
 
 
-def recommend(
-    probes: Mapping[str, pl.DataFrame], tuning_labels: pl.DataFrame, tasks: Mapping[str, str]
-) -> dict[str, Any]:
-    """The arm with the best mean tuning score, over all its seeds' rows of `probes`. The first arm takes a tie."""
-    scores = pl.concat(frame.with_columns(arm=pl.lit(arm)) for arm, frame in probes.items())
-    scores = scores.filter(
-        pl.col("outcome").is_in(list(tasks)), pl.col("tuning_score").is_not_null().all().over("outcome")
-    )
-    is_binary = pl.col("outcome").first().is_in([name for name, task in tasks.items() if task == "binary"])
-    cases = pl.when(is_binary).then(pl.min_horizontal(pl.sum("value"), pl.len() - pl.sum("value"))).otherwise(pl.len())
-    enough = tuning_labels.filter(cases.over("outcome") >= FEW_CASES)["outcome"].unique()
-    scores = scores.filter(pl.col("outcome").is_in(enough.implode()))
-    if scores.is_empty():
-        return {"arm": None, "note": f"no outcome has {FEW_CASES} cases in the tuning split"}
-    means = scores.group_by("arm", maintain_order=True).agg(
-        pl.mean("tuning_score"), tuning_outcomes=pl.n_unique("outcome")
-    )
-    return means.row(int(np.argmax(means["tuning_score"].to_numpy().round(12))), named=True)
-
-
-def recommended_table(
-    experiment: str,
-    choice: Mapping[str, Any],
+def pair_comparisons(
+    pairs: Iterable[Sequence[str]],
     scores: Sequence[OutcomeScores],
-    verdicts: pl.DataFrame,
+    tasks: Mapping[str, str],
+    arms: Sequence[str],
     resampler: Resampler,
+) -> Iterator[Comparison]:
+    """Each pair is an arm and its reference. Overall scores are a family apart from outcomes, as are baselines."""
+    thin = {own.outcome for own in scores if own.is_thin}
+    for arm, reference in pairs:
+        usable = solid(scores, arm, reference)
+        parts = {OVERALL: usable} | {name: [own for own in usable if own.outcome == name] for name in tasks}
+        for outcome, own in parts.items():
+            metric = MEAN if outcome == OVERALL else HEADLINE_OF_TASK[tasks[outcome]]
+            key = {"arm": arm, "reference": reference, "outcome": outcome, "metric": metric}
+            family = outcome == OVERALL, arm in BASELINES
+            if own:
+                row, difference = compared([arm], [reference], own, arms, resampler)
+                yield Comparison(key | row, family, difference)
+            elif outcome == OVERALL:
+                yield Comparison(key | {"note": "no outcome has enough held-out cases and a score in both"}, family)
+            else:
+                why = "too few held-out cases" if outcome in thin else "not scored in both"
+                yield Comparison(key | {"note": why}, family)
+
+
+def verdicts_table(
+    experiment: str, comparisons: Iterable[Comparison], settings: Statistics, chosen_among: int = 1
 ) -> pl.DataFrame:
-    """The choice, and only then its held-out score and its overall verdict."""
-    row, arm = {"experiment": experiment, **choice}, choice["arm"]
-    if arm and (usable := solid(scores, arm)):
-        mean = mean_score(usable, arm)
-        row["outcomes"], row["value"], row["ci_low"], row["ci_high"] = (
-            len(usable),
-            mean.value,
-            *resampler.interval(mean),
-        )
-    for own in verdicts.filter(IS_OVERALL, pl.col("arm") == (arm or "")).to_dicts():
-        row |= {name: own[name] for name in ("reference", "delta", "verdict")}
-    return table_of("recommended", [row])
+    rows = judged(comparisons, settings, chosen_among)
+    return table_of("verdicts", ({"experiment": experiment, **row} for row in rows))

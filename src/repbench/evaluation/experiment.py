@@ -1,5 +1,6 @@
-"""Score one experiment's arms on the held-out split, and compare each with the reference."""
+"""Score one experiment's arms on the held-out split, and compare each trained model with the reference's."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from repbench.config.settings import BASELINES
 from repbench.errors import RepbenchError
 from repbench.evaluation.resampling import Estimate, Resampler
 from repbench.evaluation.schemas import COMPARISONS, FEW_CASES, METRICS, METRICS_OF_TASK, by_outcome, case_patients
@@ -44,9 +46,15 @@ def evaluate_experiment(
     tasks: Mapping[str, str],
     resampler: Resampler,
     unit_column: str,
+    seeds: int = 1,
+    other_outcomes: int = 0,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The rows of the metrics and comparisons tables. The latter's p-values are not yet adjusted."""
+    """The rows of the metrics and comparisons tables. The latter's p-values are not yet adjusted.
+
+    They will be, together with those of all `seeds` and of any `other_outcomes`.
+    """
     metrics, comparisons = [], []
+    outcomes_of, arms_of = Counter(tasks.values()), Counter(arm in BASELINES for arm in arms if arm != reference)
     for outcome, task in tasks.items():
         scored = {arm: score(results, outcome, task, resampler, unit_column) for arm, results in arms.items()}
         for arm, own in scored.items():
@@ -55,7 +63,8 @@ def evaluate_experiment(
             if arm != reference and reference in scored:
                 if own.estimates and scored[reference].estimates:
                     _check_paired(own, scored[reference], f"{arm} and {reference}", outcome)
-                rows = _comparison_rows(own, scored[reference], task, resampler, unit_column)
+                family = arms_of[arm in BASELINES] * (outcomes_of[task] + other_outcomes) * seeds
+                rows = _comparison_rows(own, scored[reference], task, resampler, unit_column, family)
                 comparisons += [key | {"reference": reference} | row for row in rows]
     return table_of(metrics, METRICS, list(arms)), table_of(comparisons, COMPARISONS, list(arms))
 
@@ -97,7 +106,7 @@ def _metric_rows(own: Scored, task: str, resampler: Resampler) -> Iterator[dict[
 
 
 def _comparison_rows(
-    own: Scored, reference: Scored, task: str, resampler: Resampler, unit_column: str
+    own: Scored, reference: Scored, task: str, resampler: Resampler, unit_column: str, family: int
 ) -> Iterator[dict[str, Any]]:
     if not (own.estimates and reference.estimates):
         reason = "; ".join((reference if own.estimates else own).notes)
@@ -105,7 +114,7 @@ def _comparison_rows(
         return
     labels, units = own.rows["label"].to_numpy(), resampler.units(own.rows[unit_column].to_numpy())
     predictions = own.rows["prediction"].to_numpy(), reference.rows["prediction"].to_numpy()
-    p_values = resampler.paired_p_values(task, labels, *predictions, units)
+    p_values = resampler.paired_p_values(task, labels, *predictions, units, family)
     for metric in METRICS_OF_TASK[task]:
         delta = own.estimates[metric].minus(reference.estimates[metric])
         low, high = resampler.interval(delta)

@@ -1,13 +1,14 @@
 """The macro average of an arm's scores over outcomes, with its interval and its paired test."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from repbench.evaluation.experiment import ArmResults, Scored, caveats, score, table_of
-from repbench.evaluation.resampling import Estimate, Resampler, p_of_gaps
+from repbench.evaluation.resampling import Estimate, Resampler, Swapped, Swaps
 from repbench.evaluation.schemas import COMPARISONS, FEW_CASES, MACRO, METRICS, METRICS_OF_TASK, case_patients
 
 
@@ -20,6 +21,7 @@ def macro_averages(
     task: str,
     resampler: Resampler,
     unit_column: str,
+    family: int = 1,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Rows like those of `evaluate_experiment`. Each mean is over the outcomes that every arm can score."""
     scored = {
@@ -52,19 +54,26 @@ def macro_averages(
     for arm, own in scored.items():
         key = {"experiment": experiment, "arm": arm, "seed": seed, "outcome": MACRO}
         pairs = list(zip(own, scored[reference], strict=True)) if arm != reference else []
-        swapped = [_swapped(*pair, task, resampler, unit_column) for pair in pairs]
+        p = resampler.p_values(partial(_swapped, pairs, task, resampler, unit_column), family) if pairs else {}
         for metric in METRICS_OF_TASK[task]:
             row = described(metric, [each.estimates[metric] for each in own], "value")
             metrics.append({**key, **row, "n": n, "cases": cases, "case_patients": patients})
             if arm != reference:
                 deltas = [one.estimates[metric].minus(other.estimates[metric]) for one, other in pairs]
-                # A patient's predictions are swapped for all outcomes at once.
-                p = p_of_gaps(np.mean([np.subtract(*each[metric]) for each in swapped], axis=0)) if pairs else None
-                comparisons.append({**key, **described(metric, deltas, "delta"), "reference": reference, "p": p})
+                comparisons.append(
+                    {**key, **described(metric, deltas, "delta"), "reference": reference, "p": p.get(metric)}
+                )
     return table_of(metrics, METRICS, list(arms)), table_of(comparisons, COMPARISONS, list(arms))
 
 
-def _swapped(one: Scored, other: Scored, task: str, resampler: Resampler, unit_column: str) -> dict[str, Any]:
-    labels, first, second = one.rows["label"], one.rows["prediction"], other.rows["prediction"]
-    units = resampler.units(one.rows[unit_column].to_numpy())
-    return resampler.swapped(task, labels.to_numpy(), first.to_numpy(), second.to_numpy(), units)
+def _swapped(
+    pairs: Sequence[tuple[Scored, Scored]], task: str, resampler: Resampler, unit_column: str, swaps: Swaps
+) -> Swapped:
+    """A patient's predictions are swapped for all outcomes at once."""
+    each = []
+    for one, other in pairs:
+        labels, first, second = one.rows["label"], one.rows["prediction"], other.rows["prediction"]
+        units = resampler.units(one.rows[unit_column].to_numpy())
+        each.append(resampler.swapped(task, labels.to_numpy(), first.to_numpy(), second.to_numpy(), units, swaps))
+    means = {metric: np.mean([own[metric] for own in each], axis=0) for metric in each[0]}
+    return {metric: (both[0], both[1]) for metric, both in means.items()}

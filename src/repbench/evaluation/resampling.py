@@ -1,6 +1,7 @@
 """Bootstrap intervals and the paired permutation test. Units are drawn once, for all arms and outcomes."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,12 +10,17 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from repbench.config.settings import Statistics
+from repbench.evaluation.kernels import WEIGHTINGS
 from repbench.evaluation.metrics import Results, Weightings, all_metrics, error_metrics, error_terms, rank_metrics
 
 Array = NDArray[Any]
 
 # Rounding must not make a difference that equals the observed one look smaller.
 TIE_TOLERANCE = 1e-10
+# With this many permutations as extreme as the observed one, a p-value is known well enough.
+ENOUGH_HITS = 10
+# By metric, both arms' values: as observed, then under each swap.
+Swapped = dict[str, tuple[Array, Array]]
 
 
 class Estimate(NamedTuple):
@@ -31,16 +37,23 @@ class Estimate(NamedTuple):
         return cls(float(np.mean(values)), np.mean(resampled, axis=0))
 
 
+class Swaps:
+    """Which units each permutation swaps. The first swaps none."""
+
+    def __init__(self, swapped: Weightings) -> None:
+        self.swapped = swapped
+
+    @cached_property
+    def kept_or_swapped(self) -> Weightings:
+        return Weightings(self.swapped.count, [np.vstack([1 - block, block]) for block in self.swapped.blocks])
+
+
 class Resampler:
     def __init__(self, unit_ids: Array, settings: Statistics) -> None:
         self.settings = settings
         self.unit_ids = np.unique(unit_ids)
         draws, swaps = drawn(len(self.unit_ids), settings)
-        self._draws, self._swaps = Weightings.of(draws), Weightings.of(swaps)
-
-    @cached_property
-    def _kept_or_swapped(self) -> Weightings:
-        return Weightings(self._swaps.count, [np.vstack([1 - block, block]) for block in self._swaps.blocks])
+        self._draws, self._swaps = Weightings.of(draws), Swaps(Weightings.of(swaps))
 
     def units(self, ids: Array) -> Array:
         if not np.isin(ids, self.unit_ids).all():
@@ -62,35 +75,55 @@ class Resampler:
         low, high = np.quantile(defined, [tail, 1 - tail])
         return float(low), float(high)
 
-    def paired_p_values(self, task: str, labels: Array, first: Array, second: Array, units: Array) -> dict[str, float]:
+    def paired_p_values(
+        self, task: str, labels: Array, first: Array, second: Array, units: Array, family: int = 1
+    ) -> dict[str, float]:
         """Two-sided, from swapping the two arms' scores within units."""
-        swapped = self.swapped(task, labels, first, second, units)
-        return {metric: p_of_gaps(one - other, abs(one[0])) for metric, (one, other) in swapped.items()}
+        return self.p_values(lambda swaps: self.swapped(task, labels, first, second, units, swaps), family)
+
+    def p_values(self, under: Callable[[Swaps], Swapped], family: int) -> dict[str, float]:
+        """A test with few hits goes on until it has enough, or its p could survive adjustment among `family` tests.
+
+        Stopping at a fixed number of hits keeps p valid (Besag and Clifford's sequential test).
+        """
+        hits = {metric: _hits(*pair) for metric, pair in under(self._swaps).items()}
+        for swaps in self._further_swaps(family) if any(map(_has_few, hits.values())) else ():
+            more = under(swaps)
+            hits |= {metric: np.append(own, _hits(*more[metric])) for metric, own in hits.items() if _has_few(own)}
+            if not any(map(_has_few, hits.values())):
+                break
+        return {metric: _p_of_hits(own, self.settings.resamples) for metric, own in hits.items()}
+
+    def _further_swaps(self, family: int) -> Iterator[Swaps]:
+        """Drawn anew for each test, and alike for all: kept, they would take gigabytes at full size."""
+        settings, units = self.settings, len(self.unit_ids)
+        most = math.ceil(family / (1 - settings.confidence)) if settings.extend_permutations else 0
+        for done in range(settings.resamples, most, settings.resamples):
+            rng, count = np.random.default_rng([settings.seed, done]), 1 + min(settings.resamples, most - done)
+            bits = rng.integers(256, size=(math.ceil(count / WEIGHTINGS), units, WEIGHTINGS // 8), dtype=np.uint8)
+            blocks = np.unpackbits(bits, axis=-1)
+            blocks[0, :, 0] = 0
+            yield Swaps(Weightings(count, list(blocks)))
 
     def swapped(
-        self, task: str, labels: Array, first: Array, second: Array, units: Array
-    ) -> dict[str, tuple[Array, Array]]:
-        """Each metric of both arms: as observed, then under each swap."""
+        self, task: str, labels: Array, first: Array, second: Array, units: Array, swaps: Swaps | None = None
+    ) -> Swapped:
+        swaps = swaps or self._swaps
         one, other = (error_terms(task, labels, predictions) for predictions in (first, second))
-        moved = self._swaps.sums(other - one, units)
+        moved = swaps.swapped.sums(other - one, units)
         of_first = error_metrics(task, one.sum(axis=1, keepdims=True) + moved)
         of_second = error_metrics(task, other.sum(axis=1, keepdims=True) - moved)
-        return self._swapped_ranks(task, labels, first, second, units) | _paired(of_first, of_second)
-
-    def rank_gaps(self, task: str, labels: Array, first: Array, second: Array, units: Array) -> dict[str, Array]:
-        """The first arm's lead as observed, then under each swap. Outcomes share the swaps, so leads add up."""
-        by_rank = self._swapped_ranks(task, labels, first, second, units)
-        return {metric: one - other for metric, (one, other) in by_rank.items()}
+        return self._swapped_ranks(task, labels, first, second, units, swaps) | _paired(of_first, of_second)
 
     def _swapped_ranks(
-        self, task: str, labels: Array, first: Array, second: Array, units: Array
-    ) -> dict[str, tuple[Array, Array]]:
+        self, task: str, labels: Array, first: Array, second: Array, units: Array, swaps: Swaps
+    ) -> Swapped:
         """Ranks put the arms on one scale. Mixing raw scores loses most of the power."""
         # With both arms' rows stacked, a swap is a weighting. Its complement is the same weighting of the other stack.
         both_labels, both_units = np.tile(labels, 2), np.concatenate([units, units + len(self.unit_ids)])
         ranks = rankdata(first), rankdata(second)
         of_first, of_second = (
-            rank_metrics(task, both_labels, np.concatenate(stack), both_units, self._kept_or_swapped)
+            rank_metrics(task, both_labels, np.concatenate(stack), both_units, swaps.kept_or_swapped)
             for stack in (ranks, ranks[::-1])
         )
         return _paired(of_first, of_second)
@@ -106,14 +139,28 @@ def drawn(units: int, settings: Statistics) -> tuple[Array, Array]:
     return draws, swaps
 
 
-def _paired(one: Results, other: Results) -> dict[str, tuple[Array, Array]]:
+def _paired(one: Results, other: Results) -> Swapped:
     return {metric: (one[metric], other[metric]) for metric in one}
 
 
-def p_of_gaps(gaps: Array, scale: float = 1) -> float:
-    """Two-sided. The first gap is the observed one, and `scale` is the size of the metric."""
-    smaller = np.abs(gaps[1:]) < abs(gaps[0]) - TIE_TOLERANCE * max(1, scale)
-    return np.nan if np.isnan(gaps[0]) else float((1 + np.sum(~smaller)) / len(gaps))
+def _hits(one: Array, other: Array) -> Array:
+    """Which swaps give a gap as large as the observed one. There are none to count if that is undefined."""
+    gaps = np.abs(one - other)
+    is_smaller = gaps[1:] < gaps[0] - TIE_TOLERANCE * max(1, abs(one[0]))
+    return np.zeros(0, dtype=bool) if np.isnan(gaps[0]) else ~is_smaller
+
+
+def _has_few(hits: Array) -> bool:
+    return bool(len(hits) and hits.sum() < ENOUGH_HITS)
+
+
+def _p_of_hits(hits: Array, least: int) -> float:
+    """Every test draws `least` permutations."""
+    if not len(hits):
+        return np.nan
+    if len(hits) > least and not _has_few(hits):
+        return ENOUGH_HITS / float(np.flatnonzero(hits)[ENOUGH_HITS - 1] + 1)
+    return float((1 + hits.sum()) / (1 + len(hits)))
 
 
 def _as_estimates(results: dict[str, Array]) -> dict[str, Estimate]:

@@ -45,7 +45,8 @@ fitted only on those that had not had its outcome by the cut.
 
 ## Held-out scores
 
-From the site that it was trained on. The run's `tables/metrics.csv` has the intervals, and its report the baselines.
+They describe this one model, at the site that it was trained on, and don't show that its representation is better than
+another. The run's `tables/metrics.csv` has the intervals, and its report the verdicts and the baselines.
 
 | Outcome | Metric | Score |
 |---|---|---|

@@ -3,7 +3,7 @@
 import polars as pl
 from matplotlib.figure import Figure
 
-from repbench.analysis.terms import FEW_PATIENTS, FROZEN, IS_OVERALL, REFITTED
+from repbench.analysis.terms import FROZEN, IS_OVERALL, REFITTED
 from repbench.analysis.together import FEATURES
 from repbench.report.canvas import empty_page
 from repbench.report.style import BLACK, BLUE, ORANGE, PALETTE, Look, looks
@@ -23,19 +23,15 @@ def transfer_figure(table: pl.DataFrame, view: View) -> Figure:
         for arm, colour in zip(view.arms, colours, strict=True)
         for probes, marker in ((FROZEN, "o"), (REFITTED, "D"))
     }
-    # The table holds no count of cases, only the note that there are few.
-    few = pl.when(pl.col("note").str.contains(FEW_PATIENTS, literal=True)).then(1)
-    rows = rows.with_columns(arm=pl.format("{}, {} probes", "arm", "probes"), seed=0, cases=few, case_patients=few)
+    rows = rows.with_columns(arm=pl.format("{}, {} probes", "arm", "probes"), seed=0, cases=None, case_patients=None)
     rows = rows.filter(~IS_OVERALL | pl.col("value").is_not_null()).with_columns(
         outcome=pl.when(IS_OVERALL).then(pl.format("Mean of {}", "outcomes")).otherwise("outcome")
     )
     caption = (
         f"Scores of the frozen models on the second site's held-out split, as means over seeds, with {view.interval}. "
         "A dashed line is chance. Outcomes with few cases there are left out, and from a mean also those with few at "
-        "the first site, unless that leaves none."
+        "the first site, unless that leaves none. No difference is tested."
     )
-    if rows["cases"].count():
-        caption += f" Open markers rest on the cases of fewer than {view.thin_below} patients."
     return scores_by_outcome(rows, view, style, caption)
 
 

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from repbench.analysis.differences import HIGHER, LOWER, directions
 from repbench.analysis.matching import axis_title
+from repbench.analysis.terms import BETTER, DIFFERS, EQUIVALENT, ONE_SEED, WORSE
 from repbench.evaluation.schemas import IS_BASELINE
 from repbench.report.canvas import banded_rows, empty_page, page
 from repbench.report.style import BLACK, GREY, Look, look_of_level, looks
@@ -37,8 +37,9 @@ def axes_figure(table: pl.DataFrame, view: View) -> Figure:
             look = _look(row, view)
             _interval(means, y, row["value"], row["ci_low"], row["ci_high"], look, filled=True)
             if row["delta"] is not None:
-                is_clear = row["p_adjusted"] < round(1 - view.confidence, 12)
-                _interval(deltas, y, row["delta"], row["delta_low"], row["delta_high"], look, is_clear)
+                ends = "delta" if row["verdict_low"] is None else "verdict"
+                differs = row["verdict"] in (BETTER, WORSE)
+                _interval(deltas, y, row["delta"], row[f"{ends}_low"], row[f"{ends}_high"], look, differs)
         deltas.axvline(0, color=GREY, lw=0.6, ls=(0, (3, 2)))
         name = METRIC_TITLES[metric].split()[0]
         means.set(title=f"Mean {name}", xlabel=f"over {counted(rows['outcomes'][0], 'outcome')}")
@@ -58,8 +59,12 @@ def axes_figure(table: pl.DataFrame, view: View) -> Figure:
 def _axes_caption(table: pl.DataFrame, view: View) -> str:
     sentences = [
         f"Means over outcomes, seeds and the arms that are alike on the other axes, with {view.interval}.",
-        f"* marks the baseline. A filled difference has an {view.significant}. Training seeds are not resampled.",
+        "* marks the baseline.",
     ]
+    if table["verdict_low"].count():
+        sentences.append(f"Differences have {view.verdict_interval}. A filled one has the verdict better or worse.")
+    elif table["delta"].count():
+        sentences.append(f"There is no verdict: {ONE_SEED}.")
     thin = f"the cases of fewer than {view.thin_below} patients"
     if table["thin_outcomes"].sum():
         sentences.append(f"Some outcomes rest on {thin}, so the intervals can be too narrow.")
@@ -92,15 +97,19 @@ def differences_figure(table: pl.DataFrame, view: View) -> Figure:
     table = table.filter(~IS_BASELINE)
     if not table["delta"].count():
         return empty_page(view, title, "no outcome has a score in both an arm and the reference")
-    cells = directions(table, ["arm", "outcome"], view.confidence)
+    cells = table.group_by("arm", "outcome", maintain_order=True).agg(pl.mean("delta"), pl.first("verdict"))
     outcomes = table.sort("metric", maintain_order=True).unique("outcome", keep="first", maintain_order=True)
     per_block = math.ceil(len(arms) / math.ceil(len(arms) / ARMS_PER_BLOCK))
     blocks = [arms[start : start + per_block] for start in range(0, len(arms), per_block)]
+    marks = (
+        "Numbers are means over seeds. A shaded cell with * has the verdict better (purple) or worse (orange), and one "
+        "with = the verdict equivalent."
+        if table["seed"].n_unique() > 1
+        else f"There is no verdict: {ONE_SEED}."
+    )
     caption = (
-        "The arm's held-out score less the reference's: AUROC for binary outcomes, then Spearman correlation. A shaded "
-        f"cell with * has an {view.significant} in a paired test over {view.resample}"
-        + (", for every seed; numbers are means over seeds. " if table["seed"].n_unique() > 1 else ". ")
-        + f"Purple is higher and orange is lower. \N{DAGGER} marks the cases of under {view.thin_below} patients."
+        "The arm's held-out score less the reference's: AUROC for binary outcomes, then Spearman correlation. "
+        f"{marks} \N{DAGGER} marks the cases of under {view.thin_below} patients."
     )
     slant = 0.25 + 0.04 * max(map(len, arms))
     figure, body = page(view, title, len(blocks) * (0.185 * len(outcomes) + slant), caption)
@@ -110,13 +119,14 @@ def differences_figure(table: pl.DataFrame, view: View) -> Figure:
 
 
 def _draw_block(axes: Axes, cells: pl.DataFrame, arms: Sequence[str], outcomes: pl.DataFrame, view: View) -> None:
-    is_clear = pl.col("direction").is_in([HIGHER, LOWER])
-    largest = max(cells.filter(is_clear)["delta"].abs(), default=1)
+    largest = max(cells.filter(DIFFERS)["delta"].abs(), default=1)
     row_of = {name: row for row, name in enumerate(outcomes["outcome"])}
-    for arm, outcome, delta, direction in cells.filter(pl.col("arm").is_in(arms)).rows():
+    for arm, outcome, delta, verdict in cells.filter(pl.col("arm").is_in(arms)).rows():
         x, y, text = arms.index(arm), row_of[outcome], NOTHING if delta is None else f"{delta:+.3f}"
         colour = GREY
-        if direction in (HIGHER, LOWER):
+        if verdict == EQUIVALENT:
+            text, colour = f"{text}=", BLACK
+        elif verdict in (BETTER, WORSE):
             # The middle of the scale is too pale to see, and its ends are too dark to write on.
             shade = colormaps["PuOr"](0.5 + math.copysign(0.09 + 0.16 * abs(delta) / largest, delta))
             axes.add_patch(Rectangle((x - 0.48, y - 0.46), 0.96, 0.92, color=shade, lw=0))

@@ -17,8 +17,11 @@ Arms = Mapping[str, Arm]
 
 SCORE_FIGURES = ("sweep", "differences", "axes", "calibration", "loss")
 EXPERIMENT_FIGURES = (*SCORE_FIGURES, "baselines", "verdicts", "compute", "probing")
-# The studies beside the experiments. Each has a figure and a table of its name, and this second table.
-BESIDE = {"transfer": "transfer_coverage", "notes_with_events": "notes_with_events_counts"}
+# The studies beside the experiments. Each has a figure and a table of its name, and these further tables.
+BESIDE = {
+    "transfer": ("transfer_coverage",),
+    "notes_with_events": ("notes_with_events_verdicts", "notes_with_events_counts"),
+}
 ANALYSIS_FIGURES = ("lengths_fusion", "lengths_time", "embeddings", "boundary_probe", "value_norms")
 BEST_TABLES = ("best_binary", "best_regression")
 COHORT_TABLES = ("cohort_splits", "cohort_events", "outcome_counts", "outcome_summaries")
@@ -147,6 +150,10 @@ class Contents:
     def arms_of(self, experiment: str) -> dict[str, Arm]:
         return {name: self.settings.arms[name] for name in self.plan.arms_of(experiment)}
 
+    def candidates_of(self, experiment: str) -> list[str]:
+        """The arms that may be recommended. A control's codes are scrambled on purpose."""
+        return [name for name, arm in self.arms_of(experiment).items() if arm.code_map not in CONTROL_MAPS]
+
     def controls_of(self, experiment: str) -> list[str]:
         """The mapped arm, then its randomized and its frequency-matched control. Empty unless it has both."""
         arms = self.arms_of(experiment)
@@ -205,7 +212,7 @@ class Contents:
             kinds += [kind for kind in self.figures_of(experiment) if kind not in SCORE_FIGURES]
             kinds += ["pairs"] if self.plan.pairs_of(experiment) else []
             names += [f"{experiment}_{kind}" for kind in kinds]
-        names += [table for name in self.beside for table in (name, BESIDE[name])]
+        names += [table for name in self.beside for table in (name, *BESIDE[name])]
         names += [table for name in self.chosen for table in TABLES_OF_ANALYSIS.get(name, [])]
         names += ["boundary_probe"] if "boundary_probe" in self.chosen else []
         return [*names, *(REPLICATION_TABLES if self.settings.report.compare_with_paper else ())]
@@ -258,7 +265,7 @@ class Contents:
     def view_of(self, name: str) -> dict[str, Any]:
         """For the table or the figure of this name."""
         for study, view in self.beside.items():
-            if name in (study, BESIDE[study]):
+            if name in (study, *BESIDE[study]):
                 return view
         if name in ANALYSES:
             arms = {arm: self.settings.arms[arm].plain() for arm in self.arms_for(name)}
@@ -283,7 +290,7 @@ class Contents:
             model=size.model,
             context=size.context,
             resamples=settings.statistics.resamples,
-            adjusted_apart=tuple(self.adjusted_apart),
+            extend_permutations=settings.statistics.extend_permutations,
             learning_rates={arm: settings.learning_rates(arm) for arm in plan.arms},
             tasks={name: task for each in plan.experiments for name, task in plan.tasks_of_experiment(each).items()},
         ).plain()

@@ -127,31 +127,42 @@ def _evaluation(study: Study, scored: Collection[str]) -> Iterator[str]:
         yield f"The data could not score {counted(unscored, 'further outcome')}."
     yield (
         f"We report held-out AUROC and Spearman correlation with {view.percent} percentile intervals from "
-        f"{study.resamples:,} bootstrap resamples of {view.resample}. Each arm was compared with its "
-        f"experiment's reference by a two-sided paired permutation test with as many permutations, and p-values were "
-        f"adjusted by Benjamini and Hochberg's method within {PROTOCOL_WORDS[study.protocol.adjust_within]}."
+        f"{study.resamples:,} bootstrap resamples of {view.resample}."
+    )
+    further = ", and more where few were as extreme (Besag and Clifford)" * study.extend_permutations
+    yield (
+        "Each trained model was compared with the reference's of the same seed by a two-sided paired permutation test "
+        f"with as many permutations{further}, and p-values were adjusted by Benjamini and Hochberg's method within "
+        f"{PROTOCOL_WORDS[study.protocol.adjust_within]}. These tests compare two trained models, and no claim about "
+        "a representation rests on them."
     )
     which = (
         "all scored outcomes"
         if study.report.thin_outcomes_in_means
         else f"outcomes with {view.thin_below} or more cases"
     )
-    yield (
-        f"Means along an axis were taken over {which} and over arms matched on the other axes; their intervals and "
-        "tests come from the same resamples and permutations."
-    )
+    yield f"Means along an axis were taken over {which} and over arms matched on the other axes."
 
 
 def _verdicts(study: Study) -> Iterator[str]:
     if study.baselines:
         named = listed(f"{name} ({BASELINE_WORDS[name]})" for name in study.baselines)
         yield f"The baselines, whose tests were adjusted apart from the arms', were {named}."
-    yield "The recommended arm had the best mean score on the tuning set."
-    if len(study.seeds) > 1:
-        yield (
-            "Verdicts used Banerjee's interval, which joins a paired t interval over training seeds with the "
-            f"bootstrap's standard error, and an equivalence margin of {study.margin:g}. Each was judged alone."
-        )
+    if len(study.seeds) == 1:
+        yield "With one seed, no representation was judged better than, worse than or equivalent to another."
+        return
+    yield (
+        "Every verdict was read off one interval, which joins a t interval over training seeds with one from the "
+        "bootstrap's standard error, as Banerjee's does. The seed variance was the larger of the pair's own and that "
+        "pooled over the experiment's arms, with pooled degrees of freedom; it was raised for a baseline, and for a "
+        "reference whose mean lay far from the other arms'. Intervals were adjusted by Bonferroni's method within each "
+        "table, apart for overall scores and single outcomes. Equivalence meant an interval within "
+        f"{study.margin:g} of zero."
+    )
+    yield (
+        "The arm with the best mean tuning score, controls aside, was recommended only if it was better than the "
+        "untrained baseline, adjusting for every arm that could have been chosen."
+    )
 
 
 def _beside(study: Study) -> Iterator[str]:

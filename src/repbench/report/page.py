@@ -92,7 +92,8 @@ def _baselines(results: Results) -> Iterator[Section]:
     if blocks := _of_each_experiment(results, "baselines"):
         meanings = "; ".join(f"{name} is {BASELINE_WORDS[name]}" for name in results.study.baselines)
         text = (
-            f"Each experiment's recommended arm, or its reference if there is none, against the baselines: {meanings}."
+            "The arm that each experiment's tuning split chose, or its reference if it chose none, against the "
+            f"baselines: {meanings}."
         )
         yield Section("Baselines", "Is pretraining better than no pretraining?", [text, *blocks])
 
@@ -112,7 +113,7 @@ def _beside(results: Results) -> Iterator[Section]:
     for name, view in results.study.beside.items():
         blocks: list[Sheet | Picture] = [
             *results.pictures(name, view.title),
-            *results.sheets(BESIDE[name], name, view=view),
+            *results.sheets(*BESIDE[name], name, view=view),
         ]
         yield Section(name.replace("_", " ").capitalize(), f"{view.title}: {view.source}", blocks)
 
@@ -130,7 +131,7 @@ def _experiments(results: Results) -> Iterator[Section]:
 
 def _best(results: Results) -> Iterator[Section]:
     text = "Experiments may differ in cohort and training recipe, so compare arms only within one."
-    yield Section("Best arms", "Best arm for each outcome", [text, *results.sheets(*BEST_TABLES)])
+    yield Section("Highest scores", "The highest score on each outcome", [text, *results.sheets(*BEST_TABLES)])
 
 
 def _replication(results: Results) -> Iterator[Section]:

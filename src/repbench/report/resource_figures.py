@@ -20,7 +20,7 @@ def compute_figure(table: pl.DataFrame, view: View) -> Figure:
         return empty_page(view, title, NO_MEAN)
     caption = (
         f"Means over outcomes and seeds, with {view.interval}. FLOPs are those of one pretraining, counted from its "
-        "matrix products. A line joins arms that differ only in their budget."
+        "matrix products. A line joins arms that differ only in their budget. No difference is tested here."
     )
     figure, body = page(view, title, 2.8, caption, style)
     alike: dict[object, list[str]] = {}
@@ -59,7 +59,7 @@ def probing_figure(table: pl.DataFrame, view: View) -> Figure:
         ),
     }
     panels = {name: panel for name, panel in panels.items() if len(panel[2]) > 1} or panels
-    caption = f"Means over outcomes and seeds, with {view.interval}."
+    caption = f"Means over outcomes and seeds, with {view.interval}. No difference is tested."
     if shots:
         caption += (
             " A regression gets twice as many labels, and a class with fewer gives all that it has. Few-shot probes "

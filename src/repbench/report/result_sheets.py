@@ -5,12 +5,12 @@ from typing import Any
 
 import polars as pl
 
-from repbench.analysis.differences import HIGHER, LOWER
 from repbench.analysis.matching import axis_title
 from repbench.analysis.replication import INSIDE
+from repbench.analysis.terms import ONE_SEED, UNDETERMINED
 from repbench.report.masking import masked_note
 from repbench.report.sheet import Sheet
-from repbench.report.view import METRIC_TITLES, ONE_CASE_EACH, View
+from repbench.report.view import METRIC_TITLES, ONE_CASE_EACH, TWO_MODELS, View
 from repbench.report.wording import NOTHING, number, p_value, percent, score, whole
 
 SHORT_TITLES = {metric: title.split()[0] for metric, title in METRIC_TITLES.items()}
@@ -18,10 +18,6 @@ SHORT_TITLES = {metric: title.split()[0] for metric, title in METRIC_TITLES.item
 
 def _where(tests: Iterable[Any]) -> frozenset[int]:
     return frozenset(position for position, test in enumerate(tests) if test)
-
-
-def _significant(table: pl.DataFrame, view: View) -> frozenset[int]:
-    return _where(table["p_adjusted"] < round(1 - view.confidence, 12))
 
 
 def _outcome(row: dict[str, Any], view: View) -> str:
@@ -47,10 +43,10 @@ def best_sheet(table: pl.DataFrame, view: View, metric: str) -> Sheet:
     ]
     spread = "The mean over seeds, with their range." if has_seeds else f"With {view.interval}."
     caption = (
-        f"{spread} The best arm is picked on the held-out split, so its score flatters it, and it is not tested "
-        f"against the next. It is higher than the reference only with an {view.significant}. {_dagger(view)}"
+        f"{spread} The arm is picked on the held-out split, so its score flatters it, and it is not shown to be "
+        f"better than the next. Only its verdict says how it stands to the reference. {_dagger(view)}"
     )
-    columns = ["Outcome", "Experiment", "Best arm", SHORT_TITLES[metric], "Against the reference"]
+    columns = ["Outcome", "Experiment", "Arm", SHORT_TITLES[metric], "Verdict"]
     return Sheet(f"Highest {METRIC_TITLES[metric]} for each outcome", caption, columns, rows)
 
 
@@ -68,12 +64,14 @@ def differences_sheet(table: pl.DataFrame, view: View) -> Sheet:
         ]
         for row in table.to_dicts()
     ]
-    caption = f"Held-out scores with {view.interval}. Marked rows have an {view.significant}. {_dagger(view)}"
+    caption = f"Held-out scores with {view.interval}. Each p {TWO_MODELS}: for that, see the verdicts. {_dagger(view)}"
     columns = ["Outcome", "Arm", "Seed", "Metric", "Score", f"Less {view.reference}", "Adjusted p", "Note"]
-    return Sheet(f"{view.title}, every score", caption, columns, rows, _significant(table, view))
+    return Sheet(f"{view.title}, every score", caption, columns, rows)
 
 
 def axes_sheet(table: pl.DataFrame, view: View) -> Sheet:
+    has_verdicts = bool(table["verdict_low"].count())
+    ends = "verdict" if has_verdicts else "delta"
     rows = [
         [
             axis_title(row["axis"]),
@@ -82,41 +80,23 @@ def axes_sheet(table: pl.DataFrame, view: View) -> Sheet:
             str(len(row["arms"].split())),
             str(row["outcomes"]),
             score(row["value"], row["ci_low"], row["ci_high"]),
-            score(row["delta"], row["delta_low"], row["delta_high"], "+"),
-            p_value(row["p_adjusted"]),
+            score(row["delta"], row[f"{ends}_low"], row[f"{ends}_high"], "+"),
+            p_value(row["p_adjusted"]) if has_verdicts else "",
+            (row["verdict"] or "") if has_verdicts else "",
             row["note"] or "",
         ]
         for row in table.to_dicts()
     ]
-    caption = (
-        f"Means over outcomes, seeds and matched arms, with {view.interval}. Marked rows have an {view.significant}."
-    )
+    caption = f"Means over outcomes, seeds and matched arms, with {view.interval}. "
+    if has_verdicts:
+        caption += f"Differences have {view.verdict_interval}. Marked rows have a verdict."
+    else:
+        caption += f"There is no verdict{f': {ONE_SEED}' if table['delta'].count() else ''}."
     if table["thin_outcomes"].sum():
         caption += f" Some rest on the cases of under {view.thin_below} patients, so the intervals may be too narrow."
-    columns = ["Axis", "Level", "Metric", "Arms", "Outcomes", "Mean", "Less the baseline", "Adjusted p", "Note"]
-    return Sheet(f"{view.title}, means along each axis", caption, columns, rows, _significant(table, view))
-
-
-def controls_sheet(table: pl.DataFrame, view: View) -> Sheet:
-    rows = [
-        [
-            view.outcome(row["outcome"]),
-            row["control"],
-            str(row["seed"]),
-            score(row["delta"], row["ci_low"], row["ci_high"], "+"),
-            p_value(row["p_adjusted"]),
-            row["reading"],
-        ]
-        for row in table.to_dicts()
-    ]
-    caption = (
-        f"Paired tests of AUROC or Spearman correlation, with {view.interval}, adjusted among themselves. A control "
-        f"falls short if every seed has an {view.significant}; those rows, and any where it is ahead, are marked. "
-        "A control that does not fall short has not been shown to be as good: with few cases the test can't tell."
-    )
-    columns = ["Outcome", "Control", "Seed", f"{table['arm'][0]} less the control", "Adjusted p", "Reading"]
-    marked = _where(table["direction"].is_in([HIGHER, LOWER]))
-    return Sheet("The code map against its controls", caption, columns, rows, marked)
+    columns = ["Axis", "Level", "Metric", "Arms", "Outcomes", "Mean", "Less the baseline", "Adjusted p"]
+    marked = _where(table["verdict"] != UNDETERMINED)
+    return Sheet(f"{view.title}, means along each axis", caption, [*columns, "Verdict", "Note"], rows, marked)
 
 
 def models_sheet(table: pl.DataFrame, _: View) -> Sheet:
@@ -132,7 +112,7 @@ def training_sheet(table: pl.DataFrame, _: View) -> Sheet:
     ]
     caption = (
         "Next-token loss on the tuning split, beside that of a model that knows only how often each token occurs. "
-        "A marked run did no better than that."
+        "A marked run's loss is not below that."
     )
     columns = ["Arm", "Seed", "Steps", "Learning rate", "Tuning loss", "Unigram loss"]
     return Sheet("Training runs", caption, columns, rows, _where(table["tuning_token_loss"] >= table["unigram_loss"]))

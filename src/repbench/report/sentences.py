@@ -1,22 +1,20 @@
-"""The findings, in sentences that say no more than the tests do."""
+"""The findings, in sentences that say no more than the verdicts do."""
 
-import math
 from collections.abc import Iterator
 
 import polars as pl
 
-from repbench.analysis.controls import COMPRESSION, CONTROL_WINS, FREQUENCIES, GROUPING
-from repbench.analysis.differences import HIGHER, LOWER, UNTESTED, directions
+from repbench.analysis.controls import COMPRESSION, CONTROL_WINS, FREQUENCIES, GROUPING, ONLY_RANDOMIZED
 from repbench.analysis.matching import axis_title
 from repbench.analysis.replication import INSIDE
 from repbench.analysis.tables import Tables
+from repbench.analysis.terms import BETTER, EQUIVALENT, IS_OVERALL, UNDETERMINED, WORSE
 from repbench.evaluation.schemas import IS_BASELINE
 from repbench.report.study import Study
-from repbench.report.verdict_sentences import against_baselines, transfer_findings, verdict_findings
+from repbench.report.verdict_sentences import against_baselines, overall_findings, transfer_findings, verdict_findings
 from repbench.report.view import METRIC_TITLES, View
 from repbench.report.wording import counted, listed, score
 
-CHANCE = {"auroc": 0.5, "spearman": 0.0}
 ARMS_NAMED = 3
 
 
@@ -33,40 +31,22 @@ def cautions(tables: Tables, study: Study) -> Iterator[str]:
         yield (
             f"Each arm was trained once. Intervals and tests allow for the choice of held-out {study.view.resample}, "
             "but not for the training seed, which alone can make two copies of one arm differ. So there are no "
-            "verdicts: they need two seeds, and three or more are far better."
+            "verdicts, and every number only describes these models. Run three or more seeds."
         )
-    else:
-        yield (
-            f"Each arm was trained with {len(study.seeds)} seeds. An arm counts as higher or lower on an outcome "
-            "only if every seed's test says so. Means are over these seeds. Only the verdicts allow for other seeds."
-        )
+    elif len(study.seeds) == 2:
+        yield "Each arm was trained with only 2 seeds, so only a large difference can get a verdict."
     if len(skipped := tables["skipped"]["arm"].unique(maintain_order=True)):
         yield (
             f"The data could not support {listed(skipped)}, so a title may name more than was compared. "
             "The reasons are under Gaps."
         )
-    yield from _too_few_permutations(tables, study)
     weak = tables["training"].filter(pl.col("tuning_token_loss") >= pl.col("unigram_loss"))["arm"]
     if len(weak):
-        yield f"Pretraining did no better than counting tokens for {listed(weak.unique(maintain_order=True))}."
+        names = listed(weak.unique(maintain_order=True))
+        yield f"The tuning loss did not fall below that of counting tokens for {names}."
     if "replication_scores" in tables and len(positions := tables["replication_scores"]["position"].drop_nulls()):
         outside = (positions != INSIDE).sum()
         yield f"Scores outside the paper's intervals: {outside} of the {len(positions)} that can be compared."
-
-
-def _too_few_permutations(tables: Tables, study: Study) -> Iterator[str]:
-    """A p-value can't go below 1 / (resamples + 1), and the adjustment multiplies the lowest by the family's size."""
-    largest, level = 0, round(1 - study.view.confidence, 12)
-    for name in study.experiments:
-        tested = tables[f"{name}_differences"].filter(~IS_BASELINE).drop_nulls("p_adjusted")
-        is_apart = pl.col("outcome").is_in(list(study.adjusted_apart))
-        largest = max([largest, *tested.group_by("metric", is_apart).len()["len"]])
-    if largest / (study.resamples + 1) >= level:
-        yield (
-            f"With {study.resamples:,} permutations and up to {largest:,} tests adjusted together, a single difference "
-            f"can't be clear on its own, however large it is. That takes a statistics.resamples of "
-            f"{math.floor(largest / level):,} or more."
-        )
 
 
 def findings(experiment: str, tables: Tables, view: View) -> Iterator[str]:
@@ -75,9 +55,9 @@ def findings(experiment: str, tables: Tables, view: View) -> Iterator[str]:
         yield "No outcome could be scored."
         return
     yield from verdict_findings(experiment, tables, view)
-    yield from _against_chance(scores, view)
-    yield from _against_reference(scores, view)
-    yield from _along_axes(tables[f"{experiment}_axes"], view)
+    yield _scored_outcomes(scores, view)
+    yield from _by_outcome(tables.get(f"{experiment}_verdicts"), view)
+    yield from _along_axes(tables[f"{experiment}_axes"])
     if f"{experiment}_controls" in tables:
         yield from _against_controls(tables[f"{experiment}_controls"])
     if len(recipes := {arm.recipe for arm in view.arms.values()}) > 1:
@@ -85,75 +65,60 @@ def findings(experiment: str, tables: Tables, view: View) -> Iterator[str]:
 
 
 def findings_beside(name: str, tables: Tables, view: View) -> Iterator[str]:
-    yield from transfer_findings(tables) if name == "transfer" else _against_reference(tables[name], view)
-
-
-def _against_chance(scores: pl.DataFrame, view: View) -> Iterator[str]:
-    arm = view.reference if view.reference in view.arms else next(iter(view.arms))
-    solid = scores.filter(~view.few_cases, arm=arm).drop_nulls("value")
-    above = (pl.col("ci_low") > pl.col("metric").replace_strict(CHANCE)).fill_null(False).all()
-    by_outcome, total = solid.group_by("outcome").agg(above=above), scores["outcome"].n_unique()
-    enough = f"{view.thin_below} or more held-out cases"
-    if by_outcome.is_empty():
-        yield f"No scored outcome has {enough}, so every score is very uncertain."
+    if name == "transfer":
+        yield from transfer_findings(tables)
     else:
-        yield (
-            f"Outcomes with a score and {enough}: {len(by_outcome)} of {total}. On {by_outcome['above'].sum()} of "
-            f"those, the {view.percent} interval of {arm} lies above chance."
-        )
+        verdicts = tables[f"{name}_verdicts"]
+        yield from [*overall_findings(verdicts, view), *_by_outcome(verdicts, view)] or ["There is no verdict."]
 
 
-def _against_reference(scores: pl.DataFrame, view: View) -> Iterator[str]:
-    found = directions(scores, ["arm", "outcome"], view.confidence).filter(pl.col("direction") != UNTESTED)
-    if found.is_empty():
-        yield f"No arm could be tested against the reference, {view.reference}."
+def _scored_outcomes(scores: pl.DataFrame, view: View) -> str:
+    count = scores.filter(~view.few_cases).drop_nulls("value")["outcome"].n_unique()
+    enough = f"{view.thin_below} or more held-out cases"
+    if not count:
+        return f"No scored outcome has {enough}, so every score is very uncertain."
+    return f"Outcomes with a score and {enough}: {count} of {scores['outcome'].n_unique()}."
+
+
+def _by_outcome(verdicts: pl.DataFrame | None, view: View) -> Iterator[str]:
+    if verdicts is None or (tested := verdicts.filter(~IS_OVERALL, ~IS_BASELINE).drop_nulls("ci_low")).is_empty():
         return
-    tests = f"{counted(len(found), 'comparison')} with {view.reference}"
-    higher, lower = found.filter(direction=HIGHER), found.filter(direction=LOWER)
-    if higher.is_empty() and lower.is_empty():
-        yield f"In {tests}, no arm differs clearly ({view.significant}). That does not show that the arms are equal."
+    text = f"In {counted(len(tested), 'comparison')} with {view.reference} on single outcomes"
+    found = {word: rows for word in (BETTER, WORSE, EQUIVALENT) if len(rows := tested.filter(verdict=word))}
+    if not found:
+        yield f"{text}, every verdict is undetermined. That does not show that they are equal."
         return
-    text = (
-        f"In {tests}, an arm is clearly higher in {len(higher)} and clearly lower in {len(lower)} ({view.significant})."
-    )
-    for word, rows in ((HIGHER, higher), (LOWER, lower)):
-        if len(rows):
-            tally = rows.group_by("arm", maintain_order=True).len().sort("len", descending=True, maintain_order=True)
-            named = [f"{arm} ({counted(count, 'outcome')})" for arm, count in tally.head(ARMS_NAMED).rows()]
-            more = [counted(len(tally) - ARMS_NAMED, "other arm")] if len(tally) > ARMS_NAMED else []
-            text += f" {word.capitalize()}: {listed(named + more)}."
+    text += f", the verdict is {listed(f'{word} in {len(rows)}' for word, rows in found.items())}."
+    for word, rows in found.items():
+        tally = rows.group_by("arm", maintain_order=True).len().sort("len", descending=True, maintain_order=True)
+        named = [f"{arm} ({counted(count, 'outcome')})" for arm, count in tally.head(ARMS_NAMED).rows()]
+        more = [counted(len(tally) - ARMS_NAMED, "other arm")] if len(tally) > ARMS_NAMED else []
+        text += f" {word.capitalize()}: {listed(named + more)}."
     yield text
 
 
-def _along_axes(table: pl.DataFrame, view: View) -> Iterator[str]:
-    tested = table.filter(pl.col("axis") != "arm").drop_nulls("p_adjusted")
+def _along_axes(table: pl.DataFrame) -> Iterator[str]:
+    tested = table.filter(pl.col("axis") != "arm").drop_nulls("verdict_low")
     for (axis, baseline), rows in tested.group_by("axis", "baseline", maintain_order=True):
-        clear, parts = rows.filter(pl.col("p_adjusted") < round(1 - view.confidence, 12)), []
-        for (metric,), own in clear.group_by("metric", maintain_order=True):
-            shifts = (
-                f"{score(r['delta'], r['delta_low'], r['delta_high'], '+')} for {r['level']}" for r in own.to_dicts()
-            )
-            over = counted(own["outcomes"][0], "outcome")
-            parts.append(f"Mean {METRIC_TITLES[metric]} over {over} differs by {listed(shifts)}.")
-        if len(clear) < len(rows):
-            parts.append("No other difference is clear." if parts else "No clear difference in the mean scores.")
-        if len(clear) and clear["thin_outcomes"].sum():
+        decided = rows.filter(pl.col("verdict") != UNDETERMINED)
+        parts = [
+            f"In mean {METRIC_TITLES[row['metric']]} over {counted(row['outcomes'], 'outcome')}, {row['level']} is "
+            f"{row['verdict']}: {score(row['delta'], row['verdict_low'], row['verdict_high'], '+')}."
+            for row in decided.to_dicts()
+        ]
+        if len(decided) < len(rows):
+            parts.append(f"Every {'other ' * bool(parts)}verdict on the mean scores is undetermined.")
+        if decided["thin_outcomes"].sum():
             parts.append("Some of these outcomes have few cases, so the intervals may be too narrow.")
-        if len(clear) and (note := clear["note"][0]):
+        if len(decided) and (note := decided["note"][0]):
             parts.append(f"But {note}.")
         yield f"{axis_title(axis)}, against {baseline}. {' '.join(parts)}"
 
 
 def _against_controls(table: pl.DataFrame) -> Iterator[str]:
-    readings = table.unique("outcome").filter(pl.col("reading") != UNTESTED)["reading"].to_list()
-    if not readings:
-        return
-    meanings = {
-        GROUPING: "it beats both, which points to its clinical grouping",
-        FREQUENCIES: "it beats only the randomized one",
-        CONTROL_WINS: "a control beats it",
-        COMPRESSION: "it does not clearly beat the randomized one, so nothing can be credited to its grouping",
-    }
-    parts = [f"on {readings.count(key)} {meaning}" for key, meaning in meanings.items() if key in readings]
-    outcomes = counted(len(readings), "outcome")
-    yield f"The arm {table['arm'][0]} against its two controls, over {outcomes}: {'; '.join(parts)}."
+    tested = table.drop_nulls("ci_low").unique("outcome", maintain_order=True)
+    for row in tested.filter(IS_OVERALL).to_dicts():
+        readings = tested.filter(~IS_OVERALL)["reading"].to_list()
+        order = GROUPING, FREQUENCIES, ONLY_RANDOMIZED, COMPRESSION, CONTROL_WINS, UNDETERMINED
+        parts = "".join(f" On {counted(readings.count(own), 'outcome')}, {own}." for own in order if own in readings)
+        yield f"The arm {row['arm']} against its two controls. Overall, {row['reading']}.{parts}"

@@ -17,7 +17,7 @@ FROM_ONE_TABLE: dict[str, Callable[[pl.DataFrame, View], Sheet]] = {
     "best_regression": partial(result_sheets.best_sheet, metric="spearman"),
     "differences": result_sheets.differences_sheet,
     "axes": result_sheets.axes_sheet,
-    "controls": result_sheets.controls_sheet,
+    "controls": verdict_sheets.controls_sheet,
     "recommended": verdict_sheets.recommended_sheet,
     "verdicts": partial(verdict_sheets.verdicts_sheet, subject="verdicts"),
     "baselines": partial(verdict_sheets.verdicts_sheet, subject="against the baselines"),

@@ -22,7 +22,7 @@ class Study(Frozen):
     seeds: tuple[int, ...]
     observation_hours: float
     resamples: int
-    adjusted_apart: tuple[str, ...]
+    extend_permutations: bool
     protocol: Protocol
     report: Reporting
     recipes: dict[str, Recipe]

@@ -42,7 +42,9 @@ def probing_sheet(table: pl.DataFrame, view: View) -> Sheet:
         ]
         for row in table.to_dicts()
     ]
-    caption = f"Means over outcomes and seeds, with {view.interval}. The differences are not tested."
+    caption = (
+        f"Means over outcomes and seeds, with {view.interval}. They allow for no other seeds, and nothing is tested."
+    )
     columns = ["Arm", "Pooling", "Labels of each class", "Metric", "Outcomes", "Mean", "Less the main setting", "Note"]
     return Sheet(f"{view.title}, probe settings", caption, columns, rows)
 
@@ -65,7 +67,7 @@ def transfer_sheet(table: pl.DataFrame, view: View) -> Sheet:
     caption = (
         f"Held-out scores as means over seeds, with {view.interval}. Outcomes with few cases at the second site are "
         "left out, and an overall score is over those with enough at both, if there are any. The sites' patients "
-        "differ, so a change is not due to the transfer alone."
+        "differ, so a change is not due to the transfer alone. No change is tested, and no interval allows for seeds."
     )
     columns = ["Outcome", "Arm", "Probes", "Metric", "Outcomes", "First site", "Second site", "Change", "Note"]
     return Sheet("Scores at the second site", caption, columns, rows)

@@ -1,4 +1,4 @@
-"""The verdicts on an experiment's arms, and its recommended arm against the baselines."""
+"""The verdicts on an experiment's arms, and the tuning split's choice against the baselines."""
 
 import textwrap
 from typing import Any
@@ -52,7 +52,7 @@ def baselines_figure(table: pl.DataFrame, view: View) -> Figure:
     style = {name: BASELINE_LOOKS[name] for name in table["reference"].unique(maintain_order=True)}
     caption = (
         f"The held-out AUROC or Spearman correlation of {arm}, less each baseline's, on the outcomes with enough "
-        f"cases. Left of the dashed line the baseline is ahead. {_intervals(table, view)}"
+        f"cases. Left of the dashed line the baseline scored higher. {_intervals(table, view)}"
     )
     figure, body = page(view, title, 0.7 + 0.28 * len(outcomes), caption, style)
     axes = body.add_subplot()
@@ -60,7 +60,7 @@ def baselines_figure(table: pl.DataFrame, view: View) -> Figure:
         shift = 0.8 * ((list(style).index(row["reference"]) + 0.5) / len(style) - 0.5)
         _draw(axes, outcomes.index(row["outcome"]) + shift, row, style[row["reference"]])
     _frame(axes, table, [textwrap.fill(view.outcome(name), 30) for name in outcomes])
-    axes.set_xlabel(f"Lead of {arm}")
+    axes.set_xlabel(f"{arm} less the baseline")
     return figure
 
 
@@ -68,7 +68,10 @@ def _intervals(table: pl.DataFrame, view: View) -> str:
     text = f"Thick lines are {view.interval}"
     if not table["ci_low"].count():
         return f"{text}. With one seed, they can't allow for the luck of training, and there is no verdict."
-    return f"{text}; thin ones allow for training seeds too, and may run off the page. The grey band is the margin."
+    return (
+        f"{text}. Only the thin ones decide a verdict: they allow for training seeds and the number of comparisons "
+        "too, and may run off the page. The grey band is the margin."
+    )
 
 
 def _draw(axes: Axes, y: float, row: dict[str, Any], look: Look) -> None:

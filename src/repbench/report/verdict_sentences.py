@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from repbench.analysis.tables import Tables
-from repbench.analysis.terms import BETTER, EQUIVALENT, IS_OVERALL, NOT_ADJUSTED, UNDETERMINED, WORSE
+from repbench.analysis.terms import BETTER, EQUIVALENT, IS_OVERALL, UNDETERMINED, UNTRAINED, WORSE
 from repbench.evaluation.schemas import IS_BASELINE
 from repbench.report.view import METRIC_TITLES, View
 from repbench.report.wording import counted, listed, percent, score
@@ -24,78 +24,69 @@ def _difference(row: Row) -> str:
     return score(row["delta"], row[f"{ends}_low"], row[f"{ends}_high"], "+")
 
 
-def _standing(row: Row) -> str:
-    """One seed gives no verdict, but the model that was trained can still be set against a baseline."""
-    if row["delta"] is None:
-        return "could not be tested against"
-    if row["seeds"] == 1 and row["patients_low"] is not None:
-        is_above, is_below = row["patients_low"] > 0, row["patients_high"] < 0
-    else:
-        is_above, is_below = row["verdict"] == BETTER, row["verdict"] == WORSE
-    return "is above" if is_above else "is below" if is_below else "is not shown to be above"
-
-
 def against_baselines(experiment: str, tables: Tables) -> tuple[bool, str] | None:
-    """Whether the recommended arm beats them all, and a sentence that says how it stands."""
+    """Whether the tuning split's choice is shown to beat them all, and a sentence that says how it stands."""
     overall = _overall(tables, f"{experiment}_baselines")
     if overall is None or overall.is_empty():
         return None
+    arm, verdicts = overall["arm"][0], set(overall["verdict"])
+    if (overall["seeds"] == 1).any():
+        leads = (f"{_difference(row)} for {row['reference']}" for row in overall.drop_nulls("delta").to_dicts())
+        return False, (
+            f"In {experiment}, one seed can't show whether pretraining beats the baselines. The overall score of the "
+            f"{arm} that was trained, less the baseline's, is {listed(leads)}."
+        )
     by_standing: dict[str, list[str]] = {}
     for row in overall.to_dicts():
-        lead = "" if row["delta"] is None else f" ({_difference(row)})"
-        by_standing.setdefault(_standing(row), []).append(row["reference"] + lead)
+        is_tested = row["delta"] is not None
+        standing = f"is {WORDS[row['verdict']]}" if is_tested else "could not be tested against"
+        by_standing.setdefault(standing, []).append(row["reference"] + (f" ({_difference(row)})" if is_tested else ""))
     parts = "; it ".join(f"{standing} {listed(names)}" for standing, names in by_standing.items())
-    # The untrained baseline has the reference's tokens, so another arm's lead may be due to its representation alone.
-    doubt = _doubt_from_reference(experiment, tables) if set(by_standing) == {"is above"} else ""
-    verb = (
-        "beats"
-        if set(by_standing) == {"is above"} and not doubt
-        else "does not beat"
-        if "is below" in by_standing
-        else "is not shown to beat"
-    )
-    return (
-        verb == "beats",
-        f"In {experiment}, pretraining {verb} the baselines. Overall, {overall['arm'][0]} {parts}.{doubt}",
-    )
+    doubt = _doubt(experiment, tables, overall) if verdicts == {BETTER} else ""
+    beats = verdicts == {BETTER} and not doubt
+    verb = "beats" if beats else "does not beat" if WORSE in verdicts else "is not shown to beat"
+    return beats, f"In {experiment}, pretraining {verb} the baselines. Overall, {arm} {parts}.{doubt}"
 
 
-def _doubt_from_reference(experiment: str, tables: Tables) -> str:
+def _doubt(experiment: str, tables: Tables, leads: pl.DataFrame) -> str:
+    """The untrained baseline has the reference's tokens, so another arm's lead may be due to its own tokens alone."""
+    if UNTRAINED not in leads["reference"]:
+        return f" But {UNTRAINED} was not run, so that lead may not come from pretraining."
     overall = _overall(tables, f"{experiment}_verdicts")
-    for row in () if overall is None else overall.filter(arm="untrained").to_dicts():
-        if _standing(row) != "is below":
-            return f" But {row['reference']} is not shown to be above its own untrained weights."
+    for row in () if overall is None else overall.filter(arm=UNTRAINED).to_dicts():
+        if row["verdict"] != WORSE and row["reference"] != leads["arm"][0]:
+            return f" But {row['reference']} is not shown to be better than its own untrained weights."
     return ""
 
 
 def verdict_findings(experiment: str, tables: Tables, view: View) -> Iterator[str]:
     if (standing := against_baselines(experiment, tables)) and standing[0]:
         yield standing[1]
-    for row in tables["recommended"].filter(experiment=experiment).to_dicts() if len(view.arms) > 1 else ():
+    for row in tables["recommended"].filter(experiment=experiment).to_dicts():
         if not row["arm"]:
             yield f"No arm is recommended: {row['note']}."
             continue
-        text = f"The tuning split recommends {row['arm']}."
-        if row["value"] is not None:
-            text += f" Its overall held-out score is {score(row['value'], row['ci_low'], row['ci_high'])}."
-        if row["verdict"] not in (None, BETTER):
-            text += f" It is not shown to be better than {row['reference']}."
+        text = f"The recommended arm is {row['arm']}: the tuning split chose it, and it is better than {UNTRAINED}."
+        text += f" Its overall held-out score is {score(row['value'], row['ci_low'], row['ci_high'])}."
+        if row["verdict"]:
+            text += f" It is {WORDS[row['verdict']]} {row['reference']}."
         yield text
-    overall = _overall(tables, f"{experiment}_verdicts")
-    if overall is not None and len(judged := overall.filter(~IS_BASELINE).drop_nulls("ci_low")):
+    if f"{experiment}_verdicts" in tables:
+        yield from overall_findings(tables[f"{experiment}_verdicts"], view)
+    pairs = _overall(tables, f"{experiment}_pairs")
+    for row in () if pairs is None else pairs.drop_nulls("ci_low").to_dicts():
+        yield f"Overall, {row['arm']} is {WORDS[row['verdict']]} {row['reference']}: {_difference(row)}."
+
+
+def overall_findings(verdicts: pl.DataFrame, view: View) -> Iterator[str]:
+    if len(judged := verdicts.filter(IS_OVERALL, ~IS_BASELINE).drop_nulls("ci_low")):
         groups = {words: judged.filter(verdict=verdict)["arm"] for verdict, words in WORDS.items()}
         parts = (
             f"{listed(arms)} {'is' if len(arms) == 1 else 'are'} {words} {view.reference}"
             for words, arms in groups.items()
             if len(arms)
         )
-        yield f"Overall, and allowing for seeds: {'; '.join(parts)}."
-        if len(lone := judged.filter(note=NOT_ADJUSTED)["arm"]):
-            yield f"For {listed(lone)}, that is {NOT_ADJUSTED}."
-    pairs = _overall(tables, f"{experiment}_pairs")
-    for row in () if pairs is None else pairs.drop_nulls("delta").to_dicts():
-        caveat = f", but {NOT_ADJUSTED}" if row["note"] == NOT_ADJUSTED else ""
-        yield f"Overall, {row['arm']} is {WORDS[row['verdict']]} {row['reference']}: {_difference(row)}{caveat}."
+        yield f"Overall, {'; '.join(parts)}."
 
 
 def transfer_findings(tables: Tables) -> Iterator[str]:
@@ -113,3 +104,4 @@ def transfer_findings(tables: Tables) -> Iterator[str]:
             over = counted(rows["outcomes"][0], "outcome")
             text += f" Over {over}, its mean {METRIC_TITLES[metric]} there is {listed(parts)}."
         yield text
+    yield "These scores describe the models that were trained. No difference between them is tested."

@@ -1,5 +1,7 @@
 """The printed tables of verdicts and recommendations."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from repbench.analysis.terms import IS_OVERALL, ONE_SEED, UNDETERMINED
@@ -28,8 +30,8 @@ def verdicts_sheet(table: pl.DataFrame, view: View, subject: str) -> Sheet:
     caption = "AUROC or Spearman correlation; overall, their mean over the outcomes with enough cases. "
     if has_seeds:
         caption += (
-            f"The {view.percent} intervals allow for both training seeds and {view.resample}. Equivalent means shown "
-            f"to lie within {table['margin'][0]:g}. Marked rows have a verdict, each judged alone."
+            f"With {view.verdict_interval}. Equivalent means shown to lie within {table['margin'][0]:g}. "
+            "Marked rows have a verdict."
         )
     else:
         caption += f"With {view.interval}. There is no verdict: {ONE_SEED}."
@@ -38,11 +40,20 @@ def verdicts_sheet(table: pl.DataFrame, view: View, subject: str) -> Sheet:
     return Sheet(f"{view.title}, {subject}", caption, columns, rows, marked)
 
 
+def controls_sheet(table: pl.DataFrame, view: View) -> Sheet:
+    sheet = verdicts_sheet(table, view, "the code map against its controls")
+    readings = ["" if own == UNDETERMINED else own for own in table["reading"]]
+    rows = [[*row, own] for row, own in zip(sheet.rows, readings, strict=True)]
+    caption = f"{sheet.caption} An undetermined control has not been shown to be as good."
+    return replace(sheet, caption=caption, columns=[*sheet.columns, "Reading"], rows=rows)
+
+
 def recommended_sheet(table: pl.DataFrame, view: View) -> Sheet:
     rows = [
         [
             row["experiment"],
-            row["arm"] or NOTHING,
+            row["arm"] or "none",
+            row["candidate"] or NOTHING,
             score(row["tuning_score"]),
             whole(row["tuning_outcomes"]),
             score(row["value"], row["ci_low"], row["ci_high"]),
@@ -53,8 +64,19 @@ def recommended_sheet(table: pl.DataFrame, view: View) -> Sheet:
         for row in table.to_dicts()
     ]
     caption = (
-        "The arm with the best mean of AUROC and Spearman correlation on the tuning split, and only then its mean on "
-        f"the held-out split, with {view.interval}. Each mean is over that split's outcomes with enough cases."
+        "The candidate has the highest mean of AUROC and Spearman correlation on the tuning split, among the arms "
+        "that are no control. It is recommended only if its verdict against untrained is better. Its held-out mean "
+        f"has {view.interval}. Each mean is over that split's outcomes with enough cases."
     )
-    columns = ["Experiment", "Arm", "Tuning", "Tuning outcomes", "Held out", "Held-out outcomes", "Verdict", "Note"]
+    columns = [
+        "Experiment",
+        "Recommended",
+        "Candidate",
+        "Tuning",
+        "Outcomes",
+        "Held out",
+        "Outcomes",
+        "Verdict",
+        "Note",
+    ]
     return Sheet("Recommended arms", caption, columns, rows)

@@ -15,6 +15,7 @@ from repbench.sources.locate import SYNTHETIC
 METRIC_TITLES = {"auroc": "AUROC", "spearman": "Spearman correlation"}
 COHORT_TITLES = {"all": "All admissions", "icu": "ICU admissions", "source": "In the data"}
 ONE_CASE_EACH = "A patient counts as one case."
+TWO_MODELS = "compares two trained models, and supports no claim about how they were made"
 SIMULATED = "The patients are simulated, so this says nothing about real ones."
 
 
@@ -59,8 +60,8 @@ class View(Frozen):
         return f"{self.percent} bootstrap intervals over {self.resample}"
 
     @property
-    def significant(self) -> str:
-        return f"adjusted p under {1 - self.confidence:g}"
+    def verdict_interval(self) -> str:
+        return f"{self.percent} intervals that allow for training seeds, {self.resample} and the number of comparisons"
 
     def outcome(self, name: str) -> str:
         return "Overall" if name == OVERALL else self.outcome_titles.get(name, name)
