@@ -3,7 +3,6 @@
 import getpass
 import os
 import re
-import shutil
 import socket
 import subprocess
 import tempfile
@@ -32,6 +31,7 @@ SlurmdPidFile={folder}/slurmd.pid
 MailProg=/bin/true
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
+TaskProlog={folder}/bin/hide_gpus
 JobAcctGatherType=jobacct_gather/none
 MpiDefault=none
 SelectType=select/cons_tres
@@ -42,7 +42,7 @@ PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
 ReturnToService=2
 KillWait=30
-MinJobAge=3600
+MinJobAge={min_job_age}
 GresTypes=gpu
 NodeName=localhost NodeAddr=127.0.0.1 CPUs=8 RealMemory=128000 Gres=gpu:4
 PartitionName=main Nodes=ALL Default=YES State=UP PriorityTier=1 PreemptMode=OFF
@@ -53,6 +53,7 @@ PartitionName=urgent Nodes=ALL State=UP PriorityTier=2
 
 @dataclass(frozen=True)
 class Cluster:
+    folder: Path
     environment: dict
 
     def run(self, *command):
@@ -64,6 +65,23 @@ class Cluster:
         jobs = [dict(re.findall(r"(?:^| )([\w/:]+)=(\S*)", line)) for line in lines if line.startswith("JobId")]
         return sorted(jobs, key=lambda job: int(job["JobId"]))
 
+    @contextmanager
+    def paused(self):
+        """The default partition takes jobs, and starts none."""
+        self.run("scontrol", "update", "PartitionName=main", "State=DOWN")
+        try:
+            yield
+        finally:
+            self.run("scontrol", "update", "PartitionName=main", "State=UP")
+
+
+def write_command(path, line):
+    """By a rename, since the command that it replaces may be running."""
+    new = path.with_suffix(".new")
+    new.write_text(f"#!/bin/sh\n{line}\n")
+    new.chmod(0o755)
+    new.replace(path)
+
 
 def free_ports():
     with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
@@ -71,12 +89,13 @@ def free_ports():
 
 
 @contextmanager
-def running_cluster():
+def running_cluster(min_job_age=3600):
+    """Slurm forgets a job that many seconds after its end."""
     with ExitStack() as stack:
         # A socket's path must be short, and munge must be able to reach it.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm")))
         folder.chmod(0o755)
-        cluster = Cluster(_configure(folder))
+        cluster = Cluster(folder, _configure(folder, min_job_age))
 
         def start(*command):
             log = stack.enter_context((folder / f"{command[0]}.log").open("w"))
@@ -99,23 +118,18 @@ def running_cluster():
             wait_for(lambda: not cluster.run("squeue", "--noheader"), seconds=90, pause=0.5)
 
 
-def _configure(folder):
+def _configure(folder, min_job_age):
     """Write the cluster's files, and return the environment in which Slurm's commands speak to it and no other."""
     for name in ("state", "spool", "bin"):
         (folder / name).mkdir()
     (folder / "munge.key").write_bytes(os.urandom(128))
     (folder / "munge.key").chmod(0o600)
-    (folder / "slurm.conf").write_text(SETTINGS.format(folder=folder, user=getpass.getuser(), ports=free_ports()))
+    settings = SETTINGS.format(folder=folder, user=getpass.getuser(), ports=free_ports(), min_job_age=min_job_age)
+    (folder / "slurm.conf").write_text(settings)
     (folder / "gres.conf").write_text("".join(f"Name=gpu File={file}\n" for file in STAND_IN_GPUS))
-    scripts = {
-        # The plugin clears SLURM_CONF before it calls srun. Slurm's own numbers for the stand-ins might be real GPUs.
-        "srun": f'SLURM_CONF={folder}/slurm.conf exec {shutil.which("srun")} --task-prolog={folder}/bin/hide "$@"',
-        "hide": "echo export CUDA_VISIBLE_DEVICES=",
-        # There is no accounting database, and the plugin asks it whether the account exists.
-        "sacctmgr": "echo our_lab",
-    }
-    for name, line in scripts.items():
-        (folder / "bin" / name).write_text(f"#!/bin/sh\n{line}\n")
-        (folder / "bin" / name).chmod(0o755)
+    # Slurm's own numbers for the stand-ins might be real GPUs.
+    write_command(folder / "bin" / "hide_gpus", "echo export CUDA_VISIBLE_DEVICES=")
+    # There is no accounting database, and the plugin asks it whether the account exists.
+    write_command(folder / "bin" / "sacctmgr", "echo our_lab")
     outside = {name: value for name, value in environment().items() if not name.startswith(("SLURM", "SBATCH"))}
     return {**outside, "SLURM_CONF": f"{folder}/slurm.conf", "PATH": f"{folder}/bin:{os.environ['PATH']}:/usr/sbin"}

@@ -1,8 +1,10 @@
-"""The shipped profile on a real Slurm. Three runs follow each other in one folder."""
+"""The shipped profile on a real Slurm. Most runs follow each other in one folder."""
 
 import re
 import subprocess
+from collections import Counter
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,9 +15,9 @@ import yaml
 from safetensors.numpy import load_file
 
 from notes_support import small_bert
-from slurm_cluster import running_cluster
+from slurm_cluster import running_cluster, write_command
 from support import ROOT
-from workflow_support import command, text_of, wait_for
+from workflow_support import command, snakemake, succeeded, text_of, wait_for
 
 pytestmark = pytest.mark.slurm
 
@@ -171,3 +173,36 @@ def test_one_failed_arm_does_not_stop_the_others(folder, everything):
     assert (everything.status, failed) == (1, ["rule_train_wildcards_wild_42"])
     assert set(pl.read_csv(folder / "results/tables/metrics.csv")["arm"]) == {"whole", "broken"}
     assert (folder / "results/figures/pair_sweep.pdf").exists()
+
+
+def test_jobs_that_vanish_while_squeue_is_down_end_as_they_really_did(tmp_path):
+    """Of three jobs, two are cancelled and one succeeds. sacct knows only of the first."""
+    config = {"shards": 3, "synthetic": "{patients: 150}"}
+    succeeded(snakemake(tmp_path, "results/cohort/admissions.parquet", **config))
+    targets = [f"results/cohort/events/{shard}.parquet" for shard in range(3)]
+    arguments, console = (*targets, "--profile", "profiles/slurm", "--latency-wait", "1"), tmp_path / "console.txt"
+
+    def submitted():
+        return Counter(re.findall(r"submitted with SLURM jobid .*/rule_events/(\d)/", text_of(console)))
+
+    with running_cluster(min_job_age=2) as cluster:
+        # As when Snakemake itself runs in a job, where the plugin drops Slurm's variables.
+        within_a_job = replace(cluster, environment={**cluster.environment, "SLURM_JOB_ID": "1000"})
+        squeue, sacct = (cluster.folder / "bin" / name for name in ("squeue", "sacct"))
+        write_command(squeue, "echo Socket timed out >&2; exit 1")
+        cluster.run("scontrol", "update", "PartitionName=main", "State=DOWN")
+        with workflow(within_a_job, tmp_path, *arguments, shards=3) as run:
+            try:
+                wait_for(lambda: submitted().total() == 3, run.process)
+                first, second, _ = (job["JobId"] for job in sorted(run.jobs(), key=lambda job: job["Comment"]))
+                write_command(sacct, f"echo '{first}|CANCELLED by 1000'")
+                cluster.run("scancel", first, second)
+                cluster.run("scontrol", "update", "PartitionName=main", "State=UP")
+                wait_for(lambda: not cluster.jobs(), run.process, pause=0.5)
+                wait_for(lambda: "squeue failed: Socket timed out" in text_of(console), run.process)
+                assert submitted().total() == 3
+            finally:
+                squeue.unlink()
+    assert (run.status, submitted()) == (0, {"0": 2, "1": 2, "2": 1})
+    assert f"'{first}' failed, SLURM status is: 'CANCELLED'" in text_of(console)
+    assert re.findall(r"Slurm no longer runs job (\d+)", text_of(console)) == [second]

@@ -29,6 +29,6 @@ keep-going: true
 # A training that reaches its time limit goes on from where it stopped, and each such stop uses a retry.
 retries: 3
 latency-wait: 60
-# With sacct, the workflow hangs after scancel, and wherever there is no accounting.
+# Not every cluster has the accounting that sacct needs.
 slurm-status-command: squeue
 slurm-requeue: true

@@ -18,19 +18,6 @@ if workflow.is_main_process:
                 logger.warning(f"{part.folder}/ was made with {difference}. A run first moves that to {moved}.")
 
 
-def fail_preempted_jobs():
-    """The plugin waits for ever on a job that was pre-empted and not requeued. As a failure, it is retried."""
-    import snakemake_executor_plugin_slurm as plugin
-
-    query = plugin.query_job_status
-
-    async def query_again(*arguments):
-        states, seconds = await query(*arguments)
-        return states and {job: state.replace("PREEMPTED", "CANCELLED") for job, state in states.items()}, seconds
-
-    plugin.query_job_status = query_again
-
-
 def end_records(succeeded):
     for record, outputs in records.items():
         end_record(this_run, record, succeeded, provenance, outputs)
@@ -55,7 +42,7 @@ onstart:
         # The limit on submissions starts a timer for each finished job, and together they take a fifth of a core.
         workflow.scheduler.job_rate_limiter = None
     else:
-        fail_preempted_jobs()
+        watch_jobs(workflow.scheduler._executor)
 
 
 onsuccess:
