@@ -135,6 +135,19 @@ def test_each_shard_is_a_job_of_its_own(without_gpu):
     assert (rules.count("events"), rules.count("timelines")) == (2, 2)
 
 
+def test_sixteen_independent_jobs_are_submitted_together(cluster, folder, without_gpu):
+    """Together they ask for four times the profile's limits on time and memory."""
+    targets = [f"results/arms/whole/seed-{seed}/checkpoint" for seed in range(16)]
+    arguments = *targets, "--profile", "profiles/slurm", "--retries", "0"
+    sizes = "{tiny: {resources: {training_minutes: 720, mem_mb: 32000}}}"
+    with cluster.paused(), workflow(cluster, folder, *arguments, sizes=sizes) as run:
+        wait_for(lambda: len(run.jobs()) == 16, run.process, pause=0.5)
+        waiting = run.jobs()
+        cluster.run("scancel", *(job["JobId"] for job in waiting))
+    requests = Counter((job["JobState"], *asked(job)) for job in waiting)
+    assert requests == {("PENDING", "main", "gres:gpu:1", "32000M", "12:00:00"): 16}
+
+
 def test_a_retry_asks_for_more_up_to_the_profiles_limit(interrupted):
     assert [job["JobState"] for job in interrupted.records] == ["CANCELLED", "PREEMPTED", "COMPLETED"]
     assert [asked(job)[2:] for job in interrupted.records] == [

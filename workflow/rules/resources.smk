@@ -1,3 +1,8 @@
+# Snakemake would take the profile's limit on time for one budget that all running jobs share.
+resource_scopes:
+    runtime="local",
+
+
 def growing(first):
     """A job may have failed for want of memory or time, so each retry asks for more."""
     return lambda wildcards, attempt: first * attempt
