@@ -40,6 +40,9 @@ if settings.notes_with_events:
     include: "workflow/rules/notes_with_events.smk"
 
 
+place_gpu_rules()
+
+
 rule all:
     """The preflight page, and every table and figure of the chosen experiments."""
     default_target: True

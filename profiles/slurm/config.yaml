@@ -8,6 +8,7 @@ set-resources:
   train: &on_gpu
     slurm_partition: ""  # The partition with the GPUs.
   search_trial: *on_gpu
+  choose_rate: *on_gpu
   hidden_states: *on_gpu
   untrained_states: *on_gpu
   pooled_states: *on_gpu

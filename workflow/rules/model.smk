@@ -41,7 +41,7 @@ rule choose_rate:
         GPU_ENV if SEARCH_EXTENSIONS else CPU_ENV
     threads: TRAINING_THREADS if SEARCH_EXTENSIONS else 1
     resources:
-        **(TRAINING if SEARCH_EXTENSIONS else TRIVIAL),
+        **(EXTENDED_SEARCH if SEARCH_EXTENSIONS else TRIVIAL),
     params:
         code=code_of("choose_rate"),
         data=DATA,

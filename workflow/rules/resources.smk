@@ -19,6 +19,17 @@ def gpu_env(wildcards):
     return str(WORKFLOW / "envs" / "gpu.yaml") if needs_gpu() else CPU_ENV
 
 
+def place_gpu_rules():
+    """What the profile sets for both training and extraction, such as a partition, holds for all rules with a GPU."""
+    given = workflow.resource_settings._parsed_overwrite_resources
+    training, extraction = (dict(given.get(name, {}).items()) for name in ("train", "hidden_states"))
+    shared = {key: value for key, value in training.items() if key in extraction and value.raw == extraction[key].raw}
+    for each in workflow.rules:
+        if "gpu_required" in each.resources.keys():
+            for key in shared.keys() - given.get(each.name, {}).keys():
+                each.resources[key] = shared[key]
+
+
 CPU_ENV = str(WORKFLOW / "envs" / "cpu.yaml")
 GPU_ENV = gpu_env
 
@@ -33,5 +44,9 @@ TRAINING = {
     "gpu": settings.gpus,
     "mem_mb": growing(size.resources.mem_mb * max(1, settings.gpus)),
     "runtime": growing(size.resources.training_minutes),
+}
+EXTENDED_SEARCH = {
+    **TRAINING,
+    "runtime": growing(size.resources.training_minutes * settings.protocol.search_extensions),
 }
 TRAINING_THREADS = size.resources.threads * max(1, settings.gpus)
