@@ -98,7 +98,7 @@ def test_a_full_disk_and_then_a_kill_in_each_stage_change_no_prediction(results,
         )
     assert not (tmp_path / "results" / "meds").exists()
 
-    moments = ["results/.partial.*@meds", "results/logs/events/*", "results/logs/timelines/*/*"]
+    moments = ["results/.partial.*@meds", "results/logs/events/*", "results/logs/timelines/*"]
     moments += ["results/resume/**/[!.]*.safetensors", "results/logs/hidden_states/*/*", "results/logs/probe/*/*"]
     consoles = ""
     for moment in moments:

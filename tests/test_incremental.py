@@ -29,7 +29,7 @@ STAGES = (
 )
 FROM_PROBES = {"probe": 28, "evaluate": 3}
 FROM_TRAINING = {"search_trial": 3, "train": 28, "hidden_states": 28, **FROM_PROBES}
-FROM_COHORT = {"cohort": 1, "events": 2, "labels": 1, "vocabulary": 19, "timelines": 38, **FROM_TRAINING}
+FROM_COHORT = {"cohort": 1, "events": 2, "labels": 1, "vocabulary": 19, "timelines": 19, **FROM_TRAINING}
 TIMELINES = "results/tokens/bins10-fused-tt/0.arrow"
 
 
@@ -62,7 +62,7 @@ def test_a_reinstall_a_comment_and_other_hardware_rerun_nothing(results, reinsta
         ({"seeds": "[42,43]"}, {"train": 28, "hidden_states": 28, "probe": 28, "evaluate": 6}),
         (
             {"arms": "{new: {bins: 5}}", "experiment_definitions": "{exp2: {arms: [discrete_none, new]}}"},
-            {"vocabulary": 1, "timelines": 2, "train": 1, "hidden_states": 1, "probe": 1, "evaluate": 1},
+            {"vocabulary": 1, "timelines": 1, "train": 1, "hidden_states": 1, "probe": 1, "evaluate": 1},
         ),
         ({"arms": "{soft_tt: {budget: {epochs: 2}}}"}, {"train": 1, "hidden_states": 1, "probe": 1, "evaluate": 1}),
         (
@@ -71,14 +71,14 @@ def test_a_reinstall_a_comment_and_other_hardware_rerun_nothing(results, reinsta
         ),
         (
             {"code_map_seed": 1},
-            {"vocabulary": 1, "timelines": 2, "train": 1, "hidden_states": 1, "probe": 1, "evaluate": 1},
+            {"vocabulary": 1, "timelines": 1, "train": 1, "hidden_states": 1, "probe": 1, "evaluate": 1},
         ),
         ({"outcomes": "{max_glucose: {kind: max, concept: glucose}}"}, {"labels": 1, **FROM_PROBES}),
         ({"probes": "{logistic_c: [1]}"}, FROM_PROBES),
         ({"statistics": "{resamples: 100}"}, {"evaluate": 3}),
         ({"split_seed": 2}, {"meds": 1, **FROM_COHORT}),
         ({"observation_hours": 12}, FROM_COHORT),
-        ({"size": "demo", "synthetic": "{patients: 600}"}, {"timelines": 38, **FROM_TRAINING}),
+        ({"size": "demo", "synthetic": "{patients: 600}"}, {"timelines": 19, **FROM_TRAINING}),
     ],
 )
 def test_a_changed_setting_reruns_exactly_what_depends_on_it(results, change, expected):
@@ -94,7 +94,7 @@ def test_a_changed_setting_reruns_exactly_what_depends_on_it(results, change, ex
         ("src/repbench/cohort/labels.py", {"labels": 1, **FROM_PROBES}),
         ("src/repbench/model/extract.py", {"hidden_states": 28, **FROM_PROBES}),
         ("src/repbench/model/optimizers.py", FROM_TRAINING),
-        ("workflow/scripts/timelines.py", {"timelines": 38, **FROM_TRAINING}),
+        ("workflow/scripts/timelines.py", {"timelines": 19, **FROM_TRAINING}),
     ],
 )
 def test_changed_code_reruns_exactly_what_depends_on_it(results, reinstalled, file, expected):

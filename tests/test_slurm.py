@@ -35,6 +35,8 @@ WILD, BROKEN, WHOLE = (f"results/arms/{arm}/seed-42/checkpoint" for arm in ("wil
 NOTES = "results/notes/arms/mortality/htn/seed-42/checkpoint"
 RESULTS = ["results/tables/metrics.csv", "results/tables/models.csv", "results/figures/pair_sweep.pdf"]
 GPU_RULES = {"train", "hidden_states", "notes_train"}
+# The others ask for the size's 15.
+MINUTES = {"train": 30, "notes_train": 30, "probe": 11, "labels": 11}
 
 
 def filled_in(profile):
@@ -130,9 +132,9 @@ def test_a_job_that_was_given_gpus_and_sees_none_fails(without_gpu):
     assert (training["NumNodes"], training["NumTasks"], training["CPUs/Task"]) == ("1", "1", "2")
 
 
-def test_each_shard_is_a_job_of_its_own(without_gpu):
+def test_a_job_joins_one_shard_and_a_job_tokenizes_all(without_gpu):
     rules = [job["rule"] for job in without_gpu.records]
-    assert (rules.count("events"), rules.count("timelines")) == (2, 2)
+    assert (rules.count("events"), rules.count("timelines")) == (2, 1)
 
 
 def test_sixteen_independent_jobs_are_submitted_together(cluster, folder, without_gpu):
@@ -174,7 +176,7 @@ def test_neither_the_interruptions_nor_a_config_edited_meanwhile_change_the_weig
 def test_only_training_and_extraction_ask_for_gpus_and_trivial_jobs_stay_local(everything):
     for job in everything.records:
         expected = ("accelerated", "gres:gpu:1") if job["rule"] in GPU_RULES else ("main", None)
-        assert asked(job) == (*expected, "4000M", "00:30:00" if job["rule"].endswith("train") else "00:15:00")
+        assert asked(job) == (*expected, "4000M", f"00:{MINUTES.get(job['rule'], 15)}:00")
         assert job["Account"] == "our_lab"
     submitted = {job["rule"] for job in everything.records}
     assert {*GPU_RULES, "probe", "evaluate"} <= submitted

@@ -173,14 +173,6 @@ def test_the_slurm_profile_sends_every_rule_that_asks_for_a_gpu_to_the_gpus(tmp_
     assert {rule for rule, resources in jobs if "gpu=1" in resources} == set(profile["set-resources"])
 
 
-@pytest.mark.parametrize(("shards", "per_shard"), [("auto", "4000"), (2, "14000")])
-def test_a_workstations_memory_admits_several_shard_jobs_and_one_large_job(tmp_path, shards, per_shard):
-    arguments = "results/arms/deciles_fused/seed-42/probes.csv", "--dry-run", "--resources", "mem_mb=14000"
-    output = succeeded(snakemake(tmp_path, *arguments, size="paper", shards=shards))
-    asked = dict(re.findall(r"^rule (\w+):.*?resources: [^\n]*mem_mb=(\d+)", output, re.MULTILINE | re.DOTALL))
-    assert [asked[rule] for rule in ("events", "timelines", "probe")] == [per_shard, per_shard, "14000"]
-
-
 def test_snakemakes_lint_finds_nothing(tmp_path):
     assert "good condition" in succeeded(snakemake(tmp_path, "--lint"))
 

@@ -25,7 +25,7 @@ rule audit_sample:
     conda:
         CPU_ENV
     resources:
-        **STAGE,
+        **QUICK,
     params:
         code=code_of("audit_sample"),
         data=DATA,
@@ -41,7 +41,7 @@ rule audit:
     input:
         sample=rules.audit_sample.output[0],
         tokenizer=rules.vocabulary.output[0],
-        timelines=expand(rules.timelines.output.timelines, shard=plan.shards, allow_missing=True),
+        timelines=rules.timelines.output.timelines,
         admissions=rules.cohort.output.admissions,
         codes=rules.cohort.output.codes,
     output:
@@ -52,7 +52,7 @@ rule audit:
     conda:
         CPU_ENV
     resources:
-        **STAGE,
+        **QUICK,
     params:
         code=code_of("audit"),
         data=DATA,
@@ -76,7 +76,7 @@ rule concepts_table:
     conda:
         CPU_ENV
     resources:
-        **STAGE,
+        **SCAN,
     params:
         code=code_of("concepts_table"),
         data=DATA,
@@ -115,8 +115,8 @@ rule tokenization_tables:
     """Each tokenization's sizes and lengths, and the thresholds that it blurs."""
     input:
         tokenizers=expand(rules.vocabulary.output[0], tokenization=TOKENIZATIONS),
-        timelines=expand(rules.timelines.output.timelines, tokenization=TOKENIZATIONS, shard=plan.shards),
-        summaries=expand(rules.timelines.output.summary, tokenization=TOKENIZATIONS, shard=plan.shards),
+        timelines=expand(f"{TOKENIZED}.arrow", tokenization=TOKENIZATIONS, shard=plan.shards),
+        summaries=expand(f"{TOKENIZED}.json", tokenization=TOKENIZATIONS, shard=plan.shards),
         counts=[f"results/training_counts/{plan.tokenizations[name].cohort}" for name in TOKENIZATIONS],
     output:
         tokenizations="results/tables/tokenizations.csv",
@@ -127,7 +127,7 @@ rule tokenization_tables:
     conda:
         CPU_ENV
     resources:
-        **STAGE,
+        **SCAN,
     params:
         code=code_of("tokenization_tables"),
         data=DATA,
@@ -149,7 +149,7 @@ rule cost_table:
     conda:
         CPU_ENV
     resources:
-        **STAGE,
+        **SCAN,
     params:
         code=code_of("cost_table"),
         data=DATA,

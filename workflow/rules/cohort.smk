@@ -20,7 +20,7 @@ rule cohort:
     conda:
         CPU_ENV
     resources:
-        **STAGE,
+        **QUICK,
     params:
         code=code_of("cohort"),
         data=DATA,
@@ -76,7 +76,7 @@ rule labels:
     conda:
         CPU_ENV
     resources:
-        **STAGE,
+        **SCAN,
     params:
         code=code_of("labels"),
         data=DATA,

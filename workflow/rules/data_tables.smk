@@ -20,7 +20,7 @@ rule cohort_tables:
     conda:
         CPU_ENV
     resources:
-        **STAGE,
+        **SCAN,
     params:
         code=code_of("cohort_tables"),
         data=DATA,
@@ -46,7 +46,7 @@ rule code_map_tables:
     conda:
         CPU_ENV
     resources:
-        **STAGE,
+        **SCAN,
     params:
         code=code_of("code_map_tables"),
         data=DATA,
@@ -72,7 +72,7 @@ rule length_tables:
     conda:
         CPU_ENV
     resources:
-        **STAGE,
+        **SCAN,
     params:
         code=code_of("length_tables"),
         data=DATA,

@@ -20,7 +20,7 @@ rule probe:
         CPU_ENV
     threads: size.resources.threads
     resources:
-        **STAGE,
+        **SCAN,
     params:
         code=code_of("probe"),
         data=DATA,

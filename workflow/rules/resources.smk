@@ -1,3 +1,6 @@
+import math
+
+
 # Snakemake would take the profile's limit on time for one budget that all running jobs share.
 resource_scopes:
     runtime="local",
@@ -30,13 +33,40 @@ def place_gpu_rules():
                 each.resources[key] = shared[key]
 
 
+def minutes_for(shards, minutes_per_shard):
+    """Ten minutes are for starting up on a slow file system."""
+    return 10 + math.ceil(shards * minutes_per_shard)
+
+
+def scaled(shards, minutes_per_shard):
+    """A short request lets Slurm fit the job into a gap."""
+    return {**STAGE, "runtime": growing(min(size.resources.minutes, minutes_for(shards, minutes_per_shard)))}
+
+
 CPU_ENV = str(WORKFLOW / "envs" / "cpu.yaml")
 GPU_ENV = gpu_env
 
 TRIVIAL = {"mem_mb": 2000, "runtime": 10}
 STAGE = {"mem_mb": growing(size.resources.mem_mb), "runtime": growing(size.resources.minutes)}
-# Only a shard of the default size is known to fit.
-PER_SHARD = {**STAGE, "mem_mb": growing(4000)} if settings.shards == "auto" else STAGE
+
+# The amount of data, in shards of the default size. A transfer's rules take their requests from the first dataset's.
+DEFAULT_SHARDS = plan.source.shard_count(plan.synthetic_patients)
+DATA_SHARDS = max(DEFAULT_SHARDS, len(plan.shards), this_run.second.source.shard_count(0) if this_run.second else 0)
+# Minutes for each such shard: eight times what the slowest rule of its kind takes in docs/benchmarks.md.
+SCAN_MINUTES, QUICK_MINUTES = 0.5, 0.1
+SCAN, QUICK = scaled(DATA_SHARDS, SCAN_MINUTES), scaled(DATA_SHARDS, QUICK_MINUTES)
+
+# Only a shard of the default size or less is known to fit.
+SHARD_MB = 4000 if len(plan.shards) >= DEFAULT_SHARDS else size.resources.mem_mb
+PER_SHARD = {**scaled(DEFAULT_SHARDS / len(plan.shards), SCAN_MINUTES), "mem_mb": growing(SHARD_MB)}
+# A job of all shards has a thread for each shard that fits its memory.
+ROOM_MB = min(size.resources.mem_mb, workflow.global_resources.get("mem_mb").value or math.inf)
+SHARD_THREADS = max(1, min(8, len(plan.shards), ROOM_MB // SHARD_MB))
+ALL_SHARDS = {
+    "mem_mb": lambda wildcards, threads, attempt: SHARD_MB * threads * attempt,
+    "runtime": lambda wildcards, threads, attempt: minutes_for(DATA_SHARDS / threads, SCAN_MINUTES) * attempt,
+}
+
 # With no task per GPU, Slurm starts the job once, and on one node. It starts its ranks itself.
 ON_GPU = {**STAGE, "gpu": min(1, settings.gpus), "gpu_required": needs_gpu, "nodes": 1, "tasks_per_gpu": 0}
 TRAINING = {

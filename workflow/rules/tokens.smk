@@ -1,4 +1,5 @@
 WINDOW = settings.window
+TOKENIZED = "results/tokens/{tokenization}/{shard}"
 
 
 def fitting_of(tokenization):
@@ -24,7 +25,7 @@ rule training_counts:
     conda:
         CPU_ENV
     resources:
-        **STAGE,
+        **QUICK,
     params:
         code=code_of("training_counts"),
         data=DATA,
@@ -45,7 +46,7 @@ rule vocabulary:
     conda:
         CPU_ENV
     resources:
-        **STAGE,
+        **QUICK,
     params:
         code=code_of("vocabulary"),
         data=DATA,
@@ -58,22 +59,23 @@ rule vocabulary:
 
 
 rule timelines:
-    """Tokenize one shard."""
+    """Tokenize all shards. One takes seconds, too little for a job of its own in a queue."""
     input:
         tokenizer=rules.vocabulary.output[0],
-        events=rules.events.output.events,
+        events=EVENTS,
         admissions=rules.cohort.output.admissions,
         codes=rules.cohort.output.codes,
     output:
-        timelines="results/tokens/{tokenization}/{shard}.arrow",
-        summary="results/tokens/{tokenization}/{shard}.json",
+        timelines=expand(f"{TOKENIZED}.arrow", shard=plan.shards, allow_missing=True),
+        summaries=expand(f"{TOKENIZED}.json", shard=plan.shards, allow_missing=True),
     log:
-        "results/logs/timelines/{tokenization}/{shard}.log",
+        "results/logs/timelines/{tokenization}.log",
     priority: BEFORE_TRAINING
     conda:
         CPU_ENV
+    threads: SHARD_THREADS
     resources:
-        **PER_SHARD,
+        **ALL_SHARDS,
     params:
         code=code_of("timelines"),
         data=DATA,

@@ -48,7 +48,7 @@ rule transfer_timelines:
     conda:
         CPU_ENV
     resources:
-        **STAGE,
+        **SCAN,
     params:
         code=code_of("transfer_timelines"),
         data=second.data_name,
