@@ -77,7 +77,7 @@ rule notes_search:
         GPU_ENV
     threads: TRAINING_THREADS
     resources:
-        **TRAINING,
+        **EXTENDED_SEARCH,
     params:
         **NOTES_TRAINING,
         code=code_of("notes_search"),

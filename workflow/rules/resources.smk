@@ -77,6 +77,6 @@ TRAINING = {
 }
 EXTENDED_SEARCH = {
     **TRAINING,
-    "runtime": growing(size.resources.training_minutes * settings.protocol.search_extensions),
+    "runtime": growing(size.resources.training_minutes * max(1, settings.protocol.search_extensions)),
 }
 TRAINING_THREADS = size.resources.threads * max(1, settings.gpus)
