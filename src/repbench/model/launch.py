@@ -33,14 +33,15 @@ def run_on_ranks(program: str, orders: Mapping[str, Any], devices: Sequence[torc
     logging.getLogger("torch.distributed").setLevel(logging.CRITICAL)
     # In a conda environment, only this process has been told where the package is.
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
+    # torchrun 2.11 would refuse --shutdown-timeout. It ignores this, and gives the ranks 30 seconds.
+    os.environ["TORCH_ELASTIC_SHUTDOWN_TIMEOUT"] = str(SECONDS_TO_SAVE)
     threads = max(1, torch.get_num_threads() // len(devices))
     orders = {**orders, "devices": list(map(str, devices)), "threads": threads, "log": log_path}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, ORDERS).write_text(json.dumps(orders), encoding="utf-8")
         options = ["--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={len(devices)}"]
-        options += [f"--log-dir={folder}", f"--shutdown-timeout={SECONDS_TO_SAVE}"]
         try:
-            torchrun.run(torchrun.parse_args([*options, "-m", program, folder]))
+            torchrun.run(torchrun.parse_args([*options, f"--log-dir={folder}", "-m", program, folder]))
         except (ChildFailedError, SignalException) as error:
             if not Path(folder, FAILURE).exists():
                 cause = "a signal" if isinstance(error, SignalException) else "a failure; see the lines above"
