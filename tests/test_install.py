@@ -37,6 +37,15 @@ def test_the_lock_file_meets_every_requirement():
         assert pinned[canonicalize_name(wanted.name)] in wanted.specifier
 
 
+def test_a_failed_build_of_flash_attn_does_not_stop_the_install(tmp_path):
+    for name, body in {"nvcc": "true", "python": 'case "$*" in *flash-attn*) exit 1;; esac'}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o700)
+    script, path = ROOT / "envs" / "gpu.post-deploy.sh", f"{tmp_path}{os.pathsep}{os.environ['PATH']}"
+    result = subprocess.run(["bash", script], env={"PATH": path}, capture_output=True, text=True)
+    assert "flash-attn did not build" in succeeded(result)
+
+
 def test_init_overwrites_nothing(tmp_path, capsys):
     main(["init", str(tmp_path)])
     (tmp_path / "config" / "config.yaml").write_text("size: paper")

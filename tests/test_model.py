@@ -257,6 +257,52 @@ def test_a_fast_kernel_is_checked_before_it_is_trusted(monkeypatch):
         attention.check_kernel(attention.flash_attn_varlen, CPU, torch.float32, 8)
 
 
+SOUND = f"from {__name__} import masked_attention as flash_attn_varlen_func"
+IMPORTED = f"from {__name__} import masked_attention\nflash_attn_varlen_func = lambda q, *a, causal, **k: "
+
+
+@pytest.fixture
+def flash_attn(monkeypatch, tmp_path):
+    """Install a flash_attn of this source. Torch's kernel needs a GPU, so plain attention stands in for it."""
+    monkeypatch.setattr(attention, "torch_varlen", lambda *given: attention.one_by_one(*given))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "flash_attn", raising=False)
+    yield (tmp_path / "flash_attn.py").write_text
+    sys.modules.pop("flash_attn", None)
+
+
+def test_a_sound_flash_attn_is_used_also_where_gradients_are_off(flash_attn):
+    flash_attn(SOUND)
+    with torch.no_grad():
+        assert attention.first_sound_kernel(CPU, torch.float32, 8) is attention.flash_attn_varlen
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("cute = None", "cannot import name 'flash_attn_varlen_func'"),
+        ("import flash_attn_0_cuda", "No module named 'flash_attn_0_cuda'"),
+        ("raise OSError('undefined symbol: _ZN3c10')", "undefined symbol"),
+        (IMPORTED + "masked_attention(q, *a, **k)", "disagrees"),
+        (IMPORTED + "masked_attention(2 * q - q.detach(), *a, causal=True, **k)", "disagrees"),
+    ],
+    ids=["version 4", "half built", "another torch", "not causal", "wrong gradient"],
+)
+def test_an_unsound_flash_attn_gives_way_to_torchs_kernel(flash_attn, caplog, source, cause):
+    flash_attn(source)
+    assert attention.first_sound_kernel(CPU, torch.float32, 8) is attention.torch_varlen
+    (warning,) = caplog.messages
+    assert "flash_attn_varlen is not used" in warning
+    assert cause in warning
+
+
+def test_without_a_fast_kernel_attention_is_plain(monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "flash_attn", None)
+    assert attention.first_sound_kernel(CPU, torch.float32, 8) is attention.one_by_one
+    (warning,) = caplog.messages
+    assert "torch_varlen is not used" in warning
+
+
 def test_sequences_of_one_length_attend_side_by_side_as_they_do_one_by_one():
     given = (
         *torch.randn(3, 21, 2, 8, generator=torch.Generator().manual_seed(0)),

@@ -1,6 +1,5 @@
 """The GPU's kernels, precision and compiled code against the CPU path. These need only what `model/` needs."""
 
-import importlib.util
 import logging
 from dataclasses import replace
 
@@ -74,8 +73,8 @@ def sharp_model(**changes):
     ],
 )
 def test_a_kernel_and_its_gradients_equal_a_dense_mask_in_float64(kernel, lengths):
-    if kernel is attention.flash_attn_varlen and not importlib.util.find_spec("flash_attn"):
-        pytest.skip("flash-attn is not installed")
+    if kernel is attention.flash_attn_varlen:
+        pytest.importorskip("flash_attn.flash_attn_interface", exc_type=ImportError)
     torch.manual_seed(0)
     *given, upstream = torch.randn(4, sum(lengths), 2, 64).bfloat16()
     ours, exact = (

@@ -1,7 +1,5 @@
 """Causal attention over sequences laid end to end, with their boundaries given explicitly."""
 
-import importlib.util
-import inspect
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -70,27 +68,37 @@ def torch_varlen(query: Tensor, key: Tensor, value: Tensor, boundaries: Boundari
 def check_kernel(kernel: Kernel, device: torch.device, dtype: torch.dtype, head_size: int) -> None:
     """A kernel that is not causal, or that looks across a boundary, would still train. So try it first."""
     boundaries, scale = Boundaries.of([5, 1, 26], device), head_size**-0.5
-    inputs = torch.randn(3, 32, 2, head_size, generator=torch.Generator().manual_seed(0)).to(device, dtype)
-    found, expected = (run(inputs[0], inputs[1], inputs[2], boundaries, scale) for run in (kernel, one_by_one))
-    if not torch.allclose(found.float(), expected.float(), atol=0.05):
-        raise RepbenchError(
-            f"The attention kernel {kernel.__name__} disagrees with torch's own on this machine. "
-            "Install the versions of torch and flash-attn that the lock file and the gpu extra name."
-        )
+    drawn = torch.randn(4, 32, 2, head_size, generator=torch.Generator().manual_seed(0)).to(device, dtype)
+
+    def output_and_gradients(run: Kernel) -> Tensor:
+        query, key, value = inputs = [tensor.clone().requires_grad_() for tensor in drawn[:3]]
+        with torch.enable_grad():
+            output = run(query, key, value, boundaries, scale)
+            return torch.stack([output, *torch.autograd.grad(output, inputs, drawn[3])]).float()
+
+    if not torch.allclose(output_and_gradients(kernel), output_and_gradients(one_by_one), atol=0.05, rtol=0.02):
+        raise RepbenchError("It disagrees with plain attention.")
+
+
+def first_sound_kernel(device: torch.device, dtype: torch.dtype, head_size: int) -> Kernel:
+    """The fastest kernel that imports, runs, and agrees with plain attention."""
+    for kernel in (flash_attn_varlen, torch_varlen):
+        try:
+            check_kernel(kernel, device, dtype, head_size)
+        except Exception as error:  # A build for another torch or another card can raise anything.
+            if not (isinstance(error, ModuleNotFoundError) and error.name == "flash_attn"):
+                cause = str(error).partition("\n")[0]
+                log.warning("Warning: %s is not used, so attention may be slower. %s", kernel.__name__, cause)
+        else:
+            return kernel
+    return one_by_one
 
 
 @cache
 def kernel_for(device: torch.device, dtype: torch.dtype, head_size: int) -> Kernel:
     if device.type != "cuda" or dtype != torch.bfloat16 or head_size % 8 or head_size > 256:
         return one_by_one
-    kernel: Kernel = one_by_one
-    if importlib.util.find_spec("flash_attn"):
-        kernel = flash_attn_varlen
-    elif (
-        "window_size" in inspect.signature(importlib.import_module("torch.nn.attention.varlen").varlen_attn).parameters
-    ):
-        kernel = torch_varlen
-    check_kernel(kernel, device, dtype, head_size)
+    kernel = first_sound_kernel(device, dtype, head_size)
     log.info("Attention kernel: %s", kernel.__name__)
     return kernel
 
