@@ -11,11 +11,11 @@ import torch
 
 from benchmarks import stock
 from benchmarks.measure import timed
-from benchmarks.random_timelines import random_timelines
 from repbench.model import fusing
 from repbench.model.extract import hidden_at_cut
 from repbench.model.learning import Learner
 from repbench.model.network import initial_model
+from repbench.model.random_timelines import random_timelines
 from repbench.model.schedule import forward_flops, schedule_of
 from repbench.model.settings import Architecture, Training
 from repbench.storage import write_csv

@@ -9,10 +9,10 @@ import torch
 
 from benchmarks import ingest, stock
 from benchmarks.measure import require_agreement
-from benchmarks.random_timelines import random_timelines
 from repbench.model.extract import hidden_at_cut
 from repbench.model.learning import Learner
 from repbench.model.network import initial_model
+from repbench.model.random_timelines import random_timelines
 from repbench.model.settings import Architecture, Training
 from repbench.timelines import Layout
 from support import event, rows_of, stay

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.random_timelines import random_timelines
 from repbench.model import attention, fusing
 from repbench.model.batching import Batch
 from repbench.model.checkpoint import load_checkpoint, save_checkpoint
@@ -18,6 +17,7 @@ from repbench.model.learning import Learner
 from repbench.model.network import initial_model
 from repbench.model.optimizers import Muon
 from repbench.model.pretrain import pretrain
+from repbench.model.random_timelines import random_timelines
 from repbench.model.resume import Saver, StoppedError
 from repbench.model.settings import Architecture, Training
 from repbench.model.token_loss import LOGITS_PER_CHUNK, summed_cross_entropy
