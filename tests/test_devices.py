@@ -9,6 +9,8 @@ from repbench.model.device import devices
 
 @pytest.fixture
 def machine(monkeypatch, tmp_path):
+    monkeypatch.setattr("repbench.model.device.this_machine", lambda index: None)
+
     def with_gpus(visible):
         monkeypatch.setattr(torch.cuda, "is_available", lambda: visible > 0)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: visible)

@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,24 @@ import torch
 
 from repbench.errors import RepbenchError
 from repbench.files import claim
+from repbench.model.torch_build import diagnosis, this_machine
 
 GPU_CLAIMS = Path(".snakemake/repbench/gpus")
 
 
-def devices_of(snakemake: Any) -> AbstractContextManager[list[torch.device]]:
+@contextmanager
+def devices_of(snakemake: Any) -> Iterator[list[torch.device]]:
     """From the object that a job's script is given."""
     resources = snakemake.resources
-    return devices(resources.gpu, bool(resources.gpu_required), snakemake.threads, GPU_CLAIMS)
+    with devices(resources.gpu, bool(resources.gpu_required), snakemake.threads, GPU_CLAIMS) as chosen:
+        if chosen[0].type == "cuda" and torch.version.cuda:
+            _refuse_unfit_build(chosen[0].index)
+        yield chosen
+
+
+def _refuse_unfit_build(index: int = 0) -> None:
+    if (machine := this_machine(index)) and (fault := diagnosis(machine)):
+        raise RepbenchError(f"torch can't use the GPU on {socket.gethostname()}. {fault}")
 
 
 @contextmanager
@@ -28,6 +38,8 @@ def devices(gpus: int, is_required: bool, threads: int, claims: Path) -> Iterato
     torch.set_num_threads(threads)
     visible = torch.cuda.device_count() if gpus and torch.cuda.is_available() else 0
     if visible < gpus and (is_required or visible):
+        if not visible:
+            _refuse_unfit_build()
         build = f"for CUDA {torch.version.cuda}" if torch.version.cuda else "without CUDA"
         raise RepbenchError(
             f"This job was given {gpus} GPU{'s' * (gpus > 1)}, but torch sees {visible} on {socket.gethostname()}. "
