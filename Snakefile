@@ -16,6 +16,7 @@ if os.environ.get("REPBENCH_CONFIG") and workflow.is_main_process:
 include: "workflow/rules/common.smk"
 include: "workflow/rules/resources.smk"
 include: "workflow/rules/ledger.smk"
+include: "workflow/rules/waiting.smk"
 include: "workflow/rules/hooks.smk"
 include: "workflow/rules/sources.smk"
 include: "workflow/rules/cohort.smk"
