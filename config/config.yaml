@@ -19,7 +19,7 @@ code_map_seed: 0
 gpus: 1
 allow_cpu: false
 save_every_minutes: 20
-gpu_tflops: 100
+gpu_tflops: null
 demo_url: https://physionet.org/files/mimic-iv-demo/2.2/
 
 # Apply these arms, frozen, to a second dataset.

@@ -114,11 +114,11 @@ def preflight(folder, data, floor):
             [profile(tokenizer, data.timelines(tokenizer), [data.tokenized(tokenizer)[0][1]])]
         ),
         "thresholds": threshold_survival(tokenizer, counts, OUTCOMES, data.site.concepts),
-        "cost": pl.DataFrame([{"arm": "a", **sizes}]),
+        "cost": pl.DataFrame([{"arm": "a", **sizes, "muon_share": 0.0, "tflops": 1, "measured_on": None}]),
     }
     run = {"data": "ward", "site": "s", "size": "tiny", "context": 64, "observation_hours": 24, "confidence": 0.95}
     audits = [{"admissions_rewritten": 180, "full_timelines_changed": 180, "patients_checked": 180}]
-    return preflight_page(tables, audits, OUTCOMES, run | {"gpu_tflops": 1, "min_count": floor})
+    return preflight_page(tables, audits, OUTCOMES, run | {"min_count": floor})
 
 
 def test_the_preflight_page_masks_small_counts_and_what_would_give_them_away(small_hospital):

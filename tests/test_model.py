@@ -313,7 +313,7 @@ def test_sequences_of_one_length_attend_side_by_side_as_they_do_one_by_one():
 
 
 def test_the_model_package_loads_none_of_the_data_libraries():
-    modules = "checkpoint", "extract", "pretrain", "search"
+    modules = "checkpoint", "extract", "gpu_check", "pretrain", "search"
     blocked = "duckdb", "isal", "polars", "meds", "snakemake", "numba", "matplotlib", "repbench.config"
     code = f"import sys; sys.modules.update(dict.fromkeys({blocked})); from repbench.model import {', '.join(modules)}"
     assert subprocess.run([sys.executable, "-c", f"{code}; import benchmarks.gpu"], cwd=ROOT).returncode == 0

@@ -85,7 +85,7 @@ def without_gpu(cluster, folder):
     """The profile as it is shipped, on a node whose GPUs torch can't see."""
     with workflow(cluster, folder, WILD, "--profile", "profiles/slurm", "--retries", "0", gpus=2) as run:
         pass
-    run.log = text_of(folder / "results/logs/train/wild/seed-42.log")
+    run.log = text_of(folder / "results/logs/gpu_check.log")
     return run
 
 
@@ -120,12 +120,14 @@ def asked(job):
 
 
 def test_a_job_that_was_given_gpus_and_sees_none_fails(without_gpu):
-    *preparing, training = without_gpu.records
+    (check,) = (job for job in without_gpu.records if job["rule"] == "gpu_check")
+    preparing = [job for job in without_gpu.records if job is not check]
+    assert "train" not in {job["rule"] for job in preparing}
     assert {job["JobState"] for job in preparing} == {"COMPLETED"}
-    assert (without_gpu.status, training["rule"], training["JobState"]) == (1, "train", "FAILED")
+    assert (without_gpu.status, check["JobState"]) == (1, "FAILED")
     assert without_gpu.log.count("This job was given 2 GPUs, but torch sees 0") == 1
-    assert asked(training) == ("main", "gres:gpu:2", "8000M", "00:30:00")
-    assert (training["NumNodes"], training["NumTasks"], training["CPUs/Task"]) == ("1", "1", "2")
+    assert asked(check) == ("main", "gres:gpu:2", "8000M", "00:30:00")
+    assert (check["NumNodes"], check["NumTasks"], check["CPUs/Task"]) == ("1", "1", "2")
 
 
 def test_each_shard_is_a_job_of_its_own(without_gpu):

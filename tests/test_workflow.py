@@ -165,7 +165,8 @@ def test_a_nan_loss_fails_that_arm_loudly(results, tmp_path):
 
 def test_the_slurm_profile_sends_every_rule_that_asks_for_a_gpu_to_the_gpus(tmp_path, simulated_meds):
     studies = {"transfer_data": simulated_meds, "notes_with_events": "true", "probes": "{other_poolings: [max]}"}
-    output = succeeded(snakemake(tmp_path, "all", "notes", "--dry-run", experiments="[matched]", **studies))
+    arguments = ["all", "notes", "--dry-run", "--resources", "gpu=1"]
+    output = succeeded(snakemake(tmp_path, *arguments, experiments="[matched]", **studies))
     jobs = re.findall(r"^(?:local)?rule (\w+):.*?resources: ([^\n]*)", output, re.MULTILINE | re.DOTALL)
     profile = yaml.safe_load((ROOT / "profiles/slurm/config.yaml").read_text())
     assert {rule for rule, resources in jobs if "gpu=1" in resources} == set(profile["set-resources"])

@@ -8,6 +8,7 @@ set-resources:
   train: &on_gpu
     slurm_partition: ""  # The partition with the GPUs.
   search_trial: *on_gpu
+  gpu_check: *on_gpu
   hidden_states: *on_gpu
   untrained_states: *on_gpu
   pooled_states: *on_gpu

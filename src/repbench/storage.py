@@ -27,6 +27,7 @@ FORMAT_VERSIONS = {
     "checkpoint": 1,
     "training": 1,
     "search": 1,
+    "gpu_check": 1,
     "hidden": 1,
     "predictions": 1,
     "probe_weights": 1,

@@ -13,6 +13,7 @@ from repbench.model.checkpoint import load_checkpoint, save_checkpoint
 from repbench.model.device import autocast, devices
 from repbench.model.encoders import ENCODERS
 from repbench.model.extract import hidden_at_cut
+from repbench.model.gpu_check import check_device
 from repbench.model.learning import Learner
 from repbench.model.network import initial_model
 from repbench.model.optimizers import Muon
@@ -21,6 +22,7 @@ from repbench.model.random_timelines import random_timelines
 from repbench.model.resume import Saver, StoppedError
 from repbench.model.settings import Architecture, Training
 from repbench.model.token_loss import LOGITS_PER_CHUNK, summed_cross_entropy
+from repbench.model.torch_build import diagnosis, this_machine
 from repbench.timelines import Layout
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
@@ -177,6 +179,12 @@ def test_without_a_compiler_a_training_warns_and_goes_on(timelines, monkeypatch,
     with caplog.at_level(logging.WARNING):
         assert pretrain(timelines, RECIPES["packed"], 1e-3, 0, GPU).summary["tuning_loss"] < np.log(LAYOUT.vocab_size)
     assert "torch.compile fails here" in caplog.text
+
+
+def test_the_check_finds_no_fault_and_times_muon(either_way):
+    machine, found = this_machine(), check_device(RECIPES, GPU)
+    assert (diagnosis(machine), found["card"]) == (None, machine.card)
+    assert 0 == found["recipes"]["packed"]["muon_share"] < found["recipes"]["windowed"]["muon_share"] < 1
 
 
 def test_a_job_takes_the_gpu(tmp_path):

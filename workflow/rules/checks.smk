@@ -141,6 +141,7 @@ rule cost_table:
     """Each arm's tokens, parameters and estimated GPU hours."""
     input:
         [timelines_of(arm) + plan.sized_by(arm) for arm in plan.arms],
+        gpu_check=[] if settings.gpu_tflops else measured_speed,
     output:
         "results/tables/cost.csv",
     log:
@@ -154,6 +155,7 @@ rule cost_table:
         code=code_of("cost_table"),
         data=DATA,
         arms={arm: [timelines_of(arm), plan.training(arm), plan.search_trials(arm)] for arm in plan.arms},
+        recipes={arm: settings.arms[arm].recipe for arm in plan.arms},
         seeds=list(settings.seeds),
         gpu_tflops=settings.gpu_tflops,
     script:
@@ -185,7 +187,6 @@ rule preflight:
             "context": size.context,
             "observation_hours": settings.observation_hours,
             "confidence": settings.statistics.confidence,
-            "gpu_tflops": settings.gpu_tflops,
             "min_count": settings.report.min_count,
         },
     script:

@@ -4,6 +4,7 @@ rule search_trial:
         timelines=lambda w: timelines_of(search_arm(w)),
         sized_by=lambda w: plan.sized_by(search_arm(w)),
         audit=lambda w: audit_of(search_arm(w)),
+        gpu_check=after_gpu_check(GPU_CHECK),
     output:
         "results/search/{recipe}/rate-{rate}.json",
     log:
@@ -32,6 +33,7 @@ rule choose_rate:
         trials=lambda w: [f"results/search/{w.recipe}/rate-{rate}.json" for rate in size.learning_rates[w.recipe]],
         timelines=lambda w: timelines_of(search_arm(w)),
         sized_by=lambda w: plan.sized_by(search_arm(w)),
+        gpu_check=after_gpu_check(GPU_CHECK) if SEARCH_EXTENSIONS else [],
     output:
         "results/search/{recipe}/choice.json",
     log:
@@ -59,6 +61,7 @@ rule train:
         timelines=lambda w: timelines_of(w.arm),
         sized_by=lambda w: plan.sized_by(w.arm),
         audit=lambda w: audit_of(w.arm),
+        gpu_check=after_gpu_check(GPU_CHECK),
         search=search_of,
     output:
         checkpoint=directory(f"{RUN}/checkpoint"),

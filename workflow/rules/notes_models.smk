@@ -34,6 +34,7 @@ rule notes_train:
     input:
         **NOTES_TEXT,
         start=lambda w: notes_plan.start_of(w.task, w.notes_arm),
+        gpu_check=after_gpu_check(NOTES_GPU_CHECK),
     output:
         predictions=f"{NOTES_RUN}/predictions.parquet",
         outcomes=f"{NOTES_RUN}/outcomes.csv",

@@ -1,16 +1,19 @@
 import polars as pl
 
 from repbench.job import job
-from repbench.checks.cost import arm_cost
+from repbench.checks.cost import arm_cost, speed_for
 from repbench.frames import write_table
 from repbench.model.settings import Training
 from repbench.model.sizing import sized
+from repbench.storage import read_json
 from repbench.timelines import Timelines
 
 with job(snakemake):
     params, rows = snakemake.params, []
+    gpu_check = read_json(snakemake.input.gpu_check, "gpu_check") if snakemake.input.gpu_check else None
     for arm, (paths, training, trials) in params.arms.items():
         timelines = Timelines.open(paths)
         training = Training.from_plain(sized(training, timelines.layout))
-        rows.append({"arm": arm, **arm_cost(timelines, training, params.seeds, trials, params.gpu_tflops)})
+        speed = speed_for(params.recipes[arm], params.gpu_tflops, gpu_check)
+        rows.append({"arm": arm, **arm_cost(timelines, training, params.seeds, trials, speed)})
     write_table(pl.DataFrame(rows), snakemake.output[0], params.data)

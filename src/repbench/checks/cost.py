@@ -1,24 +1,52 @@
 """What an arm will cost, worked out without training it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from repbench.model.network import parameters_of
+from repbench.model.optimizers import muon_flops
 from repbench.model.schedule import forward_flops, schedule_of
 from repbench.model.settings import Training
 from repbench.timelines import Timelines
 
+ASSUMED_TFLOPS = 100.0
+
+
+@dataclass(frozen=True)
+class Speed:
+    tflops: float
+    muon_tflops: float
+    measured_on: str | None = None
+
+
+def speed_for(recipe: str, gpu_tflops: float | None, gpu_check: Mapping[str, Any] | None) -> Speed:
+    """The speed that the config gives, or else the one that the GPU check measured, or else an assumed one."""
+    if gpu_tflops or not gpu_check:
+        return Speed(gpu_tflops or ASSUMED_TFLOPS, gpu_tflops or ASSUMED_TFLOPS)
+    measured = gpu_check["recipes"][recipe]
+    return Speed(measured["tflops"], measured["muon_tflops"] or measured["tflops"], gpu_check["card"])
+
 
 def arm_cost(
-    timelines: Timelines, training: Training, seeds: Sequence[int], trials: int, gpu_tflops: float
+    timelines: Timelines, training: Training, seeds: Sequence[int], trials: int, speed: Speed
 ) -> dict[str, Any]:
     schedule, trainings = schedule_of(timelines, training, seeds[0]), len(seeds) + trials
     extraction = float(forward_flops(training.architecture, 0, timelines.early_lengths).sum())
+    muon_hours = _hours(muon_flops(training) * len(schedule.steps) * trainings, speed.muon_tflops)
+    hours = _hours(schedule.flops * trainings + extraction * len(seeds), speed.tflops) + muon_hours
     return {
         "vocab_size": timelines.layout.vocab_size,
         "parameters": parameters_of(training.architecture, timelines.layout),
         "train_tokens": schedule.tokens,
         "trainings": trainings,
         "all_tokens": schedule.tokens * trainings,
-        "gpu_hours": (schedule.flops * trainings + extraction * len(seeds)) / (gpu_tflops * 1e12 * 3600),
+        "gpu_hours": hours,
+        "muon_share": muon_hours / hours,
+        "tflops": speed.tflops,
+        "measured_on": speed.measured_on,
     }
+
+
+def _hours(flops: float, tflops: float) -> float:
+    return flops / (tflops * 1e12 * 3600)

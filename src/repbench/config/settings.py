@@ -147,7 +147,7 @@ class Settings(Frozen):
     allow_cpu: bool
     save_every_minutes: PositiveFloat
     demo_url: str = Field(pattern=r"^https?://\S+$")
-    gpu_tflops: PositiveFloat
+    gpu_tflops: PositiveFloat | None
     split_seed: Seed
     code_map_seed: Seed
     synthetic: Synthetic

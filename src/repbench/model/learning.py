@@ -68,11 +68,11 @@ class Learner:
                 self.token_counts[:], self.position = saved.pop("token_counts"), Position(**saved)
             if self.position.steps_done < len(self.steps):
                 with fusing(self.device, self.schedule.flops):
-                    self._take_remaining_steps(saver)
+                    self.take_remaining_steps(saver)
             elif saver:
                 log.info("This training is finished in %s, so it is not repeated", saver.path)
 
-    def _take_remaining_steps(self, saver: Saver | None) -> None:
+    def take_remaining_steps(self, saver: Saver | None = None) -> None:
         position, total = self.position, len(self.steps)
         where = f"{self.ranks.count} ranks of {self.device.type}" if self.ranks.count > 1 else self.device
         log.info(

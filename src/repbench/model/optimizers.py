@@ -52,6 +52,16 @@ class Muon(torch.optim.Optimizer):
             torch._foreach_add_(parameters, updates, alpha=-group["lr"] * math.sqrt(max(1, rows / columns)))
 
 
+def muon_flops(training: Training) -> float:
+    """The matrix products of `orthogonalized` in one training step, which are the same for any number of tokens."""
+    if training.optimizer != "muon":
+        return 0
+    model = training.architecture
+    widths = 4 * [model.heads * model.head_size] + 3 * [model.mlp_size]
+    shapes = (sorted((model.hidden_size, width)) for width in widths)
+    return model.layers * NEWTON_SCHULZ_STEPS * sum(2 * short**2 * (2 * long + short) for short, long in shapes)
+
+
 def build_optimizers(model: EventModel, training: Training, rate: float) -> list[torch.optim.Optimizer]:
     for_muon = [p for p in model.llama.model.layers.parameters() if p.ndim == 2 and training.optimizer == "muon"]
     rest = [p for p in model.parameters() if not any(p is taken for taken in for_muon)]

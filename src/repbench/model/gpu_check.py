@@ -1,0 +1,90 @@
+"""A few real training steps on random timelines, to find that a device works and how fast it is."""
+
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from repbench.errors import DivergedError, RepbenchError
+from repbench.model.fusing import fusing
+from repbench.model.learning import Learner
+from repbench.model.optimizers import Muon, muon_flops
+from repbench.model.random_timelines import random_timelines
+from repbench.model.settings import Architecture, Training
+from repbench.timelines import Layout
+
+log = logging.getLogger(__name__)
+
+# The real vocabulary is not known yet. This is that of deciles_unfused in the paper's Table 6.
+LAYOUT = Layout(19_363, 18, 10)
+RATE, ADMISSIONS, FULL_STEPS = 1e-4, 200, 8
+# The steps are compiled if a training of this many tokens would be.
+LONG_TRAINING_TOKENS = 1e8
+SMALL = Training(Architecture(64, 128, 1, 2, 32, context=64), "windowed", "adamw", 2, 1, weight_decay=0)
+
+
+def check_device(trainings: Mapping[str, Training], device: torch.device) -> dict[str, Any]:
+    """The card, and its speed for each recipe. With no recipe, as for notes, a small model takes the steps."""
+    card = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
+    speeds = {}
+    for recipe, training in (trainings or {"small": SMALL}).items():
+        try:
+            speeds[recipe] = speed = speed_of(training, device)
+        except torch.OutOfMemoryError:
+            raise RepbenchError(
+                f"The {card} has too little free memory for a step of the recipe {recipe}. Use a larger card, lower "
+                f"recipes.{recipe}.per_batch and raise its accumulation to match, or choose a smaller size."
+            ) from None
+        except DivergedError:
+            raise RepbenchError(
+                f"The loss turned NaN on the {card} within a few steps of the recipe {recipe}, on random timelines. "
+                "Try another node, or install the lock file's torch without flash-attn."
+            ) from None
+        remark = f", with {speed['muon_share']:.0%} of the time in Muon" if speed["muon_share"] else ""
+        log.info("The %s trains %s at %s tokens a second%s", card, recipe, f"{speed['tokens_per_second']:,}", remark)
+    return {"card": card, "torch": torch.__version__, "recipes": speeds}
+
+
+def speed_of(training: Training, device: torch.device) -> dict[str, Any]:
+    """Muon is timed apart from the rest, since its work grows with the steps and not with the tokens."""
+    tokens = FULL_STEPS * training.per_batch * training.accumulation * training.architecture.context
+    training, timelines = replace(training, tokens=tokens), random_timelines(ADMISSIONS, LAYOUT)
+    # As in a job of its own, which has compiled for no other shapes.
+    torch.compiler.reset()
+    # The first time through compiles and warms up.
+    _timed_steps(Learner(timelines, training, RATE, 0, device))
+    learner = Learner(timelines, training, RATE, 0, device)
+    seconds, in_muon = _timed_steps(learner)
+    schedule = learner.schedule
+    return {
+        "steps": len(schedule.steps),
+        "tokens_per_second": round(schedule.tokens / seconds),
+        "tflops": schedule.flops / (seconds - in_muon) / 1e12,
+        "muon_tflops": len(schedule.steps) * muon_flops(training) / in_muon / 1e12 if in_muon else None,
+        "muon_share": in_muon / seconds,
+    }
+
+
+def _timed_steps(learner: Learner) -> tuple[float, float]:
+    """The seconds of all its steps, and Muon's part of them."""
+    device, schedule = learner.device, learner.schedule
+    starts: list[float] = []
+    ends: list[float] = []
+    for optimizer in learner.optimizers:
+        if isinstance(optimizer, Muon):
+            optimizer.register_step_pre_hook(lambda *_: starts.append(_now(device)))
+            optimizer.register_step_post_hook(lambda *_: ends.append(_now(device)))
+    with fusing(device, schedule.flops * LONG_TRAINING_TOKENS / schedule.tokens):
+        started = _now(device)
+        learner.take_remaining_steps()
+        return _now(device) - started, sum(ends) - sum(starts)
+
+
+def _now(device: torch.device) -> float:
+    """The time at which the device has done all that it was given."""
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return time.perf_counter()
