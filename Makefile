@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 SLURM := slurmctld slurmd slurm-client munge
 
-.PHONY: install demo test test-all test-gpu bench bench-scale bench-gpu test-slurm install-slurm lint format lock envs rulegraph
+.PHONY: install demo test test-all test-floors test-gpu bench bench-scale bench-gpu test-slurm install-slurm lint format lock envs rulegraph
 
 install: .venv/installed
 
@@ -25,6 +25,15 @@ test: install
 
 test-all: install
 	$(PYTEST) -m 'not slurm'
+
+# The quick tests on the lowest versions that pyproject.toml admits, in an environment that is deleted afterwards.
+test-floors:
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(PYTHON) -m venv "$$scratch"; \
+	"$$scratch/bin/python" -m pip install --quiet uv; \
+	"$$scratch/bin/uv" pip install --python "$$scratch" --resolution lowest-direct --requirement pyproject.toml; \
+	"$$scratch/bin/uv" pip install --python "$$scratch" $$(grep -E '^(hypothesis|pytest|pytest-xdist)==' requirements.lock); \
+	PYTHONPATH="$(CURDIR)/src" "$$scratch/bin/pytest" -m 'not workflow and not slurm and not slow' $(TESTS)
 
 bench: install
 	$(BIN)/python -m benchmarks

@@ -14,6 +14,7 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from repbench.cli import main
 from support import ROOT
@@ -35,6 +36,14 @@ def test_the_lock_file_meets_every_requirement():
     pinned = {canonicalize_name(name): version for name, version in (line.split("==") for line in LOCK)}
     for wanted in map(Requirement, [*project["dependencies"], *project["optional-dependencies"]["dev"]]):
         assert pinned[canonicalize_name(wanted.name)] in wanted.specifier
+
+
+@pytest.mark.parametrize("name", ["snakemake", "snakemake-executor-plugin-slurm", "torch", "transformers"])
+def test_a_library_whose_internals_we_use_ends_at_the_minor_version_that_we_test(name):
+    declared = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+    (wanted,) = (requirement for requirement in declared if requirement.name == name)
+    locked = Version(dict(line.split("==") for line in LOCK)[name])
+    assert f"{locked.major}.{locked.minor + 1}" not in wanted.specifier
 
 
 def test_a_failed_build_of_flash_attn_does_not_stop_the_install(tmp_path):
