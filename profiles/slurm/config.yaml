@@ -9,6 +9,7 @@ set-resources:
     slurm_partition: ""  # The partition with the GPUs.
   search_trial: *on_gpu
   choose_rate: *on_gpu
+  gpu_check: *on_gpu
   hidden_states: *on_gpu
   untrained_states: *on_gpu
   pooled_states: *on_gpu

@@ -1,6 +1,5 @@
 """The GPU's kernels, precision and compiled code against the CPU path. These need only what `model/` needs."""
 
-import importlib.util
 import logging
 from dataclasses import replace
 
@@ -8,20 +7,22 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.random_timelines import random_timelines
 from repbench.model import attention, fusing
 from repbench.model.batching import Batch
 from repbench.model.checkpoint import load_checkpoint, save_checkpoint
 from repbench.model.device import autocast, devices
 from repbench.model.encoders import ENCODERS
 from repbench.model.extract import hidden_at_cut
+from repbench.model.gpu_check import check_device
 from repbench.model.learning import Learner
 from repbench.model.network import initial_model
 from repbench.model.optimizers import Muon
 from repbench.model.pretrain import pretrain
+from repbench.model.random_timelines import random_timelines
 from repbench.model.resume import Saver, StoppedError
 from repbench.model.settings import Architecture, Training
 from repbench.model.token_loss import LOGITS_PER_CHUNK, summed_cross_entropy
+from repbench.model.torch_build import diagnosis, this_machine
 from repbench.timelines import Layout
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
@@ -74,8 +75,8 @@ def sharp_model(**changes):
     ],
 )
 def test_a_kernel_and_its_gradients_equal_a_dense_mask_in_float64(kernel, lengths):
-    if kernel is attention.flash_attn_varlen and not importlib.util.find_spec("flash_attn"):
-        pytest.skip("flash-attn is not installed")
+    if kernel is attention.flash_attn_varlen:
+        pytest.importorskip("flash_attn.flash_attn_interface", exc_type=ImportError)
     torch.manual_seed(0)
     *given, upstream = torch.randn(4, sum(lengths), 2, 64).bfloat16()
     ours, exact = (
@@ -178,6 +179,12 @@ def test_without_a_compiler_a_training_warns_and_goes_on(timelines, monkeypatch,
     with caplog.at_level(logging.WARNING):
         assert pretrain(timelines, RECIPES["packed"], 1e-3, 0, GPU).summary["tuning_loss"] < np.log(LAYOUT.vocab_size)
     assert "torch.compile fails here" in caplog.text
+
+
+def test_the_check_finds_no_fault_and_times_muon(either_way):
+    machine, found = this_machine(), check_device(RECIPES, GPU)
+    assert (diagnosis(machine), found["card"]) == (None, machine.card)
+    assert 0 == found["recipes"]["packed"]["muon_share"] < found["recipes"]["windowed"]["muon_share"] < 1
 
 
 def test_a_job_takes_the_gpu(tmp_path):

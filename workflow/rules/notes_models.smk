@@ -4,7 +4,11 @@ NOTES_TEXT = {
     "task": rules.notes_task.output[0],
     "tokens": lambda w: f"results/notes/tokens/{notes_plan.tokenization_of(w.notes_arm)}",
 }
-NOTES_MODEL = {**NOTES_TEXT, "start": lambda w: notes_plan.start_of(w.task, w.notes_arm)}
+NOTES_MODEL = {
+    **NOTES_TEXT,
+    "start": lambda w: notes_plan.start_of(w.task, w.notes_arm),
+    "gpu_check": after_gpu_check(NOTES_GPU_CHECK),
+}
 NOTES_SEARCH = "results/notes/search/{task}/{notes_arm}"
 NEURAL_ARMS = one_of(name for name, arm in NOTES_ARMS.items() if arm.model != "tfidf")
 # Trials and trainings name their saves alike, so the search's seed finds the winning trial already trained.
