@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from sklearn import metrics as reference
 
-from repbench.analysis.note_tables import SCHEMAS, scores_table
+from repbench.analysis.note_tables import NOTE_VERDICTS, SCHEMAS, scores_table
 from repbench.config.notes import NotesArm
 from repbench.config.settings import Statistics
 from repbench.evaluation.experiment import ArmResults
@@ -28,7 +28,7 @@ def thresholds_at(values):
     return pl.DataFrame(rows, THRESHOLDS, orient="row")
 
 
-def scored(labels, thresholds=None, **predictions):
+def scored(labels, thresholds=None, family=(), **predictions):
     """Each argument has a row for each patient and a column for each outcome. The first arm is the reference."""
     ids, names = np.arange(len(labels)), OUTCOMES[: labels.shape[1]]
     keys = pl.DataFrame({"subject_id": ids.repeat(len(names)), "outcome": names * len(ids), "label": labels.ravel()})
@@ -36,7 +36,7 @@ def scored(labels, thresholds=None, **predictions):
     probes = pl.DataFrame([(name, 9, 9, len(ids), None, None, None) for name in names], PROBES, orient="row")
     arms = {arm: ArmResults(keys.with_columns(prediction=own.ravel()), probes) for arm, own in predictions.items()}
     tables = dict.fromkeys(arms, thresholds_at([0.5] * len(names))) | (thresholds or {})
-    return score_task("models", 42, arms, tables, next(iter(arms)), keys, STATISTICS)
+    return score_task("models", 42, arms, tables, next(iter(arms)), keys, STATISTICS, *family)
 
 
 def noisy(labels, rng, signal=0.25):
@@ -148,6 +148,15 @@ def test_the_macro_test_holds_its_level_when_outcomes_move_together():
     assert (np.mean(np.array(p_values) <= 0.1, axis=0) <= 0.17).all()
 
 
+def test_the_least_p_survives_adjustment_among_all_seeds_and_tasks():
+    rng = np.random.default_rng(0)
+    labels = rng.random((120, 2)) < 0.4
+    tests = scored(labels, family=(6, [1, 4]), htn=noisy(labels, rng, 0.6), han=noisy(labels, rng, 0))[1]
+    # Six seeds of two macro averages, and of seven outcomes.
+    assert tests.filter(metric="auroc")["p"].to_list() == pytest.approx([0.05 / 12, *[0.05 / 42] * 2], rel=0.01)
+    assert tests.filter(metric="auroc", outcome="a")["p"].item() * 42 < 0.05
+
+
 @pytest.fixture
 def awkward():
     """The last outcome has no positive, and `timid` calls none for the first."""
@@ -173,7 +182,8 @@ def test_what_cannot_be_computed_is_empty_with_the_reason(awkward):
 @pytest.mark.parametrize("outcomes", [["macro", *OUTCOMES], ["a"], ["c"]])
 def test_the_figure_and_the_table_hold_up_with_empty_scores(awkward, outcomes, tmp_path):
     metrics, comparisons = (table.with_columns(task=pl.lit("own")) for table in awkward)
-    scores = scores_table(metrics, with_adjusted_p(comparisons)).filter(pl.col("outcome").is_in(outcomes))
+    scores = scores_table(metrics, with_adjusted_p(comparisons), pl.DataFrame(schema=NOTE_VERDICTS))
+    scores = scores.filter(pl.col("outcome").is_in(outcomes))
     arms = {"htn": NotesArm(), "timid": NotesArm(documents=6)}
     view = NotesView(data_name="x", title="T", reference="htn", note_arms=arms, task_titles={"own": "Own"})
     figure = note_figure(scores, view)

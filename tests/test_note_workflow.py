@@ -52,6 +52,10 @@ def test_every_arm_has_predictions_scores_tables_and_a_figure(finished):
         )
     for name in ("models_scores", "cohorts", "labels", "parameters"):
         assert "synthetic data" in (notes / "tables" / f"{name}.tex").read_text()
+    verdicts = pl.read_csv(notes / "tables" / "verdicts.csv")
+    assert verdicts.select("arm", "outcome").n_unique() == len(verdicts) == 4 * 11
+    assert set(verdicts["verdict"]) == {"undetermined"}
+    assert "There is no verdict: one seed" in (notes / "tables" / "models_scores.tex").read_text()
     assert (notes / "figures" / "models.pdf").read_bytes().startswith(b"%PDF")
     assert pl.read_csv(notes / "tables" / "skipped.csv").row(0)[:3] == ("models", "own", "there are no notes_labels")
     assert pl.read_csv(notes / "tables" / "search.csv")["arm"].to_list() == ARMS

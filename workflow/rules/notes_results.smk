@@ -1,4 +1,4 @@
-from repbench.report.note_view import view_of as notes_view
+from repbench.report.note_view import NotesView, view_of as notes_view
 
 DESCRIPTIVE = ("cohorts", "labels", "parameters")
 NOTES_SCORES = "results/notes/evaluation/{notes_experiment}/{task}/seed-{seed}"
@@ -16,9 +16,12 @@ wildcard_constraints:
 
 
 rule notes_evaluate:
-    """Score an experiment's arms on one task, and test each against the reference."""
+    """Score an experiment's arms on one task, and compare each trained model with the reference's."""
     input:
         task=rules.notes_task.output[0],
+        other_tasks=lambda w: expand(
+            rules.notes_task.output[0], task=[own for own in notes_plan.tasks_of(w.notes_experiment) if own != w.task]
+        ),
         predictions=lambda w: expand(
             f"{NOTES_RUN}/predictions.parquet", notes_arm=notes_plan.arms_of(w.notes_experiment), **w
         ),
@@ -42,12 +45,45 @@ rule notes_evaluate:
         reference=lambda w: settings.notes_experiment_definitions[w.notes_experiment].reference,
         tuned=notes_plan.tunes_thresholds,
         statistics=settings.statistics.plain(),
+        seeds=len(settings.seeds),
     script:
         "../scripts/notes_evaluate.py"
 
 
+rule notes_verdicts:
+    """Judge each arm against the reference, allowing for seeds, patients and the number of comparisons."""
+    input:
+        tasks=lambda w: expand(rules.notes_task.output[0], task=notes_plan.tasks_of(w.notes_experiment)),
+        predictions=lambda w: expand(
+            f"{NOTES_RUN}/predictions.parquet",
+            task=notes_plan.tasks_of(w.notes_experiment),
+            notes_arm=notes_plan.arms_of(w.notes_experiment),
+            seed=settings.seeds,
+        ),
+    output:
+        "results/notes/tables/{notes_experiment}_verdicts.csv",
+    log:
+        "results/notes/logs/verdicts/{notes_experiment}.log",
+    conda:
+        CPU_ENV
+    resources:
+        **STAGE,
+    params:
+        code=code_of("notes_verdicts"),
+        data=NOTES_DATA,
+        tasks=lambda w: notes_plan.tasks_of(w.notes_experiment),
+        arms=lambda w: notes_plan.arms_of(w.notes_experiment),
+        seeds=list(settings.seeds),
+        models=lambda w: {arm: settings.notes_arms[arm].model for arm in notes_plan.arms_of(w.notes_experiment)},
+        reference=lambda w: settings.notes_experiment_definitions[w.notes_experiment].reference,
+        statistics=settings.statistics.plain(),
+        thin_below=NotesView(**notes_view(notes_plan)).thin_below,
+    script:
+        "../scripts/notes_verdicts.py"
+
+
 rule notes_scores:
-    """An experiment's table: each score, and its difference from the reference with the adjusted p."""
+    """An experiment's table: each score, its difference from the reference's, and the arm's verdict."""
     input:
         metrics=lambda w: expand(
             f"{NOTES_SCORES}/metrics.csv", task=notes_plan.tasks_of(w.notes_experiment), seed=settings.seeds, **w
@@ -55,6 +91,7 @@ rule notes_scores:
         comparisons=lambda w: expand(
             f"{NOTES_SCORES}/comparisons.csv", task=notes_plan.tasks_of(w.notes_experiment), seed=settings.seeds, **w
         ),
+        verdicts=rules.notes_verdicts.output[0],
     output:
         "results/notes/tables/{notes_experiment}_scores.csv",
     log:
@@ -73,14 +110,16 @@ rule notes_scores:
 
 
 rule notes_results:
-    """Gather the chosen experiments' metrics and comparisons, and what each training did."""
+    """Gather the chosen experiments' metrics, comparisons and verdicts, and what each training did."""
     input:
         metrics=[f"{NOTES_SCORES.format(**key)}/metrics.csv" for key in notes_plan.evaluations],
         comparisons=[f"{NOTES_SCORES.format(**key)}/comparisons.csv" for key in notes_plan.evaluations],
+        verdicts=expand(rules.notes_verdicts.output[0], notes_experiment=notes_plan.experiments),
         runs=[f"{NOTES_RUN.format(**key)}/training.json" for key in notes_plan.trainings],
     output:
         metrics="results/notes/metrics.csv",
         comparisons="results/notes/comparisons.csv",
+        verdicts="results/notes/tables/verdicts.csv",
         models="results/notes/tables/models.csv",
         epochs="results/notes/tables/epochs.csv",
         skipped="results/notes/tables/skipped.csv",

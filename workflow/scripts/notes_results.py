@@ -1,8 +1,8 @@
 import polars as pl
 
 from repbench.job import job
-from repbench.analysis.note_tables import epochs_table, gathered, models_table
-from repbench.frames import write_table
+from repbench.analysis.note_tables import NOTE_VERDICTS, epochs_table, gathered, models_table
+from repbench.frames import read_table, write_table
 from repbench.storage import read_json
 
 with job(snakemake):
@@ -12,6 +12,7 @@ with job(snakemake):
     skipped = pl.DataFrame(params.skipped, schema=["experiment", "task", "reason"], orient="row")
     for name, table in {
         **tables,
+        "verdicts": pl.concat(read_table(path, NOTE_VERDICTS) for path in inputs.verdicts),
         "models": models_table(runs),
         "epochs": epochs_table(runs),
         "skipped": skipped,

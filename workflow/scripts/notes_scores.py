@@ -1,7 +1,8 @@
 from repbench.job import job
-from repbench.analysis.note_tables import gathered, scores_table
-from repbench.frames import write_table
+from repbench.analysis.note_tables import NOTE_VERDICTS, gathered, scores_table
+from repbench.frames import read_table, write_table
 
 with job(snakemake):
     metrics, comparisons = gathered(snakemake.input.metrics, snakemake.input.comparisons)
-    write_table(scores_table(metrics, comparisons), snakemake.output[0], snakemake.params.data)
+    verdicts = read_table(snakemake.input.verdicts, NOTE_VERDICTS)
+    write_table(scores_table(metrics, comparisons, verdicts), snakemake.output[0], snakemake.params.data)

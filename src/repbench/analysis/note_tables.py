@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from repbench.analysis.schemas import VERDICTS
 from repbench.evaluation.multiplicity import with_adjusted_p
 from repbench.evaluation.schemas import COMPARISONS, MACRO, METRICS
 from repbench.files import StrPath
@@ -12,7 +13,8 @@ from repbench.frames import read_table
 
 NOTE_METRICS = {**METRICS, "task": pl.String}
 NOTE_COMPARISONS = {**COMPARISONS, "task": pl.String}
-KEY = ["experiment", "task", "arm", "seed", "outcome", "metric"]
+NOTE_VERDICTS = {**VERDICTS, "task": pl.String}
+KEY = ["experiment", "task", "arm", "outcome", "metric"]
 DIFFERENCES = {
     "delta": pl.Float64,
     "delta_low": pl.Float64,
@@ -20,7 +22,7 @@ DIFFERENCES = {
     "p": pl.Float64,
     "p_adjusted": pl.Float64,
 }
-SCORES = {**NOTE_METRICS, **DIFFERENCES}
+SCORES = {**NOTE_METRICS, **DIFFERENCES, "verdict": pl.String}
 RUN = {"task": pl.String, "arm": pl.String, "seed": pl.Int64}
 MODELS = {
     **RUN,
@@ -54,10 +56,11 @@ def gathered(metrics: Sequence[StrPath], comparisons: Sequence[StrPath]) -> tupl
     return pl.concat(read_table(path, NOTE_METRICS) for path in metrics), with_adjusted_p(tests, [MACRO])
 
 
-def scores_table(metrics: pl.DataFrame, comparisons: pl.DataFrame) -> pl.DataFrame:
-    """Each score beside its difference from the reference's."""
-    differences = comparisons.rename({"ci_low": "delta_low", "ci_high": "delta_high"}).select(*KEY, *DIFFERENCES)
-    return metrics.join(differences, on=KEY, how="left", maintain_order="left")
+def scores_table(metrics: pl.DataFrame, comparisons: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFrame:
+    """Each score beside its difference from the reference's. All seeds of an arm share its verdict on AUROC."""
+    differences = comparisons.rename({"ci_low": "delta_low", "ci_high": "delta_high"})
+    scores = metrics.join(differences.select(*KEY, "seed", *DIFFERENCES), [*KEY, "seed"], "left", maintain_order="left")
+    return scores.join(verdicts.select(*KEY, "verdict"), KEY, "left", maintain_order="left")
 
 
 def models_table(runs: Sequence[Mapping[str, Any]]) -> pl.DataFrame:

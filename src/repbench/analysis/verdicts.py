@@ -76,20 +76,24 @@ def pair_comparisons(
     tasks: Mapping[str, str],
     arms: Sequence[str],
     resampler: Resampler,
+    overall: str = OVERALL,
 ) -> Iterator[Comparison]:
-    """Each pair is an arm and its reference. Overall scores are a family apart from outcomes, as are baselines."""
+    """Each pair is an arm and its reference. Overall scores are a family apart from outcomes, as are baselines.
+
+    `overall` names the mean's row. If that is the name of the only outcome, they share one row.
+    """
     thin = {own.outcome for own in scores if own.is_thin}
     for arm, reference in pairs:
         usable = solid(scores, arm, reference)
-        parts = {OVERALL: usable} | {name: [own for own in usable if own.outcome == name] for name in tasks}
+        parts = {overall: usable} | {name: [own for own in usable if own.outcome == name] for name in tasks}
         for outcome, own in parts.items():
-            metric = MEAN if outcome == OVERALL else HEADLINE_OF_TASK[tasks[outcome]]
+            metric = MEAN if outcome == overall else HEADLINE_OF_TASK[tasks[outcome]]
             key = {"arm": arm, "reference": reference, "outcome": outcome, "metric": metric}
-            family = outcome == OVERALL, arm in BASELINES
+            family = outcome == overall, arm in BASELINES
             if own:
                 row, difference = compared([arm], [reference], own, arms, resampler)
                 yield Comparison(key | row, family, difference)
-            elif outcome == OVERALL:
+            elif outcome == overall:
                 yield Comparison(key | {"note": "no outcome has enough held-out cases and a score in both"}, family)
             else:
                 why = "too few held-out cases" if outcome in thin else "not scored in both"

@@ -1,6 +1,6 @@
 """Score the arms of one experiment on one task, with the statistics of the event benchmark."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
@@ -23,16 +23,23 @@ def score_task(
     reference: str,
     labels: pl.DataFrame,
     statistics: Statistics,
+    seeds: int = 1,
+    other_tasks: Sequence[int] = (),
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Metrics and comparisons. With several outcomes, their macro average comes first."""
+    """Metrics and comparisons. With several outcomes, their macro average comes first.
+
+    The tests will be adjusted with those of all `seeds` and of the `other_tasks`, given as their counts of outcomes.
+    """
     arms = {
         arm: ArmResults(align_thresholds(own.predictions, thresholds[arm]), own.probes) for arm, own in arms.items()
     }
     outcomes = labels["outcome"].unique(maintain_order=True).to_list()
     resampler = Resampler(labels.filter(split="held_out")[UNIT].to_numpy(), statistics)
-    tables = [evaluate_experiment(experiment, seed, arms, reference, dict.fromkeys(outcomes, TASK), resampler, UNIT)]
+    tasks = dict.fromkeys(outcomes, TASK)
+    tables = [evaluate_experiment(experiment, seed, arms, reference, tasks, resampler, UNIT, seeds, sum(other_tasks))]
     if len(outcomes) > 1:
-        tables.insert(0, macro_averages(experiment, seed, arms, reference, outcomes, TASK, resampler, UNIT))
+        family = (len(arms) - 1) * seeds * (1 + sum(count > 1 for count in other_tasks))
+        tables.insert(0, macro_averages(experiment, seed, arms, reference, outcomes, TASK, resampler, UNIT, family))
     metrics, comparisons = (pl.concat(parts) for parts in zip(*tables, strict=True))
     # Whether a threshold can be tuned depends on the labels alone, so the reference speaks for every arm.
     return _with_fallbacks(metrics, thresholds[reference]), _with_fallbacks(comparisons, thresholds[reference])

@@ -59,7 +59,6 @@ def axes_figure(table: pl.DataFrame, view: View) -> Figure:
 def _axes_caption(table: pl.DataFrame, view: View) -> str:
     sentences = [
         f"Means over outcomes, seeds and the arms that are alike on the other axes, with {view.interval}.",
-        "* marks the baseline.",
     ]
     if table["verdict_low"].count():
         sentences.append(f"Differences have {view.verdict_interval}. A filled one has the verdict better or worse.")
@@ -78,7 +77,7 @@ def _axes_caption(table: pl.DataFrame, view: View) -> str:
 
 def _level_label(row: dict[str, Any]) -> str:
     name = row["level"] if row["axis"] == "arm" else f"{axis_title(row['axis'])}: {row['level']}"
-    return textwrap.fill(name + (" *" if row["level"] == row["baseline"] else ""), 34)
+    return textwrap.fill(name + (" (baseline)" if row["level"] == row["baseline"] else ""), 34)
 
 
 def _look(row: dict[str, Any], view: View) -> Look:

@@ -8,6 +8,7 @@ import polars as pl
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
+from repbench.analysis.terms import BETTER, EQUIVALENT, WORSE
 from repbench.evaluation.schemas import MACRO
 from repbench.report.canvas import banded_rows, page
 from repbench.report.note_view import METRIC_NAMES, NotesView
@@ -22,6 +23,7 @@ LOOKS = {
     "bigbird": Look(PURPLE, "^"),
     "tfidf": Look(BLACK, "v"),
 }
+MARKS = {BETTER: ">", WORSE: "<", EQUIVALENT: "="}
 MOST_OUTCOMES = 30
 INCHES_PER_ARM, INCHES_PER_MARK, MARGIN = 0.17, 0.05, 0.55
 
@@ -64,7 +66,8 @@ def _commonest(rows: pl.DataFrame) -> pl.DataFrame:
 def _caption(scores: pl.DataFrame, view: NotesView) -> str:
     sentences = [
         f"Held-out scores for seed {scores['seed'][0]}, with {view.interval}.",
-        f"* marks a difference from {view.reference} with an {view.significant}. A dash is an undefined score.",
+        view.about_verdicts(scores, "Beside a task's AUROC, > marks better, < worse and = equivalent. "),
+        "A dash is an undefined score.",
     ]
     if scores["seed"].n_unique() > 1:
         sentences.append("Ticks are the other seeds.")
@@ -86,8 +89,8 @@ def _draw_summary(block: SubFigure, rows: pl.DataFrame, style: Mapping[str, Look
                 axes.hlines(y, main["ci_low"], main["ci_high"], color=look.colour, lw=1)
             fill = "white" if main["cases"] < view.thin_below else look.colour
             axes.plot(main["value"], y, look.marker, mec=look.colour, mfc=fill, ms=4)
-            if main["p_adjusted"] is not None and main["p_adjusted"] < round(1 - view.confidence, 12):
-                axes.text(1, y + 0.15, "*", va="center", transform=axes.get_yaxis_transform())
+            if main["verdict"] in MARKS:
+                axes.text(1, y, MARKS[main["verdict"]], va="center", transform=axes.get_yaxis_transform())
         low, high = axes.get_xlim() if rows.filter(metric=metric)["value"].count() else (0, 1)
         axes.set_xlim(max(low, -0.05), min(high, 1.05))
         axes.xaxis.set_major_locator(MaxNLocator(3))

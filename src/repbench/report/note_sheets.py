@@ -8,7 +8,7 @@ import polars as pl
 from repbench.report.masking import MASKED, Ledger
 from repbench.report.note_view import METRIC_NAMES, NotesView
 from repbench.report.sheet import Sheet
-from repbench.report.wording import NOTHING, p_value, score, whole
+from repbench.report.wording import NOTHING, score, whole
 
 DAGGER = "\N{DAGGER}"
 
@@ -28,23 +28,21 @@ def scores_sheet(scores: pl.DataFrame, view: NotesView) -> Sheet:
                 name = f"{view.task_titles[task]}: {name.lower()}"
             is_thin = first["value"] is not None and first["cases"] < view.thin_below
             described = [arm, *[lengths[arm]] * has_lengths, *[str(seed)] * has_seeds]
-            printed = [_cell(cells[metric], metric in ("auroc", "auprc"), view) for metric in METRIC_NAMES]
-            rows.append([f"{name} {DAGGER}" if is_thin else name, *described, *printed, p_value(first["p_adjusted"])])
+            printed = [_cell(cells[metric], metric in ("auroc", "auprc")) for metric in METRIC_NAMES]
+            printed += [first["verdict"] or ""] * has_seeds
+            rows.append([f"{name} {DAGGER}" if is_thin else name, *described, *printed])
     caption = (
-        f"Held-out scores, with {view.interval}. * marks a difference from {view.reference} with an "
-        f"{view.significant}, and the last column has that p for AUROC. {DAGGER} marks fewer than {view.thin_below} "
-        f"cases, and a dash an undefined score. {view.caveats}"
+        f"Held-out scores, with {view.interval}. {view.about_verdicts(scores)} {DAGGER} marks fewer than "
+        f"{view.thin_below} cases, and a dash an undefined score. {view.caveats}"
     )
     if has_lengths:
         caption += " The input is the most documents, sentences in each, and wordpieces in each."
-    columns = ["Outcome", "Arm", *["Input"] * has_lengths, *["Seed"] * has_seeds, *METRIC_NAMES.values(), "p"]
-    return Sheet(view.title, caption, columns, rows)
+    columns = ["Outcome", "Arm", *["Input"] * has_lengths, *["Seed"] * has_seeds, *METRIC_NAMES.values()]
+    return Sheet(view.title, caption, columns + ["Verdict"] * has_seeds, rows)
 
 
-def _cell(row: Mapping[str, Any], with_interval: bool, view: NotesView) -> str:
-    is_clear = row["p_adjusted"] is not None and row["p_adjusted"] < round(1 - view.confidence, 12)
-    bounds = (row["ci_low"], row["ci_high"]) if with_interval else ()
-    return score(row["value"], *bounds) + "*" * is_clear
+def _cell(row: Mapping[str, Any], with_interval: bool) -> str:
+    return score(row["value"], *((row["ci_low"], row["ci_high"]) if with_interval else ()))
 
 
 def cohorts_sheet(table: pl.DataFrame, view: NotesView) -> Sheet:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import polars as pl
 from pydantic import Field
 
 from repbench.config.notes import MORTALITY_HOURS, NotesArm
@@ -19,6 +20,7 @@ class NotesView(View):
     tasks_up_to_death: list[str] = Field(default_factory=list)
     whole_stay: bool = False
     tuned_thresholds: bool = True
+    margin: float = 0.01
 
     @property
     def caveats(self) -> str:
@@ -33,6 +35,17 @@ class NotesView(View):
             sentences.append("The notes for mortality run up to the death, so this is not an early prediction.")
         return " ".join(sentences)
 
+    def about_verdicts(self, scores: pl.DataFrame, marks: str = "") -> str:
+        if scores["seed"].n_unique() == 1:
+            return "There is no verdict: one seed can't tell a model from the luck of its training."
+        text = (
+            f"A verdict is on the mean AUROC over seeds, against {self.reference}, and rests on "
+            f"{self.verdict_interval}. {marks}Equivalent means shown to lie within {self.margin:g}."
+        )
+        if MACRO in scores["outcome"]:
+            text += f" That on a macro average leaves out the outcomes with fewer than {self.thin_below} cases."
+        return text
+
 
 def view_of(plan: NotesPlan, experiment: str | None = None) -> dict[str, Any]:
     """As plain values."""
@@ -42,6 +55,7 @@ def view_of(plan: NotesPlan, experiment: str | None = None) -> dict[str, Any]:
         "data_name": plan.data_name,
         "min_count": settings.report.min_count,
         "confidence": settings.statistics.confidence,
+        "margin": settings.statistics.margin,
         "outcome_titles": {**phenotypes, MACRO: "Macro average"},
         "task_titles": {task: settings.notes_tasks[task].title or task for task in tasks},
         "cut_hours": settings.notes_cut_hours,
