@@ -55,12 +55,12 @@ class SparseCohort:
 
 def _events(rng: np.random.Generator, traits: Array, noise: Array, ids: Array) -> pl.DataFrame:
     """Even codes have values, which are their trait and their own `noise`. Odd ones are likelier where it is high."""
-    in_icu = np.int8(rng.random(len(ids)) < ICU_SHARE)
+    in_icu = (rng.random(len(ids)) < ICU_SHARE).astype(np.int8)
     draws = rng.poisson(DRAWS[in_icu])
     admission, in_icu = ids.repeat(draws), in_icu.repeat(draws)
     common = COMMON_CODES[in_icu]
     quantile = rng.random(len(admission)) * CODES / (CODES + common)
-    code = np.int32(common * quantile / (1 - quantile))
+    code = (common * quantile / (1 - quantile)).astype(np.int32)
     trait = traits[admission, code // 2 % TRAITS]
     happens = (code % 2 == 0) | (rng.logistic(size=len(code)) < trait + 2)
     repeats = rng.geometric(1 / EVENTS_PER_DRAW[in_icu]) * happens

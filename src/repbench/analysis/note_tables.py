@@ -13,7 +13,7 @@ from repbench.frames import read_table
 
 NOTE_METRICS = {**METRICS, "task": pl.String}
 NOTE_COMPARISONS = {**COMPARISONS, "task": pl.String}
-NOTE_VERDICTS = {**VERDICTS, "task": pl.String}
+NOTE_VERDICTS = VERDICTS | {"task": pl.String}
 KEY = ["experiment", "task", "arm", "outcome", "metric"]
 DIFFERENCES = {
     "delta": pl.Float64,

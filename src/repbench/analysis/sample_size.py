@@ -25,9 +25,9 @@ def what_would_settle(
     level = level_of_each(settings.confidence, family)
     if not difference:
         advice = f"That takes {ADVISED_SEEDS} or more seeds"
-        growth = ((ndtri(POWER) - ndtri(level / 2)) * patient_error / lead) ** 2 if lead > settings.margin else 0
-        more = f", and for a lead of {lead:.3f} at least {_rounded_up(growth * patients):,} held-out patients"
-        return advice + more * bool(growth > 1)
+        needed = ((ndtri(POWER) - ndtri(level / 2)) * patient_error / lead) ** 2 if lead > settings.margin else 0
+        more = f", and for a lead of {lead:.3f} at least {_rounded_up(needed * patients):,} held-out patients"
+        return advice + more * bool(needed > 1)
     if lead <= settings.margin:
         return (
             f"Its lead of {lead:+.3f} does not exceed the margin of {settings.margin:g}. If that holds, "

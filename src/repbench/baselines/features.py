@@ -78,8 +78,8 @@ class Featurizer:
         blocks, placed = [], []
         for events in shards:
             own = rows.join(events.select("admission_id").unique(), on="admission_id").with_row_index("place")
-            early = self._early(events, codes, own["admission_id"])
-            early = early.join(own.lazy(), on="admission_id", maintain_order="left").collect()
+            lazy = self._early(events, codes, own["admission_id"])
+            early = lazy.join(own.lazy(), on="admission_id", maintain_order="left").collect()
             early = early.select("place", "offset", "value").hstack(by_code.drop("code")[early["code"]])
             blocks.append(self._block(early.drop_nulls("column"), len(own), width))
             placed.append(own["row"])

@@ -43,7 +43,7 @@ class NotesView(View):
             f"{self.verdict_interval}. {marks}Equivalent means shown to lie within {self.margin:g}."
         )
         if MACRO in scores["outcome"]:
-            text += f" That on a macro average leaves out the outcomes with fewer than {self.thin_below} cases."
+            text += f" A macro average's verdict leaves out the outcomes with fewer than {self.thin_below} cases."
         return text
 
 
