@@ -174,7 +174,7 @@ def prepare(folder, chosen=None, hours=24, keep_settled=False):
         shard_events(folder, shard, cohort.stays, cohort.admissions, codes, chosen.coding.duplicates == "drop")
         for shard in shards
     ]
-    fates = dict(pl.concat(fates for _, fates in results).group_by("fate").sum().rows())
+    fates = dict(pl.concat(fates for _, fates in results).group_by("fate").agg(pl.sum("events")).rows())
     return Prepared(chosen, cohort, codes, [events for events, _ in results], fates, hours)
 
 

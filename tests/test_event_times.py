@@ -4,13 +4,15 @@ import shutil
 from datetime import datetime
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from raw_mimic import read_raw, write_raw
 from repbench.errors import RepbenchError
 from repbench.sources.clock import Clock, to_utc
 from repbench.sources.label_files import read_labels
-from repbench.sources.layout import read_description
+from repbench.sources.layout import read_date_codes, read_description
 from repbench.sources.retiming import DATED, DELAYED
 from support import SECOND, at, event, ingest, personal, plan, read_meds, rows_of, stay, write_meds, write_site
 
@@ -25,7 +27,7 @@ def read(tmp_path, *shards, site="mimic_iv", **config):
         if isinstance(shard, str):
             (folder / f"{number}.csv").write_text(f"subject_id,hadm_id,time,code\n{shard}\n")
         else:
-            shard.write_parquet(folder / f"{number}.parquet")
+            pq.write_table(pa.table(shard), folder / f"{number}.parquet")
     return ingest(tmp_path / "meds", data=str(folder.parent), site=str(site), **config)
 
 
@@ -79,6 +81,27 @@ def test_times_with_and_without_a_zone_are_refused_until_it_is_named(tmp_path, s
     read(tmp_path, *shards, time_zone=NEW_YORK)
     assert (times(tmp_path, "HOSPITAL_ADM"), times(tmp_path, PULSE)) == ([datetime(2150, 1, 1, 13)], [expected])
     assert read_description(tmp_path / "meds")["time_zone"] == NEW_YORK
+
+
+@pytest.mark.parametrize("zone", [None, NEW_YORK, "-05:00"], ids=["text", "parquet", "parquet with an offset"])
+def test_a_midnight_outside_utc_may_be_a_date_and_is_refused_until_the_zone_is_named(tmp_path, zone):
+    def shard(hour):
+        if not zone:
+            return f"{ZONED_STAY}\n1,1,2150-01-02 {hour:02}:00:00-05:00,{REPORT}"
+        rows = rows_of(stay(1, event(29 + hour, REPORT), start=13)).drop("onset_time").to_arrow()
+        return rows.set_column(1, "time", rows["time"].cast(pa.timestamp("us", zone)))
+
+    read(tmp_path, shard(1))
+    assert times(tmp_path, REPORT) == [at(30)]
+    with pytest.raises(RepbenchError, match=r"\(column time\) has times at midnight in a zone other .* Set time_zone"):
+        read(tmp_path, shard(0))
+    read(tmp_path, time_zone=NEW_YORK)
+    assert times(tmp_path, REPORT) == [at(53 - SECOND)]
+
+
+def test_a_prediction_time_at_midnight_is_no_date(tmp_path):
+    (tmp_path / "labels.csv").write_text("subject_id,prediction_time,boolean_value\n1,2150-01-02 00:00-05:00,1\n")
+    assert read_labels([tmp_path / "labels.csv"], "boolean_value", tmp_path, Clock())["time"].to_list() == [at(29)]
 
 
 def test_two_columns_of_one_file_must_agree_too(tmp_path):
@@ -184,6 +207,7 @@ def test_a_copy_of_our_own_dataset_is_neither_shifted_nor_delayed_again(tmp_path
     (source / "metadata" / "subject_splits.parquet").unlink()
     ingest(tmp_path / "again", data=str(source), site=site, time_zone=zone_again)
     assert read_meds(tmp_path / "again").equals(read_meds(source))
+    assert read_date_codes(tmp_path / "again") == read_date_codes(source) >= {REPORT}
     described = read_description(tmp_path / "again")
     assert [described[key] for key in ("time_zone", "time_forms", "is_retimed")] == [NEW_YORK, ["local"], True]
     with pytest.raises(RepbenchError, match="was written with time_zone America/New_York"):

@@ -48,8 +48,8 @@ def test_what_is_dropped_or_amended_is_counted(tmp_path, drop, fate):
     assert ("LAB//50971//UNK" in events["code"]) != drop
     counts = read_description(tmp_path / "meds")["event_counts"]
     assert [tuple(count.values()) for count in counts if count["fate"] != "kept"] == [
-        ("hosp/labevents", fate, 1),
-        ("icu/icustays", "left out: no outtime", 1),
+        ("hosp/labevents", fate, 1, 1),
+        ("icu/icustays", "left out: no outtime", 1, 1),
     ]
 
 

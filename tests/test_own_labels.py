@@ -62,7 +62,7 @@ def matched(tmp_path, *labels):
     cohort = hospital(tmp_path, *map(stay, range(1, 6)), stay(6, start=500, end=600, patient=1)).cohort
     frame = pl.DataFrame([(n, at(hour), v) for n, hour, v in labels], ["subject_id", "time", "value"], orient="row")
     found, left_out = match_labels(frame, cohort.stays, cohort.admissions, 24, "mine.csv")
-    return dict(found.rows()), left_out
+    return dict(found.rows()), {reason: len(patients) for reason, patients in left_out.items()}
 
 
 def test_an_admission_takes_its_first_label_from_the_cut_on(tmp_path):

@@ -148,7 +148,7 @@ def test_a_file_that_turns_odd_in_its_last_block_is_read_once_and_whole(tmp_path
     folder = ingest(tmp_path, f"subject_id,time,code\n{rows}".encode())
     assert read_meds(folder).select("subject_id", "code").rows() == [*((n, "Âµ") for n in range(50)), (50, "µ")]
     description = layout.read_description(folder)
-    assert description["event_counts"] == [{"source": "MEDS shards", "fate": "kept", "events": 51}]
+    assert description["event_counts"] == [{"source": "MEDS shards", "fate": "kept", "events": 51, "patients": 51}]
     assert {row["rows"] for row in description["column_counts"]} == {51}
 
 

@@ -149,7 +149,7 @@ def test_events_written_by_the_block_are_those_made_in_memory(simulated, simulat
     joining = Joining(simulated_meds, simulated.cohort.stays, simulated.cohort.admissions, simulated.codes, True)
     fates = Counter()
     for shard, expected in enumerate(simulated.shards):
-        fates.update(dict(joining.write(shard, tmp_path / "events", "synthetic").rows()))
+        fates.update(dict(joining.write(shard, tmp_path / "events", "synthetic").select("fate", "events").rows()))
         assert pq.read_metadata(tmp_path / "events").num_row_groups > 3
         assert_frame_equal(read_frame(tmp_path / "events", "events"), expected, check_exact=True)
     assert fates == simulated.fates

@@ -1,15 +1,18 @@
 """An arm is exported only while each of its files follows from the ones that are there now."""
 
+import json
 import shutil
 import stat
 
 import polars as pl
 import pytest
 
+import repbench
 from repbench.cli import main
-from repbench.export.card import _scores
+from repbench.export.card import _cohort, _scores
 from repbench.model.checkpoint import load_checkpoint, save_checkpoint
 from repbench.runs.provenance import Provenance
+from support import event, rows_of, stay
 from workflow_support import SMALL, jobs_to_run, snakemake, succeeded
 
 RUN = "results/arms/discrete_none/seed-42"
@@ -94,6 +97,38 @@ def test_results_without_provenance_ask_for_a_run_that_makes_them_again(copy):
     with pytest.raises(SystemExit, match=r"no record of what it was made from\. Run the workflow again"):
         export(copy)
     assert {"meds", "train", "probe"} <= set(jobs_to_run(copy.parent, TARGET, **SMALL))
+
+
+@pytest.mark.workflow
+def test_a_patient_is_embedded_alike_alone_and_among_others(tmp_path):
+    def write(name, *stays):
+        (tmp_path / name).mkdir()
+        rows_of(*stays).write_parquet(tmp_path / name / "0.parquet")
+        return tmp_path / name
+
+    def usual(n, *more):
+        return stay(n, event(9 + n % 20, lab, n), event(24, report), *more, start=8, end=90 + n)
+
+    lab, report = "LAB//50971//mEq/L", "LAB//59999//x"
+    data = write("ward", *map(usual, range(2, 60)), usual(60, event(24, "LAB//Jones//x")))
+    succeeded(snakemake(tmp_path, TARGET, **SMALL, data=data, site="mimic_iv"))
+    shutil.rmtree(tmp_path / "results/meds")
+    folder = export(tmp_path / "results")
+    assert json.loads((folder / "usage.json").read_text())["midnight_is_date"] == {lab: False, report: True}
+    # Alone, this patient's lab is only ever at midnight. Beside the second, the report has a time of day.
+    first, second = stay(1, event(24, lab, 4), event(24, report), start=8), stay(2, event(9, lab), event(9, report))
+    cases = {"alone": [first], "both": [first, second], "known": [stay(1, event(23, lab, 4), start=8)]}
+    alone, both, known = (repbench.load(folder).embed(write(n, *own))["state"][0] for n, own in cases.items())
+    assert alone.to_list() == pytest.approx(known.to_list(), abs=1e-5)
+    assert both.to_list() == pytest.approx(known.to_list(), abs=1e-5)
+
+
+def test_the_card_states_the_icu_cohort_of_its_protocol():
+    assert _cohort("icu", 24, keeps_settled=False).endswith(
+        "alive at that hour and have been admitted to an ICU by then"
+    )
+    assert _cohort("icu", 24, keeps_settled=True).endswith("24 hours or more, with an ICU stay at any time")
+    assert "ICU" not in _cohort("all", 24, keeps_settled=False)
 
 
 @pytest.mark.parametrize("task", ["binary", "regression"])

@@ -1,3 +1,4 @@
+import re
 from contextlib import ExitStack, contextmanager, nullcontext
 
 from snakemake.persistence import ParamsChange
@@ -84,7 +85,13 @@ class Ledger(FilePersistence):
         # The first release kept no provenance. Reading the source again gives it to all that follows.
         lacks_provenance = job.name == "meds" and not provenance.entry_of(Path(job.output[0]))
         if super().has_metadata(job) and not lacks_provenance:
-            return super().params_changed(job, file)
+            change = super().params_changed(job, file)
+            # Snakemake logs the params that differ, and input files are often named after patients.
+            change.only_old, change.only_new = (
+                {"[input files]" if re.search("'[0-9a-f]{64}'", str(param)) else param for param in params}
+                for params in (change.only_old, change.only_new)
+            )
+            return change
         return ParamsChange(only_old={"no record of how this was made"}, files=set(job.output))
 
 

@@ -3,13 +3,18 @@ from pathlib import Path
 import polars as pl
 
 from repbench.job import job
+from repbench.cohort.events import FATE_SCHEMA
 from repbench.frames import read_table, write_table
-from repbench.report.tables import FATES, events_table, skipped_table
+from repbench.report.tables import events_table, skipped_table
 from repbench.sources.layout import read_description
 
 with job(snakemake):
     inputs, output, data = snakemake.input, snakemake.output, snakemake.params.data
-    source, fates = read_description(Path(inputs.meds)), [read_table(path, FATES) for path in inputs.fates]
-    write_table(events_table(source["event_counts"], fates), output.events, data)
+    source, fates = read_description(Path(inputs.meds)), [read_table(path, FATE_SCHEMA) for path in inputs.fates]
+    read = source["event_counts"]
+    patients = events_table(
+        [row | {"events": row["patients"]} for row in read], [own.with_columns(events="patients") for own in fates]
+    )
+    write_table(events_table(read, fates).with_columns(events_patients=patients["events"]), output.events, data)
     write_table(pl.DataFrame(source["column_counts"]), output.columns, data)
     write_table(skipped_table(snakemake.params.skipped), output.skipped, data)

@@ -1,6 +1,7 @@
 """Read the preflight tables for what a user should see before training."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import polars as pl
 
@@ -10,9 +11,10 @@ from repbench.report.tables import JOINING
 SUSPECT_SHARE, LARGE_SHARE = 0.05, 0.25
 
 
-def _portion(part: int, total: int, floor: int) -> str:
+def _portion(row: Mapping[str, Any], count: str, total: int, floor: int) -> str:
     """A percentage of a printed total would give a small count away."""
-    return "Some" if part < floor else f"{part / total:.0%}"
+    part = row[count]
+    return "Some" if (row.get(f"{count}_patients") or part) < floor else f"{part / total:.0%}"
 
 
 def source_warnings(
@@ -23,11 +25,9 @@ def source_warnings(
         rows = "rows" if floor else f"{row['rows']:,} rows"
         yield f"The column {row['column']} is empty in all {rows} of {row['source']}."
     joined = events.filter(stage=JOINING)
-    for fate, count in (
-        joined.filter(pl.col("fate").str.contains("^left out|labels only")).select("fate", "events").rows()
-    ):
-        if count > LARGE_SHARE * (total := int(joined["events"].sum())):
-            yield f"{_portion(count, total, floor)} of all events are {fate}."
+    for row in joined.filter(pl.col("fate").str.contains("^left out|labels only")).iter_rows(named=True):
+        if row["events"] > LARGE_SHARE * (total := int(joined["events"].sum())):
+            yield f"{_portion(row, 'events', total, floor)} of all events are {row['fate']}."
     for step in attrition.filter(pl.col("step").str.starts_with("Split"), admissions=0)["step"]:
         yield f"{step} has no admission."
 
@@ -52,8 +52,8 @@ def other_warnings(tables: Mapping[str, pl.DataFrame], floor: int) -> Iterator[s
         ("rare_codes", "tokens", "tokens are rare codes, which share their family's token"),
         ("early_timelines_cut_short", "admissions", "early timelines are cut short to fit the context"),
     ):
-        part, of = max(tokenizations.select(count, total).rows(), key=lambda pair: pair[0] / pair[1])
-        if part > SUSPECT_SHARE * of:
-            yield f"{_portion(part, of, floor)} of {what}, in the worst tokenization."
+        row = tokenizations.sort(pl.col(count) / pl.col(total)).row(-1, named=True)
+        if row[count] > SUSPECT_SHARE * row[total]:
+            yield f"{_portion(row, count, row[total], floor)} of {what}, in the worst tokenization."
     for name in tokenizations.filter(codes_merged_away=0)["tokenization"]:
         yield f"{name} renames codes and merges none, so it differs from the native codes by chance alone."

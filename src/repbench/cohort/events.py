@@ -1,7 +1,6 @@
 """Turn a MEDS shard into the cohort's events: integer-coded, timed from admission, and in timeline order."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -35,6 +34,8 @@ EVENT_SCHEMA = pl.Schema(
         "high": pl.Float32,
     }
 )
+FATE_SCHEMA = {"fate": pl.String, "events": pl.Int64, "patients": pl.Int64}
+Fates = list[tuple[str, int, int]]
 
 
 def microseconds(hours: float) -> int:
@@ -63,12 +64,12 @@ class Joining:
 
     def write(self, shard: int, path: StrPath, data_name: str) -> pl.DataFrame:
         """Write the shard's events a block at a time, and return a count of what became of each of its rows."""
-        fates, schema = Counter[str](), EVENT_SCHEMA.to_frame().to_arrow().schema
+        fates, schema = Fates(), EVENT_SCHEMA.to_frame().to_arrow().schema
         parts = (events.to_arrow() for events in self.blocks(shard, fates))
         write_parquet_parts(parts, schema, path, "events", data_name)
         return _fate_table(fates)
 
-    def blocks(self, shard: int, fates: Counter[str]) -> Iterator[pl.DataFrame]:
+    def blocks(self, shard: int, fates: Fates) -> Iterator[pl.DataFrame]:
         """The events by patient and admission. The fates of the rows are added to `fates`."""
         names = self.codes["code"]
         patients = layout.scan_shard(self.folder, shard).select(pl.col("subject_id").rle().struct.field("value"))
@@ -79,7 +80,7 @@ class Joining:
             is_here = pl.col("subject_id").is_between(rows["subject_id"][0], rows["subject_id"][-1])
             near = stays.filter(is_here), admissions.filter(is_here)
             places, own_fates = admission_places(rows, *near, self.codes, self.drop_duplicates)
-            fates.update(own_fates)
+            fates += own_fates
             body = rows.drop("subject_id", "source_id").with_columns(place=places, slot=pl.lit(BODY_SLOT, pl.Int8))
             yield _timed(_in_order(body, frame.filter(is_here).drop("subject_id")), admissions)
 
@@ -88,13 +89,14 @@ def shard_events(
     folder: Path, shard: int, stays: pl.DataFrame, admissions: pl.DataFrame, codes: pl.DataFrame, drop_duplicates: bool
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """As `Joining.write`, with the events kept in memory."""
-    fates = Counter[str]()
+    fates = Fates()
     blocks = Joining(folder, stays, admissions, codes, drop_duplicates).blocks(shard, fates)
     return pl.concat([EVENT_SCHEMA.to_frame(), *blocks]), _fate_table(fates)
 
 
-def _fate_table(fates: Counter[str]) -> pl.DataFrame:
-    return pl.DataFrame(sorted((+fates).items()), {"fate": pl.String, "events": pl.Int64}, orient="row")
+def _fate_table(fates: Fates) -> pl.DataFrame:
+    """Blocks hold whole patients, so their numbers add up."""
+    return pl.DataFrame(fates, FATE_SCHEMA, orient="row").group_by("fate").sum().sort("fate")
 
 
 def _placed(admissions: pl.DataFrame) -> pl.DataFrame:

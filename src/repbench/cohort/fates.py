@@ -21,8 +21,8 @@ def admission_places(
     admissions: pl.DataFrame,
     codes: pl.DataFrame,
     drop_duplicates: bool,
-) -> tuple[NDArray[np.int32], dict[str, int]]:
-    """For each row its admission's `place`, or `LEFT_OUT`, and how many rows met each fate."""
+) -> tuple[NDArray[np.int32], list[tuple[str, int, int]]]:
+    """For each row its admission's `place`, or `LEFT_OUT`, and each fate with its numbers of rows and of patients."""
     # Most rows share their moment with the row before, so only the moments are joined to admissions.
     keys, by_time = rows.select(MOMENT), codes.select(pl.col("by_time") & (pl.col("role") == "event")).to_series()
     if by_time.any():
@@ -58,12 +58,14 @@ def admission_places(
 
     fates = np.minimum(first_met(codes).take(rows["code"].to_numpy()), first_met(moments).repeat(lengths))
     np.minimum(fates, first_met(rows), out=fates)
-    places, counts = moments["place"].fill_null(LEFT_OUT).to_numpy().repeat(lengths), {}
+    places, counts = moments["place"].fill_null(LEFT_OUT).to_numpy().repeat(lengths), []
+    patient_starts, _ = runs(rows.select("subject_id"))
     for number, name in enumerate([*tests, "kept"]):
         is_met = fates == number
-        counts[name] = int(np.count_nonzero(is_met))
-        if counts[name] and not name.startswith("kept"):
-            places[is_met] = LEFT_OUT
+        if met := int(np.count_nonzero(is_met)):
+            counts.append((name, met, int(np.logical_or.reduceat(is_met, patient_starts).sum())))
+            if not name.startswith("kept"):
+                places[is_met] = LEFT_OUT
     return places, counts
 
 

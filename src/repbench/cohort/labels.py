@@ -33,6 +33,7 @@ LABEL_DETAILS = dict.fromkeys(
         "events_outside_stay",
         *(f"{count}{suffix}_patients" for suffix in SUFFIXES for count in ("eligible", "positive", "negative")),
         *(f"{count}_patients" for count in LEFT_OUT),
+        "note_patients",  # The fewest behind any count in the note.
     ),
     pl.Int64,
 )
@@ -71,25 +72,28 @@ def label_cohort(
     outcomes: Mapping[str, Outcome],
     concepts: Mapping[str, Concept],
     labelling: Labelling,
-    own: Mapping[str, tuple[pl.DataFrame, Mapping[str, int]]] | None = None,
+    own: Mapping[str, tuple[pl.DataFrame, Mapping[str, pl.Series]]] | None = None,
 ) -> Labelled:
-    """`own` holds the user's labels for each outcome that comes from a file, and the counts of rows left out."""
+    """`own` holds the user's labels for each outcome that comes from a file, and the patients of the rows left out."""
     evidence = _gather(admissions, read_shards, codes, outcomes, concepts, labelling)
     cut, keep_settled = microseconds(labelling.observation_hours), labelling.settled_outcomes == "label"
     labels, summary = [LABEL_SCHEMA.to_frame()], []
     for name, outcome in outcomes.items():
         used = {concept: evidence[concept] for concept in outcome.concepts if concept in evidence}
+        left_out: Mapping[str, pl.Series] = {}
         if note := _why_unlabelled(outcome, used, admissions):
             log.warning("No labels for %s: %s", name, note)
             rows = admissions.select("admission_id", value=pl.lit(None, pl.Float64), early=False)
         elif outcome.kind == "labels":
             given, left_out = (own or {})[name]
             rows = given.with_columns(early=False)
-            note = "; ".join(f"rows {reason}: {count:,} left out" for reason, count in left_out.items()) or None
+            note = "; ".join(f"rows {reason}: {len(ids):,} left out" for reason, ids in left_out.items()) or None
         else:
             digests = {concept: each.digest for concept, each in used.items()}
-            rows, note = _without_doubtful(
-                label_admissions(outcome, admissions, digests, cut, keep_settled), outcome, used
+            rows = label_admissions(outcome, admissions, digests, cut, keep_settled)
+            rows, left_out = _without_doubtful(rows, admissions, outcome, used)
+            note = (
+                "; ".join(f"{len(ids):,} left out of the admissions, as {why}" for why, ids in left_out.items()) or None
             )
         rows = admissions.select("admission_id", "subject_id", "split").join(rows, on="admission_id", how="left")
         rows = rows.with_columns(pl.col("early").fill_null(False), value=pl.when(~pl.col("early")).then("value"))
@@ -100,7 +104,8 @@ def label_cohort(
             column: sum(each.digest[column].sum() for each in used.values())
             for column in ("implausible_values", "values_in_other_units", "events_outside_stay")
         }
-        summary.append({"outcome": name, "task": outcome.task, **_counts(rows, outcome), **ignored, "note": note})
+        noted = {"note": note, "note_patients": min((ids.n_unique() for ids in left_out.values()), default=None)}
+        summary.append({"outcome": name, "task": outcome.task, **_counts(rows, outcome), **ignored, **noted})
     return Labelled(pl.concat(labels), pl.DataFrame(summary, schema=OUTCOME_SUMMARY | LABEL_DETAILS))
 
 
@@ -159,15 +164,19 @@ def _why_unlabelled(outcome: Outcome, used: Mapping[str, _Evidence], admissions:
 
 
 def _without_doubtful(
-    rows: pl.DataFrame, outcome: Outcome, used: Mapping[str, _Evidence]
-) -> tuple[pl.DataFrame, str | None]:
-    """A label from an admission's other values alone could miss the one that counts."""
-    notes = []
+    rows: pl.DataFrame, admissions: pl.DataFrame, outcome: Outcome, used: Mapping[str, _Evidence]
+) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
+    """A label from an admission's other values alone could miss the one that counts.
+
+    Also returns the `subject_id` of the admissions left out for each cause.
+    """
+    left_out = {}
     for doubt in (doubt for evidence in used.values() for doubt in _doubts(outcome, evidence)):
-        before, rows = len(rows), rows.filter(~pl.col("admission_id").is_in(doubt.admission_ids.implode()))
-        if len(rows) < before:
-            notes.append(f"{before - len(rows):,} left out of the admissions, as {doubt.cause}")
-    return rows, "; ".join(notes) or None
+        is_doubtful = pl.col("admission_id").is_in(doubt.admission_ids.implode())
+        rows, dropped = rows.remove(is_doubtful), rows.filter(is_doubtful)
+        if len(dropped):
+            left_out[doubt.cause] = admissions.join(dropped, on="admission_id", how="semi")["subject_id"]
+    return rows, left_out
 
 
 def _counts(rows: pl.DataFrame, outcome: Outcome) -> dict[str, int]:

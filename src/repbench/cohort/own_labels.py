@@ -10,8 +10,8 @@ from repbench.errors import RepbenchError
 
 def match_labels(
     labels: pl.DataFrame, stays: pl.DataFrame, admissions: pl.DataFrame, observation_hours: float, origin: str
-) -> tuple[pl.DataFrame, dict[str, int]]:
-    """Each admission's first label from the cut on, and how many rows were left out for each reason."""
+) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
+    """Each admission's first label from the cut on, and the `subject_id` of the rows left out for each reason."""
     rows = link_by_time(labels, stays).join(
         admissions.select("admission_id", "admitted"), on="admission_id", how="left"
     )
@@ -29,11 +29,11 @@ def match_labels(
     }
     left_out = {}
     for reason, unwanted in steps.items():
-        before, rows = len(rows), rows.filter(~unwanted)
-        if len(rows) < before:
-            left_out[reason] = before - len(rows)
+        rows, dropped = rows.remove(unwanted), rows.filter(unwanted)
+        if len(dropped):
+            left_out[reason] = dropped["subject_id"]
     if rows.is_empty():
-        counts = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items())
+        counts = ", ".join(f"{len(ids):,} {reason}" for reason, ids in left_out.items())
         raise RepbenchError(
             f"No label in {origin} can be used ({counts}). Each needs the subject_id of a patient in the data, and a "
             f"prediction_time from {observation_hours:g} hours after admission until discharge."

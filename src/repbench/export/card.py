@@ -27,7 +27,7 @@ may reveal some, so share it only as you may share those.
 | Tokenization | `{tokenization}`, {vocab_size:,} tokens |
 | Value encoder | `{encoder}` |
 | Time | {time} |
-| Cohort | {cohort} that last {hours:g} hours or more |
+| Cohort | {cohort} |
 | State | `{pooling}` pooling over the first {hours:g} hours, in a context of {context:,} tokens |
 
 ## Use
@@ -74,12 +74,21 @@ def model_card(exported: ExportedArm, run: Path, min_count: int) -> str:
         tokenization=spec.name,
         encoder=architecture.encoder,
         time="RoPE positions" if minutes else "time tokens" if spec.time_tokens else "the order of events only",
-        cohort="Admissions with an ICU stay" if spec.cohort == "icu" else "Admissions",
+        cohort=_cohort(spec.cohort, exported.window.observation_hours, exported.usage["settled_outcomes"] == "label"),
         hours=exported.window.observation_hours,
         pooling=exported.usage["pooling"],
         context=architecture.context,
         transformers=IN_TRANSFORMERS + minutes if architecture.encoder == "discrete" else NOT_IN_TRANSFORMERS,
         scores="\n".join(_scores(predictions, exported.probes, max(FEW_CASES, min_count))),
+    )
+
+
+def _cohort(cohort: str, hours: float, keeps_settled: bool) -> str:
+    lasting = f"Admissions that last {hours:g} hours or more"
+    if keeps_settled:
+        return lasting + ", with an ICU stay at any time" * (cohort == "icu")
+    return f"{lasting}, of patients who are alive at that hour" + " and have been admitted to an ICU by then" * (
+        cohort == "icu"
     )
 
 

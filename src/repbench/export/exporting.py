@@ -4,6 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
+import polars as pl
+
 from repbench import storage
 from repbench.config.reporting import Reporting
 from repbench.errors import RepbenchError
@@ -11,9 +13,12 @@ from repbench.export.auto_tokenizer import write_auto_tokenizer
 from repbench.export.card import model_card
 from repbench.export.loading import PROBES, TOKENIZER, USAGE, ExportedArm
 from repbench.files import whole
+from repbench.frames import read_frame
 from repbench.runs.past import latest_record
 from repbench.runs.provenance import Provenance, files_of
 from repbench.runs.staleness import first_stale
+from repbench.sources.layout import IS_DATE
+from repbench.tokens.tokenizer import Tokenizer
 
 # Weights and breakpoints come from patient records, so sharing them takes a step of the user's own.
 FOLDER_MODE, FILE_MODE = 0o700, 0o600
@@ -38,12 +43,15 @@ def _write(results: Path, run: Path, folder: Path) -> None:
     _refuse_stale(results, run, [run / USAGE])
     tokenizer = results / "vocab" / storage.read_json(run / USAGE, "export")["tokenization"] / TOKENIZER
     copied = {PROBES: run / "weights.parquet", USAGE: run / USAGE, TOKENIZER: tokenizer}
-    needed = [*copied.values(), run / "checkpoint", run / "training.json", run / "predictions.parquet"]
+    codes = results / "cohort" / "codes.parquet"
+    needed = [*copied.values(), codes, run / "checkpoint", run / "training.json", run / "predictions.parquet"]
     _refuse_stale(results, run, needed)
     folder.mkdir(FOLDER_MODE)
     for name, source in (files_of(run / "checkpoint") | copied).items():
         shutil.copyfile(source, folder / name)
     exported = ExportedArm(folder)
+    usage = exported.usage | {IS_DATE: _midnights(read_frame(codes, "codes"), exported.tokenizer)}
+    storage.write_json(usage, folder / USAGE, "export", exported.usage["data"])
     write_auto_tokenizer(exported.tokenizer.vocabulary.names, exported.model.architecture.context, folder)
     record = latest_record(results)
     reporting = Reporting(**record["config"]["report"]) if record else Reporting()
@@ -52,6 +60,12 @@ def _write(results: Path, run: Path, folder: Path) -> None:
         path.chmod(FILE_MODE)
     # A run may have been at work meanwhile.
     _refuse_stale(results, run, needed)
+
+
+def _midnights(codes: pl.DataFrame, tokenizer: Tokenizer) -> dict[str, bool]:
+    """Whether midnight was a date in training, for the codes that the tokenizer names anyway. So no rare one leaves."""
+    named = codes.filter(pl.col("code").is_in([*tokenizer.codes, *tokenizer.code_map]), role="event")
+    return dict(named.select("code", IS_DATE).rows()) if IS_DATE in codes.columns else {}
 
 
 def _refuse_existing(target: Path) -> None:

@@ -82,7 +82,8 @@ class ExportedArm:
         time_zone = time_zone or dataset.site.time_zone or (None if site else self.reading.time_zone)
         reading = reading.at(dataset.site).model_copy(update={"time_zone": time_zone})
         with tempfile.TemporaryDirectory() as scratch:
-            folder = self._read(dataset, reading, Path(scratch, "meds"))
+            is_date = {} if site else self.usage.get(layout.IS_DATE, {})
+            folder = self._read(dataset, reading, is_date, Path(scratch, "meds"))
             return pl.concat(self.embed_shards(folder, dataset if site else None)).sort("admission_id")
 
     def predict(
@@ -100,12 +101,14 @@ class ExportedArm:
             check_site_columns(self.site, self.folder / USAGE, files, is_shipped=True)
         return Dataset(source, self.site, "exported", {})
 
-    def _read(self, dataset: Dataset, reading: SourceReading, target: Path) -> Path:
+    def _read(self, dataset: Dataset, reading: SourceReading, is_date: dict[str, bool], target: Path) -> Path:
         source = dataset.source
         assert source.folder
         if layout.is_ours(source.folder):
             return source.folder
         with writing_meds(target, source.name, source.shard_count(0), split_seed=0, reading=reading) as writer:
+            # A few patients can't show whether a code's midnight is a date.
+            writer.is_date = is_date
             add_source(writer, source.kind, source.folder, with_splits=False)
         return target
 

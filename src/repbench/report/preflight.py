@@ -1,6 +1,7 @@
 """The preflight page: one offline file, made from aggregate tables."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -27,7 +28,7 @@ def preflight_page(
 ) -> str:
     """`run` holds the few settings that the page states."""
     floor = run["min_count"]
-    notes = pl.Series([masked_note(note, floor) for note in tables["outcomes"]["note"]], dtype=pl.String)
+    notes = pl.Series([_note(row, floor) for row in tables["outcomes"].iter_rows(named=True)], dtype=pl.String)
     tables = {**tables, "outcomes": tables["outcomes"].with_columns(note=notes)}
     warnings = list(other_warnings(tables, floor))
     for warning in warnings:
@@ -55,6 +56,13 @@ def preflight_page(
         precision=precision,
         rare_codes=RARE_CODES,
     )
+
+
+def _note(outcome: Mapping[str, Any], floor: int) -> str | None:
+    note = masked_note(outcome["note"], floor)
+    if note and (outcome["note_patients"] or floor) < floor:
+        return re.sub(r"(?<![<\d,])\d[\d,]*(?= left out)", "some", note)
+    return note
 
 
 def _unscorable(outcome: Mapping[str, Any]) -> str | None:

@@ -12,7 +12,7 @@ import polars as pl
 from repbench.errors import RepbenchError
 from repbench.sources.conversions import FORM_OF, LAST_SECOND, TimeForm
 
-ZONED = (TimeForm.UTC, TimeForm.OFFSET)
+ZONED = (TimeForm.UTC, TimeForm.OFFSET, TimeForm.OFFSET_MIDNIGHT)
 # A date beside times in UTC is a day in UTC. Beside other offsets, nothing says when its day ends.
 CONFLICTS = [(TimeForm.UTC, TimeForm.LOCAL), (TimeForm.OFFSET, TimeForm.LOCAL), (TimeForm.OFFSET, TimeForm.DATE)]
 DAY = timedelta(days=1)
@@ -38,16 +38,26 @@ class Clock:
     def described(self) -> dict[str, Any]:
         return {"time_zone": self.time_zone, "time_forms": sorted(self.seen)}
 
-    def in_utc(self, rows: pl.DataFrame, origin: object, earliest: bool = False) -> pl.DataFrame:
-        """Of rows from `typed_rows` with `mark_forms`. The marks are dropped."""
+    def in_utc(self, rows: pl.DataFrame, origin: object, are_predictions: bool = False) -> pl.DataFrame:
+        """Of rows from `typed_rows` with `mark_forms`. The marks are dropped.
+
+        A time of prediction is never a date, and takes the earlier of two meanings: a later one would let the model
+        know more than the label allows.
+        """
         for mark in [name for name in rows.columns if name.startswith(FORM_OF)]:
             times, forms = rows[mark.removeprefix(FORM_OF)], rows[mark]
             found = forms.drop_nulls().unique().to_list() + [TimeForm.LOCAL] * (forms.count() < times.count())
-            for form in found:
+            if TimeForm.OFFSET_MIDNIGHT in found and not (self.time_zone or are_predictions):
+                raise RepbenchError(
+                    f"{origin} (column {times.name}) has times at midnight in a zone other than UTC. They may be "
+                    "dates, which would be read up to a day early. Set time_zone, in the config or the site, to the "
+                    "hospital's zone, such as America/New_York."
+                )
+            for form in (TimeForm.OFFSET if form == TimeForm.OFFSET_MIDNIGHT else form for form in found):
                 self.seen.setdefault(form, f"{origin} (column {times.name})")
             if self.time_zone and not self.is_utc:
                 is_zoned = forms.is_in(ZONED).fill_null(False)
-                rows = rows.with_columns(times.zip_with(is_zoned, to_utc(times, self.time_zone, earliest)))
+                rows = rows.with_columns(times.zip_with(is_zoned, to_utc(times, self.time_zone, are_predictions)))
             rows = rows.drop(mark)
         self._check()
         return rows

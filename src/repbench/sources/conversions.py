@@ -33,6 +33,7 @@ EXPECTED: dict[Kind, str] = {
 MISSING_MARKS = r"('', 'NA', 'N/A', '#N/A', 'NULL', 'NONE', 'NAN', 'NAT', '<NA>', '\N')"
 DATE = r"\d{4}[-/]\d{1,2}[-/]\d{1,2}"
 CLOCK = r"[ T]\d{1,2}:\d{2}(:\d{2}(\.\d+)?)?"
+MIDNIGHT = r"[ T]0?0:00(:00(\.0+)?)?"
 ZONE = r" ?(Z|UTC|[+-]\d{2}(:?\d{2})?)"
 # Before the name of a time column, this names the column that holds its `TimeForm`.
 FORM_OF = "form of "
@@ -50,6 +51,7 @@ class TimeForm(StrEnum):
     DATE = "date"
     UTC = "utc"
     OFFSET = "offset"
+    OFFSET_MIDNIGHT = "midnight at an offset"
 
 
 def converted(column: str, stored_type: str, kind: Kind, fail: str, decimal_comma: bool) -> str:
@@ -102,8 +104,17 @@ def quickly_converted(column: str, stored_type: str, kind: Kind) -> str | None:
     return None
 
 
-def time_form(column: str, stored_type: str) -> str:
-    """SQL for a time's `TimeForm`. It is null for the usual one, a local time."""
+def time_form(column: str, stored_type: str, local: str | None = None) -> str:
+    """SQL for a time's `TimeForm`. It is null for the usual one, a local time.
+
+    `local` is SQL for a parquet column's times in the zone that it names.
+    """
+    if local:
+        return (
+            f"CASE WHEN {local} = {column}::TIMESTAMP THEN '{TimeForm.UTC}' "
+            f"WHEN {local} = date_trunc('day', {local}) THEN '{TimeForm.OFFSET_MIDNIGHT}' "
+            f"WHEN {column} IS NOT NULL THEN '{TimeForm.OFFSET}' END"
+        )
     if stored_type.startswith("TIMESTAMP"):
         is_zoned = "WITH TIME ZONE" in stored_type
         return f"CASE WHEN {column} IS NOT NULL THEN '{TimeForm.UTC}' END" if is_zoned else "NULL::VARCHAR"
@@ -111,6 +122,7 @@ def time_form(column: str, stored_type: str) -> str:
     return (
         f"CASE WHEN regexp_full_match({text}, '{DATE}') THEN '{TimeForm.DATE}' "
         f"WHEN regexp_matches({text}, '{CLOCK} ?(Z|UTC|[+-]00(:?00)?)$') THEN '{TimeForm.UTC}' "
+        f"WHEN regexp_matches({text}, '{MIDNIGHT}{ZONE}$') THEN '{TimeForm.OFFSET_MIDNIGHT}' "
         f"WHEN regexp_matches({text}, '{CLOCK}{ZONE}$') THEN '{TimeForm.OFFSET}' END"
     )
 

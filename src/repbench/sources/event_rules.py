@@ -1,7 +1,7 @@
 """How a source's rows become events, and what is counted on the way."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -47,17 +47,24 @@ class EventRule:
     # If given, equal events count as one, and are kept for this reason.
     once_as: str | None = None
 
-    def kept_rows(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, Counter[str]]:
-        """The rows whose events are kept, and how many met each fate."""
+    def kept_rows(
+        self, rows: pl.DataFrame, met: Callable[[str, pl.DataFrame, pl.Expr], None] = lambda *_: None
+    ) -> tuple[pl.DataFrame, Counter[str]]:
+        """The rows whose events are kept, and how many met each fate. `met` is told which rows those were."""
         rows, fates = rows if self.where is None else rows.filter(self.where), Counter[str]()
         for reason, test in {"no subject_id": pl.col("subject_id").is_null(), **self.left_out}.items():
-            before, rows = len(rows), rows.remove(test)
-            fates[f"left out: {reason}"] = before - len(rows)
+            before, rows = rows, rows.remove(test)
+            fates[f"left out: {reason}"] = len(before) - len(rows)
+            if len(rows) < len(before):
+                met(f"left out: {reason}", before, test)
         fates["kept"], is_counted = len(rows), pl.lit(False)
         for reason, test in self.amended.items():
             fates[f"kept: {reason}"] = rows.select((test & ~is_counted).sum()).item()
             fates["kept"] -= fates[f"kept: {reason}"]
+            if fates[f"kept: {reason}"]:
+                met(f"kept: {reason}", rows, test & ~is_counted)
             is_counted |= test.fill_null(False)
+        met("kept", rows, ~is_counted)
         return rows, +fates
 
     def events(self, kept_rows: pl.DataFrame) -> pl.DataFrame:

@@ -40,8 +40,7 @@ def read_labels(
     with tempfile.TemporaryDirectory(dir=scratch_parent) as scratch:
         for file in files:
             rows = pl.DataFrame(read_small_table(file, Path(scratch), kinds, encoding, mark_forms=True))
-            # A later prediction time would let the model know more than the label allows.
-            tables.append(clock.in_utc(rows, file, earliest=True))
+            tables.append(clock.in_utc(rows, file, are_predictions=True))
             copies.check(file, tables[-1])
     labels = pl.concat(tables).select("subject_id", time="prediction_time", value=pl.col(column).cast(pl.Float64))
     if not labels["value"].count():

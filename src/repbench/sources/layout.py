@@ -28,7 +28,7 @@ COLUMNS: dict[str, pl.DataType] = {
     "ref_range_lower": pl.Float32(),
     "ref_range_upper": pl.Float32(),
 }
-HAS_IDS = "has_admission_id"
+HAS_IDS, IS_DATE = "has_admission_id", "midnight_is_date"
 SHORT_NAMES = {"hadm_id": "source_id", "numeric_value": "value", "ref_range_lower": "low", "ref_range_upper": "high"}
 ROWS_PER_BLOCK = 1_000_000
 
@@ -60,6 +60,12 @@ def read_codes_with_ids(folder: Path) -> set[str]:
     # Version 1 of the format says it only of the whole dataset.
     has_ids = pl.col(HAS_IDS) if HAS_IDS in codes.columns else pl.lit(read_description(folder)["has_admission_ids"])
     return set(codes.filter(has_ids)["code"])
+
+
+def read_date_codes(folder: Path) -> set[str]:
+    """The codes whose midnight was taken for a date. Version 1 of the format has none."""
+    codes = read_frame(folder / CODES_FILE, "meds")
+    return set(codes.filter(IS_DATE)["code"]) if IS_DATE in codes.columns else set()
 
 
 def read_splits(folder: Path) -> pl.DataFrame:

@@ -11,7 +11,7 @@ from repbench.sources.bounds import value_or_bound, with_bounds
 from repbench.sources.clock import ZONED, Clock
 from repbench.sources.conversions import Kind
 from repbench.sources.event_rules import WITHOUT_CODE, Code, EventRule
-from repbench.sources.layout import SPLITS, is_ours, read_description
+from repbench.sources.layout import SPLITS, is_ours, read_date_codes, read_description
 from repbench.sources.meds_files import MedsFiles, shard_root, splits_table
 from repbench.sources.tables import typed_rows
 from repbench.sources.writer import MedsWriter
@@ -81,6 +81,7 @@ def _take_over(writer: MedsWriter, folder: Path) -> Clock | None:
         )
     if description.get("is_retimed"):
         writer.reading, writer.is_retimed = writer.reading.model_copy(update={"timing": None}), True
+        writer.is_date = dict.fromkeys(read_date_codes(folder), True)
     if not earlier.time_zone and not earlier.seen.keys() & ZONED:
         return None
     earlier.time_zone = earlier.time_zone or zone

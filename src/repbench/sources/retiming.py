@@ -1,6 +1,5 @@
 """Move events to when they were surely known: a date to the end of its day, and a family by its delay."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -37,19 +36,17 @@ class Retiming:
     delay: NDArray[np.int64]
 
     @classmethod
-    def of(cls, reading: SourceReading, time_zone: str | None, codes: Sequence[str], timed: Collection[str]) -> Self:
+    def of(cls, reading: SourceReading, time_zone: str | None, codes: Sequence[str], dates: Collection[str]) -> Self:
         assert reading.timing
-        roles = reading.timing.roles
-        dates = date_codes(codes, timed, roles) if reading.midnight == "end_of_day" else set()
-        dates.update(matching(codes, roles["death"]))
+        dates = {*dates, *matching(codes, reading.timing.roles["death"])}
         delays = [round(reading.timing.delay_hours(code) * MICROSECONDS_PER_HOUR) for code in codes]
         return cls(time_zone, np.array([code in dates for code in codes], bool), np.array(delays, np.int64))
 
-    def applied(self, events: pl.DataFrame) -> tuple[pl.DataFrame, Counter[str]]:
-        """The events, whose codes are numbers, and how many were moved for each reason."""
-        numbers, zone, counts = events["code"].to_numpy(), self.time_zone, Counter[str]()
+    def applied(self, events: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
+        """The events, whose codes are numbers, and the `subject_id` of each that was moved, by reason."""
+        numbers, zone, moved = events["code"].to_numpy(), self.time_zone, {}
         if len(rows := np.flatnonzero(self.is_date[numbers])):
-            counts[DATED] = int(is_midnight(events["time"].gather(rows), zone).sum())
+            moved[DATED] = events.select("subject_id")[rows].filter(is_midnight(events["time"].gather(rows), zone))
             events = events.with_columns(
                 times.clone().scatter(rows, midnight_as_date(times.gather(rows), zone))
                 for times in events.select("time", "onset_time")
@@ -58,9 +55,9 @@ class Retiming:
             time, delay = pl.col("time"), pl.lit(pl.Series(self.delay[numbers]).cast(pl.Duration("us")))
             # A database's infinity would wrap into the past.
             is_delayed = time + delay > time
-            counts[DELAYED] = events.select(is_delayed.sum()).item()
+            moved[DELAYED] = events.select(pl.col("subject_id").filter(is_delayed))
             events = events.with_columns(
                 time=pl.when(is_delayed).then(time + delay).otherwise(time),
                 onset_time=pl.coalesce("onset_time", pl.when(is_delayed).then(time)),
             )
-        return events, +counts
+        return events, {reason: own for reason, own in moved.items() if len(own)}

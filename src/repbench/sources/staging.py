@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from repbench.sources.event_rules import WITHOUT_CODE, Code, EventRule
 from repbench.sources.headers import read_header
 from repbench.sources.layout import COLUMNS
 from repbench.sources.meds_files import too_many_codes
+from repbench.sources.patient_counts import PatientCounts
 from repbench.sources.plain_csv import typed_blocks
 from repbench.sources.reading import SourceReading
 from repbench.sources.sharded_rows import ShardedRows
@@ -40,6 +42,8 @@ class Staging:
         self.counts: Counter[tuple[str, str]] = Counter()
         # By source and column: the rows, and how many of them are filled.
         self.column_counts: dict[tuple[str, str], tuple[int, int]] = {}
+        # The patients behind `counts`, and behind the filled rows of each column.
+        self.fate_patients, self.column_patients = PatientCounts(), PatientCounts()
         # In order of their numbers.
         self.code_numbers: dict[str, int] = {}
         # The codes that have been seen with a time of day.
@@ -97,8 +101,13 @@ class Staging:
         for block in blocks:
             rows += len(block)
             filled.update({column.name: column.count() for column in block})
+            for column in block.columns:
+                self.column_patients.add(source, column, block, pl.col(column).is_not_null())
             for rule in rules:
-                kept, own_fates = rule.kept_rows(block)
+                met = partial(self.fate_patients.add, source)
+                kept, own_fates = rule.kept_rows(block) if rule.once_as else rule.kept_rows(block, met)
+                if rule.once_as:
+                    met(f"kept: {rule.once_as}", kept, pl.lit(True))
                 codes, places = rule.code.of(kept)
                 events = rule.events(kept).with_columns(code=self._numbered(codes, numbers).gather(places))
                 if self.reading.timing and "time" in events.columns:

@@ -12,6 +12,7 @@ from typing import Any
 import duckdb
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from repbench import limits
 from repbench.config.text import UTF8
@@ -73,7 +74,7 @@ def typed_rows(
                 fail = f"error('repbench-column-{number}')"
                 column, stored_type = f"c{position}", types[position]
                 value = converted(column, stored_type, kind, fail, header.delimiter == ";")
-                form = time_form(column, stored_type)
+                form = time_form(column, stored_type, _in_own_zone(header, position) if kind == "time" else None)
                 if usual := quickly_converted(column, stored_type, kind):
                     quick.append(f"{usual} AS quick{number}")
                     is_unusual = f"quick{number} IS NULL AND {column} IS NOT NULL"
@@ -114,6 +115,16 @@ def read_small_table(
 
 def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def _in_own_zone(header: Header, position: int) -> str | None:
+    """DuckDB drops the zone that a parquet column names."""
+    zone = getattr(pq.read_schema(header.path).field(position).type, "tz", None) if header.is_parquet else None
+    if zone in (None, "UTC"):
+        return None
+    if zone[0] in "+-":
+        return f"(c{position}::TIMESTAMP {zone[0]} {literal(zone[1:] + ':00')}::INTERVAL)"
+    return f"timezone({literal(zone)}, c{position})"
 
 
 def _parquet_scan(header: Header) -> str:

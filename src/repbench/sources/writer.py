@@ -24,6 +24,7 @@ from repbench.sources.layout import (
     DATA_FOLDER,
     DESCRIPTION_FILE,
     HAS_IDS,
+    IS_DATE,
     ROWS_PER_BLOCK,
     SPLITS,
     SPLITS_FILE,
@@ -31,7 +32,7 @@ from repbench.sources.layout import (
 )
 from repbench.sources.ordering import in_order, sorted_codes
 from repbench.sources.reading import AS_GIVEN, SourceReading
-from repbench.sources.retiming import Retiming
+from repbench.sources.retiming import Retiming, date_codes
 from repbench.sources.splits import hashed_splits
 from repbench.sources.staging import Staging
 
@@ -51,6 +52,8 @@ class MedsWriter(Staging):
         self.own_splits: dict[int, str | None] | None = None
         # The codes that count as having admission ids, if not those that have one here.
         self.codes_with_ids: set[str] | None = None
+        # Whether each code's midnight is a date. What is put here beforehand outranks what these rows suggest.
+        self.is_date: dict[str, bool] = {}
 
     def finish(self, split_seed: int) -> None:
         codes, subjects, with_ids = self._write_shards()
@@ -62,6 +65,7 @@ class MedsWriter(Staging):
         table = pa.table([pl.Series(codes).to_arrow(), *blank], schema=schema)
         with_ids = with_ids if self.codes_with_ids is None else self.codes_with_ids
         table = table.append_column(HAS_IDS, pl.Series([code in with_ids for code in codes]).to_arrow())
+        table = table.append_column(IS_DATE, pl.Series([self.is_date.get(code, False) for code in codes]).to_arrow())
         self._write_metadata(table, CODES_FILE)
         self._write_splits(subjects, split_seed)
         description = {
@@ -77,9 +81,16 @@ class MedsWriter(Staging):
             "is_retimed": self.is_retimed,
             "column_counts": [
                 {"source": source, "column": column, "rows": rows, "filled": filled}
+                | {
+                    "rows_patients": self.column_patients.of(source, "subject_id"),
+                    "filled_patients": self.column_patients.of(source, column),
+                }
                 for (source, column), (rows, filled) in self.column_counts.items()
             ],
-            "event_counts": [{"source": s, "fate": f, "events": n} for (s, f), n in sorted(self.counts.items())],
+            "event_counts": [
+                {"source": source, "fate": fate, "events": events, "patients": self.fate_patients.of(source, fate)}
+                for (source, fate), events in sorted(self.counts.items())
+            ],
         }
         storage.write_json(description, self.folder / DESCRIPTION_FILE, "meds", self.data_name)
         for (source, fate), count in sorted(self.counts.items()):
@@ -89,17 +100,21 @@ class MedsWriter(Staging):
         """The codes and the patients, both sorted, and the codes that ever have an admission id."""
         (self.folder / DATA_FOLDER).mkdir()
         codes = pl.Series(list(self.code_numbers), dtype=pl.String)
-        retiming = (
-            Retiming.of(self.reading, self.clock.time_zone, codes.to_list(), self.timed_codes)
-            if self.reading.timing
-            else None
-        )
+        timing, retiming = self.reading.timing, None
+        if timing and self.reading.midnight == "end_of_day":
+            found = date_codes(self.code_numbers, self.timed_codes, timing.roles)
+            self.is_date = dict.fromkeys(found, True) | self.is_date
+        if timing:
+            dates = [code for code, is_date in self.is_date.items() if is_date]
+            retiming = Retiming.of(self.reading, self.clock.time_zone, codes.to_list(), dates)
 
         def write(shard: int) -> tuple[list[int], list[str], Counter[tuple[str, str]]]:
             events, counts = self.events_of(shard)
             if retiming:
                 events, moved = retiming.applied(events)
-                counts.update({("all tables", fate): count for fate, count in moved.items()})
+                for fate, own in moved.items():
+                    counts["all tables", fate] = len(own)
+                    self.fate_patients.add("all tables", fate, own, pl.lit(True))
             own_codes, places = sorted_codes(events["code"], codes)
             events = in_order(events.with_columns(code=places))
             _write_shard(events, own_codes, shard_path(self.folder, shard), self.data_name)

@@ -18,7 +18,9 @@ from repbench.tokens.time_gaps import MINUTE, SHORTEST_GAP, gap_classes
 from repbench.tokens.tokenizer import FIRST_TIME_TOKEN, Tokenizer
 
 TOKENIZED_COLUMNS = ("admission_id", "slot", "offset", "code", "value")
-ADMISSION_COLUMNS = ("admission_id", "split", "icu")
+ADMISSION_COLUMNS = ("subject_id", "admission_id", "split", "icu")
+# The counts that the preflight page shows.
+MASKED_COUNTS = ("admissions", "unseen_codes", "rare_codes", "early_timelines_cut_short")
 # A block this small stays in the cache.
 EVENTS_PER_BLOCK = 1 << 17
 
@@ -58,7 +60,13 @@ def tokenize(
     lists = [pa.LargeListArray.from_arrays(_arrow(_sums_before(lengths)), _arrow(each)) for each in flat]
     identity = [heads["admission_id"].to_arrow(), heads["split"].to_arrow().cast(pa.string())]
     table = pa.Table.from_arrays([*identity, *lists, *map(_arrow, (prefix_end, early_start, early_end))], schema=SCHEMA)
-    return table, {name: sum(int(own[name]) for own in counts) for name in counts[0]}
+    # Each count is by admission. A patient is in one shard, so the shards' numbers of patients add up.
+    by_admission = {name: np.concatenate([own[name] for own in counts]) for name in counts[0]}
+    totals = {name: int(each.sum()) for name, each in by_admission.items()}
+    patients = {
+        f"{name}_patients": heads["subject_id"].filter(by_admission[name] > 0).n_unique() for name in MASKED_COUNTS
+    }
+    return table, totals | patients
 
 
 def _arrow(numbers: Array) -> pa.Array:
@@ -104,14 +112,18 @@ def _block(
         token_start[row] - token_start[first] for row in (body, kept, cut, last + 1)
     )
     early_end = np.minimum(whole_early_end, window.context) if window.keep_first_tokens else whole_early_end
+
+    def by_admission(is_counted: Array) -> Array:
+        return np.diff(np.searchsorted(np.flatnonzero(is_counted), last + 1), prepend=0)
+
     counts = {
-        "admissions": len(first),
-        "tokens": len(tokens),
-        "unseen_codes": np.count_nonzero(coded.token == UNKNOWN),
-        "rare_codes": np.count_nonzero(encoding.is_rare_token.take(coded.token)),
-        "values_without_statistics": np.count_nonzero(coded.lost_value),
-        "early_timelines_cut_short": np.sum((kept > body) | (early_end < whole_early_end)),
-        "early_tokens_left_out": np.sum(early_start - prefix_end + whole_early_end - early_end),
+        "admissions": np.ones(len(first), np.int64),
+        "tokens": lengths,
+        "unseen_codes": by_admission(coded.token == UNKNOWN),
+        "rare_codes": by_admission(encoding.is_rare_token.take(coded.token)),
+        "values_without_statistics": by_admission(coded.lost_value),
+        "early_timelines_cut_short": (kept > body) | (early_end < whole_early_end),
+        "early_tokens_left_out": early_start - prefix_end + whole_early_end - early_end,
     }
     return (tokens, values, minutes, lengths, prefix_end, early_start, early_end), counts
 
