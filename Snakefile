@@ -15,21 +15,17 @@ if os.environ.get("REPBENCH_CONFIG") and workflow.is_main_process:
 
 include: "workflow/rules/common.smk"
 include: "workflow/rules/resources.smk"
-include: "workflow/rules/ledger.smk"
+include: "workflow/rules/metadata.smk"
 include: "workflow/rules/slurm.smk"
-include: "workflow/rules/waiting.smk"
 include: "workflow/rules/hooks.smk"
-include: "workflow/rules/sources.smk"
 include: "workflow/rules/cohort.smk"
 include: "workflow/rules/tokens.smk"
-include: "workflow/rules/gpu_check.smk"
-include: "workflow/rules/checks.smk"
 include: "workflow/rules/model.smk"
+include: "workflow/rules/checks.smk"
 include: "workflow/rules/evaluation.smk"
 include: "workflow/rules/report.smk"
-include: "workflow/rules/notes_data.smk"
-include: "workflow/rules/notes_models.smk"
-include: "workflow/rules/notes_results.smk"
+include: "workflow/rules/notes.smk"
+include: "workflow/rules/notes_report.smk"
 
 
 if this_run.second:

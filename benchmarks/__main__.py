@@ -6,7 +6,7 @@ from functools import partial
 from benchmarks.inputs import Inputs
 from benchmarks.measure import in_own_process
 from benchmarks.options import RESULTS, parsed, scratch_folder
-from repbench.storage import write_csv
+from repbench.io.storage import write_csv
 
 BENCHMARKS = {
     "ingest": "ingest:run",

@@ -13,8 +13,8 @@ from benchmarks import peers, stages
 from benchmarks.inputs import Inputs
 from benchmarks.measure import TRIES, Measured, require_agreement, seconds, seconds_and_peak
 from benchmarks.tokenizing import Tokenizing
-from repbench.frames import read_frame
-from repbench.timelines import Timelines
+from repbench.io.frames import read_frame
+from repbench.io.timelines import Timelines
 from repbench.tokens.time_gaps import LOWER_EDGES, MINUTE
 from repbench.tokens.tokenizer import Tokenizer
 

@@ -11,15 +11,15 @@ import torch
 
 from benchmarks import stock
 from benchmarks.measure import timed
-from repbench.model import fusing
-from repbench.model.extract import hidden_at_cut
+from repbench.io.storage import write_csv
+from repbench.io.timelines import Layout
+from repbench.model.extract import hidden_states
 from repbench.model.learning import Learner
 from repbench.model.network import initial_model
 from repbench.model.random_timelines import random_timelines
 from repbench.model.schedule import forward_flops, schedule_of
 from repbench.model.settings import Architecture, Training
-from repbench.storage import write_csv
-from repbench.timelines import Layout
+from repbench.training import compilation
 
 DEVICE = torch.device("cuda", 0)
 PAPER = Architecture(hidden_size=1024, mlp_size=2048, layers=8, heads=8, head_size=64, context=4096)
@@ -59,7 +59,7 @@ def extraction() -> Contest:
     model, lengths = initial_model(PAPER, DECILES, 0).to(DEVICE), timelines.early_lengths
 
     def ours() -> Any:
-        return hidden_at_cut(model, timelines, DEVICE)["state"].combine_chunks().values.to_numpy()
+        return hidden_states(model, timelines, DEVICE)["state"].combine_chunks().values.to_numpy()
 
     sides: dict[str, Side] = {
         "ours": lambda: ours,
@@ -112,7 +112,7 @@ def main() -> None:
     card, rows = torch.cuda.get_device_name(DEVICE), []
     peak = options.peak_tflops or next((tflops for name, tflops in PEAK_TFLOPS.items() if name in card), None)
     # These few steps stand for a long job, which would be compiled.
-    fusing.LEAST_FLOPS = 0
+    compilation.LEAST_FLOPS = 0
     for name in options.only:
         # As in a job of its own, which has compiled for no other shapes.
         torch.compiler.reset()

@@ -9,9 +9,9 @@ import yaml
 from benchmarks import peers, stages
 from benchmarks.inputs import Inputs
 from benchmarks.measure import TRIES, Measured, require_agreement, seconds, seconds_and_peak
-from repbench.files import remove
-from repbench.sources.mimic_tables import TABLES
-from repbench.sources.tables import connect, literal
+from repbench.io.files import remove
+from repbench.io.tables import connect, literal
+from repbench.sources.mimic.tables import TABLES
 
 NOT_OURS = ("ed_registration", "ed_out", "lab_specimen_collected")
 OUR_COLUMNS = ("code", "time", "hadm_id", "numeric_value")

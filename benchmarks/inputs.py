@@ -9,13 +9,13 @@ from isal import igzip
 
 from benchmarks import stages
 from benchmarks.measure import CORES
-from repbench.files import whole
-from repbench.plan import Plan
-from repbench.sources.download import download_demo
-from repbench.sources.headers import open_bytes
+from repbench.io.files import atomic_write
+from repbench.io.headers import open_bytes
+from repbench.io.timelines import Timelines
+from repbench.pipeline.plan import Plan
 from repbench.sources.locate import DEMO_FOLDER
-from repbench.sources.mimic_tables import checked_tables
-from repbench.timelines import Timelines
+from repbench.sources.mimic.download import download_demo
+from repbench.sources.mimic.tables import checked_tables
 
 # The demo holds about 0.9 million events.
 COPIES = 11
@@ -37,7 +37,7 @@ class Inputs:
         """Raw tables in which each of the demo's patients comes several times, under other ids."""
         folder = self.scratch / f"tiled-{copies_of_chartevents}"
         if not folder.exists():
-            with whole(folder) as partial:
+            with atomic_write(folder) as partial:
                 for table, path in checked_tables(self.demo()).items():
                     copies = copies_of_chartevents if table == "icu/chartevents" else COPIES
                     tile(path, partial / f"{table}.csv.gz", copies)

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from repbench.memory import peak_mb
+from repbench.io.memory import peak_mb
 
 Answer = TypeVar("Answer")
 

@@ -10,8 +10,8 @@ import torch
 from benchmarks import stages, stock
 from benchmarks.inputs import Inputs
 from benchmarks.measure import CORES, TRIES, Measured, require_agreement, timed
-from repbench.memory import peak_mb
-from repbench.model.extract import hidden_at_cut
+from repbench.io.memory import peak_mb
+from repbench.model.extract import hidden_states
 from repbench.model.learning import Learner
 from repbench.model.network import initial_model
 from repbench.model.schedule import steps_of
@@ -59,7 +59,7 @@ def train(inputs: Inputs) -> list[Measured]:
 def extract(inputs: Inputs) -> list[Measured]:
     timelines = inputs.demo_timelines(ARM, EXTRACTED_ADMISSIONS)
     model = initial_model(narrow_training().architecture, timelines.layout, 0)
-    (ours, table), memory, rows = timed(partial(hidden_at_cut, model, timelines, CPU)), peak_mb(), []
+    (ours, table), memory, rows = timed(partial(hidden_states, model, timelines, CPU)), peak_mb(), []
     for name, by_length in (("extract", False), ("extract_by_length", True)):
         baseline, states = timed(partial(stock.extract, model, timelines, CPU, by_length))
         require_agreement("The largest difference in a state", np.abs(states - table["state"].to_pylist()).max(), 1e-4)

@@ -12,8 +12,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from benchmarks.inputs import Inputs
 from benchmarks.measure import Measured, seconds
-from repbench.frames import write_frame
-from repbench.memory import peak_mb
+from repbench.io.frames import write_frame
+from repbench.io.memory import peak_mb
 from repbench.notes.examples import LABELS, NOTES, Examples, Patient, Reading
 from repbench.notes.learning import Learner, Schedule
 from repbench.notes.models import Hierarchy, htn

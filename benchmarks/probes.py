@@ -16,7 +16,7 @@ from benchmarks.inputs import Inputs
 from benchmarks.measure import Measured, require_agreement, timed
 from repbench.config.settings import Probes
 from repbench.evaluation.probes import probe_outcomes
-from repbench.memory import peak_mb
+from repbench.io.memory import peak_mb
 from repbench.sources.layout import SPLITS
 
 Array = NDArray[Any]

@@ -16,7 +16,7 @@ from benchmarks.measure import Measured, require_agreement, seconds, timed
 from repbench.config.settings import Statistics
 from repbench.evaluation.experiment import ArmResults, evaluate_experiment
 from repbench.evaluation.resampling import Resampler, drawn
-from repbench.memory import peak_mb
+from repbench.io.memory import peak_mb
 
 Array = NDArray[Any]
 

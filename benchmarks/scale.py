@@ -18,14 +18,14 @@ from benchmarks.inputs import COPIES, Inputs
 from benchmarks.measure import CORES, in_own_process, require_agreement, seconds, timed
 from benchmarks.options import RESULTS, parsed, scratch_folder
 from benchmarks.peers import call
-from repbench.frames import read_frame
-from repbench.memory import own_mb
+from repbench.io.frames import read_frame
+from repbench.io.memory import own_mb
+from repbench.io.storage import write_csv
+from repbench.io.timelines import Timelines
 from repbench.model.learning import batches_of
 from repbench.model.schedule import schedule_of
 from repbench.model.settings import Training
-from repbench.sources.synthetic import simulations
-from repbench.storage import write_csv
-from repbench.timelines import Timelines
+from repbench.sources.synthetic.simulation import simulations
 from repbench.tokens.tokenizer import Tokenizer
 
 Row = dict[str, Any]

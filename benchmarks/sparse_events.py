@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from benchmarks.stages import DATA
 from repbench.cohort.events import BODY_SLOT, microseconds
-from repbench.frames import write_frame
+from repbench.io.frames import write_frame
 from repbench.sources.layout import SPLITS
 
 Array = NDArray[Any]

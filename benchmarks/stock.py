@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from repbench.model.device import autocast
+from repbench.io.timelines import PAD, Timeline, Timelines
 from repbench.model.learning import GRADIENT_NORM_LIMIT, Learner
 from repbench.model.network import EventModel
-from repbench.timelines import PAD, Timeline, Timelines
+from repbench.training.device import autocast
 
 IGNORED = -100
 PER_BATCH = 8

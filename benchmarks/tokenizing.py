@@ -11,9 +11,9 @@ from repbench.cohort.admissions import build_cohort
 from repbench.cohort.events import Joining, code_table
 from repbench.config.arms import Tokenization
 from repbench.config.site import Coding
-from repbench.frames import read_frame, write_frame
+from repbench.io.frames import read_frame, write_frame
+from repbench.io.timelines import write_timelines
 from repbench.sources.layout import read_codes
-from repbench.timelines import write_timelines
 from repbench.tokens import apply
 from repbench.tokens.counts import COUNTED_COLUMNS, TrainingCounts, count_training
 from repbench.tokens.fit import fit_tokenizer

@@ -13,12 +13,12 @@ from benchmarks.inputs import Inputs
 from benchmarks.measure import Measured, require_agreement
 from benchmarks.probes import score
 from benchmarks.sparse_events import HOURS, SparseCohort
-from repbench.baselines.features import Featurizer
-from repbench.baselines.trees import Trees
 from repbench.config.arms import Tokenization
+from repbench.evaluation.baselines.features import Featurizer
+from repbench.evaluation.baselines.trees import Trees
 from repbench.evaluation.prediction import Fit, Sample, numbered, predict_outcomes
-from repbench.frames import read_frame
-from repbench.memory import peak_mb
+from repbench.io.frames import read_frame
+from repbench.io.memory import peak_mb
 
 Fitter = Callable[[str, Sample, Sample], Fit]
 

@@ -8,7 +8,7 @@ from benchmarks import probes, stages, trees
 from benchmarks.measure import seconds_and_peak
 from benchmarks.sparse_events import SparseCohort
 from repbench.evaluation.probes import probe_outcomes
-from repbench.frames import read_hidden, write_frame
+from repbench.io.frames import read_hidden, write_frame
 
 
 def probing(scratch: Path, admissions: int) -> tuple[float, float]:

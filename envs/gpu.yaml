@@ -37,6 +37,7 @@ dependencies:
       - gitdb==4.0.12
       - GitPython==3.2.1
       - greenlet==3.5.6
+      - grimp==3.21
       - h11==0.16.0
       - hatchling==1.33.0
       - hf-xet==1.8.2
@@ -48,6 +49,7 @@ dependencies:
       - hypothesis==6.177.3
       - idna==3.22
       - immutables==0.21
+      - import-linter==2.18
       - iniconfig==2.3.1
       - interface_meta==2.0.1
       - isal==1.9.1
@@ -85,6 +87,7 @@ dependencies:
       - pluggy==1.7.0
       - polars==2.2.0
       - polars-runtime-32==2.2.0
+      - pooch==1.9.0
       - psutil==7.2.2
       - PuLP==3.3.2
       - pyarrow==27.0.0

@@ -5,10 +5,10 @@ import pytest
 import torch
 from hypothesis import settings
 
-from repbench.sources.synthetic import add_synthetic
+from helpers.hospitals import prepare
+from helpers.workflow import snakemake, succeeded
+from repbench.sources.synthetic.simulation import add_synthetic
 from repbench.sources.writer import writing_meds
-from support import prepare
-from workflow_support import snakemake, succeeded
 
 # As in the workflow's jobs at this size. More threads only spin while other tests have the cores.
 torch.set_num_threads(1)

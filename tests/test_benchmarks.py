@@ -10,13 +10,13 @@ import torch
 from benchmarks import ingest, stock, trees
 from benchmarks.measure import require_agreement
 from benchmarks.sparse_events import SparseCohort
-from repbench.model.extract import hidden_at_cut
+from helpers.hospitals import event, rows_of, stay
+from repbench.io.timelines import Layout
+from repbench.model.extract import hidden_states
 from repbench.model.learning import Learner
 from repbench.model.network import initial_model
 from repbench.model.random_timelines import random_timelines
 from repbench.model.settings import Architecture, Training
-from repbench.timelines import Layout
-from support import event, rows_of, stay
 
 CPU = torch.device("cpu")
 SMALL = Architecture(16, 32, layers=2, heads=2, head_size=8, context=64)
@@ -35,7 +35,7 @@ def test_a_whole_training_equals_that_of_stock_transformers_on_padded_windows(tr
 @pytest.mark.parametrize("by_length", [False, True])
 def test_states_at_the_cut_equal_those_of_stock_transformers_on_padded_batches(by_length):
     model = initial_model(SMALL, TIMELINES.layout, 0)
-    ours = hidden_at_cut(model, TIMELINES, CPU)["state"].to_pylist()
+    ours = hidden_states(model, TIMELINES, CPU)["state"].to_pylist()
     np.testing.assert_allclose(ours, stock.extract(model, TIMELINES, CPU, by_length), atol=1e-5)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from repbench import __version__
 from repbench.errors import RepbenchError
-from repbench.project import init_project, run_workflow, workflow_folder
+from repbench.pipeline.project import init_project, run_workflow, workflow_folder
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -7,23 +7,24 @@ import numpy as np
 import pytest
 import torch
 
-from repbench.model import attention, fusing
+from repbench.io.timelines import Layout
+from repbench.model import attention
 from repbench.model.batching import Batch
 from repbench.model.checkpoint import load_checkpoint, save_checkpoint
-from repbench.model.device import autocast, devices
 from repbench.model.encoders import ENCODERS
-from repbench.model.extract import hidden_at_cut
+from repbench.model.extract import hidden_states
 from repbench.model.gpu_check import check_device
 from repbench.model.learning import Learner
 from repbench.model.network import initial_model
-from repbench.model.optimizers import Muon
 from repbench.model.pretrain import pretrain
 from repbench.model.random_timelines import random_timelines
-from repbench.model.resume import Saver, StoppedError
 from repbench.model.settings import Architecture, Training
 from repbench.model.token_loss import LOGITS_PER_CHUNK, summed_cross_entropy
-from repbench.model.torch_build import diagnosis, this_machine
-from repbench.timelines import Layout
+from repbench.training import compilation
+from repbench.training.device import autocast, devices
+from repbench.training.optimizers import Muon
+from repbench.training.resume import Saver, StoppedError
+from repbench.training.torch_build import diagnosis, this_machine
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
 
@@ -45,10 +46,10 @@ def timelines():
 
 @pytest.fixture(params=["eager", "compiled"])
 def either_way(request, monkeypatch):
-    monkeypatch.setattr(fusing, "LEAST_FLOPS", 0 if request.param == "compiled" else np.inf)
+    monkeypatch.setattr(compilation, "LEAST_FLOPS", 0 if request.param == "compiled" else np.inf)
     torch.compiler.reset()
-    with fusing.fusing(GPU, 1):
-        assert fusing._IS_FUSING.get() == (request.param == "compiled")
+    with compilation.compiled(GPU, 1):
+        assert compilation._IS_FUSING.get() == (request.param == "compiled")
 
 
 def error(found, expected):
@@ -103,7 +104,7 @@ def test_the_chunked_loss_and_its_gradients_equal_torchs(either_way, monkeypatch
     targets, weights = torch.randint(5000, 5003, (250, 2)), torch.randn(250, 2).softmax(1)
     dense = torch.zeros(250, 5003).scatter_add(1, targets, weights)
     expected = torch.nn.functional.cross_entropy(hidden @ head.T, dense, reduction="sum")
-    with fusing.fusing(GPU, 1), autocast(GPU):
+    with compilation.compiled(GPU, 1), autocast(GPU):
         found = summed_cross_entropy(*(each.to(GPU) for each in (hidden, head, targets, weights)))
     assert error(found, expected) < 2e-4
     gradients = (torch.autograd.grad(loss, (hidden, head)) for loss in (found, expected))
@@ -124,7 +125,7 @@ def test_losses_and_gradients_equal_the_cpus(timelines, encoder):
 @pytest.mark.parametrize("pooling", ["last", "mean"])
 def test_hidden_states_equal_the_cpus(timelines, either_way, pooling):
     found, expected = (
-        hidden_at_cut(sharp_model(), timelines, device, pooling)["state"].to_pylist() for device in (GPU, CPU)
+        hidden_states(sharp_model(), timelines, device, pooling)["state"].to_pylist() for device in (GPU, CPU)
     )
     assert max(map(error, found, expected)) < 2 * ROUNDING
 
@@ -173,9 +174,9 @@ def test_without_a_compiler_a_training_warns_and_goes_on(timelines, monkeypatch,
     def broken(function):
         raise RuntimeError("Failed to find C compiler")
 
-    monkeypatch.setattr(fusing, "LEAST_FLOPS", 0)
-    monkeypatch.setattr(fusing, "_can_compile", fusing._can_compile.__wrapped__)
-    monkeypatch.setattr(fusing, "_compiled", broken)
+    monkeypatch.setattr(compilation, "LEAST_FLOPS", 0)
+    monkeypatch.setattr(compilation, "_can_compile", compilation._can_compile.__wrapped__)
+    monkeypatch.setattr(compilation, "_compiled", broken)
     with caplog.at_level(logging.WARNING):
         assert pretrain(timelines, RECIPES["packed"], 1e-3, 0, GPU).summary["tuning_loss"] < np.log(LAYOUT.vocab_size)
     assert "torch.compile fails here" in caplog.text

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from repbench.config.yaml_files import refuse_repeated_keys
 from repbench.errors import RepbenchError
-from repbench.runs.access import make_private
-from repbench.runs.input_places import check_inputs
-from repbench.runs.run import RESULTS, STATE, Run
+from repbench.pipeline.access import make_private
+from repbench.pipeline.input_paths import check_inputs
+from repbench.pipeline.run import RESULTS, STATE, Run
 from repbench.sources.locate import DEMO_FOLDER
 
 WORKFLOW = Path(workflow.basedir)

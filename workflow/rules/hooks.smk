@@ -1,7 +1,7 @@
 from collections import Counter
 
-from repbench.runs.record import begin_record, end_record
-from repbench.runs.superseded import SUPERSEDED, earlier_release, remove_summaries, set_aside, what_differs
+from repbench.pipeline.run_record import begin_record, end_record
+from repbench.pipeline.superseded import SUPERSEDED, earlier_release, remove_summaries, set_aside, what_differs
 
 records = {}  # The outputs that are due, by the path of their record.
 

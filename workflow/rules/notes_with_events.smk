@@ -80,6 +80,6 @@ rule notes_with_events:
         tasks=plan.tasks_of_arm(EVENT_ARM),
         probes=settings.probes.penalties,
         resampling=contents.resampling_in(settings.arms[EVENT_ARM].cohort),
-        thin_below=contents.thin_below,
+        min_cases=contents.min_cases,
     script:
         "../scripts/notes_with_events.py"

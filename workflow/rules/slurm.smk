@@ -7,7 +7,7 @@ import subprocess
 import time
 from types import SimpleNamespace
 
-from repbench.runs.slurm import CONF_VARIABLES, JobStates, job_id
+from repbench.pipeline.slurm import CONF_VARIABLES, JobStates, job_id
 
 RECEIPTS = "REPBENCH_RECEIPTS"
 # The plugins drop nearly all SLURM_ variables: before srun, and before sbatch if Snakemake itself runs in a job.

@@ -1,12 +1,12 @@
 from pathlib import Path
 
-from repbench.job import job
+from _job import job
 from repbench.checks.audit import audit
 from repbench.checks.future import Rewritten
 from repbench.config.site import Coding
-from repbench.frames import read_frame
-from repbench.storage import write_json
-from repbench.timelines import Timelines
+from repbench.io.frames import read_frame
+from repbench.io.storage import write_json
+from repbench.io.timelines import Timelines
 from repbench.tokens.apply import Window
 from repbench.tokens.tokenizer import Tokenizer
 

@@ -1,13 +1,13 @@
 import logging
 from pathlib import Path
 
-from repbench.job import job
+from _job import job
 from repbench.checks.future import rewrite_sample
 from repbench.config.site import Coding
-from repbench.files import whole
-from repbench.frames import read_frame
+from repbench.io.files import atomic_write
+from repbench.io.frames import read_frame
 
-with job(snakemake), whole(snakemake.output[0]) as folder:
+with job(snakemake), atomic_write(snakemake.output[0]) as folder:
     # The stages that run again on the sample would report its counts as if they were the data's.
     logging.getLogger("repbench").setLevel(logging.WARNING)
     params = snakemake.params

@@ -1,10 +1,10 @@
 from pathlib import Path
 
-from repbench.job import job
-from repbench.baselines.bag import audit_bag, bag_of_tokens, early_timelines, fused_deciles
+from _job import job
 from repbench.checks.future import Rewritten
 from repbench.config.arms import Tokenization
-from repbench.frames import read_frame, write_frame
+from repbench.evaluation.baselines.bag import audit_bag, bag_of_tokens, early_timelines, fused_deciles
+from repbench.io.frames import read_frame, write_frame
 from repbench.tokens.apply import TOKENIZED_COLUMNS, Window
 from repbench.tokens.counts import TrainingCounts
 from repbench.tokens.fit import fit_tokenizer

@@ -1,8 +1,8 @@
-from repbench.job import job
-from repbench.analysis.differences import best_arms
-from repbench.analysis.tables import read_tables
-from repbench.evaluation.schemas import HEADLINE_OF_TASK
-from repbench.frames import write_table
+from _job import job
+from repbench.io.frames import write_table
+from repbench.io.schemas import HEADLINE_OF_TASK
+from repbench.report.table_files import read_tables
+from repbench.report.topics.differences import best_arms
 
 with job(snakemake):
     tables, params = read_tables(snakemake.input), snakemake.params

@@ -1,16 +1,16 @@
 from dataclasses import replace
 
-from repbench.job import job
-from repbench.model.search import best_rate, extended
-from repbench.storage import read_json, write_json
+from _job import job
+from repbench.io.storage import read_json, write_json
+from repbench.training.search import best_rate, extended
 
 
 def try_rate(rate: float) -> float | None:
     # Many searches need no more trials, and torch is slow to import.
-    from repbench.model.device import devices_of
+    from repbench.io.timelines import Timelines
     from repbench.model.job_setup import training_job
     from repbench.model.pretrain import trial
-    from repbench.timelines import Timelines
+    from repbench.training.device import devices_of
 
     training = training_job(snakemake, rate, snakemake.params.seed)
     training = replace(training, resume_folder=f"{training.resume_folder}/rate-{rate}")

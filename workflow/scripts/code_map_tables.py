@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from repbench.job import job
-from repbench.analysis.code_maps import code_map_tables
-from repbench.frames import write_table
+from _job import job
+from repbench.io.frames import write_table
+from repbench.report.topics.code_maps import code_map_tables
 from repbench.tokens.counts import TrainingCounts
 from repbench.tokens.tokenizer import Tokenizer
 

@@ -1,10 +1,10 @@
 from pathlib import Path
 
-from repbench.job import job
+from _job import job
 from repbench.cohort.admissions import build_cohort
 from repbench.cohort.events import code_table
 from repbench.config.site import Coding
-from repbench.frames import write_frame, write_table
+from repbench.io.frames import write_frame, write_table
 from repbench.sources.layout import IS_DATE, read_codes, read_date_codes
 
 with job(snakemake):

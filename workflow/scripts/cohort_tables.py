@@ -1,10 +1,10 @@
-from repbench.job import job
-from repbench.analysis.cohorts import events_by_family, outcome_tables, splits_table
-from repbench.analysis.definitions import definitions_table
+from _job import job
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Outcome
 from repbench.config.settings import Protocol
-from repbench.frames import read_frame, read_table, write_table
+from repbench.io.frames import read_frame, read_table, write_table
+from repbench.report.topics.cohorts import events_by_family, outcome_tables, splits_table
+from repbench.report.topics.definitions import definitions_table
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params

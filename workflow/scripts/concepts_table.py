@@ -1,8 +1,8 @@
-from repbench.job import job
+from _job import job
 from repbench.checks.concept_table import concept_table
 from repbench.cohort.concepts import LABELLED_COLUMNS, survey_concepts
 from repbench.config.concepts import Concept
-from repbench.frames import read_frame, write_table
+from repbench.io.frames import read_frame, write_table
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params

@@ -1,16 +1,16 @@
-from repbench.job import job
-from repbench.analysis.controls import controls_table
-from repbench.analysis.scores import outcome_scores
-from repbench.analysis.verdicts import pair_comparisons, verdicts_table
+from _job import job
 from repbench.evaluation.held_out import held_out_resampler
-from repbench.frames import read_frame, write_table
+from repbench.evaluation.scores import outcome_scores
+from repbench.evaluation.verdicts import pair_comparisons, verdicts_table
+from repbench.io.frames import read_frame, write_table
+from repbench.report.topics.controls import controls_table
 
 with job(snakemake):
     inputs, params, (mapped, *controls) = snakemake.input, snakemake.params, snakemake.params.compared
     paths = iter(inputs.predictions)
     predictions = {arm: [read_frame(next(paths), "predictions") for _ in params.seeds] for arm in params.arms}
     resampler, unit = held_out_resampler(read_frame(inputs.admissions, "admissions"), **params.resampling)
-    scores = list(outcome_scores(predictions, params.tasks, resampler, unit, params.thin_below))
+    scores = list(outcome_scores(predictions, params.tasks, resampler, unit, params.min_cases))
     pairs = [(mapped, control) for control in controls]
     comparisons = pair_comparisons(pairs, scores, params.tasks, params.arms, resampler)
     verdicts = verdicts_table(snakemake.wildcards.experiment, comparisons, resampler.settings)

@@ -1,9 +1,9 @@
 import shutil
 
-from repbench.job import job
-from repbench.files import whole
+from _job import job
+from repbench.io.files import atomic_write
 
 with job(snakemake):
     for source, target in zip(snakemake.input, snakemake.output, strict=True):
-        with whole(target) as partial:
+        with atomic_write(target) as partial:
             shutil.copyfile(source, partial)

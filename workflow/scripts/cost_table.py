@@ -1,12 +1,12 @@
 import polars as pl
 
-from repbench.job import job
+from _job import job
 from repbench.checks.cost import arm_cost, speed_for
-from repbench.frames import write_table
+from repbench.io.frames import write_table
+from repbench.io.storage import read_json
+from repbench.io.timelines import Timelines
 from repbench.model.settings import Training
 from repbench.model.sizing import sized
-from repbench.storage import read_json
-from repbench.timelines import Timelines
 
 with job(snakemake):
     params, rows = snakemake.params, []

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import polars as pl
 
-from repbench.job import job
+from _job import job
 from repbench.cohort.events import FATE_SCHEMA
-from repbench.frames import read_table, write_table
+from repbench.io.frames import read_table, write_table
 from repbench.report.tables import events_table, skipped_table
 from repbench.sources.layout import read_description
 

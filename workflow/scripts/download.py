@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from repbench.job import job
-from repbench.sources.download import download_demo
+from _job import job
+from repbench.sources.mimic.download import download_demo
 
 with job(snakemake):
     download_demo(snakemake.config["demo_url"], Path(snakemake.output[0]))

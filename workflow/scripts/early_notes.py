@@ -1,12 +1,12 @@
 from datetime import timedelta
 from pathlib import Path
 
-from repbench.job import job
+from _job import job
 from repbench.cohort.admissions import in_cohort
-from repbench.frames import read_frame, write_table
-from repbench.notes.early import EarlyNotes, with_recorded_deaths, write_early_notes
+from repbench.io.frames import read_frame, write_table
 from repbench.sources.clock import Clock
 from repbench.sources.layout import read_description
+from repbench.studies.notes_with_events.early_notes import EarlyNotes, with_recorded_deaths, write_early_notes
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params

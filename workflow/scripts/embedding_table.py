@@ -1,7 +1,7 @@
-from repbench.job import job
-from repbench.analysis.embeddings import Learned, boundary_table, geometry_table
+from _job import job
 from repbench.config.concepts import Concept
-from repbench.frames import write_table
+from repbench.io.frames import write_table
+from repbench.report.topics.embeddings import Learned, boundary_table, geometry_table
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params

@@ -1,8 +1,8 @@
-from repbench.job import job
+from _job import job
 from repbench.evaluation.experiment import ArmResults, evaluate_experiment
 from repbench.evaluation.held_out import held_out_resampler
-from repbench.evaluation.schemas import PROBES
-from repbench.frames import read_frame, read_table, write_table
+from repbench.io.frames import read_frame, read_table, write_table
+from repbench.io.schemas import PROBES
 
 with job(snakemake):
     inputs, params, wildcards = snakemake.input, snakemake.params, snakemake.wildcards

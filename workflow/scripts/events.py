@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from repbench.job import job
+from _job import job
 from repbench.cohort.events import Joining
-from repbench.frames import read_frame, write_table
+from repbench.io.frames import read_frame, write_table
 
 with job(snakemake):
     inputs = snakemake.input

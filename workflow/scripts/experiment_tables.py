@@ -1,16 +1,16 @@
 from itertools import product
 
-from repbench.job import job
-from repbench.analysis.axes import axis_means
-from repbench.analysis.curves import calibration_table, compute_table
-from repbench.analysis.differences import differences_table
-from repbench.analysis.scores import outcome_scores
-from repbench.analysis.tables import read_tables
+from _job import job
 from repbench.evaluation.held_out import held_out_resampler
 from repbench.evaluation.multiplicity import with_adjusted_p
-from repbench.frames import read_frame, write_table
+from repbench.evaluation.scores import outcome_scores
+from repbench.io.frames import read_frame, write_table
+from repbench.io.storage import read_json
+from repbench.report.table_files import read_tables
+from repbench.report.topics.axes import axis_means
+from repbench.report.topics.curves import calibration_table, compute_table
+from repbench.report.topics.differences import differences_table
 from repbench.report.view import View
-from repbench.storage import read_json
 
 with job(snakemake):
     inputs, output, params = snakemake.input, snakemake.output, snakemake.params
@@ -25,8 +25,8 @@ with job(snakemake):
 
     resampler, unit = held_out_resampler(read_frame(inputs.admissions, "admissions"), **params.resampling)
     by_arm = {arm: [predictions[arm, seed] for seed in params.seeds] for arm in view.arms}
-    scores = list(outcome_scores(by_arm, params.tasks, resampler, unit, view.thin_below))
-    means = axis_means(scores, view.arms, view.reference, resampler, params.with_thin, params.tasks.values())
+    scores = list(outcome_scores(by_arm, params.tasks, resampler, unit, view.min_cases))
+    means = axis_means(scores, view.arms, view.reference, resampler, params.include_few_cases, params.tasks.values())
     write_table(means, output.axes, params.data)
     write_table(
         compute_table(means, [read_json(path, "training") for path in inputs.trainings]), output.compute, params.data

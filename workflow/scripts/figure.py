@@ -1,6 +1,6 @@
-from repbench.job import job
-from repbench.analysis.tables import read_tables
+from _job import job
 from repbench.report.figures import save_figure
+from repbench.report.table_files import read_tables
 from repbench.report.view import View
 
 with job(snakemake):

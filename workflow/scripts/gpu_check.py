@@ -1,8 +1,8 @@
-from repbench.job import job
-from repbench.model.device import devices_of
+from _job import job
+from repbench.io.storage import write_json
 from repbench.model.gpu_check import check_device
 from repbench.model.settings import Training
-from repbench.storage import write_json
+from repbench.training.device import devices_of
 
 with job(snakemake), devices_of(snakemake) as devices:
     settings = snakemake.params.settings

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import polars as pl
 
-from repbench.job import job
-from repbench.analysis.schemas import schema_of
-from repbench.frames import read_table, write_table
+from _job import job
+from repbench.io.frames import read_table, write_table
+from repbench.report.schemas import schema_of
 
 with job(snakemake):
     for name, path in snakemake.output.items():

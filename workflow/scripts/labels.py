@@ -1,12 +1,12 @@
 from pathlib import Path
 
-from repbench.job import job
+from _job import job
 from repbench.cohort.concepts import LABELLED_COLUMNS
+from repbench.cohort.label_files import match_labels
 from repbench.cohort.labels import Labelling, label_cohort
-from repbench.cohort.own_labels import match_labels
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Outcome
-from repbench.frames import read_frame, write_frame, write_table
+from repbench.io.frames import read_frame, write_frame, write_table
 from repbench.sources.clock import Clock
 from repbench.sources.label_files import read_labels
 from repbench.sources.layout import read_description

@@ -1,8 +1,8 @@
-from repbench.job import job
-from repbench.analysis.tables import read_tables
-from repbench.files import write_text
+from _job import job
+from repbench.io.files import write_text
 from repbench.report.sheet import latex
 from repbench.report.sheets import sheet_of
+from repbench.report.table_files import read_tables
 from repbench.report.view import View
 
 with job(snakemake):

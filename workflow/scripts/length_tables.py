@@ -1,10 +1,10 @@
 import numpy as np
 
-from repbench.job import job
-from repbench.analysis.cohorts import patients_of
-from repbench.analysis.lengths import length_tables, untruncated_lengths
-from repbench.analysis.stored import stored_shards
-from repbench.frames import read_frame, write_table
+from _job import job
+from repbench.io.frames import read_frame, write_table
+from repbench.io.timeline_shards import stored_shards
+from repbench.report.topics.cohorts import patients_of
+from repbench.report.topics.lengths import length_tables, untruncated_lengths
 
 with job(snakemake):
     params, window = snakemake.params, snakemake.params.window

@@ -1,8 +1,8 @@
 from itertools import product
 
-from repbench.job import job
-from repbench.analysis.curves import LOSS_CURVE, loss_table
-from repbench.frames import read_table, write_table
+from _job import job
+from repbench.io.frames import read_table, write_table
+from repbench.report.topics.curves import LOSS_CURVE, loss_table
 
 with job(snakemake):
     params = snakemake.params

@@ -1,9 +1,9 @@
 from pathlib import Path
 
-from repbench.job import job
+from _job import job
 from repbench.sources.ingest import add_source
 from repbench.sources.reading import SourceReading
-from repbench.sources.synthetic import add_synthetic
+from repbench.sources.synthetic.simulation import add_synthetic
 from repbench.sources.writer import writing_meds
 
 with job(snakemake):

@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from repbench.job import job
+from _job import job
 from repbench.export.meds_predictions import write_meds_predictions
-from repbench.frames import read_frame
+from repbench.io.frames import read_frame
 from repbench.sources.clock import Clock
 from repbench.sources.layout import read_description
 

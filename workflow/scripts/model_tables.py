@@ -1,7 +1,7 @@
-from repbench.job import job
-from repbench.frames import write_table
+from _job import job
+from repbench.io.frames import write_table
+from repbench.io.storage import read_json
 from repbench.report.tables import models_table, training_table
-from repbench.storage import read_json
 
 with job(snakemake):
     params, runs = snakemake.params, [read_json(path, "training") for path in snakemake.input]

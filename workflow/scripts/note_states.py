@@ -1,9 +1,9 @@
 from pathlib import Path
 
-from repbench.job import job
-from repbench.frames import write_frame
-from repbench.model.device import devices_of
-from repbench.notes.states import note_states
+from _job import job
+from repbench.io.frames import write_frame
+from repbench.studies.notes_with_events.note_states import note_states
+from repbench.training.device import devices_of
 
 with job(snakemake), devices_of(snakemake) as devices:
     states = note_states(snakemake.input.notes, Path(snakemake.input.pretrained[0]).parent, devices[0])

@@ -1,7 +1,7 @@
 import polars as pl
 
-from repbench.job import job
-from repbench.frames import write_table
+from _job import job
+from repbench.io.frames import write_table
 from repbench.notes.search import read_trials
 from repbench.notes.thresholds import read_thresholds
 

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from repbench.job import job
+from _job import job
 from repbench.notes.corpus import write_corpus
 from repbench.sources.reading import SourceReading
 

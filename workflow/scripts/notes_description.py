@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from repbench.job import job
-from repbench.frames import write_table
-from repbench.notes.description import describe
+from _job import job
+from repbench.io.frames import write_table
+from repbench.report.topics.note_cohorts import describe
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params

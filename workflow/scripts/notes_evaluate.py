@@ -2,13 +2,13 @@ from pathlib import Path
 
 import polars as pl
 
-from repbench.job import job
+from _job import job
 from repbench.config.settings import Statistics
 from repbench.evaluation.experiment import ArmResults
-from repbench.evaluation.schemas import PROBES
-from repbench.frames import read_frame, read_table, write_table
+from repbench.evaluation.note_scores import score_task
+from repbench.io.frames import read_frame, read_table, write_table
+from repbench.io.schemas import PROBES
 from repbench.notes.examples import LABELS
-from repbench.notes.scoring import score_task
 from repbench.notes.thresholds import read_thresholds
 
 with job(snakemake):

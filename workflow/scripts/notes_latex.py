@@ -1,10 +1,10 @@
-from repbench.job import job
-from repbench.analysis.note_tables import SCHEMAS, SCORES
-from repbench.files import write_text
-from repbench.frames import read_table
+from _job import job
+from repbench.io.files import write_text
+from repbench.io.frames import read_table
 from repbench.report.note_sheets import DESCRIPTIVE, scores_sheet
 from repbench.report.note_view import NotesView
 from repbench.report.sheet import latex
+from repbench.report.topics.note_tables import SCHEMAS, SCORES
 
 with job(snakemake):
     name, view = snakemake.wildcards.name, NotesView(**snakemake.params.view)

@@ -1,5 +1,5 @@
-from repbench.job import job
-from repbench.frames import write_table
+from _job import job
+from repbench.io.frames import write_table
 from repbench.notes.parameters import parameter_table
 
 with job(snakemake):

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from repbench.job import job
+from _job import job
 from repbench.notes.pretrained import fetch_bert, fetch_tokenizer
 
 with job(snakemake):

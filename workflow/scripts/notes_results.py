@@ -1,9 +1,9 @@
 import polars as pl
 
-from repbench.job import job
-from repbench.analysis.note_tables import NOTE_VERDICTS, epochs_table, gathered, models_table
-from repbench.frames import read_table, write_table
-from repbench.storage import read_json
+from _job import job
+from repbench.io.frames import read_table, write_table
+from repbench.io.storage import read_json
+from repbench.report.topics.note_tables import NOTE_VERDICTS, epochs_table, gathered, models_table
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params

@@ -1,6 +1,6 @@
-from repbench.job import job
-from repbench.analysis.note_tables import NOTE_VERDICTS, gathered, scores_table
-from repbench.frames import read_table, write_table
+from _job import job
+from repbench.io.frames import read_table, write_table
+from repbench.report.topics.note_tables import NOTE_VERDICTS, gathered, scores_table
 
 with job(snakemake):
     metrics, comparisons = gathered(snakemake.input.metrics, snakemake.input.comparisons)

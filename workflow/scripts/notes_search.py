@@ -1,9 +1,9 @@
-from repbench.job import job
-from repbench.frames import write_table
-from repbench.model.device import devices_of
+from _job import job
+from repbench.io.frames import write_table
+from repbench.io.storage import read_json
 from repbench.notes.job_setup import notes_job
 from repbench.notes.search import search_rate
-from repbench.storage import read_json
+from repbench.training.device import devices_of
 
 with job(snakemake), devices_of(snakemake) as devices:
     params, log = snakemake.params, str(snakemake.log[0])

@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from repbench.job import job
-from repbench.sources.synthetic_notes import write_synthetic_notes
+from _job import job
+from repbench.sources.synthetic.notes import write_synthetic_notes
 
 with job(snakemake):
     source = snakemake.params.source

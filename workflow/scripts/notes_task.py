@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from repbench.job import job
+from _job import job
 from repbench.config.notes import NotesTask
 from repbench.notes.tasks import write_task
 from repbench.sources.reading import SourceReading

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from repbench.job import job
+from _job import job
 from repbench.notes.examples import Examples, Reading
 from repbench.notes.predictions import write_results
 from repbench.notes.tfidf import fit_tfidf

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from repbench.job import job
+from _job import job
 from repbench.notes.corpus import TEXTS
 from repbench.notes.tokenizing import write_wordpieces, write_words
 

@@ -1,11 +1,11 @@
 from dataclasses import replace
 from pathlib import Path
 
-from repbench.job import job
-from repbench.model.device import devices_of
+from _job import job
 from repbench.notes.job_setup import notes_job
 from repbench.notes.predictions import write_results
 from repbench.notes.search import chosen_value, read_trials
+from repbench.training.device import devices_of
 
 with job(snakemake), devices_of(snakemake) as devices:
     search, wildcards = snakemake.input.search, snakemake.wildcards

@@ -1,7 +1,7 @@
-from repbench.job import job
-from repbench.model.device import devices_of
+from _job import job
+from repbench.io.storage import write_json
 from repbench.notes.job_setup import notes_job
-from repbench.storage import write_json
+from repbench.training.device import devices_of
 
 with job(snakemake), devices_of(snakemake) as devices:
     rate = float(snakemake.wildcards.rate)

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from repbench.job import job
+from _job import job
 from repbench.notes.examples import UNCROPPED, Examples
 from repbench.notes.word_vectors import learn_vectors, read_vectors
 

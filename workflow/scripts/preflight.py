@@ -1,11 +1,11 @@
 from pathlib import Path
 
-from repbench.job import job
+from _job import job
 from repbench.config.outcomes import Outcome
-from repbench.files import write_text
-from repbench.frames import read_table
+from repbench.io.files import write_text
+from repbench.io.frames import read_table
+from repbench.io.storage import read_json
 from repbench.report.preflight import preflight_page
-from repbench.storage import read_json
 
 with job(snakemake):
     tables = {Path(path).stem: read_table(path) for path in snakemake.input.tables}

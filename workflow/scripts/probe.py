@@ -1,10 +1,10 @@
-from repbench.job import job
+from _job import job
 from repbench.cohort.labels import OUTCOME_SUMMARY
 from repbench.config.settings import Probes
 from repbench.evaluation.prediction import reasons_unlabelled
 from repbench.evaluation.probes import probe_outcomes
-from repbench.frames import read_frame, read_hidden, read_table, write_frame, write_table
-from repbench.storage import write_json
+from repbench.io.frames import read_frame, read_hidden, read_table, write_frame, write_table
+from repbench.io.storage import write_json
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params

@@ -1,13 +1,13 @@
 from itertools import product
 
-from repbench.job import job
-from repbench.analysis.probing import DRAWS, few_labels, probing_table
-from repbench.analysis.scores import outcome_scores
+from _job import job
 from repbench.cohort.admissions import in_cohort
 from repbench.config.settings import Probes
 from repbench.evaluation.held_out import held_out_resampler
 from repbench.evaluation.probes import probe_outcomes
-from repbench.frames import read_frame, read_hidden, write_table
+from repbench.evaluation.scores import outcome_scores
+from repbench.io.frames import read_frame, read_hidden, write_table
+from repbench.studies.probing import DRAWS, few_labels, probing_table
 
 with job(snakemake):
     inputs, params, (main, *others) = snakemake.input, snakemake.params, snakemake.params.tried["poolings"]
@@ -27,7 +27,7 @@ with job(snakemake):
             predictions.setdefault((main, shots), []).append(probed.predictions)
 
     named = {str(setting): frames for setting, frames in predictions.items()}
-    scores = list(outcome_scores(named, tasks, resampler, unit, params.thin_below))
+    scores = list(outcome_scores(named, tasks, resampler, unit, params.min_cases))
     write_table(
         probing_table(snakemake.wildcards.arm, list(predictions), scores, resampler), snakemake.output[0], params.data
     )

@@ -1,7 +1,7 @@
-from repbench.job import job
-from repbench.analysis.replication import Printed, replication_tables
-from repbench.analysis.tables import read_tables
-from repbench.frames import write_table
+from _job import job
+from repbench.io.frames import write_table
+from repbench.report.table_files import read_tables
+from repbench.report.topics.replication import Printed, replication_tables
 
 with job(snakemake):
     printed = Printed.parse(snakemake.params.printed, "config/paper_results.yaml")

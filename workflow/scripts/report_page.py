@@ -1,11 +1,11 @@
 from pathlib import Path
 
-from repbench.job import job
-from repbench.analysis.tables import read_tables
-from repbench.files import write_text
+from _job import job
+from repbench.io.files import write_text
+from repbench.pipeline.past_runs import records_of
 from repbench.report.page import Results, report_page
 from repbench.report.study import Study
-from repbench.runs.past import records_of
+from repbench.report.table_files import read_tables
 
 with job(snakemake):
     inputs, page = snakemake.input, Path(snakemake.output[0])

@@ -1,9 +1,9 @@
 import polars as pl
 
-from repbench.job import job
+from _job import job
 from repbench.evaluation.multiplicity import with_adjusted_p
-from repbench.evaluation.schemas import COMPARISONS, METRICS
-from repbench.frames import read_table, write_table
+from repbench.io.frames import read_table, write_table
+from repbench.io.schemas import COMPARISONS, METRICS
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params

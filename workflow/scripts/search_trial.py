@@ -1,9 +1,9 @@
-from repbench.job import job
-from repbench.model.device import devices_of
+from _job import job
+from repbench.io.storage import write_json
+from repbench.io.timelines import Timelines
 from repbench.model.job_setup import training_job
 from repbench.model.pretrain import trial
-from repbench.storage import write_json
-from repbench.timelines import Timelines
+from repbench.training.device import devices_of
 
 with job(snakemake), devices_of(snakemake) as devices:
     training = training_job(snakemake, float(snakemake.wildcards.rate), snakemake.params.seed)

@@ -1,9 +1,9 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from repbench.job import job
-from repbench.frames import read_frame
-from repbench.storage import write_json
-from repbench.timelines import write_timelines
+from _job import job
+from repbench.io.frames import read_frame
+from repbench.io.storage import write_json
+from repbench.io.timelines import write_timelines
 from repbench.tokens.apply import ADMISSION_COLUMNS, TOKENIZED_COLUMNS, Window, tokenize
 from repbench.tokens.tokenizer import Tokenizer
 

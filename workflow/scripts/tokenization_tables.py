@@ -2,13 +2,13 @@ from pathlib import Path
 
 import polars as pl
 
-from repbench.job import job
+from _job import job
 from repbench.checks.tokenizations import profile, threshold_survival
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Outcome
-from repbench.frames import write_table
-from repbench.storage import read_json
-from repbench.timelines import Timelines
+from repbench.io.frames import write_table
+from repbench.io.storage import read_json
+from repbench.io.timelines import Timelines
 from repbench.tokens.counts import TrainingCounts
 from repbench.tokens.tokenizer import Tokenizer
 

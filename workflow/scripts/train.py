@@ -1,10 +1,10 @@
 from pathlib import Path
 
-from repbench.job import job
+from _job import job
+from repbench.io.storage import read_json, write_json
 from repbench.model.checkpoint import save_checkpoint
-from repbench.model.device import devices_of
 from repbench.model.job_setup import training_job
-from repbench.storage import read_json, write_json
+from repbench.training.device import devices_of
 
 with job(snakemake), devices_of(snakemake) as devices:
     params, output, seed = snakemake.params, snakemake.output, int(snakemake.wildcards.seed)

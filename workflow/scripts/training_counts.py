@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from repbench.job import job
-from repbench.frames import read_frame
+from _job import job
+from repbench.io.frames import read_frame
 from repbench.tokens.counts import COUNTED_COLUMNS, count_training
 
 with job(snakemake):

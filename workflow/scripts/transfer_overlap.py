@@ -1,8 +1,8 @@
 import polars as pl
 
-from repbench.job import job
-from repbench.frames import read_frame, write_table
-from repbench.transfer.overlap import Records, refuse_shared_admissions
+from _job import job
+from repbench.io.frames import read_frame, write_table
+from repbench.studies.transfer.overlap import Records, refuse_shared_admissions
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params

@@ -1,11 +1,11 @@
-from repbench.job import job
-from repbench.analysis.scores import outcome_scores
-from repbench.analysis.tables import table_of
-from repbench.analysis.terms import AT_HOME, FROZEN, REFITTED
-from repbench.analysis.transfer import frozen_predictions, transfer_rows
+from _job import job
 from repbench.evaluation.held_out import held_out_resampler
-from repbench.frames import read_frame, read_hidden, write_table
-from repbench.storage import read_json
+from repbench.evaluation.scores import outcome_scores
+from repbench.evaluation.terms import AT_HOME, FROZEN, REFITTED
+from repbench.io.frames import read_frame, read_hidden, write_table
+from repbench.io.storage import read_json
+from repbench.report.table_files import table_of
+from repbench.studies.transfer.scores import frozen_predictions, transfer_rows
 
 with job(snakemake):
     inputs, params, rows, covered = snakemake.input, snakemake.params, [], []
@@ -22,7 +22,7 @@ with job(snakemake):
         scores = {}
         for name, predictions in frames.items():
             resampler, unit = held_out_resampler(first if name == AT_HOME else second, **own["resampling"])
-            scores[name] = list(outcome_scores({name: predictions}, own["tasks"], resampler, unit, params.thin_below))
+            scores[name] = list(outcome_scores({name: predictions}, own["tasks"], resampler, unit, params.min_cases))
         for name in (FROZEN, REFITTED):
             rows += [key | row for row in transfer_rows(name, scores, own["tasks"], resampler)]
     write_table(table_of("transfer", rows), snakemake.output.scores, params.data)

@@ -1,20 +1,20 @@
 from collections import Counter
 from pathlib import Path
 
-from repbench.job import job
+from _job import job
 from repbench.checks.audit import audit
 from repbench.checks.future import Rewritten
 from repbench.cohort.admissions import in_cohort
 from repbench.config.concepts import Concept
 from repbench.config.site import Coding
 from repbench.errors import RepbenchError
-from repbench.frames import read_frame
-from repbench.storage import write_json
-from repbench.timelines import Timelines, write_timelines
+from repbench.io.frames import read_frame
+from repbench.io.storage import write_json
+from repbench.io.timelines import Timelines, write_timelines
+from repbench.studies.transfer.coverage import coverage, events_by_code, patients_covered
 from repbench.tokens.apply import Window, tokenize
+from repbench.tokens.reconcile import Reconciler
 from repbench.tokens.tokenizer import Tokenizer
-from repbench.transfer.coverage import coverage, events_by_code, patients_covered
-from repbench.transfer.reconciling import Reconciler
 
 with job(snakemake):
     inputs, output, params = snakemake.input, snakemake.output, snakemake.params

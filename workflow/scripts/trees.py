@@ -1,15 +1,15 @@
 from functools import partial
 from pathlib import Path
 
-from repbench.job import job
-from repbench.baselines.features import Featurizer
-from repbench.baselines.trees import Trees
+from _job import job
 from repbench.checks.future import Rewritten
 from repbench.cohort.admissions import in_cohort
 from repbench.cohort.labels import OUTCOME_SUMMARY
 from repbench.config.arms import Tokenization
+from repbench.evaluation.baselines.features import Featurizer
+from repbench.evaluation.baselines.trees import Trees
 from repbench.evaluation.prediction import numbered, predict_outcomes, reasons_unlabelled
-from repbench.frames import read_frame, read_table, write_frame, write_table
+from repbench.io.frames import read_frame, read_table, write_frame, write_table
 from repbench.tokens.apply import TOKENIZED_COLUMNS
 
 with job(snakemake):

@@ -1,16 +1,16 @@
-from repbench.job import job
-from repbench.model.device import devices_of
-from repbench.model.extract import hidden_at_cut
+from _job import job
+from repbench.io.storage import write_parquet
+from repbench.io.timelines import Timelines
+from repbench.model.extract import hidden_states
 from repbench.model.network import initial_model
 from repbench.model.settings import Architecture
 from repbench.model.sizing import sized
-from repbench.storage import write_parquet
-from repbench.timelines import Timelines
+from repbench.training.device import devices_of
 
 with job(snakemake), devices_of(snakemake) as devices:
     params, timelines = snakemake.params, Timelines.open(snakemake.input.timelines)
     architecture = Architecture(**sized(params.model, timelines.layout)["architecture"])
     model = initial_model(architecture, timelines.layout, int(snakemake.wildcards.seed))
     write_parquet(
-        hidden_at_cut(model, timelines, devices[0], params.pooling), snakemake.output[0], "hidden", params.data
+        hidden_states(model, timelines, devices[0], params.pooling), snakemake.output[0], "hidden", params.data
     )

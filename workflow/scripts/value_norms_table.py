@@ -2,13 +2,13 @@ from pathlib import Path
 
 import torch
 
-from repbench.job import job
-from repbench.analysis.cohorts import patients_of
-from repbench.analysis.value_norms import norms_table
-from repbench.frames import read_frame, write_table
+from _job import job
+from repbench.io.frames import read_frame, write_table
+from repbench.io.timelines import Timelines
 from repbench.model.checkpoint import load_checkpoint
 from repbench.model.value_norms import norms_at_values
-from repbench.timelines import Timelines
+from repbench.report.topics.cohorts import patients_of
+from repbench.report.topics.value_norms import norms_table
 
 with job(snakemake):
     params = snakemake.params

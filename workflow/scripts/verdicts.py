@@ -1,13 +1,13 @@
 import polars as pl
 
-from repbench.job import job
-from repbench.analysis.recommendation import best_on_tuning, recommended_table
-from repbench.analysis.scores import outcome_scores
-from repbench.analysis.verdicts import pair_comparisons, verdicts_table
+from _job import job
 from repbench.cohort.admissions import in_cohort
 from repbench.evaluation.held_out import held_out_resampler
-from repbench.evaluation.schemas import PROBES
-from repbench.frames import read_frame, read_table, write_table
+from repbench.evaluation.recommendation import best_on_tuning, recommended_table
+from repbench.evaluation.scores import outcome_scores
+from repbench.evaluation.verdicts import pair_comparisons, verdicts_table
+from repbench.io.frames import read_frame, read_table, write_table
+from repbench.io.schemas import PROBES
 
 with job(snakemake):
     inputs, params, experiment = snakemake.input, snakemake.params, snakemake.wildcards.experiment
@@ -25,7 +25,7 @@ with job(snakemake):
         for name, runs in params.runs.items()
     }
     resampler, unit = held_out_resampler(admissions, **params.resampling)
-    scores = list(outcome_scores(predictions, tasks, resampler, unit, params.thin_below))
+    scores = list(outcome_scores(predictions, tasks, resampler, unit, params.min_cases))
     reference, chosen = params.names["reference"], choice["candidate"] or params.names["stand_in"]
     pairs = {
         "verdicts": [(name, reference) for name in predictions if name != reference and reference in arms],

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from repbench.job import job
+from _job import job
 from repbench.config.arms import Tokenization
 from repbench.config.concepts import Concept
 from repbench.tokens.counts import TrainingCounts

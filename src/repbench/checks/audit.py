@@ -7,7 +7,7 @@ from repbench.checks.future import Rewritten
 from repbench.config.patterns import billing_prefix, fits, looks_like_billing
 from repbench.config.site import Coding
 from repbench.errors import RepbenchError
-from repbench.timelines import Timeline, Timelines
+from repbench.io.timelines import Timeline, Timelines
 from repbench.tokens.apply import Window, tokenize
 from repbench.tokens.fit import in_timeline
 from repbench.tokens.tokenizer import Tokenizer

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from repbench.io.timelines import Timelines
 from repbench.model.network import parameters_of
-from repbench.model.optimizers import muon_flops
 from repbench.model.schedule import forward_flops, schedule_of
 from repbench.model.settings import Training
-from repbench.timelines import Timelines
+from repbench.training.optimizers import muon_flops
 
 ASSUMED_TFLOPS = 100.0
 

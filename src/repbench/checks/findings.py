@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from repbench.evaluation.schemas import FEW_CASES
+from repbench.io.schemas import FEW_CASES
 from repbench.report.tables import JOINING
 
 SUSPECT_SHARE, LARGE_SHARE = 0.05, 0.25

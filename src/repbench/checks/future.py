@@ -14,7 +14,7 @@ from repbench.cohort.linking import codes_joined_by_time
 from repbench.config.patterns import matching
 from repbench.config.site import Coding
 from repbench.errors import RepbenchError
-from repbench.frames import read_frame, write_frame
+from repbench.io.frames import read_frame, write_frame
 from repbench.sources import layout
 from repbench.sources.writer import writing_meds
 

@@ -12,7 +12,7 @@ from repbench.cohort.value_checks import COMPARISONS
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Condition, Outcome
 from repbench.config.patterns import matching
-from repbench.timelines import Timelines
+from repbench.io.timelines import Timelines
 from repbench.tokens.bins import reachable_bins
 from repbench.tokens.counts import TrainingCounts
 from repbench.tokens.encoding import Encoding

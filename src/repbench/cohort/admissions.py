@@ -9,10 +9,10 @@ from typing import get_args
 
 import polars as pl
 
-from repbench import limits
 from repbench.cohort.deaths import DOUBTFUL_DEATHS, with_deaths
 from repbench.cohort.linking import codes_joined_by_time, link_events
 from repbench.cohort.stays import pair_stays
+from repbench.config import limits
 from repbench.config.patterns import UNKNOWN, captured, matching
 from repbench.config.site import Attribute, Coding
 from repbench.errors import RepbenchError

@@ -6,8 +6,8 @@ from typing import Self
 
 import polars as pl
 
-from repbench import limits
 from repbench.cohort.events import BODY_SLOT, microseconds
+from repbench.config import limits
 from repbench.config.concepts import Concept, Conversion
 from repbench.config.patterns import fits
 

@@ -4,7 +4,7 @@ from datetime import time, timedelta
 
 import polars as pl
 
-from repbench import limits
+from repbench.config import limits
 from repbench.config.patterns import UNKNOWN, captured, fits
 from repbench.config.site import Coding
 from repbench.sources.clock import to_local

@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from repbench.cohort.admissions import KEY, Cohort
-from repbench.cohort.fates import LEFT_OUT, admission_places
+from repbench.cohort.exclusion_reasons import LEFT_OUT, admission_places
 from repbench.config.site import Coding
-from repbench.files import StrPath
+from repbench.io.files import StrPath
+from repbench.io.storage import write_parquet_parts
 from repbench.sources import layout
-from repbench.storage import write_parquet_parts
 
 # A timeline has seven slots of prefix, then the events, then the discharge.
 PREFIX = ("race", "language", "sex", "age", "insurance", "marital_status", "admission_type")

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from repbench.config.base import Frozen, Name
+from repbench.config.base import FrozenModel, Name
 from repbench.errors import suggest
 
 # What each value encoder needs from the tokenizer: a bin, or a placeholder with a z-score.
@@ -23,7 +23,7 @@ Cohort = Literal["all", "icu"]
 Anchoring = tuple[PositiveInt, PositiveInt, PositiveInt]
 
 
-class Tokenization(Frozen):
+class Tokenization(FrozenModel):
     values: Literal["bins", "xval"] = "bins"
     bins: int = 10
     anchoring: Anchoring | None = None
@@ -59,7 +59,7 @@ class Tokenization(Frozen):
         return "mapped" if self.code_map in CONTROL_MAPS else self.code_map
 
 
-class ModelOverrides(Frozen):
+class ModelOverrides(FrozenModel):
     hidden_size: PositiveInt | None = None
     mlp_size: PositiveInt | None = None
     layers: PositiveInt | None = None
@@ -68,7 +68,7 @@ class ModelOverrides(Frozen):
     tied_embeddings: bool | None = None
 
 
-class Budget(Frozen):
+class Budget(FrozenModel):
     """Without any of these, one epoch."""
 
     epochs: PositiveInt | None = None
@@ -82,7 +82,7 @@ class Budget(Frozen):
         return self
 
 
-class Arm(Frozen):
+class Arm(FrozenModel):
     bins: int = Field(default=10, ge=2, le=1000)
     anchoring: Anchoring | None = None
     fused: bool = False

@@ -4,11 +4,11 @@ from typing import Any, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from repbench.config.base import Frozen
+from repbench.config.base import FrozenModel
 from repbench.config.patterns import UNKNOWN, Patterns, unit_of
 
 
-class Conversion(Frozen):
+class Conversion(FrozenModel):
     """From a code's unit to the concept's own. A bare number is a factor."""
 
     multiply: PositiveFloat = 1.0
@@ -41,7 +41,7 @@ def unit_key(unit: str) -> str:
     return unit.casefold().replace(" ", "").replace("\N{GREEK SMALL LETTER MU}", "u")
 
 
-class Concept(Frozen):
+class Concept(FrozenModel):
     codes: Patterns = Field(min_length=1)
     units: dict[str, Conversion] = Field(default_factory=dict)
     plausible: tuple[float, float] | None = None

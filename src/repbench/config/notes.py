@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
-from repbench.config.base import Frozen, Name
+from repbench.config.base import FrozenModel, Name
 
 Model = Literal["htn", "bertlstm", "han", "bigbird", "tfidf"]
 Location = Annotated[str, Field(min_length=1)]
@@ -25,7 +25,7 @@ MORTALITY_HOURS = 24
 RATE_STEP, C_STEP = 3, 10
 
 
-class NotesArm(Frozen):
+class NotesArm(FrozenModel):
     model: Model = "htn"
     documents: PositiveInt = 22
     sentences: PositiveInt = 50
@@ -48,7 +48,7 @@ class NotesArm(Frozen):
         return self
 
 
-class NotesTask(Frozen):
+class NotesTask(FrozenModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     title: str | None = None
@@ -81,28 +81,28 @@ class NotesTask(Frozen):
         return self
 
 
-class Phenotype(Frozen):
+class Phenotype(FrozenModel):
     title: str
     # As text, since a number would lose a leading zero.
     icd9: str = Field(pattern=r"^[VE]?\d{2,5}$")
     course: str | None = None
 
 
-class NotesExperiment(Frozen):
+class NotesExperiment(FrozenModel):
     title: str | None = None
     tasks: tuple[Name, ...] = Field(min_length=1)
     arms: tuple[Name, ...] = Field(min_length=1)
     reference: Name
 
 
-class Rates(Frozen):
+class Rates(FrozenModel):
     htn: PositiveFloat = 5e-5
     bertlstm: PositiveFloat = 5e-5
     han: PositiveFloat = 1e-3
     bigbird: PositiveFloat = 2e-5
 
 
-class BigBird(Frozen):
+class BigBird(FrozenModel):
     hidden_size: PositiveInt = 768
     mlp_size: PositiveInt = 3072
     layers: PositiveInt = 12
@@ -117,7 +117,7 @@ class BigBird(Frozen):
         return self
 
 
-class NotesSize(Frozen):
+class NotesSize(FrozenModel):
     """The defaults are those of the `paper` size."""
 
     synthetic_patients: PositiveInt = 30_000

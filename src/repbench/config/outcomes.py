@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import PositiveFloat, model_validator
 
-from repbench.config.base import Frozen, Name
+from repbench.config.base import FrozenModel, Name
 
 CONDITION = re.compile(r"\s*(\w+)\s*(<=|>=|<|>)\s*(-?\d+(?:\.\d+)?)\s*")
 
@@ -38,7 +38,7 @@ def parse_condition(text: str) -> Condition:
     return Condition(match[1], match[2], float(match[3]))
 
 
-class Outcome(Frozen):
+class Outcome(FrozenModel):
     kind: Literal["death", "stay", "onset", "threshold", "max", "min", "labels"]
     title: str | None = None
     primary: bool = False

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from repbench import limits
+from repbench.config import limits
 
 SEPARATOR = "//"
 UNKNOWN = "UNK"

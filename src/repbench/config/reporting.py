@@ -2,10 +2,10 @@
 
 from pydantic import NonNegativeInt
 
-from repbench.config.base import Frozen, Name
+from repbench.config.base import FrozenModel, Name
 
 
-class Reporting(Frozen):
+class Reporting(FrozenModel):
     min_count: NonNegativeInt = 11
     concepts: tuple[Name, ...] = ("potassium", "glucose", "creatinine", "hemoglobin", "troponin")
     thin_outcomes_in_means: bool = False

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from repbench.config.arms import Arm
-from repbench.config.base import Frozen, Name
+from repbench.config.base import FrozenModel, Name
+from repbench.config.encoding import UTF8, Encoding
 from repbench.config.notes import NotesArm, NotesExperiment, NotesSize, NotesTask, Phenotype
 from repbench.config.outcomes import Outcome
 from repbench.config.patterns import Patterns
 from repbench.config.reporting import Reporting
 from repbench.config.site import TimeZone
-from repbench.config.text import UTF8, Encoding
 from repbench.errors import suggest
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -25,12 +25,12 @@ DEFAULT_SEEDS = (42,)
 Grid = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 
 
-class Synthetic(Frozen):
+class Synthetic(FrozenModel):
     patients: PositiveInt | None
     seed: Seed
 
 
-class Protocol(Frozen):
+class Protocol(FrozenModel):
     missing_storetime: Literal["fall_back", "drop"]
     onset_time: Literal["began", "stored"]
     # The records of earlier runs lack the keys that have a default here.
@@ -48,7 +48,7 @@ class Protocol(Frozen):
     adjust_within: Literal["metric", "metric_and_outcome_group"]
 
 
-class Probes(Frozen):
+class Probes(FrozenModel):
     logistic_c: Grid
     ridge_alpha: Grid
     default_c: PositiveFloat
@@ -64,7 +64,7 @@ class Probes(Frozen):
         return self.model_dump(mode="json", exclude={"pooling", "other_poolings", "shots"})
 
 
-class Statistics(Frozen):
+class Statistics(FrozenModel):
     resamples: int = Field(ge=20)
     seed: Seed
     confidence: float = Field(gt=0, lt=1)
@@ -72,7 +72,7 @@ class Statistics(Frozen):
     extend_permutations: bool = True
 
 
-class Recipe(Frozen):
+class Recipe(FrozenModel):
     sequences: Literal["packed", "windowed"]
     optimizer: Literal["adamw", "muon"]
     per_batch: PositiveInt
@@ -82,7 +82,7 @@ class Recipe(Frozen):
     search_seed: Seed = 42
 
 
-class Model(Frozen):
+class Model(FrozenModel):
     hidden_size: PositiveInt
     mlp_size: PositiveInt
     layers: PositiveInt
@@ -91,14 +91,14 @@ class Model(Frozen):
     tied_embeddings: bool = True
 
 
-class Resources(Frozen):
+class Resources(FrozenModel):
     threads: PositiveInt
     mem_mb: PositiveInt
     minutes: PositiveInt
     training_minutes: PositiveInt
 
 
-class Size(Frozen):
+class Size(FrozenModel):
     model: Model
     context: int = Field(ge=16)
     learning_rates: dict[Name, Grid]
@@ -108,7 +108,7 @@ class Size(Frozen):
     seeds: tuple[Seed, ...] = Field(default=DEFAULT_SEEDS, min_length=1)
 
 
-class Experiment(Frozen):
+class Experiment(FrozenModel):
     arms: tuple[Name, ...] = Field(min_length=1)
     reference: Name
     title: str | None = None
@@ -128,7 +128,7 @@ def _check_names(key: str, names: Sequence[Any], known: Collection[str] | None =
             raise ValueError(f"{key}: '{name}' is not defined. {suggest(name, known)}")
 
 
-class Settings(Frozen):
+class Settings(FrozenModel):
     # A folder called 3.1 reaches us as a number.
     model_config = ConfigDict(coerce_numbers_to_str=True)
 

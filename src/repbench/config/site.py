@@ -7,11 +7,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from repbench import limits
-from repbench.config.base import Frozen, Name
+from repbench.config import limits
+from repbench.config.base import FrozenModel, Name
+from repbench.config.encoding import UTF8
 from repbench.config.known_concepts import Concepts
 from repbench.config.patterns import Patterns, fits, matching
-from repbench.config.text import UTF8
 from repbench.config.yaml_files import read_yaml
 from repbench.errors import suggest
 
@@ -31,14 +31,14 @@ def _known_zone(name: str) -> str:
 TimeZone = Annotated[str, AfterValidator(_known_zone)]
 
 
-class Recognition(Frozen):
+class Recognition(FrozenModel):
     columns: tuple[str, ...] = ()
     codes: Patterns = ()
     # Data that has these too is this site's, whichever columns it has.
     distinctive_codes: Patterns = ()
 
 
-class Columns(Frozen):
+class Columns(FrozenModel):
     admission_id: str | None = None
     onset_time: str | None = None
     unit: str | None = None
@@ -66,7 +66,7 @@ class Columns(Frozen):
         return self
 
 
-class Coding(Frozen):
+class Coding(FrozenModel):
     admission: Patterns = Field(min_length=1)
     discharge: Patterns = Field(min_length=1)
     families: dict[Name, Annotated[Patterns, OneOrMore]] = Field(min_length=1)
@@ -105,7 +105,7 @@ class Coding(Frozen):
         return "event", next((name for name, patterns in self.families.items() if fits(code, patterns)), None)
 
 
-class Site(Frozen):
+class Site(FrozenModel):
     coding: Coding
     recognise: Recognition = Recognition()
     columns: Columns = Columns()

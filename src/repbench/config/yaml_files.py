@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from repbench import limits
-from repbench.config.text import UTF8, decoding
+from repbench.config import limits
+from repbench.config.encoding import UTF8, decoding
 from repbench.errors import RepbenchError
 
 

@@ -12,7 +12,7 @@ import polars as pl
 from repbench.config.settings import BASELINES
 from repbench.errors import RepbenchError
 from repbench.evaluation.resampling import Estimate, Resampler
-from repbench.evaluation.schemas import COMPARISONS, FEW_CASES, METRICS, METRICS_OF_TASK, by_outcome, case_patients
+from repbench.io.schemas import COMPARISONS, FEW_CASES, METRICS, METRICS_OF_TASK, by_outcome, case_patients
 
 UNDEFINED = Estimate(np.nan, np.array([np.nan]))
 

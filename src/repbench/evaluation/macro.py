@@ -9,7 +9,7 @@ import polars as pl
 
 from repbench.evaluation.experiment import ArmResults, Scored, caveats, score, table_of
 from repbench.evaluation.resampling import Estimate, Resampler, Swapped, Swaps
-from repbench.evaluation.schemas import COMPARISONS, FEW_CASES, MACRO, METRICS, METRICS_OF_TASK, case_patients
+from repbench.io.schemas import COMPARISONS, FEW_CASES, MACRO, METRICS, METRICS_OF_TASK, case_patients
 
 
 def macro_averages(

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from repbench.errors import RepbenchError
 from repbench.evaluation import kernels
-from repbench.evaluation.schemas import THRESHOLD
+from repbench.io.schemas import THRESHOLD
 
 Array = NDArray[Any]
 Results = dict[str, Array]

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from statsmodels.stats.multitest import multipletests
 
-from repbench.evaluation.schemas import IS_BASELINE
+from repbench.io.schemas import IS_BASELINE
 
 
 def with_adjusted_p(comparisons: pl.DataFrame, separate_outcomes: Collection[str] = ()) -> pl.DataFrame:

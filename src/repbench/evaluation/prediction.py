@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from repbench.evaluation.schemas import PREDICTIONS, PROBES, by_outcome
+from repbench.io.schemas import PREDICTIONS, PROBES, by_outcome
 from repbench.sources.layout import SPLITS
 
 Array = NDArray[Any]

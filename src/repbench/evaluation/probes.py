@@ -19,7 +19,7 @@ from repbench.evaluation.prediction import (
     predict_outcomes,
 )
 from repbench.evaluation.recalibration import recalibration
-from repbench.evaluation.schemas import WEIGHTS
+from repbench.io.schemas import WEIGHTS
 
 
 @dataclass(frozen=True)

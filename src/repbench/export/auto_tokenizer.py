@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from repbench.timelines import END, PAD, SPECIAL_TOKENS, START, UNKNOWN
+from repbench.io.timelines import END, PAD, SPECIAL_TOKENS, START, UNKNOWN
 
 # Our own tokenizer has the usual name. transformers takes a file that is named after a release of its own in its place.
 VOCABULARY = "tokenizer.5.0.0.json"

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import polars as pl
 
-from repbench import __version__, storage
+from repbench import __version__
 from repbench.evaluation.prediction import headline_score
-from repbench.evaluation.schemas import FEW_CASES
 from repbench.export.loading import ExportedArm
-from repbench.frames import read_frame
+from repbench.io import storage
+from repbench.io.frames import read_frame
+from repbench.io.schemas import FEW_CASES
 from repbench.report.view import SIMULATED
 from repbench.sources.locate import SYNTHETIC
 

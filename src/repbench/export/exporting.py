@@ -6,17 +6,17 @@ from pathlib import Path
 
 import polars as pl
 
-from repbench import storage
 from repbench.config.reporting import Reporting
 from repbench.errors import RepbenchError
 from repbench.export.auto_tokenizer import write_auto_tokenizer
 from repbench.export.card import model_card
 from repbench.export.loading import PROBES, TOKENIZER, USAGE, ExportedArm
-from repbench.files import whole
-from repbench.frames import read_frame
-from repbench.runs.past import latest_record
-from repbench.runs.provenance import Provenance, files_of
-from repbench.runs.staleness import first_stale
+from repbench.io import storage
+from repbench.io.files import atomic_write
+from repbench.io.frames import read_frame
+from repbench.pipeline.past_runs import latest_record
+from repbench.pipeline.provenance import Provenance, files_of
+from repbench.pipeline.staleness import first_stale
 from repbench.sources.layout import IS_DATE
 from repbench.tokens.tokenizer import Tokenizer
 
@@ -28,7 +28,7 @@ def export_arm(results: Path, arm: str, seed: int | None, target: Path) -> str:
     _refuse_existing(target)
     try:
         run = _run_folder(results, arm, seed)
-        with whole(target) as partial:
+        with atomic_write(target) as partial:
             _write(results, run, partial)
             # Something may have been put there meanwhile.
             _refuse_existing(target)

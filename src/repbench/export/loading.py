@@ -10,30 +10,30 @@ from typing import Any
 import polars as pl
 import torch
 
-from repbench import storage
 from repbench.cohort.admissions import build_cohort, in_cohort
 from repbench.cohort.events import code_table, shard_events
 from repbench.config.site import Site
-from repbench.dataset import Dataset, meds_files
 from repbench.errors import RepbenchError
 from repbench.evaluation.probes import apply_probes
-from repbench.files import StrPath
-from repbench.frames import read_frame
+from repbench.io import storage
+from repbench.io.files import StrPath
+from repbench.io.frames import read_frame
+from repbench.io.timelines import UNKNOWN, Timelines
 from repbench.model.checkpoint import load_checkpoint
-from repbench.model.extract import hidden_at_cut
-from repbench.project import workflow_folder
-from repbench.runs.code import encoder_fingerprint
-from repbench.site_fit import check_site_columns
+from repbench.model.extract import hidden_states
+from repbench.pipeline.dataset import Dataset, meds_files
+from repbench.pipeline.fingerprints import encoder_fingerprint
+from repbench.pipeline.project import workflow_folder
+from repbench.pipeline.site_matching import check_site_columns
 from repbench.sources import layout
 from repbench.sources.clock import Clock
 from repbench.sources.ingest import add_source
 from repbench.sources.locate import locate
 from repbench.sources.reading import SourceReading
 from repbench.sources.writer import writing_meds
-from repbench.timelines import UNKNOWN, Timelines
 from repbench.tokens.apply import Window, tokenize
+from repbench.tokens.reconcile import Reconciler
 from repbench.tokens.tokenizer import Tokenizer
-from repbench.transfer.reconciling import Reconciler
 
 USAGE, TOKENIZER, PROBES = "usage.json", "tokenizer.json", "probes.parquet"
 MANY_UNKNOWN = 0.1
@@ -148,7 +148,7 @@ class ExportedArm:
             unknown += sum(int(is_unknown[timelines.early(row).tokens].sum()) for row in range(len(timelines)))
             total += int(timelines.early_lengths.sum())
             if len(timelines):
-                states = pl.DataFrame(hidden_at_cut(self.model, timelines, self.device, self.usage["pooling"]))
+                states = pl.DataFrame(hidden_states(self.model, timelines, self.device, self.usage["pooling"]))
                 yield identity.join(states, on="admission_id", maintain_order="right")
         if unknown > MANY_UNKNOWN * total:
             warnings.warn(

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
-from repbench.evaluation.schemas import THRESHOLD
-from repbench.files import whole
-from repbench.frames import write_frame
+from repbench.io.files import atomic_write
+from repbench.io.frames import write_frame
+from repbench.io.schemas import THRESHOLD
 from repbench.sources.clock import Clock
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ def write_meds_predictions(
         "admission_id", prediction_time=clock.as_given(admissions["admitted"] + timedelta(hours=hours))
     )
     timed = predictions.join(times, on="admission_id", maintain_order="left")
-    with whole(folder) as partial:
+    with atomic_write(folder) as partial:
         partial.mkdir()
         for outcome in binary:
             rows = timed.filter(outcome=outcome).select(

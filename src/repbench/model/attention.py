@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from repbench.errors import RepbenchError
-from repbench.model.device import sent
+from repbench.training.device import to_device
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ class Boundaries:
 
     @classmethod
     def of(cls, lengths: list[int], device: torch.device) -> Self:
-        return cls(lengths, sent(torch.tensor([0, *accumulate(lengths)], dtype=torch.int32), device))
+        return cls(lengths, to_device(torch.tensor([0, *accumulate(lengths)], dtype=torch.int32), device))
 
 
 # Takes query, key and value as (tokens, heads, head size), and returns that shape.

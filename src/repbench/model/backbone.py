@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from repbench.model.attention import Boundaries, attend
-from repbench.model.fusing import fusable
 from repbench.model.rms_norm import rms_normed
+from repbench.training.compilation import compilable
 
 
 def final_states(llama: Any, hidden: Tensor, positions: Tensor, boundaries: Boundaries, rows: Tensor | None) -> Tensor:
@@ -24,7 +24,7 @@ def final_states(llama: Any, hidden: Tensor, positions: Tensor, boundaries: Boun
     return _normed(llama.norm, hidden)
 
 
-@fusable
+@compilable
 def _before_attention(layer: Any, hidden: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     normed, attention = rms_normed(layer.input_layernorm, hidden), layer.self_attn
     query, key, value = (
@@ -39,12 +39,12 @@ def _rotated(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return (heads * cos + torch.cat([-second, first], dim=-1) * sin).to(heads.dtype)
 
 
-@fusable
+@compilable
 def _after_attention(layer: Any, hidden: Tensor, attended: Tensor) -> Tensor:
     hidden = hidden + layer.self_attn.o_proj(attended)
     return hidden + layer.mlp(rms_normed(layer.post_attention_layernorm, hidden))
 
 
-@fusable
+@compilable
 def _normed(norm: Any, hidden: Tensor) -> Tensor:
     return rms_normed(norm, hidden)

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from repbench.io.timelines import PAD, Timeline
 from repbench.model.attention import Boundaries
-from repbench.model.device import sent
-from repbench.timelines import PAD, Timeline
+from repbench.training.device import to_device
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class Batch:
         flat, lengths = Timeline.join(sequences), [sequence.length for sequence in sequences]
         order = np.concatenate([np.arange(length) for length in lengths])
         return cls(
-            tokens=sent(torch.from_numpy(flat.tokens), device).long(),
-            values=sent(torch.from_numpy(flat.values), device),
-            positions=sent(torch.from_numpy(flat.minutes if minute_positions else order), device).long(),
+            tokens=to_device(torch.from_numpy(flat.tokens), device).long(),
+            values=to_device(torch.from_numpy(flat.values), device),
+            positions=to_device(torch.from_numpy(flat.minutes if minute_positions else order), device).long(),
             boundaries=Boundaries.of(lengths, device),
-            targets=sent(torch.from_numpy(np.flatnonzero((order > 0) & (flat.tokens != PAD))), device),
+            targets=to_device(torch.from_numpy(np.flatnonzero((order > 0) & (flat.tokens != PAD))), device),
         )
 
 

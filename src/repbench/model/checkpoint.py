@@ -7,18 +7,18 @@ from pathlib import Path
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from repbench import storage
-from repbench.files import whole
+from repbench.io import storage
+from repbench.io.files import atomic_write
+from repbench.io.timelines import Layout
 from repbench.model.network import EventModel, llama_config
 from repbench.model.settings import Architecture
-from repbench.timelines import Layout
 
 BACKBONE, ENCODER, SETTINGS = "model.safetensors", "encoder.safetensors", "repbench.json"
 HEAD, EMBEDDINGS = "lm_head.weight", "model.embed_tokens.weight"
 
 
 def save_checkpoint(model: EventModel, folder: Path, data_name: str) -> None:
-    with whole(folder) as partial:
+    with atomic_write(folder) as partial:
         partial.mkdir()
         _write(model, partial, data_name)
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from repbench.errors import RepbenchError
+from repbench.io.timelines import Layout
 from repbench.model.batching import Batch
-from repbench.timelines import Layout
 
 INITIAL_SPREAD = 0.02
 

@@ -7,13 +7,13 @@ import pyarrow as pa
 import torch
 
 from repbench.errors import RepbenchError
+from repbench.io.timelines import Timelines
 from repbench.model.batching import Batch, runs_within
-from repbench.model.device import autocast
-from repbench.model.fusing import fusing
 from repbench.model.network import EventModel
-from repbench.model.progress import Progress
 from repbench.model.schedule import forward_flops
-from repbench.timelines import Timelines
+from repbench.training.compilation import compiled
+from repbench.training.device import autocast
+from repbench.training.progress import Progress
 
 # On a CPU a batch should stay in the cache. On a GPU it should fill the device.
 TOKENS_PER_BATCH, TOKENS_PER_CUDA_BATCH = 1 << 11, 1 << 16
@@ -24,7 +24,7 @@ POOLINGS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
 
 
 @torch.no_grad()
-def hidden_at_cut(model: EventModel, timelines: Timelines, device: torch.device, pooling: str = "last") -> pa.Table:
+def hidden_states(model: EventModel, timelines: Timelines, device: torch.device, pooling: str = "last") -> pa.Table:
     if model.layout != timelines.layout:
         raise RepbenchError("The checkpoint was trained on another vocabulary than these timelines. Train it again.")
     model.to(device).eval()
@@ -32,7 +32,7 @@ def hidden_at_cut(model: EventModel, timelines: Timelines, device: torch.device,
     states = np.empty((len(timelines), architecture.hidden_size), dtype=np.float32)
     most_tokens = TOKENS_PER_CUDA_BATCH if device.type == "cuda" else TOKENS_PER_BATCH
     progress = Progress(len(timelines), "admission")
-    with fusing(device, forward_flops(architecture, 0, timelines.early_lengths).sum()), autocast(device):
+    with compiled(device, forward_flops(architecture, 0, timelines.early_lengths).sum()), autocast(device):
         for rows in runs_within(timelines.early_lengths.tolist(), most_tokens):
             batch = Batch.of([timelines.early(row) for row in rows], architecture.minute_positions, device)
             states[rows.start : rows.stop] = _pooled(model, batch, pooling).float().cpu().numpy()

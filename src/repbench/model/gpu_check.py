@@ -9,12 +9,12 @@ from typing import Any
 import torch
 
 from repbench.errors import DivergedError, RepbenchError
-from repbench.model.fusing import fusing
+from repbench.io.timelines import Layout
 from repbench.model.learning import Learner
-from repbench.model.optimizers import Muon, muon_flops
 from repbench.model.random_timelines import random_timelines
 from repbench.model.settings import Architecture, Training
-from repbench.timelines import Layout
+from repbench.training.compilation import compiled
+from repbench.training.optimizers import Muon, muon_flops
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ def _timed_steps(learner: Learner) -> tuple[float, float]:
         if isinstance(optimizer, Muon):
             optimizer.register_step_pre_hook(lambda *_: starts.append(_now(device)))
             optimizer.register_step_post_hook(lambda *_: ends.append(_now(device)))
-    with fusing(device, schedule.flops * LONG_TRAINING_TOKENS / schedule.tokens):
+    with compiled(device, schedule.flops * LONG_TRAINING_TOKENS / schedule.tokens):
         started = _now(device)
         learner.take_remaining_steps()
         return _now(device) - started, sum(ends) - sum(starts)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from repbench.io.timelines import Timelines
 from repbench.model.sizing import sized
 from repbench.model.training_job import TrainingJob
-from repbench.timelines import Timelines
 
 
 def training_job(snakemake: Any, rate: float, seed: int) -> TrainingJob:

@@ -11,17 +11,17 @@ import numpy as np
 import torch
 
 from repbench.errors import DivergedError
+from repbench.io.timelines import PAD, Timeline, Timelines
 from repbench.model.batching import Batch, runs_within
-from repbench.model.device import autocast
-from repbench.model.fusing import fusing
 from repbench.model.network import initial_model
-from repbench.model.optimizers import build_optimizers
-from repbench.model.progress import Progress
-from repbench.model.ranks import ALONE, Ranks, gradients_kept_local
-from repbench.model.resume import Saver, StoppedError
 from repbench.model.schedule import schedule_of
 from repbench.model.settings import Training
-from repbench.timelines import PAD, Timeline, Timelines
+from repbench.training.compilation import compiled
+from repbench.training.device import autocast
+from repbench.training.optimizers import build_optimizers
+from repbench.training.progress import Progress
+from repbench.training.ranks import ALONE, Ranks, gradients_kept_local
+from repbench.training.resume import Saver, StoppedError
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ class Learner:
             if saver and (saved := saver.restore(self.model, self.optimizers)):
                 self.token_counts[:], self.position = saved.pop("token_counts"), Position(**saved)
             if self.position.steps_done < len(self.steps):
-                with fusing(self.device, self.schedule.flops):
+                with compiled(self.device, self.schedule.flops):
                     self.take_remaining_steps(saver)
             elif saver:
                 log.info("This training is finished in %s, so it is not repeated", saver.path)

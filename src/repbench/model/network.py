@@ -4,12 +4,12 @@ import torch
 from torch import Tensor, nn
 from transformers import LlamaConfig, LlamaForCausalLM
 
+from repbench.io.timelines import END, START, Layout
 from repbench.model.backbone import final_states
 from repbench.model.batching import Batch
 from repbench.model.encoders import encoder_class
 from repbench.model.settings import Architecture
 from repbench.model.token_loss import summed_cross_entropy
-from repbench.timelines import END, START, Layout
 
 LLAMA_3_2_ROPE = {
     "rope_type": "llama3",

@@ -8,16 +8,16 @@ from typing import Any
 
 import torch
 
-from repbench import storage
 from repbench.errors import DivergedError, RepbenchError
-from repbench.files import StrPath
-from repbench.model.device import autocast
+from repbench.io import storage
+from repbench.io.files import StrPath
+from repbench.io.timelines import Timelines
 from repbench.model.learning import Learner, batches_of
 from repbench.model.network import EventModel
-from repbench.model.resume import Saver
 from repbench.model.schedule import epoch_of, steps_of
 from repbench.model.settings import Training
-from repbench.timelines import Timelines
+from repbench.training.device import autocast
+from repbench.training.resume import Saver
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from repbench.timelines import SCHEMA, SPECIAL_TOKENS, Layout, Timelines
+from repbench.io.timelines import SCHEMA, SPECIAL_TOKENS, Layout, Timelines
 
 # The shortest, each decile and the longest, with unfused deciles and time tokens.
 DEMO_LENGTHS = (14, 124, 300, 476, 911, 1698, 2756, 3900, 6763, 13_647, 63_178)

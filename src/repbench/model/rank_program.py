@@ -3,11 +3,11 @@
 import sys
 from pathlib import Path
 
-from repbench.model.launch import as_rank
+from repbench.io.timelines import Timelines
 from repbench.model.learning import Learner
 from repbench.model.settings import Training
 from repbench.model.training_job import TrainingJob
-from repbench.timelines import Timelines
+from repbench.training.launch import as_rank
 
 if __name__ == "__main__":
     with as_rank(Path(sys.argv[1])) as (orders, device, ranks):

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repbench.errors import RepbenchError
+from repbench.io.timelines import Timelines
 from repbench.model.sequences import SEQUENCES, Epoch
 from repbench.model.settings import Architecture, Training
-from repbench.timelines import Timelines
 
 MOST_EPOCHS = 1000
 # The backward pass takes twice the work of the forward one.

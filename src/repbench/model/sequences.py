@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from repbench.timelines import CONTINUE, PAD, Timeline, Timelines
+from repbench.io.timelines import CONTINUE, PAD, Timeline, Timelines
 
 Sizes = tuple[NDArray[np.int64], NDArray[np.int64]]
 

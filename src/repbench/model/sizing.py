@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from repbench.errors import RepbenchError
+from repbench.io.timelines import Layout, Timelines
 from repbench.model.network import parameters_of
 from repbench.model.settings import Architecture
-from repbench.timelines import Layout, Timelines
 
 # A GPU's matrix units want a multiple of this.
 WIDTH_STEP = 8

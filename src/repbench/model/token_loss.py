@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from repbench.model.fusing import fusable
+from repbench.training.compilation import compilable
 
 # On a CPU a chunk should stay in the cache. On a GPU it should fill the device.
 LOGITS_PER_CHUNK = {"cpu": 1 << 18, "cuda": 1 << 27}
@@ -55,7 +55,7 @@ def _under_autocast(hidden: Tensor, head: Tensor, targets: Tensor, weights: Tens
     return loss, for_hidden, for_head
 
 
-@fusable
+@compilable
 def _loss_and_errors(logits: Tensor, targets: Tensor, weights: Tensor, vocab_size: int) -> tuple[Tensor, Tensor]:
     tokens = torch.arange(logits.shape[1], device=logits.device)
     log_probabilities = logits.float().masked_fill(tokens >= vocab_size, -math.inf).log_softmax(dim=1)

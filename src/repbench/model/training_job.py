@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
-from repbench.model.launch import run_on_ranks
+from repbench.io.timelines import Timelines
 from repbench.model.pretrain import Trained, pretrain
-from repbench.model.resume import Saver
 from repbench.model.settings import Training
-from repbench.timelines import Timelines
+from repbench.training.launch import run_on_ranks
+from repbench.training.resume import Saver
 
 RANK_PROGRAM = "repbench.model.rank_program"
 

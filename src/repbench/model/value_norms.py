@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from repbench.io.timelines import Timelines
 from repbench.model.batching import Batch, runs_within
 from repbench.model.network import EventModel
-from repbench.timelines import Timelines
 
 Array = NDArray[Any]
 MOST_ADMISSIONS = 500

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 
-from repbench import storage
 from repbench.errors import RepbenchError
-from repbench.files import whole
+from repbench.io import storage
+from repbench.io.files import atomic_write
 from repbench.notes import models
 from repbench.notes.examples import Examples
 from repbench.notes.word_vectors import WordVectors
@@ -56,7 +56,7 @@ def save_checkpoint(
     model: models.NotesModel | None, blueprint: Blueprint, examples: Examples, folder: Path, data_name: str
 ) -> None:
     """Where there was nothing to learn there is no model, and only the settings are written."""
-    with whole(folder) as partial:
+    with atomic_write(folder) as partial:
         settings = {"model": blueprint.model, "architecture": blueprint.architecture, "outcomes": examples.outcomes}
         storage.write_json({**settings, "reading": vars(examples.reading)}, partial / SETTINGS, "note_model", data_name)
         if model is None:

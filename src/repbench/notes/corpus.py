@@ -12,16 +12,16 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from repbench import storage
 from repbench.errors import RepbenchError
-from repbench.files import whole
-from repbench.frames import write_frame, write_table
+from repbench.io import storage
+from repbench.io.files import atomic_write
+from repbench.io.frames import write_frame, write_table
 from repbench.notes.tally import KEPT, Tally
 from repbench.notes.text import sentence_lines
 from repbench.sources.clock import Clock, end_of_day
 from repbench.sources.layout import SPLITS
-from repbench.sources.note_files import NOTE_ROLES, names_of
-from repbench.sources.note_tables import note_batches, read_admissions
+from repbench.sources.notes.files import NOTE_ROLES, names_of
+from repbench.sources.notes.tables import note_batches, read_admissions
 from repbench.sources.reading import AS_GIVEN, SourceReading
 from repbench.sources.retiming import DATED
 from repbench.sources.splits import hashed_splits
@@ -44,7 +44,7 @@ def write_corpus(
 ) -> None:
     tally, origin = Tally(), names_of(files[role] for role in NOTE_ROLES if role in files)
     clock, encoding = Clock(reading.time_zone), reading.encoding
-    with whole(folder) as partial:
+    with atomic_write(folder) as partial:
         partial.mkdir()
         schema = storage.stamped(TEXT_SCHEMA.empty_table(), "note_texts", data_name).schema
         with tempfile.TemporaryDirectory(dir=partial) as scratch, pq.ParquetWriter(partial / TEXTS, schema) as writer:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from repbench.frames import read_frame
+from repbench.io.frames import read_frame
 from repbench.notes.ragged import Array, NoteTokens
 from repbench.notes.segmentation import segments
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
-from repbench import limits
+from repbench.config import limits
 from repbench.errors import RepbenchError
-from repbench.evaluation.schemas import MACRO
+from repbench.io.schemas import MACRO
 from repbench.notes.tally import Tally
 
 DEATH = "mortality"

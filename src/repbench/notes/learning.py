@@ -14,12 +14,12 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from repbench.errors import DivergedError
-from repbench.model.device import autocast
-from repbench.model.progress import Progress
-from repbench.model.ranks import ALONE, Ranks, gradients_kept_local
-from repbench.model.resume import Saver, StoppedError
 from repbench.notes.examples import Examples, Patient, tokens_of
 from repbench.notes.models import NotesModel
+from repbench.training.device import autocast
+from repbench.training.progress import Progress
+from repbench.training.ranks import ALONE, Ranks, gradients_kept_local
+from repbench.training.resume import Saver, StoppedError
 
 log = logging.getLogger(__name__)
 

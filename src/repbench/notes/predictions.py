@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from repbench.errors import RepbenchError
-from repbench.evaluation.schemas import PROBES
-from repbench.frames import write_frame, write_table
+from repbench.io.frames import write_frame, write_table
+from repbench.io.schemas import PROBES
+from repbench.io.storage import write_json
 from repbench.notes.examples import Examples
 from repbench.notes.ragged import Array
 from repbench.notes.thresholds import tune_thresholds
 from repbench.sources.layout import SPLITS
-from repbench.storage import write_json
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from pathlib import Path
 import torch
 import transformers
 
-from repbench import storage
 from repbench.errors import RepbenchError
-from repbench.files import whole
+from repbench.io import storage
+from repbench.io.files import atomic_write
 from repbench.notes.levels import HEADS
 from repbench.notes.tokenizing import ORIGIN, TOKENIZER
 
@@ -44,7 +44,7 @@ def fetch_tokenizer(location: str, folder: Path, name: str) -> None:
         raise RepbenchError(
             f"{location} has no tokenizer with a vocabulary, CLS and SEP. Choose a model of BERT's kind."
         )
-    with whole(folder) as partial:
+    with atomic_write(folder) as partial:
         partial.mkdir()
         tokenizer.backend_tokenizer.save(str(partial / TOKENIZER))
         storage.write_json({"marks": marks, "vocab_size": len(tokenizer)}, partial / ORIGIN, "pretrained", name)
@@ -62,7 +62,7 @@ def fetch_bert(location: str, folder: Path, name: str) -> None:
         if not all(key.startswith("pooler.") for key in missing):
             raise RepbenchError(f"{location} lacks weights, such as {missing[0]}. Download it again.")
         log.warning("Warning: %s has no weights for its pooler, which starts from random ones", location)
-    with whole(folder) as partial:
+    with atomic_write(folder) as partial:
         bert.save_pretrained(partial)
         storage.write_json(
             {"revision": getattr(bert.config, "_commit_hash", None)}, partial / ORIGIN, "pretrained", name

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from repbench import storage
+from repbench.io import storage
 
 Array = NDArray[Any]
 

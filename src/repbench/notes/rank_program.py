@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from repbench.model.launch import as_rank
 from repbench.notes.training_job import NotesJob
+from repbench.training.launch import as_rank
 
 if __name__ == "__main__":
     with as_rank(Path(sys.argv[1])) as (orders, device, ranks):

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
-from repbench.files import StrPath
-from repbench.frames import read_table
-from repbench.model.search import Losses, best_rate, extended, next_rate
+from repbench.io.files import StrPath
+from repbench.io.frames import read_table
 from repbench.notes.examples import Examples
+from repbench.training.search import Losses, best_rate, extended, next_rate
 
 TRIALS = {
     "parameter": pl.String,

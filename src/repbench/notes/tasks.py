@@ -10,8 +10,8 @@ import polars as pl
 
 from repbench.config.notes import MORTALITY_HOURS, NotesTask
 from repbench.errors import RepbenchError
-from repbench.files import whole
-from repbench.frames import read_frame, write_frame, write_table
+from repbench.io.files import atomic_write
+from repbench.io.frames import read_frame, write_frame, write_table
 from repbench.notes import corpus
 from repbench.notes.copies import shared_texts, without_copies
 from repbench.notes.examples import LABELS, NOTES
@@ -19,7 +19,7 @@ from repbench.notes.labels import death_labels, own_labels, phenotype_labels
 from repbench.notes.tally import KEPT, Tally
 from repbench.notes.times import known_at, with_death_bounds, without_placeholders
 from repbench.sources.clock import end_of_day
-from repbench.sources.note_tables import read_diagnoses, read_note_labels
+from repbench.sources.notes.tables import read_diagnoses, read_note_labels
 from repbench.sources.reading import AS_GIVEN, SourceReading
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def write_task(
         cut_hours = cut_hours or MORTALITY_HOURS
     cut = pl.col("admitted") + timedelta(hours=cut_hours) if cut_hours else None
     patients, notes = _read_corpus(corpus_folder, kind, tally, reading.time_zone)
-    with whole(folder) as partial:
+    with atomic_write(folder) as partial:
         partial.mkdir()
         with tempfile.TemporaryDirectory(dir=partial) as scratch:
             if task.labels == "death":

@@ -11,11 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 
-from repbench.model.search import extended
 from repbench.notes.examples import Examples
 from repbench.notes.predictions import Fitted
 from repbench.notes.ragged import Array
 from repbench.notes.search import CANNOT_CHOOSE, C, chosen_value, single_trial, trials_table
+from repbench.training.search import extended
 
 LEAST_PATIENTS = 2
 MOST_ITERATIONS = 2000

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from repbench.evaluation.schemas import THRESHOLD
-from repbench.files import StrPath
-from repbench.frames import read_table
+from repbench.io.files import StrPath
+from repbench.io.frames import read_table
+from repbench.io.schemas import THRESHOLD
 from repbench.notes.ragged import Array
 
 THRESHOLDS = {"outcome": pl.String, "threshold": pl.Float64, "tuning_f1": pl.Float64, "note": pl.String}

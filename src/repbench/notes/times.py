@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from repbench import limits
+from repbench.config import limits
 from repbench.notes.tally import Tally
 from repbench.sources.clock import has_time_of_day, midnight_as_date, on_column, start_of_day
 

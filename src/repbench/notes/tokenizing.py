@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 from tokenizers import Tokenizer
 from tokenizers.pre_tokenizers import BertPreTokenizer
 
-from repbench import storage
-from repbench.files import whole
+from repbench.io import storage
+from repbench.io.files import atomic_write
 from repbench.notes.ragged import TOKENS, WORDS, write_tokens
 from repbench.notes.text import WORD
 
@@ -34,7 +34,7 @@ def write_wordpieces(texts: Path, tokenizer_folder: Path, folder: Path, data_nam
 
     # BERT's pieces never span a space, so each distinct word needs tokenizing only once.
     by_word = isinstance(tokenizer.pre_tokenizer, BertPreTokenizer)
-    with whole(folder) as partial:
+    with atomic_write(folder) as partial:
         partial.mkdir()
         batches = _encoded(texts, encode, " " if by_word else "\n")
         write_tokens(batches, partial / TOKENS, data_name, origin["marks"], origin["vocab_size"])
@@ -48,7 +48,7 @@ def write_words(texts: Path, folder: Path, data_name: str) -> None:
         found = pl.Series(units, dtype=pl.String).str.to_lowercase().str.extract_all(WORD).to_list()
         return [[numbers.setdefault(word, len(numbers)) for word in words] for words in found]
 
-    with whole(folder) as partial:
+    with atomic_write(folder) as partial:
         partial.mkdir()
         write_tokens(_encoded(texts, encode, " "), partial / TOKENS, data_name)
         storage.write_parquet(pa.table({"word": list(numbers)}), partial / WORDS, "note_words", data_name)

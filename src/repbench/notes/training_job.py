@@ -13,16 +13,16 @@ import numpy as np
 import torch
 
 from repbench.errors import DivergedError
-from repbench.model.launch import run_on_ranks
-from repbench.model.ranks import ALONE, Ranks
-from repbench.model.resume import Saver
+from repbench.io.digests import sha256
 from repbench.notes.checkpoint import WEIGHTS, Blueprint, save_checkpoint
 from repbench.notes.examples import LABELS, NOTES, Examples, Reading
 from repbench.notes.learning import Learner, Schedule
 from repbench.notes.predictions import Fitted
 from repbench.notes.ragged import TOKENS
 from repbench.notes.search import CANNOT_CHOOSE, NOT_SEARCHED, RATE, single_trial
-from repbench.runs.inputs import sha256
+from repbench.training.launch import run_on_ranks
+from repbench.training.ranks import ALONE, Ranks
+from repbench.training.resume import Saver
 
 log = logging.getLogger(__name__)
 

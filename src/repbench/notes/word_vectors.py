@@ -12,12 +12,12 @@ import pyarrow as pa
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
-from repbench import storage
 from repbench.errors import RepbenchError
-from repbench.files import StrPath
+from repbench.io import storage
+from repbench.io.files import StrPath
+from repbench.io.headers import open_bytes
 from repbench.notes.examples import Examples
 from repbench.notes.ragged import Array
-from repbench.sources.headers import open_bytes
 
 log = logging.getLogger(__name__)
 

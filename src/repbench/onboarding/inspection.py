@@ -4,14 +4,14 @@ from pathlib import Path
 
 import polars as pl
 
+from repbench.config.encoding import UTF8
 from repbench.config.patterns import fits
 from repbench.config.site import fitting_sites, read_site, shipped_sites
-from repbench.config.text import UTF8
 from repbench.config.yaml_files import read_yaml
-from repbench.dataset import PAPERS_SITE
 from repbench.errors import RepbenchError
 from repbench.onboarding.draft import as_yaml, draft_site, printable, role_of
 from repbench.onboarding.survey import Survey, is_common, some_patients, survey
+from repbench.pipeline.dataset import PAPERS_SITE
 from repbench.sources.locate import locate
 from repbench.sources.reading import SourceReading
 

@@ -13,10 +13,10 @@ import polars as pl
 from repbench.cohort.events import BODY_SLOT, microseconds
 from repbench.config.settings import Settings
 from repbench.errors import RepbenchError, suggest
-from repbench.frames import read_frame
+from repbench.io.frames import read_frame
 from repbench.onboarding.draft import printable
 from repbench.onboarding.spelling import spell_events
-from repbench.runs.past import latest_record
+from repbench.pipeline.past_runs import latest_record
 from repbench.tokens.time_gaps import MINUTE
 
 EVENTS_AFTER_CUT = 5

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 import pyarrow.compute as pc
 
-from repbench.analysis.stored import stored_shards
 from repbench.config.arms import Arm
 from repbench.errors import RepbenchError
-from repbench.timelines import END, START
+from repbench.io.timeline_shards import stored_shards
+from repbench.io.timelines import END, START
 from repbench.tokens.fit import in_timeline
 from repbench.tokens.time_gaps import TIME_TOKENS
 from repbench.tokens.tokenizer import Tokenizer

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import polars as pl
 
-from repbench import limits
+from repbench.config import limits
+from repbench.config.encoding import UTF8
 from repbench.config.reporting import Reporting
-from repbench.config.text import UTF8
 from repbench.errors import RepbenchError
-from repbench.sources.conversions import Kind
-from repbench.sources.headers import read_header
-from repbench.sources.meds_files import MedsFiles, metadata_table, too_many_codes
-from repbench.sources.meds_folder import REQUIRED, code_with_unit
-from repbench.sources.tables import blocks_of, connect, read_small_table, typed_rows
+from repbench.io.conversions import Kind
+from repbench.io.headers import read_header
+from repbench.io.tables import blocks_of, connect, read_small_table, typed_rows
+from repbench.sources.meds.events import REQUIRED, code_with_unit
+from repbench.sources.meds.files import MedsFiles, metadata_table, too_many_codes
 
 COLUMN_NAMES = {
     "admission_id": r"hadm_id|(admission|hospitalization|encounter|visit|visit_occurrence|stay)_id",

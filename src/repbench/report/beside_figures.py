@@ -3,12 +3,12 @@
 import polars as pl
 from matplotlib.figure import Figure
 
-from repbench.analysis.terms import FROZEN, IS_OVERALL, REFITTED
-from repbench.analysis.together import FEATURES
+from repbench.evaluation.terms import FROZEN, IS_OVERALL, REFITTED
 from repbench.report.canvas import empty_page
 from repbench.report.style import BLACK, BLUE, ORANGE, PALETTE, Look, looks
 from repbench.report.sweep import scores_by_outcome, sweep_caption
 from repbench.report.view import View
+from repbench.studies.notes_with_events.features import FEATURES
 
 
 def transfer_figure(table: pl.DataFrame, view: View) -> Figure:

@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from repbench.analysis.matching import axis_title
-from repbench.analysis.terms import BETTER, DIFFERS, EQUIVALENT, ONE_SEED, WORSE
-from repbench.evaluation.schemas import IS_BASELINE
+from repbench.evaluation.terms import BETTER, DIFFERS, EQUIVALENT, ONE_SEED, WORSE
+from repbench.io.schemas import IS_BASELINE
 from repbench.report.canvas import banded_rows, empty_page, page
+from repbench.report.contrasts import axis_title
 from repbench.report.style import BLACK, GREY, Look, look_of_level, looks
 from repbench.report.view import METRIC_TITLES, View
 from repbench.report.wording import NOTHING, counted
@@ -64,7 +64,7 @@ def _axes_caption(table: pl.DataFrame, view: View) -> str:
         sentences.append(f"Differences have {view.verdict_interval}. A filled one has the verdict better or worse.")
     elif table["delta"].count():
         sentences.append(f"There is no verdict: {ONE_SEED}.")
-    thin = f"the cases of fewer than {view.thin_below} patients"
+    thin = f"the cases of fewer than {view.min_cases} patients"
     if table["thin_outcomes"].sum():
         sentences.append(f"Some outcomes rest on {thin}, so the intervals can be too narrow.")
     else:
@@ -108,7 +108,7 @@ def differences_figure(table: pl.DataFrame, view: View) -> Figure:
     )
     caption = (
         "The arm's held-out score less the reference's: AUROC for binary outcomes, then Spearman correlation. "
-        f"{marks} \N{DAGGER} marks the cases of under {view.thin_below} patients."
+        f"{marks} \N{DAGGER} marks the cases of under {view.min_cases} patients."
     )
     slant = 0.25 + 0.04 * max(map(len, arms))
     figure, body = page(view, title, len(blocks) * (0.185 * len(outcomes) + slant), caption)
@@ -132,8 +132,10 @@ def _draw_block(axes: Axes, cells: pl.DataFrame, arms: Sequence[str], outcomes: 
             text, colour = f"{text}*", BLACK
         axes.text(x, y, text, ha="center", va="center", fontsize=6.5, color=colour, in_layout=False)
     labels = map(view.outcome, outcomes["outcome"])
-    is_thin = outcomes.select(view.few_cases).to_series()
-    banded_rows(axes, [f"{label} \N{DAGGER}" if thin else label for label, thin in zip(labels, is_thin, strict=True)])
+    too_few_cases = outcomes.select(view.few_cases).to_series()
+    banded_rows(
+        axes, [f"{label} \N{DAGGER}" if thin else label for label, thin in zip(labels, too_few_cases, strict=True)]
+    )
     if 0 < (binary := len(outcomes.filter(metric="auroc"))) < len(outcomes):
         axes.axhline(binary - 0.5, color=GREY, lw=0.8)
     axes.grid(False)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from repbench.analysis.cohorts import SOURCE, TOTAL
-from repbench.analysis.tables import Tables
-from repbench.report.masking import MASKED, Count, Ledger
+from repbench.report.masking import MASKED, CellSuppression, Count
 from repbench.report.sheet import Sheet
+from repbench.report.table_files import Tables
+from repbench.report.topics.cohorts import SOURCE, TOTAL
 from repbench.report.view import COHORT_TITLES, View
 from repbench.report.wording import NOTHING, number, percent, whole
 
@@ -27,7 +27,7 @@ class CohortCounts:
 
 
 def cohort_counts(tables: Tables, floor: int) -> CohortCounts:
-    ledger = Ledger(floor)
+    ledger = CellSuppression(floor)
 
     def counts_of(column: str, patients: str, *names: str) -> dict[Key, Count]:
         return {
@@ -123,7 +123,7 @@ def prevalence_sheet(tables: Tables, view: View) -> Sheet:
 
 def _part_of(part: int, total: int, floor: int, patients: Sequence[int | None]) -> list[str]:
     """The total, the part and its share. `patients` are those of the total, of the part and of the rest."""
-    ledger = Ledger(floor)
+    ledger = CellSuppression(floor)
     of_total, of_part = ledger.count(total, patients[0]), ledger.count(part, patients[1])
     ledger.rest(of_total, of_part, patients=patients[2])
     ledger.settle()

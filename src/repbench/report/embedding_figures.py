@@ -10,9 +10,9 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from repbench.analysis.value_norms import NEAR_ZERO
 from repbench.report.canvas import banded_rows, empty_page, page, panels, say_why_empty
 from repbench.report.style import BAND, BLACK, look_of_level
+from repbench.report.topics.value_norms import NEAR_ZERO
 from repbench.report.view import View
 from repbench.tokens.bins import Z_LIMIT
 

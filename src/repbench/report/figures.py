@@ -6,7 +6,7 @@ import matplotlib
 import polars as pl
 from matplotlib.figure import Figure
 
-from repbench.files import StrPath, whole
+from repbench.io.files import StrPath, atomic_write
 from repbench.report.beside_figures import notes_with_events_figure, transfer_figure
 from repbench.report.comparison_figures import axes_figure, differences_figure
 from repbench.report.curve_figures import calibration_figure, lengths_figure, loss_figure
@@ -43,7 +43,7 @@ def save_figure(kind: str, table: pl.DataFrame, view: View, pdf: StrPath, png: S
 
 def save_drawing(draw: Callable[[], Figure], view: View, pdf: StrPath, png: StrPath) -> None:
     title = f"{view.title} ({view.data_name})"
-    with matplotlib.rc_context(RC), whole(pdf) as partial_pdf, whole(png) as partial_png:
+    with matplotlib.rc_context(RC), atomic_write(pdf) as partial_pdf, atomic_write(png) as partial_png:
         figure = draw()
         figure.savefig(partial_png, metadata={"Title": title}, dpi=200)
         # Laying out is most of the work, and once is enough.

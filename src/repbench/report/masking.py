@@ -35,10 +35,10 @@ class Count:
         return MASKED if self.value and (self.is_hidden or total.is_hidden) else percent(self.value, total.value)
 
 
-class Ledger:
+class CellSuppression:
     """The counts of one page, and the sums that a reader knows to hold between them. Zeros are never masked.
 
-    >>> ledger = Ledger(11)
+    >>> ledger = CellSuppression(11)
     >>> total, parts = ledger.count(100), [ledger.count(value) for value in (70, 27, 3)]
     >>> ledger.adds_up([total], parts)
     >>> ledger.settle()

@@ -139,7 +139,7 @@ def _evaluation(study: Study, scored: Collection[str]) -> Iterator[str]:
     which = (
         "all scored outcomes"
         if study.report.thin_outcomes_in_means
-        else f"outcomes with {view.thin_below} or more cases"
+        else f"outcomes with {view.min_cases} or more cases"
     )
     yield f"Means along an axis were taken over {which} and over arms matched on the other axes."
 

@@ -8,8 +8,8 @@ import polars as pl
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
-from repbench.analysis.terms import BETTER, EQUIVALENT, WORSE
-from repbench.evaluation.schemas import MACRO
+from repbench.evaluation.terms import BETTER, EQUIVALENT, WORSE
+from repbench.io.schemas import MACRO
 from repbench.report.canvas import banded_rows, page
 from repbench.report.note_view import METRIC_NAMES, NotesView
 from repbench.report.style import BLACK, BLUE, GREEN, GREY, MARKERS, ORANGE, PALETTE, PURPLE, Look
@@ -71,8 +71,8 @@ def _caption(scores: pl.DataFrame, view: NotesView) -> str:
     ]
     if scores["seed"].n_unique() > 1:
         sentences.append("Ticks are the other seeds.")
-    if (scores["cases"] < view.thin_below).any():
-        sentences.append(f"Open markers rest on fewer than {view.thin_below} cases of some outcome.")
+    if (scores["cases"] < view.min_cases).any():
+        sentences.append(f"Open markers rest on fewer than {view.min_cases} cases of some outcome.")
     return " ".join([*sentences, view.caveats])
 
 
@@ -87,7 +87,7 @@ def _draw_summary(block: SubFigure, rows: pl.DataFrame, style: Mapping[str, Look
                 continue
             if main["ci_low"] is not None:
                 axes.hlines(y, main["ci_low"], main["ci_high"], color=look.colour, lw=1)
-            fill = "white" if main["cases"] < view.thin_below else look.colour
+            fill = "white" if main["cases"] < view.min_cases else look.colour
             axes.plot(main["value"], y, look.marker, mec=look.colour, mfc=fill, ms=4)
             if main["verdict"] in MARKS:
                 axes.text(1, y, MARKS[main["verdict"]], va="center", transform=axes.get_yaxis_transform())

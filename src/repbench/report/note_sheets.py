@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from repbench.report.masking import MASKED, Ledger
+from repbench.report.masking import MASKED, CellSuppression
 from repbench.report.note_view import METRIC_NAMES, NotesView
 from repbench.report.sheet import Sheet
 from repbench.report.wording import NOTHING, score, whole
@@ -26,14 +26,14 @@ def scores_sheet(scores: pl.DataFrame, view: NotesView) -> Sheet:
                 name = view.task_titles[task]
             elif len(view.task_titles) > 1 and of_outcome["outcome"][0] == scores.filter(task=task)["outcome"][0]:
                 name = f"{view.task_titles[task]}: {name.lower()}"
-            is_thin = first["value"] is not None and first["cases"] < view.thin_below
+            too_few_cases = first["value"] is not None and first["cases"] < view.min_cases
             described = [arm, *[lengths[arm]] * has_lengths, *[str(seed)] * has_seeds]
             printed = [_cell(cells[metric], metric in ("auroc", "auprc")) for metric in METRIC_NAMES]
             printed += [first["verdict"] or ""] * has_seeds
-            rows.append([f"{name} {DAGGER}" if is_thin else name, *described, *printed])
+            rows.append([f"{name} {DAGGER}" if too_few_cases else name, *described, *printed])
     caption = (
         f"Held-out scores, with {view.interval}. {view.about_verdicts(scores)} {DAGGER} marks fewer than "
-        f"{view.thin_below} cases, and a dash an undefined score. {view.caveats}"
+        f"{view.min_cases} cases, and a dash an undefined score. {view.caveats}"
     )
     if has_lengths:
         caption += " The input is the most documents, sentences in each, and wordpieces in each."
@@ -47,7 +47,7 @@ def _cell(row: Mapping[str, Any], with_interval: bool) -> str:
 
 def cohorts_sheet(table: pl.DataFrame, view: NotesView) -> Sheet:
     """The paper's Table 1."""
-    ledger, rows = Ledger(view.min_count), []
+    ledger, rows = CellSuppression(view.min_count), []
     for (task,), own in table.group_by("task", maintain_order=True):
         patients = ledger.count(own["total"][0])
         rows.append([view.task_titles[task], "patients", str(patients), *[NOTHING] * 4])
@@ -62,7 +62,7 @@ def cohorts_sheet(table: pl.DataFrame, view: NotesView) -> Sheet:
 
 def labels_sheet(table: pl.DataFrame, view: NotesView) -> Sheet:
     """The paper's Table A.5."""
-    ledger, records = Ledger(view.min_count), table.to_dicts()
+    ledger, records = CellSuppression(view.min_count), table.to_dicts()
     # Outcomes with the same patients share one count, so that none is masked in one row and shown in the next.
     totals = {patients: ledger.count(patients) for patients in table["patients"].unique()}
     positives = {(row["outcome"], row["positives"]): ledger.count(row["positives"]) for row in records}

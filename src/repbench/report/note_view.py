@@ -6,8 +6,8 @@ import polars as pl
 from pydantic import Field
 
 from repbench.config.notes import MORTALITY_HOURS, NotesArm
-from repbench.evaluation.schemas import MACRO, THRESHOLD
-from repbench.notes.plan import NotesPlan
+from repbench.io.schemas import MACRO, THRESHOLD
+from repbench.pipeline.notes_plan import NotesPlan
 from repbench.report.view import View
 
 METRIC_NAMES = {"auroc": "AUROC", "auprc": "AUPRC", "precision": "Precision", "recall": "Recall", "f1": "F1"}
@@ -43,7 +43,7 @@ class NotesView(View):
             f"{self.verdict_interval}. {marks}Equivalent means shown to lie within {self.margin:g}."
         )
         if MACRO in scores["outcome"]:
-            text += f" A macro average's verdict leaves out the outcomes with fewer than {self.thin_below} cases."
+            text += f" A macro average's verdict leaves out the outcomes with fewer than {self.min_cases} cases."
         return text
 
 

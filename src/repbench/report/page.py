@@ -6,19 +6,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from repbench.analysis.cohorts import TOTAL
-from repbench.analysis.schemas import kind_of
-from repbench.analysis.tables import Tables
-from repbench.report.contents import ANALYSES, BESIDE, BEST_TABLES, COHORT_TABLES, REPLICATION_TABLES, SCORE_FIGURES
+from repbench.pipeline.report_plan import (
+    ANALYSES,
+    BESIDE,
+    BEST_TABLES,
+    COHORT_TABLES,
+    REPLICATION_TABLES,
+    SCORE_FIGURES,
+)
 from repbench.report.data_sheets import cohort_counts
 from repbench.report.html import render, script
 from repbench.report.masking import SOME_UNDEFINED, masked_note
 from repbench.report.methods import BASELINE_WORDS, methods
 from repbench.report.provenance import Record, provenance_sheets
+from repbench.report.schemas import kind_of
 from repbench.report.sentences import cautions, findings, findings_beside
 from repbench.report.sheet import Sheet
 from repbench.report.sheets import sheet_of
 from repbench.report.study import Study
+from repbench.report.table_files import Tables
+from repbench.report.topics.cohorts import TOTAL
 from repbench.report.view import COHORT_TITLES, ONE_CASE_EACH, View
 from repbench.report.wording import counted, listed
 
@@ -185,7 +192,7 @@ def _weak_outcomes(experiment: str, results: Results, view: View) -> Iterator[tu
         if row["value"] is None:
             reasons = [f"no score: {'; '.join(notes)}"]
         else:
-            reasons = [f"fewer than {view.thin_below} held-out cases"] * view.has_few_cases(row)
+            reasons = [f"fewer than {view.min_cases} held-out cases"] * view.has_few_cases(row)
             reasons += [note for note in notes if note != SOME_UNDEFINED]
         for reason in reasons:
             outcomes_by_reason.setdefault(reason, {})[view.outcome(row["outcome"])] = None

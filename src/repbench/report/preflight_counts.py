@@ -6,7 +6,7 @@ from typing import Any
 
 from repbench.cohort.labels import SUFFIXES
 from repbench.config.outcomes import Outcome
-from repbench.report.masking import Count, Ledger
+from repbench.report.masking import CellSuppression, Count
 from repbench.report.tables import JOINING
 
 Rows = list[dict[str, Any]]
@@ -27,7 +27,7 @@ COUNTS = {
 
 def mask_counts(tables: Mapping[str, Rows], definitions: Mapping[str, Outcome], floor: int) -> None:
     """Replace every count of patients, admissions or events by a `Count`."""
-    ledger = Ledger(floor)
+    ledger = CellSuppression(floor)
     for row in tables["attrition"]:
         row["admissions_patients"] = row["patients"]
     # Values are not counted by patient. The outcome's own cases stand in for those who have one beyond its threshold.
@@ -47,13 +47,13 @@ def mask_counts(tables: Mapping[str, Rows], definitions: Mapping[str, Outcome], 
     ledger.settle()
 
 
-def _same(ledger: Ledger, count: Count, others: Iterable[Count]) -> None:
+def _same(ledger: CellSuppression, count: Count, others: Iterable[Count]) -> None:
     """One number may be printed in several places. Any of the others that equals it is taken to be it."""
     for other in others:
         ledger.adds_up([count], [other])
 
 
-def _relate_attrition(ledger: Ledger, attrition: Rows, columns: Rows) -> dict[str, Count]:
+def _relate_attrition(ledger: CellSuppression, attrition: Rows, columns: Rows) -> dict[str, Count]:
     """Return the size of the cohort and of each split, by suffix."""
     steps = [attrition[0], *(row for row in attrition if row["removed"] is not None)]
     _same(ledger, steps[0]["admissions"], (row["rows"] for row in columns))
@@ -70,7 +70,7 @@ def _relate_attrition(ledger: Ledger, attrition: Rows, columns: Rows) -> dict[st
     return {suffix: row["admissions"] for suffix, row in zip(SUFFIXES, [steps[-1], *splits], strict=True)}
 
 
-def _relate_outcomes(ledger: Ledger, outcomes: Rows, cohort: Mapping[str, Count], attrition: Rows) -> None:
+def _relate_outcomes(ledger: CellSuppression, outcomes: Rows, cohort: Mapping[str, Count], attrition: Rows) -> None:
     subsets = [row["admissions"] for row in attrition if row["step"].startswith("Of those")]
     for row in outcomes:
         ledger.adds_up([cohort[""]], [row["eligible"], row["left_out_early"], row["left_out_unmeasured"]])
@@ -92,7 +92,7 @@ def _relate_outcomes(ledger: Ledger, outcomes: Rows, cohort: Mapping[str, Count]
             ledger.adds_up([first[name]], [row[name]])
 
 
-def _relate_thresholds(ledger: Ledger, outcomes: Rows, definitions: Mapping[str, Outcome]) -> None:
+def _relate_thresholds(ledger: CellSuppression, outcomes: Rows, definitions: Mapping[str, Outcome]) -> None:
     """A concept's extreme has the admissions of its threshold, and most of those that crossed it early."""
     # Extremes with the same counts are already known to be equal, so one stands for all.
     extremes: dict[str | None, dict[tuple[int, ...], Count]] = {}
@@ -108,7 +108,7 @@ def _relate_thresholds(ledger: Ledger, outcomes: Rows, definitions: Mapping[str,
                         ledger.rest(eligible, row["eligible"])
 
 
-def _relate_events(ledger: Ledger, events: Rows, columns: Rows) -> None:
+def _relate_events(ledger: CellSuppression, events: Rows, columns: Rows) -> None:
     joined = [row["events"] for row in events if row["stage"] == JOINING]
     kept = [row["events"] for row in events if row["stage"] != JOINING and row["fate"].startswith("kept")]
     ledger.adds_up(kept, joined)

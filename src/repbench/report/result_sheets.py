@@ -5,11 +5,11 @@ from typing import Any
 
 import polars as pl
 
-from repbench.analysis.matching import axis_title
-from repbench.analysis.replication import INSIDE
-from repbench.analysis.terms import ONE_SEED, UNDETERMINED
+from repbench.evaluation.terms import ONE_SEED, UNDETERMINED
+from repbench.report.contrasts import axis_title
 from repbench.report.masking import masked_note
 from repbench.report.sheet import Sheet
+from repbench.report.topics.replication import INSIDE
 from repbench.report.view import METRIC_TITLES, ONE_CASE_EACH, TWO_MODELS, View
 from repbench.report.wording import NOTHING, number, p_value, percent, score, whole
 
@@ -25,7 +25,7 @@ def _outcome(row: dict[str, Any], view: View) -> str:
 
 
 def _dagger(view: View) -> str:
-    few = f"fewer than {view.thin_below} held-out cases"
+    few = f"fewer than {view.min_cases} held-out cases"
     return f"\N{DAGGER} marks {few}, where an interval can be far too narrow. {ONE_CASE_EACH}"
 
 
@@ -93,7 +93,7 @@ def axes_sheet(table: pl.DataFrame, view: View) -> Sheet:
     else:
         caption += f"There is no verdict{f': {ONE_SEED}' if table['delta'].count() else ''}."
     if table["thin_outcomes"].sum():
-        caption += f" Some rest on the cases of under {view.thin_below} patients, so the intervals may be too narrow."
+        caption += f" Some rest on the cases of under {view.min_cases} patients, so the intervals may be too narrow."
     columns = ["Axis", "Level", "Metric", "Arms", "Outcomes", "Mean", "Less the baseline", "Adjusted p"]
     marked = _where(table["verdict"] != UNDETERMINED)
     return Sheet(f"{view.title}, means along each axis", caption, [*columns, "Verdict", "Note"], rows, marked)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from repbench.analysis.controls import COMPRESSION, CONTROL_WINS, FREQUENCIES, GROUPING, ONLY_RANDOMIZED
-from repbench.analysis.matching import axis_title
-from repbench.analysis.replication import INSIDE
-from repbench.analysis.tables import Tables
-from repbench.analysis.terms import BETTER, EQUIVALENT, IS_OVERALL, UNDETERMINED, WORSE
-from repbench.evaluation.schemas import IS_BASELINE
+from repbench.evaluation.terms import BETTER, EQUIVALENT, IS_OVERALL, UNDETERMINED, WORSE
+from repbench.io.schemas import IS_BASELINE
+from repbench.report.contrasts import axis_title
 from repbench.report.study import Study
+from repbench.report.table_files import Tables
+from repbench.report.topics.controls import COMPRESSION, CONTROL_WINS, FREQUENCIES, GROUPING, ONLY_RANDOMIZED
+from repbench.report.topics.replication import INSIDE
 from repbench.report.verdict_sentences import against_baselines, overall_findings, transfer_findings, verdict_findings
 from repbench.report.view import METRIC_TITLES, View
 from repbench.report.wording import counted, listed, score
@@ -74,7 +74,7 @@ def findings_beside(name: str, tables: Tables, view: View) -> Iterator[str]:
 
 def _scored_outcomes(scores: pl.DataFrame, view: View) -> str:
     count = scores.filter(~view.few_cases).drop_nulls("value")["outcome"].n_unique()
-    enough = f"{view.thin_below} or more held-out cases"
+    enough = f"{view.min_cases} or more held-out cases"
     if not count:
         return f"No scored outcome has {enough}, so every score is very uncertain."
     return f"Outcomes with a score and {enough}: {count} of {scores['outcome'].n_unique()}."

@@ -6,10 +6,10 @@ from functools import partial
 
 import polars as pl
 
-from repbench.analysis.schemas import kind_of
-from repbench.analysis.tables import Tables
 from repbench.report import data_sheets, result_sheets, study_sheets, verdict_sheets
+from repbench.report.schemas import kind_of
 from repbench.report.sheet import Sheet
+from repbench.report.table_files import Tables
 from repbench.report.view import View
 
 FROM_ONE_TABLE: dict[str, Callable[[pl.DataFrame, View], Sheet]] = {

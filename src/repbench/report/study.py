@@ -1,13 +1,13 @@
 """What the report knows of a run besides its tables. It holds no path, and nothing of the hardware."""
 
 from repbench.config.arms import Arm
-from repbench.config.base import Frozen
+from repbench.config.base import FrozenModel
 from repbench.config.reporting import Reporting
 from repbench.config.settings import Model, Protocol, Recipe
 from repbench.report.view import View
 
 
-class Study(Frozen):
+class Study(FrozenModel):
     view: View
     experiments: dict[str, View]
     beside: dict[str, View]  # The transfer and the notes with events, if they were run.

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from repbench.analysis.terms import IS_OVERALL
+from repbench.evaluation.terms import IS_OVERALL
 from repbench.report.masking import MASKED, Count
 from repbench.report.result_sheets import SHORT_TITLES
 from repbench.report.sheet import Sheet

@@ -9,11 +9,11 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from repbench.analysis.differences import IS_HEADLINE
-from repbench.evaluation.schemas import IS_BASELINE
+from repbench.io.schemas import IS_BASELINE
 from repbench.report.canvas import banded_rows, page
 from repbench.report.masking import masked_note
 from repbench.report.style import BAND, GREY, Look, looks
+from repbench.report.topics.differences import IS_HEADLINE
 from repbench.report.view import View
 
 
@@ -53,7 +53,7 @@ def sweep_caption(rows: pl.DataFrame, view: View) -> str:
     if other_seeds:
         sentences.append("Ticks are the other seeds.")
     if len(rows.filter(pl.col("value").is_not_null(), view.few_cases)):
-        few = view.thin_below
+        few = view.min_cases
         sentences.append(
             f"Open markers rest on the cases of fewer than {few} patients, and their intervals can be too narrow."
         )
@@ -72,8 +72,11 @@ def draw_panel(
         scored = rows.filter(pl.col("value").is_not_null(), arm=arm).with_columns(pl.col("y") + shift)
         main, others = scored.filter(seed=first_seed), scored.filter(pl.col("seed") != first_seed)
         axes.plot(others["value"], others["y"], "|", color=look.colour, ms=size, mew=0.6)
-        is_thin = view.few_cases
-        for points, fill, dashes in ((main.filter(~is_thin), look.colour, "-"), (main.filter(is_thin), "white", ":")):
+        too_few_cases = view.few_cases
+        for points, fill, dashes in (
+            (main.filter(~too_few_cases), look.colour, "-"),
+            (main.filter(too_few_cases), "white", ":"),
+        ):
             bounded = points.drop_nulls(["ci_low", "ci_high"])
             axes.hlines(bounded["y"], bounded["ci_low"], bounded["ci_high"], color=look.colour, lw=0.7, ls=dashes)
             axes.plot(points["value"], points["y"], look.marker, mec=look.colour, mfc=fill, ms=size, mew=0.5)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from repbench.analysis.terms import BETTER, EQUIVALENT, IS_OVERALL, UNDETERMINED, WORSE
+from repbench.evaluation.terms import BETTER, EQUIVALENT, IS_OVERALL, UNDETERMINED, WORSE
 from repbench.report.canvas import banded_rows, empty_page, page
 from repbench.report.style import BASELINE_LOOKS, BLUE, GREY, SKY, VERMILION, Look
 from repbench.report.view import View

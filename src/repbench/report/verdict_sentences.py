@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from repbench.analysis.tables import Tables
-from repbench.analysis.terms import BETTER, EQUIVALENT, IS_OVERALL, UNDETERMINED, UNTRAINED, WORSE
-from repbench.evaluation.schemas import IS_BASELINE
+from repbench.evaluation.terms import BETTER, EQUIVALENT, IS_OVERALL, UNDETERMINED, UNTRAINED, WORSE
+from repbench.io.schemas import IS_BASELINE
+from repbench.report.table_files import Tables
 from repbench.report.view import METRIC_TITLES, View
 from repbench.report.wording import counted, listed, percent, score
 

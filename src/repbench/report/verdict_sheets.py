@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from repbench.analysis.terms import IS_OVERALL, ONE_SEED, UNDETERMINED
+from repbench.evaluation.terms import IS_OVERALL, ONE_SEED, UNDETERMINED
 from repbench.report.sheet import Sheet
 from repbench.report.view import View
 from repbench.report.wording import NOTHING, p_value, score, whole

@@ -7,9 +7,9 @@ import polars as pl
 from pydantic import Field
 
 from repbench.config.arms import Arm
-from repbench.config.base import Frozen
+from repbench.config.base import FrozenModel
 from repbench.config.settings import OVERALL
-from repbench.evaluation.schemas import FEW_CASES
+from repbench.io.schemas import FEW_CASES
 from repbench.sources.locate import SYNTHETIC
 
 METRIC_TITLES = {"auroc": "AUROC", "spearman": "Spearman correlation"}
@@ -19,7 +19,7 @@ TWO_MODELS = "compares two trained models, and supports no claim about how they 
 SIMULATED = "The patients are simulated, so this says nothing about real ones."
 
 
-class View(Frozen):
+class View(FrozenModel):
     data_name: str
     min_count: int = 11
     confidence: float = 0.95
@@ -39,17 +39,17 @@ class View(Frozen):
         return "synthetic data" if self.is_synthetic else self.data_name
 
     @property
-    def thin_below(self) -> int:
+    def min_cases(self) -> int:
         """A flag at a lower count than the mask's would tell a reader which masked counts lie between the two."""
         return max(FEW_CASES, self.min_count)
 
     @property
     def few_cases(self) -> pl.Expr:
         """Which rows of a table of scores are flagged. A patient with several admissions is one case."""
-        return (pl.coalesce("case_patients", "cases") < self.thin_below).fill_null(False)
+        return (pl.coalesce("case_patients", "cases") < self.min_cases).fill_null(False)
 
     def has_few_cases(self, row: Mapping[str, Any]) -> bool:
-        return any(row[name] is not None and row[name] < self.thin_below for name in ("case_patients", "cases"))
+        return any(row[name] is not None and row[name] < self.min_cases for name in ("case_patients", "cases"))
 
     @property
     def percent(self) -> str:

@@ -10,7 +10,7 @@ import duckdb
 import polars as pl
 
 from repbench.errors import RepbenchError
-from repbench.sources.conversions import FORM_OF, LAST_SECOND, TimeForm
+from repbench.io.conversions import FORM_OF, LAST_SECOND, TimeForm
 
 ZONED = (TimeForm.UTC, TimeForm.OFFSET, TimeForm.OFFSET_MIDNIGHT)
 # A date beside times in UTC is a day in UTC. Beside other offsets, nothing says when its day ends.

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from pydantic import RootModel, ValidationError
 
+from repbench.config.encoding import UTF8
 from repbench.config.site import ItemCategories
-from repbench.config.text import UTF8
 from repbench.config.yaml_files import read_yaml
 from repbench.errors import RepbenchError, suggest
-from repbench.sources.conversions import Kind
-from repbench.sources.headers import read_any_header
-from repbench.sources.tables import read_small_table
+from repbench.io.conversions import Kind
+from repbench.io.headers import read_any_header
+from repbench.io.tables import read_small_table
 
 Entry = tuple[str, str, str]
 

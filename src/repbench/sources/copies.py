@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from repbench.errors import RepbenchError
-from repbench.sources.headers import read_header
+from repbench.io.headers import read_header
 
 
 def refuse_equal_files(digests: Mapping[Path, str], encoding: str) -> None:

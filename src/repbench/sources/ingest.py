@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from repbench.sources.meds_folder import add_meds
-from repbench.sources.mimic import add_mimic
+from repbench.sources.meds.events import add_meds
+from repbench.sources.mimic.events import add_mimic
 from repbench.sources.writer import MedsWriter
 
 

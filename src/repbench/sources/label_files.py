@@ -6,14 +6,14 @@ from pathlib import Path
 
 import polars as pl
 
-from repbench.config.text import UTF8
+from repbench.config.encoding import UTF8
 from repbench.errors import RepbenchError
+from repbench.io.conversions import Kind
+from repbench.io.headers import read_header
+from repbench.io.tables import read_small_table
 from repbench.sources.clock import Clock
-from repbench.sources.conversions import Kind
 from repbench.sources.copies import Copies
-from repbench.sources.headers import read_header
-from repbench.sources.meds_files import shard_files
-from repbench.sources.tables import read_small_table
+from repbench.sources.meds.files import shard_files
 
 
 def label_files(path: Path, column: str, encoding: str = UTF8) -> list[Path]:

@@ -8,8 +8,8 @@ from typing import Any
 import polars as pl
 import pyarrow.parquet as pq
 
-from repbench import storage
-from repbench.frames import read_frame
+from repbench.io import storage
+from repbench.io.frames import read_frame
 
 # As in the meds package, which every job would otherwise take a tenth of a second to import.
 TRAIN = "train"

@@ -9,11 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from repbench.config.text import UTF8
+from repbench.config.encoding import UTF8
 from repbench.errors import RepbenchError
-from repbench.sources.headers import SUFFIXES, MissingColumnError, encoding_of, estimated_rows
-from repbench.sources.meds_files import MedsFiles, shard_files, shard_root, splits_table
-from repbench.sources.mimic_tables import checked_tables, present_tables
+from repbench.io.headers import SUFFIXES, MissingColumnError, encoding_of, estimated_rows
+from repbench.sources.meds.files import MedsFiles, shard_files, shard_root, splits_table
+from repbench.sources.mimic.tables import checked_tables, present_tables
 
 SYNTHETIC = "synthetic"
 DEMO = "mimic-iv-demo"

@@ -4,13 +4,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from repbench.config.base import Frozen
+from repbench.config.base import FrozenModel
+from repbench.config.encoding import UTF8, Encoding
 from repbench.config.patterns import Patterns, fits
 from repbench.config.site import Coding, Columns, Site, TimeZone
-from repbench.config.text import UTF8, Encoding
 
 
-class Timing(Frozen):
+class Timing(FrozenModel):
     """The parts of a site's coding that decide an event's time. A change to any other part needs no new ingest."""
 
     roles: dict[str, Patterns]
@@ -31,7 +31,7 @@ class Timing(Frozen):
         return next((hours for patterns, hours in self.delays if fits(code, patterns)), 0.0)
 
 
-class SourceReading(Frozen):
+class SourceReading(FrozenModel):
     encoding: Encoding = UTF8
     time_zone: TimeZone | None = None
     missing_storetime: Literal["fall_back", "drop"] = "fall_back"

@@ -10,21 +10,21 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from repbench import limits
+from repbench.config import limits
 from repbench.errors import RepbenchError
+from repbench.io.conversions import Kind, TimeForm
+from repbench.io.csv_shape import NotPlainError
+from repbench.io.headers import read_header
+from repbench.io.plain_csv import typed_blocks
+from repbench.io.tables import blocks_of, connect, typed_rows
 from repbench.sources.clock import Clock, has_time_of_day, to_utc
-from repbench.sources.conversions import Kind, TimeForm
 from repbench.sources.copies import Copies
-from repbench.sources.csv_shape import NotPlainError
 from repbench.sources.event_rules import WITHOUT_CODE, Code, EventRule
-from repbench.sources.headers import read_header
 from repbench.sources.layout import COLUMNS
-from repbench.sources.meds_files import too_many_codes
+from repbench.sources.meds.files import too_many_codes
 from repbench.sources.patient_counts import PatientCounts
-from repbench.sources.plain_csv import typed_blocks
 from repbench.sources.reading import SourceReading
 from repbench.sources.sharded_rows import ShardedRows
-from repbench.sources.tables import blocks_of, connect, typed_rows
 
 NO_EVENTS = pl.DataFrame(schema=COLUMNS).cast({"code": pl.UInt32})
 # DuckDB fills the memory that it may have, and is no faster for it.

@@ -16,9 +16,10 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from repbench import __version__, storage
+from repbench import __version__
 from repbench.errors import RepbenchError
-from repbench.files import whole
+from repbench.io import storage
+from repbench.io.files import atomic_write
 from repbench.sources.layout import (
     CODES_FILE,
     DATA_FOLDER,
@@ -162,7 +163,7 @@ def writing_meds(
     reading: SourceReading = AS_GIVEN,
 ) -> Iterator[MedsWriter]:
     """The folder appears only once it is whole."""
-    with whole(folder) as partial:
+    with atomic_write(folder) as partial:
         writer = MedsWriter(partial, data_name, shards, threads, memory_mb, reading)
         with writer.db:
             yield writer

@@ -11,7 +11,7 @@ import pyarrow as pa
 from repbench.cohort.admissions import in_cohort
 from repbench.cohort.events import BODY_SLOT, DISCHARGE_SLOT, microseconds
 from repbench.errors import RepbenchError
-from repbench.timelines import END, SCHEMA, START, UNKNOWN
+from repbench.io.timelines import END, SCHEMA, START, UNKNOWN
 from repbench.tokens.encoding import NONE, Array, Encoding
 from repbench.tokens.fit import in_timeline
 from repbench.tokens.time_gaps import MINUTE, SHORTEST_GAP, gap_classes

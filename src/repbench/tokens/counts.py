@@ -8,8 +8,8 @@ from typing import Self
 import polars as pl
 
 from repbench.cohort.admissions import in_cohort
-from repbench.files import whole
-from repbench.frames import read_frame, write_frame
+from repbench.io.files import atomic_write
+from repbench.io.frames import read_frame, write_frame
 from repbench.sources.layout import TRAIN
 
 COUNTED_COLUMNS = ("admission_id", "code", "value", "low", "high")
@@ -25,7 +25,7 @@ class TrainingCounts:
     patients: pl.DataFrame
 
     def save(self, folder: Path, data_name: str) -> None:
-        with whole(folder) as partial:
+        with atomic_write(folder) as partial:
             for field in fields(self):
                 write_frame(getattr(self, field.name), partial / f"{field.name}.parquet", "training_counts", data_name)
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from repbench.timelines import UNKNOWN
+from repbench.io.timelines import UNKNOWN
 from repbench.tokens import bins
 from repbench.tokens.tokenizer import Tokenizer
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from repbench import limits
+from repbench.config import limits
 from repbench.config.arms import Tokenization
 from repbench.config.concepts import Concept
 from repbench.config.patterns import fits

@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from repbench import storage
 from repbench.config.arms import CONTROL_MAPS, Tokenization
 from repbench.config.patterns import SEPARATOR
 from repbench.config.site import ItemCategories
-from repbench.files import StrPath
-from repbench.timelines import SPECIAL_TOKENS, UNKNOWN, Layout
+from repbench.io import storage
+from repbench.io.files import StrPath
+from repbench.io.timelines import SPECIAL_TOKENS, UNKNOWN, Layout
 from repbench.tokens.bins import can_be_reached
 from repbench.tokens.code_maps import categorised
 from repbench.tokens.time_gaps import TIME_TOKENS

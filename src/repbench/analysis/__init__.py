@@ -1,1 +1,0 @@
-"""The analyses behind the report. They read patient-level files and weights, and write aggregate tables."""

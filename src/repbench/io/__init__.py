@@ -1,0 +1,1 @@
+"""Atomic writes, stored formats, reading tables, digests and logs."""

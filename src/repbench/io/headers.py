@@ -1,0 +1,145 @@
+"""Find a table's columns and dialect without reading its rows."""
+
+import csv
+import io
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from isal import igzip, isal_zlib
+
+from repbench.config.encoding import UTF8, decoding
+from repbench.errors import RepbenchError
+
+SUFFIXES = (".csv.gz", ".parquet", ".csv", ".tsv.gz", ".tsv")
+DELIMITERS = ",;\t|"
+HEADER_SEARCH_BYTES = 1 << 16
+HEADER_SEARCH_LINES = 20
+GZIP_MAGIC = b"\x1f\x8b"
+# Its stub declares an instance, and it is a class.
+NOT_INFLATABLE = cast(type[Exception], isal_zlib.error)
+
+
+@dataclass(frozen=True)
+class Header:
+    path: Path
+    columns: tuple[str, ...]
+    delimiter: str = ","
+    lines_above: int = 0
+    encoding: str = UTF8
+    has_rows: bool = True
+
+    @property
+    def is_parquet(self) -> bool:
+        return self.path.suffix.lower() == ".parquet"
+
+
+class MissingColumnError(RepbenchError):
+    pass
+
+
+def damaged(path: Path) -> RepbenchError:
+    return RepbenchError(f"{path} is truncated or corrupt. Download or export it again.")
+
+
+def encoding_of(tables: Iterable[Path], encoding: str) -> str:
+    """The setting means nothing to parquet files, and so must not make them be read again."""
+    return UTF8 if all(Header(path, ()).is_parquet for path in tables) else encoding
+
+
+def is_gzipped(path: Path) -> bool:
+    """By content, since browsers unpack a download and keep its name."""
+    with path.open("rb") as file:
+        return file.read(2) == GZIP_MAGIC
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
+    try:
+        with igzip.open(path) if is_gzipped(path) else path.open("rb") as file:
+            yield file
+    except (EOFError, NOT_INFLATABLE, igzip.BadGzipFile):
+        raise damaged(path) from None
+    except OSError as error:
+        raise RepbenchError(f"{path} can't be read: {error.strerror}. Check the file and its permissions.") from None
+
+
+@contextmanager
+def open_text(path: Path, encoding: str, newline: str | None = None) -> Iterator[io.TextIOWrapper]:
+    with open_bytes(path) as file, decoding(path, encoding) as codec:
+        yield io.TextIOWrapper(io.BufferedReader(file), codec, newline=newline)
+
+
+def read_header(path: Path, required: Collection[str], encoding: str = UTF8) -> Header:
+    """Column names come back trimmed and in lower case, with patient_id as subject_id."""
+    if path.suffix.lower() == ".parquet":
+        header = _parquet_header(path)
+    else:
+        header = max(_csv_candidates(path, encoding), key=lambda found: len(set(required) & set(found.columns)))
+    # The columns found are never quoted: in a file without a header they are a patient's row.
+    if missing := [name for name in required if name not in header.columns]:
+        other_cause = "" if header.is_parquet else f" If it has them, its encoding is not {encoding}: set encoding."
+        raise MissingColumnError(
+            f"{path} has no column {', '.join(missing)}. Export the table again with all its columns.{other_cause}"
+        )
+    if repeated := [name for name in required if header.columns.count(name) > 1]:
+        raise RepbenchError(f"{path} has the column {', '.join(repeated)} more than once. Keep one.")
+    return header
+
+
+def read_any_header(path: Path, layouts: Sequence[tuple[str, ...]], encoding: str) -> tuple[str, ...]:
+    """The first of these sets of columns that the table has."""
+    for columns in layouts:
+        with suppress(MissingColumnError):
+            read_header(path, columns, encoding)
+            return columns
+    read_header(path, layouts[0], encoding)
+    return layouts[0]
+
+
+def estimated_rows(path: Path) -> float:
+    """From a parquet file's footer, or from the start of a CSV. A damaged file is left for its reader to report."""
+    with suppress(pa.ArrowException, OSError, NOT_INFLATABLE):
+        if Header(path, ()).is_parquet:
+            return pq.read_metadata(path).num_rows
+        with path.open("rb") as file:
+            start = file.read(HEADER_SEARCH_BYTES)
+        text, unread = (b"", start) if start.startswith(GZIP_MAGIC) else (start, b"")
+        while unread.startswith(GZIP_MAGIC):
+            member = isal_zlib.decompressobj(16 + isal_zlib.MAX_WBITS)
+            text, unread = text + member.decompress(unread), member.unused_data
+        return max(text.count(b"\n"), text.count(b"\r")) * path.stat().st_size / max(1, len(start))
+    return 0
+
+
+def _parquet_header(path: Path) -> Header:
+    try:
+        with pq.ParquetFile(path) as file:
+            return Header(path, _our_names(file.schema_arrow.names), has_rows=file.metadata.num_rows > 0)
+    except PermissionError:
+        raise RepbenchError(f"{path} can't be read. Check its permissions.") from None
+    except (pa.ArrowException, OSError):
+        raise damaged(path) from None
+
+
+def _csv_candidates(path: Path, encoding: str) -> Iterator[Header]:
+    """Each way to read one of the first lines as the header."""
+    with open_text(path, encoding) as file:
+        text = file.read(HEADER_SEARCH_BYTES)
+    if not text.strip():
+        raise RepbenchError(f"{path} is empty. Download or export it again.")
+    lines = text.rstrip().split("\n", HEADER_SEARCH_LINES)
+    for number, line in enumerate(lines[:HEADER_SEARCH_LINES]):
+        for delimiter in DELIMITERS:
+            names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            yield Header(path, _our_names(names), delimiter, number, encoding, has_rows=number + 1 < len(lines))
+
+
+def _our_names(given: Sequence[str]) -> tuple[str, ...]:
+    """MEDS 0.3 called the subject a patient, as many tables of notes do."""
+    names = [name.strip().lower() for name in given]
+    return tuple("subject_id" if name == "patient_id" and "subject_id" not in names else name for name in names)

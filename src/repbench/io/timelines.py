@@ -1,0 +1,123 @@
+"""The timelines file: what the tokenizer writes and the model reads.
+
+It is an uncompressed Arrow file with one row per admission, so that training can map it instead of loading it.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from repbench.io import storage
+from repbench.io.files import StrPath, atomic_write
+
+PAD, UNKNOWN, START, END, CONTINUE = range(5)
+SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[START]", "[END]", "[CONTINUE]")
+
+SCHEMA = pa.schema(
+    {
+        "admission_id": pa.int64(),
+        "split": pa.string(),
+        "tokens": pa.large_list(pa.int32()),
+        # At a bin, fused or not, its weight against the one below. At [NUM], the z-score. Elsewhere NaN.
+        "values": pa.large_list(pa.float32()),
+        "minutes": pa.large_list(pa.int32()),
+        # The early timeline is tokens[:prefix_end] followed by tokens[early_start:early_end].
+        "prefix_end": pa.int64(),
+        "early_start": pa.int64(),
+        "early_end": pa.int64(),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a model needs to know of a vocabulary. The shared value tokens are the bins, or [NUM], or none if fused."""
+
+    vocab_size: int
+    first_value_token: int
+    value_tokens: int
+
+
+class Timeline(NamedTuple):
+    tokens: NDArray[np.int32]
+    values: NDArray[np.float32]
+    minutes: NDArray[np.int32]
+
+    @property
+    def length(self) -> int:
+        return len(self.tokens)
+
+    def part(self, start: int, end: int) -> "Timeline":
+        return Timeline(self.tokens[start:end], self.values[start:end], self.minutes[start:end])
+
+    @classmethod
+    def join(cls, parts: Sequence["Timeline"]) -> Self:
+        return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+
+    @classmethod
+    def filler(cls, token: int, count: int, minute: int) -> Self:
+        return cls(
+            np.full(count, token, np.int32), np.full(count, np.nan, np.float32), np.full(count, minute, np.int32)
+        )
+
+
+def write_timelines(table: pa.Table, layout: Layout, path: StrPath, data_name: str) -> None:
+    table = storage.stamped(table.combine_chunks(), "timelines", data_name, layout=asdict(layout))
+    with atomic_write(path) as partial, pa.ipc.new_file(str(partial), table.schema) as file:
+        file.write_table(table)
+
+
+class Timelines:
+    """The admissions of all shards, in order of id, so that nothing depends on how they were sharded."""
+
+    def __init__(self, shards: Sequence[pa.Table], layout: Layout) -> None:
+        self.layout = layout
+        batches = [batch for shard in shards for batch in shard.to_batches()]
+        self._flat = [Timeline(*(batch[name].values.to_numpy() for name in Timeline._fields)) for batch in batches]
+
+        def gather(arrays: Sequence[Any]) -> NDArray[Any]:
+            return np.concatenate([np.asarray(array) for array in arrays]) if arrays else np.empty(0, np.int64)
+
+        order = np.argsort(gather([batch["admission_id"] for batch in batches]))
+        self.admission_ids, self.splits, self._prefix_end, self._early_start, self._early_end = (
+            gather([batch[name] for batch in batches])[order]
+            for name in ("admission_id", "split", "prefix_end", "early_start", "early_end")
+        )
+        self._batch = gather([np.full(len(batch), number) for number, batch in enumerate(batches)])[order]
+        self._start = gather([batch["tokens"].offsets[:-1] for batch in batches])[order]
+        self.lengths = gather([batch["tokens"].value_lengths() for batch in batches])[order]
+        self.early_lengths = self._prefix_end + self._early_end - self._early_start
+
+    @classmethod
+    def open(cls, paths: Sequence[StrPath]) -> Self:
+        shards = [pa.ipc.open_file(pa.memory_map(str(path))).read_all() for path in paths]
+        stamps = [storage.read_stamp(s.schema, "timelines", path) for s, path in zip(shards, paths, strict=True)]
+        return cls(shards, Layout(**stamps[0]["layout"]))
+
+    def __len__(self) -> int:
+        return len(self.admission_ids)
+
+    def digest(self) -> str:
+        """Of all that decides a training's weights. The sharding and the cut are no part of that."""
+        rows = self.rows_in("train")
+        digest = hashlib.sha256(repr((self.layout, self.lengths[rows].tolist())).encode())
+        for row in rows:
+            for array in self.full(row):
+                digest.update(array.data)
+        return digest.hexdigest()
+
+    def rows_in(self, split: str) -> NDArray[np.intp]:
+        return np.flatnonzero(self.splits == split)
+
+    def full(self, row: int) -> Timeline:
+        return self._flat[self._batch[row]].part(self._start[row], self._start[row] + self.lengths[row])
+
+    def early(self, row: int) -> Timeline:
+        full = self.full(row)
+        prefix, events = full.part(0, self._prefix_end[row]), full.part(self._early_start[row], self._early_end[row])
+        return Timeline.join([prefix, events])

@@ -1,0 +1,1 @@
+"""Planning a run, fingerprints of its code and inputs, and its records."""

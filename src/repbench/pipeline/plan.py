@@ -1,0 +1,256 @@
+"""What a run consists of. It is worked out before any job starts, so a dry run shows the whole DAG."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from repbench.config.arms import Tokenization
+from repbench.config.settings import Settings
+from repbench.config.site import ItemCategories, read_site, shipped_sites
+from repbench.errors import RepbenchError
+from repbench.io.headers import encoding_of
+from repbench.pipeline.dataset import PAPERS_SITE, Dataset, meds_files, resolve
+from repbench.pipeline.fingerprints import encoder_fingerprint
+from repbench.pipeline.site_matching import Support, check_names
+from repbench.sources.label_files import label_files
+from repbench.sources.locate import DEMO, DEMO_FOLDER, SYNTHETIC, Source, locate
+from repbench.sources.reading import SourceReading
+
+
+@dataclass(frozen=True)
+class Trees:
+    reads: dict[str, Any]
+    tasks: Mapping[str, str]
+
+    @property
+    def name(self) -> str:
+        settings = json.dumps([self.reads, self.tasks], sort_keys=True)
+        return f"{self.reads['cohort']}-{hashlib.sha256(settings.encode()).hexdigest()[:12]}"
+
+
+@dataclass(frozen=True)
+class Plan(Dataset):
+    settings: Settings
+    encoder_code: dict[str, str]  # By arm, for the encoders of the user's own.
+    label_files: dict[str, list[Path]]
+    skipped: dict[str, str]  # The arms that this data can't support, with the reason.
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any], config_folder: Path, search_from: Sequence[Path]) -> Self:
+        """A relative path in the config is tried from each of `search_from` in turn."""
+        settings = Settings.parse(config, "The config")
+        if settings.data == SYNTHETIC:
+            source = Source("synthetic", SYNTHETIC)
+        elif settings.data == DEMO:
+            source = Source("mimic", DEMO, Path(DEMO_FOLDER), is_downloaded=True)
+        else:
+            source = locate(resolve(settings.data, search_from), settings.encoding)
+        files = meds_files(source)
+        data = Dataset.described(source, files, settings.site, config_folder, search_from, settings.encoding)
+        if settings.protocol.clif_rows == "as_published":
+            data = data.with_published_map(config_folder)
+        if len({settings.time_zone, data.site.time_zone} - {None}) > 1:
+            raise RepbenchError(
+                f"time_zone is {settings.time_zone} in the config and {data.site.time_zone} in the site "
+                f"{data.site_name}. Keep one."
+            )
+        check_names(settings, data.site, read_site(shipped_sites(config_folder)[PAPERS_SITE]), data.item_lists)
+        support = Support(data.site, data.item_lists, files)
+        skipped = {name: reason for name, arm in settings.arms.items() if (reason := support.why_not(arm))}
+        skipped |= support.copies(settings, skipped)
+        for name, arm in settings.arms.items():
+            if arm.as_large_as in skipped:
+                skipped.setdefault(name, f"it takes its size from {arm.as_large_as}, which is skipped")
+        encoders = {name: encoder_fingerprint(arm.encoder) for name, arm in settings.arms.items() if arm.reads}
+        own_labels = {
+            name: label_files(resolve(outcome.file, search_from), outcome.label_column, settings.encoding)
+            for name, outcome in settings.outcomes.items()
+            if outcome.file
+        }
+        plan = cls(source, data.site, data.site_name, data.item_lists, settings, encoders, own_labels, skipped)
+        if not plan.arms:
+            causes = "; ".join(sorted({why for _, _, why in plan.skipped_arms}))
+            raise RepbenchError(f"experiments: {source.name} supports none of their arms: {causes}. Choose others.")
+        if settings.notes_with_events and (why := skipped.get(settings.notes_event_arm)):
+            raise RepbenchError(f"notes_event_arm: {source.name} can't support it: {why}. Choose another.")
+        plan._check_ranks()
+        return plan
+
+    def _check_ranks(self) -> None:
+        gpus = self.settings.gpus
+        for name in dict.fromkeys(self.settings.arms[arm].recipe for arm in self.arms):
+            recipe = self.settings.recipes[name]
+            if gpus > (sequences := recipe.per_batch * recipe.accumulation):
+                raise RepbenchError(
+                    f"gpus: a step of the recipe {name} has {sequences} sequences, so {gpus} GPUs can't share it. "
+                    f"Set gpus to {sequences} or less, or run that recipe's experiments apart from the others."
+                )
+
+    def reading_of(self, data: Dataset) -> SourceReading:
+        """Of this run's own data, or of the dataset that it transfers to."""
+        switches = self.settings.protocol.model_dump(include={"missing_storetime", "bounded_results"})
+        return SourceReading(encoding=data.source.encoding, time_zone=self.settings.time_zone, **switches).at(data.site)
+
+    @property
+    def label_encoding(self) -> str:
+        return encoding_of((file for files in self.label_files.values() for file in files), self.settings.encoding)
+
+    @property
+    def synthetic_patients(self) -> int:
+        return self.settings.synthetic.patients or self.settings.chosen_size.synthetic_patients
+
+    @cached_property
+    def shards(self) -> list[int]:
+        given = self.settings.shards
+        return list(range(self.source.shard_count(self.synthetic_patients) if given == "auto" else given))
+
+    @property
+    def experiments(self) -> list[str]:
+        return [name for name in self.settings.experiments if self.arms_of(name)]
+
+    @property
+    def arms(self) -> list[str]:
+        return list(dict.fromkeys(arm for name in self.settings.experiments for arm in self.arms_of(name)))
+
+    @property
+    def skipped_arms(self) -> list[tuple[str, str, str]]:
+        definitions = self.settings.experiment_definitions
+        pairs = ((name, arm) for name in self.settings.experiments for arm in definitions[name].arms)
+        return [(name, arm, self.skipped[arm]) for name, arm in pairs if arm in self.skipped]
+
+    @property
+    def transfer_arms(self) -> list[str]:
+        return [arm for arm in self.settings.transfer_arms if arm not in self.skipped]
+
+    @cached_property
+    def tokenizations(self) -> dict[str, Tokenization]:
+        specs = (arm.tokenization for name, arm in self.settings.arms.items() if name not in self.skipped)
+        return {spec.name: spec for spec in specs}
+
+    def arms_of(self, experiment: str) -> list[str]:
+        return [arm for arm in self.settings.experiment_definitions[experiment].arms if arm not in self.skipped]
+
+    def reference_of(self, experiment: str) -> str:
+        """The arm that the experiment's baselines follow: its reference, or if that is skipped, its first arm."""
+        arms, reference = self.arms_of(experiment), self.settings.experiment_definitions[experiment].reference
+        return reference if reference in arms else arms[0]
+
+    def trees_of(self, experiment: str) -> Trees:
+        reference, own = self.settings.arms[self.reference_of(experiment)], self.settings.outcomes_of(experiment)
+        tasks = {name: outcome.task for name, outcome in self.settings.outcomes.items() if name in own}
+        return Trees(reference.model_dump(mode="json", include={"cohort", "families"}), tasks)
+
+    @cached_property
+    def trees(self) -> dict[str, Trees]:
+        """By name. Experiments that would have the same trees share them."""
+        fits = (self.trees_of(name) for name in self.settings.experiment_definitions if self.arms_of(name))
+        return {fit.name: fit for fit in fits}
+
+    def folders_of(self, experiment: str) -> dict[str, str]:
+        """The folder under results/arms of each of its arms and baselines."""
+        baselines = {name: f"{name}_{experiment}" for name in self.settings.baselines}
+        return {arm: arm for arm in self.arms_of(experiment)} | baselines
+
+    def pairs_of(self, experiment: str) -> list[list[str]]:
+        pairs = self.settings.experiment_definitions[experiment].pairs
+        return [list(pair) for pair in pairs if set(pair) <= set(self.arms_of(experiment))]
+
+    def other_poolings_of(self, experiment: str) -> list[str]:
+        probes, own = self.settings.probes, self.settings.experiment_definitions[experiment].other_poolings
+        return [name for name in dict.fromkeys([*probes.other_poolings, *own]) if name != probes.pooling]
+
+    def shots_of(self, experiment: str) -> list[int]:
+        return sorted(set(self.settings.probes.shots or self.settings.experiment_definitions[experiment].shots))
+
+    def tokenization_of(self, arm: str) -> str:
+        return self.settings.arms[arm].tokenization.name
+
+    def items_for(self, tokenization: str) -> ItemCategories:
+        spec = self.tokenizations[tokenization]
+        items = self.item_lists[spec.item_list] if spec.item_list else {}
+        return {family: items[family] for family in items if not spec.families or family in spec.families}
+
+    def ranged_concepts_for(self, tokenization: str) -> list[dict[str, Any]]:
+        """The concepts whose reference range this tokenization may anchor on."""
+        ranged = (concept for concept in self.site.concepts.values() if concept.reference_range)
+        return [concept.plain() for concept in ranged if self.tokenizations[tokenization].anchoring]
+
+    def tasks_of_experiment(self, experiment: str) -> dict[str, str]:
+        return {name: outcome.task for name, outcome in self.settings.outcomes_of(experiment).items()}
+
+    def tasks_of_arm(self, arm: str) -> dict[str, str]:
+        """The outcomes of every experiment that the arm is in, or all of them if it is in none."""
+        definitions = self.settings.experiment_definitions
+        wanted = {o for name in definitions if arm in definitions[name].arms for o in self.settings.outcomes_of(name)}
+        return {name: outcome.task for name, outcome in self.settings.outcomes.items() if name in wanted or not wanted}
+
+    def transfer_tasks(self, arm: str) -> dict[str, str]:
+        """A file of labels belongs to the first dataset."""
+        return {name: task for name, task in self.tasks_of_arm(arm).items() if name not in self.label_files}
+
+    def training(self, arm_name: str) -> dict[str, Any]:
+        """The plain form of `model.settings.Training`, once `model.sizing.sized` has settled any `as_large_as`."""
+        arm = self.settings.arms[arm_name]
+        recipe = self.settings.recipes[arm.recipe].model_dump(exclude={"search_arm", "search_seed"})
+        budget = {"epochs": 1} | arm.budget.model_dump(exclude_none=True)
+        return {**self.model_of(arm_name), **recipe, **budget}
+
+    def model_of(self, arm_name: str) -> dict[str, Any]:
+        model: dict[str, Any] = {"architecture": self._architecture(arm_name)}
+        if other := self.settings.arms[arm_name].as_large_as:
+            model["as_large_as"] = {"architecture": self._architecture(other), "timelines": self.sized_by(arm_name)[0]}
+        return model
+
+    def sized_by(self, arm: str) -> list[str]:
+        """The file that tells the vocabulary of the arm whose size this one takes, if it takes any."""
+        other = self.settings.arms[arm].as_large_as
+        return [f"results/tokens/{self.tokenization_of(other)}/0.arrow"] if other else []
+
+    def _architecture(self, arm_name: str) -> dict[str, Any]:
+        arm, size = self.settings.arms[arm_name], self.settings.chosen_size
+        return {
+            **size.model.plain(),
+            **arm.model.model_dump(exclude_none=True),
+            "context": size.context,
+            "encoder": arm.encoder,
+            "encoder_code": self.encoder_code.get(arm_name),
+            "minute_positions": arm.time == "rope",
+            "minutes_per_position": arm.minutes_per_position,
+        }
+
+    def search_arm(self, recipe: str) -> str:
+        """The recipe's search arm, or if that is skipped, its first arm that isn't."""
+        usable = [name for name, arm in self.settings.arms.items() if arm.recipe == recipe and name not in self.skipped]
+        named = self.settings.recipes[recipe].search_arm
+        return named if named in usable else usable[0]
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [f"Skipping {arm} in {experiment}: {reason}." for experiment, arm, reason in self.skipped_arms]
+        rate = self.settings.learning_rate
+        if rate and all(self.fixed_rate(arm) != rate for arm in self.arms):
+            found.append(
+                "learning_rate has no effect: it replaces a search, and no arm of this run has one. "
+                f"Set sizes.{self.settings.size}.learning_rates, or an arm's own learning_rate."
+            )
+        return found
+
+    def search_trials(self, arm: str) -> int:
+        """The most trials of a search that train this arm. If its search arm is not in the run, the first stands in."""
+        recipe = self.settings.arms[arm].recipe
+        searching = [
+            name for name in self.arms if self.settings.arms[name].recipe == recipe and not self.fixed_rate(name)
+        ]
+        search_arm = self.search_arm(recipe) if searching else None
+        charged = [search_arm] if searching and search_arm in self.arms else searching[:1]
+        most = len(self.settings.chosen_size.learning_rates[recipe]) + self.settings.protocol.search_extensions
+        return most if arm in charged else 0
+
+    def fixed_rate(self, arm: str) -> float | None:
+        """None if the rate comes from the recipe's search."""
+        rates = self.settings.learning_rates(arm)
+        return rates[0] if len(rates) == 1 else None

@@ -1,0 +1,151 @@
+"""The files of an existing MEDS dataset, and a look inside them that reads no further than it must."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from repbench.config import limits
+from repbench.config.encoding import UTF8
+from repbench.errors import RepbenchError
+from repbench.io.headers import SUFFIXES, Header, damaged, open_text, read_header
+
+REQUIRED_COLUMNS = ("subject_id", "time", "code")
+NOT_DATA = re.compile(
+    r"^(readme|licen[sc]e|sha256sums)|\.(md|json|ya?ml|html|log|crc|lock|done|ini|db)$", re.IGNORECASE
+)
+ROWS_PER_LOOK = 500_000
+
+
+def shard_root(folder: Path) -> Path:
+    return folder / "data" if (folder / "data").is_dir() else folder
+
+
+def shard_files(folder: Path) -> list[Path]:
+    """Tables at any depth, less hidden files and the markers that Spark leaves."""
+
+    def under(parent: Path) -> Iterator[Path]:
+        for path in sorted(parent.iterdir()):
+            if path.name[0] in "._" or path == folder / "metadata":
+                continue
+            if path.is_dir():
+                yield from under(path)
+            elif path.name.lower().endswith(SUFFIXES):
+                yield path
+            elif not NOT_DATA.search(path.name):
+                raise RepbenchError(
+                    f"{path} lies among the tables and is not named like one, so its rows would be missed. "
+                    f"Give it one of the endings {', '.join(SUFFIXES)}, or move it away."
+                )
+
+    return list(under(shard_root(folder)))
+
+
+def metadata_table(folder: Path, name: str) -> Path | None:
+    return next((path for suffix in SUFFIXES if (path := folder / "metadata" / f"{name}{suffix}").is_file()), None)
+
+
+def splits_table(folder: Path) -> Path | None:
+    """MEDS 0.3 has the second name."""
+    return metadata_table(folder, "subject_splits") or metadata_table(folder, "patient_splits")
+
+
+def too_many_codes(where: object) -> RepbenchError:
+    return RepbenchError(
+        f"{where} has over the limit of {limits.DISTINCT_CODES:,} distinct codes. "
+        "Codes probably hold values, ids or free text: move those to other columns."
+    )
+
+
+class MedsFiles:
+    def __init__(self, folder: Path, encoding: str = UTF8) -> None:
+        self.folder = folder
+        self.headers = [
+            read_header(path, REQUIRED_COLUMNS, encoding) for path in shard_files(folder) if not _is_blank(path)
+        ]
+        self.columns = {name for header in self.headers for name in header.columns}
+        self._codes: set[str] = set()
+        self._unread = self._batches(["code"])
+
+    @cached_property
+    def first_codes(self) -> set[str]:
+        rows = 0
+        while rows < ROWS_PER_LOOK and (read := self._read_on()) is not None:
+            rows += read
+        return set(self._codes)
+
+    def has_code(self, test: Callable[[str], bool]) -> bool:
+        tested: set[str] = set()
+        while not any(map(test, self._codes - tested)):
+            tested = set(self._codes)
+            if self._read_on() is None:
+                return False
+        return True
+
+    def all_codes(self) -> set[str]:
+        self.has_code(lambda _: False)
+        return self._codes
+
+    def has_values_in(self, columns: Sequence[str]) -> bool:
+        """Whether any row has something in all these columns."""
+        blank = ("", "nan", "na", "null", "none")
+        for batch in self._batches([name.lower() for name in columns]):
+            distinct = batch.drop_null().group_by(batch.column_names).aggregate([]).to_pylist()
+            if any(all(cell.strip().lower() not in blank for cell in row.values()) for row in distinct):
+                return True
+        return False
+
+    def _read_on(self) -> int | None:
+        batch = next(self._unread, None)
+        if batch is None:
+            return None
+        self._codes.update(code.strip() for code in batch[0].unique().drop_null().to_pylist())
+        if len(self._codes) > limits.DISTINCT_CODES:
+            raise too_many_codes(self.folder)
+        return len(batch)
+
+    def _batches(self, columns: list[str]) -> Iterator[pa.Table]:
+        """These columns as text, from each shard that has them."""
+        for header in self.headers:
+            if set(columns) <= set(header.columns):
+                positions = [header.columns.index(name) for name in columns]
+                yield from (_parquet_batches if header.is_parquet else _csv_batches)(header, positions)
+
+
+def _is_blank(path: Path) -> bool:
+    """Some tools write an empty shard without its columns."""
+    if not Header(path, ()).is_parquet:
+        return False
+    try:
+        with pq.ParquetFile(path) as file:
+            return bool(file.metadata.num_rows == 0)
+    except (pa.ArrowException, OSError):
+        return False
+
+
+def _parquet_batches(header: Header, positions: list[int]) -> Iterator[pa.Table]:
+    try:
+        with pq.ParquetFile(header.path) as file:
+            names = [file.schema_arrow.names[position] for position in positions]
+            for batch in file.iter_batches(ROWS_PER_LOOK, columns=names):
+                yield pa.table({name: batch[name].cast(pa.string()) for name in names})
+    except (pa.ArrowException, OSError):
+        raise damaged(header.path) from None
+
+
+def _csv_batches(header: Header, positions: list[int]) -> Iterator[pa.Table]:
+    """Lenient, since the reader proper reports what is wrong with a file."""
+    csv.field_size_limit(limits.ROW_BYTES)
+    with open_text(header.path, header.encoding) as text:
+        lines = iter(lambda: text.readline(limits.ROW_BYTES), "")
+        rows = csv.reader(islice(lines, header.lines_above + 1, None), delimiter=header.delimiter)
+        try:
+            while batch := list(islice((row for row in rows if len(row) > max(positions)), ROWS_PER_LOOK)):
+                yield pa.table({str(position): [row[position] for row in batch] for position in positions})
+        except csv.Error:
+            return

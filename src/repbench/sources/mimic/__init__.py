@@ -1,0 +1,1 @@
+"""Raw MIMIC-IV tables."""

@@ -1,0 +1,67 @@
+"""Which raw MIMIC-IV tables and columns are read. They are the same in versions 2.2 and 3.1."""
+
+from pathlib import Path
+
+from repbench.config.encoding import UTF8
+from repbench.errors import RepbenchError
+from repbench.io.conversions import Kind
+from repbench.io.headers import SUFFIXES, read_header
+
+Columns = dict[str, Kind]
+
+STAY: Columns = {"subject_id": "id", "hadm_id": "id"}
+CHARTED: Columns = {**STAY, "charttime": "time", "storetime": "time"}
+ITEM: Columns = {**CHARTED, "itemid": "id", "valueuom": "text"}
+LASTING: Columns = {**STAY, "starttime": "time", "endtime": "time", "storetime": "time", "itemid": "id"}
+
+TABLES: dict[str, Columns] = {
+    "hosp/admissions": {
+        **STAY,
+        "admittime": "time",
+        "dischtime": "time",
+        "deathtime": "time",
+        "admission_type": "text",
+        "admission_location": "text",
+        "discharge_location": "text",
+        "insurance": "text",
+        "language": "text",
+        "marital_status": "text",
+        "race": "text",
+    },
+    "hosp/patients": {"subject_id": "id", "gender": "text", "anchor_age": "id", "anchor_year": "id", "dod": "time"},
+    "hosp/transfers": {**STAY, "eventtype": "text", "careunit": "text", "intime": "time"},
+    "icu/icustays": {**STAY, "first_careunit": "text", "last_careunit": "text", "intime": "time", "outtime": "time"},
+    "icu/procedureevents": LASTING,
+    "icu/outputevents": {**ITEM, "value": "number"},
+    "icu/inputevents": {**LASTING, "rate": "number", "patientweight": "number"},
+    "hosp/emar": {**CHARTED, "medication": "text", "event_txt": "text"},
+    "hosp/labevents": {**ITEM, "valuenum": "number", "ref_range_lower": "number", "ref_range_upper": "number"},
+    "icu/chartevents": {**ITEM, "valuenum": "number"},
+}
+OPTIONAL: dict[str, Columns] = {
+    "hosp/admissions": {"hospital_expire_flag": "flag"},
+    "hosp/labevents": {"value": "text", "comments": "text"},
+}
+
+
+def present_tables(folder: Path) -> dict[str, Path]:
+    """Look in the folder and in its hosp and icu folders, in any letter case."""
+    modules = [path for path in sorted(folder.iterdir()) if path.name.lower() in ("hosp", "icu") and path.is_dir()]
+    files = {path.name.lower(): path for parent in (folder, *modules) for path in parent.iterdir() if path.is_file()}
+    found = {}
+    for table in TABLES:
+        if forms := [name for suffix in SUFFIXES if (name := Path(table).name + suffix) in files]:
+            found[table] = files[forms[0]]
+    return found
+
+
+def checked_tables(folder: Path, encoding: str = UTF8) -> dict[str, Path]:
+    """Every table's file, once all are known to be there with their columns."""
+    found = present_tables(folder)
+    if missing := [table for table in TABLES if table not in found]:
+        raise RepbenchError(
+            f"The MIMIC-IV folder {folder} has no table {', '.join(missing)}. Add it as .csv.gz, .csv or .parquet."
+        )
+    for table, path in found.items():
+        read_header(path, TABLES[table], encoding)
+    return found

@@ -1,0 +1,1 @@
+"""Simulated admissions and notes."""

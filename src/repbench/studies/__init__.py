@@ -1,0 +1,1 @@
+"""Optional studies: transfer, notes with events, and other probe settings."""

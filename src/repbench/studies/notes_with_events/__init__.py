@@ -1,0 +1,1 @@
+"""Probe events, notes and the two together."""

@@ -1,0 +1,142 @@
+"""The notes that were written by the cut of an admission of the event benchmark, and their leakage audit."""
+
+import logging
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from repbench.cohort.linking import link
+from repbench.config.encoding import UTF8
+from repbench.config.patterns import matching
+from repbench.errors import RepbenchError
+from repbench.io import storage
+from repbench.io.files import StrPath, atomic_write
+from repbench.notes.tally import KEPT, Tally
+from repbench.notes.text import sentence_lines
+from repbench.notes.times import known_at, with_death_bounds, without_placeholders
+from repbench.sources import layout
+from repbench.sources.clock import Clock
+from repbench.sources.notes.tables import note_batches
+from repbench.sources.retiming import DATED
+
+log = logging.getLogger(__name__)
+
+SCHEMA = pa.schema({"admission_id": pa.int64(), "text": pa.large_string()})
+AUDITED_PATIENTS = 300
+
+
+def with_recorded_deaths(admissions: pl.DataFrame, meds: Path, patterns: Sequence[str]) -> pl.DataFrame:
+    """Add `death_from`: the earliest that the patient may have died in this stay. `patterns` are the codes of death."""
+    is_death = pl.col("code").is_in(matching(layout.read_codes(meds), patterns))
+    description = layout.read_description(meds)
+    scans = (layout.scan_shard(meds, shard) for shard in range(description["shards"]))
+    deaths = pl.concat(scan.filter(is_death).select("subject_id", death_time="time").collect() for scan in scans)
+    stays = admissions.select("subject_id", "admission_id", "admitted", "discharged", "died")
+    bounds = with_death_bounds(stays.join(deaths, on="subject_id", how="left"), description["time_zone"])
+    earliest = bounds.group_by("admission_id").agg(pl.min("death_from"))
+    return admissions.join(earliest, on="admission_id", maintain_order="left")
+
+
+@dataclass(frozen=True)
+class EarlyNotes:
+    stays: pl.DataFrame
+    admissions: pl.DataFrame  # As `with_recorded_deaths` gives them.
+    window: timedelta
+
+    def among(self, notes: pl.DataFrame, tally: Tally) -> pl.DataFrame:
+        """A note joins an admission by its `source_id`, or by its time where either side has no ids."""
+        notes = tally.without(
+            notes, "notes", {"flagged as an error": pl.col("is_error"), "no time": pl.col("time").is_null()}
+        )
+        stays = self.stays.join(notes, on="subject_id", how="semi")
+        by_id = pl.col("source_id").is_not_null() & bool(self.stays["source_id"].count())
+        linked = pl.concat([link(notes.filter(by_id), stays, True), link(notes.filter(~by_id), stays, False)])
+        times = self.admissions.select("admission_id", "admitted", "death_from")
+        linked = without_placeholders(linked.join(times, on="admission_id", how="left"), tally, pl.col("admitted"))
+        reasons = {
+            "in no admission of the cohort": pl.col("admitted").is_null(),
+            "a discharge summary": pl.col("is_discharge"),
+            "no time": pl.col("time").is_null(),
+            "charted or stored after the death": self._is_after_death(),
+            "charted or stored after the cut": self._is_late(),
+            "blank, or without a word": pl.col("text") == "",
+        }
+        kept = tally.without(linked.with_columns(text=sentence_lines(pl.col("text"))), "notes", reasons)
+        tally.add_rows("notes", KEPT, kept)
+        unstored = kept.filter(pl.col("stored").is_null())
+        tally.add_rows("notes", "among those kept: no storetime, so cut by their own time", unstored)
+        tally.add_rows("notes", DATED, kept.filter("is_dated"))
+        return kept.select(SCHEMA.names)
+
+    def _is_late(self) -> pl.Expr:
+        return known_at() > pl.col("admitted") + self.window
+
+    def _is_after_death(self) -> pl.Expr:
+        return known_at() > pl.col("death_from")
+
+    def audit(self, notes: pl.DataFrame, sample: pl.DataFrame) -> None:
+        """Rewrite every note after each sampled admission's cut or death, plant more, and see that none is read."""
+        cuts = sample.select("subject_id", cut=pl.min_horizontal(pl.col("admitted") + self.window, "death_from"))
+        cut = pl.col("cut")
+        is_future = (pl.col("time") > cut) | (pl.col("stored") > cut) | pl.col("is_discharge")
+        rewritten = notes.join(cuts, on="subject_id").with_columns(
+            text=pl.when(is_future).then(pl.lit("Later")).otherwise("text")
+        )
+        model = sample.select("subject_id", "source_id").join(cuts, on="subject_id")
+        model = model.with_columns(time=cut, stored=cut, is_discharge=False, is_error=False, text=pl.lit("Planted"))
+        just_after = cut + timedelta(microseconds=1)
+        changes = [{"time": just_after}, {"stored": just_after}, {"is_discharge": pl.lit(True)}]
+        rewritten = pl.concat([rewritten, *(model.with_columns(**change) for change in changes)], how="diagonal")
+        before, after = (
+            self.among(rows, Tally()).join(sample, on="admission_id", how="semi").sort(pl.all())
+            for rows in (notes, rewritten.drop("cut"))
+        )
+        if not before.equals(after):
+            raise RepbenchError(
+                "Leakage audit of the notes: those read by the cut changed when the later ones were rewritten. "
+                "Report it as a fault in repbench."
+            )
+        log.info("The leakage audit passed on %s admissions", len(sample))
+
+
+def write_early_notes(
+    early: EarlyNotes,
+    kind: str,
+    files: Mapping[str, Path],
+    path: StrPath,
+    data_name: str,
+    clock: Clock,
+    encoding: str = UTF8,
+) -> pl.DataFrame:
+    """Returns the counts of what was kept and left out. `clock` is that of the events."""
+    shuffled = early.admissions.sample(fraction=1, shuffle=True, seed=0)
+    sample = shuffled.unique("subject_id", keep="first", maintain_order=True).head(AUDITED_PATIENTS)
+    tally, audited, with_notes = Tally(), [], set[int]()
+    schema = storage.stamped(SCHEMA.empty_table(), "early_notes", data_name).schema
+    with atomic_write(path) as partial:
+        with tempfile.TemporaryDirectory(dir=partial.parent) as scratch, pq.ParquetWriter(partial, schema) as writer:
+            for batch in note_batches(kind, files, Path(scratch), clock, encoding):
+                # A table of notes has no admission ids, and repeats the patient's in their place.
+                notes = batch.with_columns(source_id=pl.when(kind != "table").then("admission_id")).drop(
+                    "admission_id", "split"
+                )
+                audited.append(notes.join(sample, on="subject_id", how="semi"))
+                if len(kept := early.among(notes, tally)):
+                    writer.write_table(kept.to_arrow().cast(schema))
+                    with_notes.update(kept["admission_id"])
+        without_notes = {"no note by the cut": ~pl.col("admission_id").is_in(list(with_notes))}
+        tally.add_rows("admissions", KEPT, tally.without(early.admissions, "admissions", without_notes))
+        if with_notes.isdisjoint(early.admissions.filter(split="train")["admission_id"]):
+            raise RepbenchError(
+                f"No training admission has a note by the cut: {tally.summary()}. "
+                "Give notes of the same patients as data, with their times."
+            )
+        early.audit(pl.concat(audited), sample)
+    log.info("%s", tally.summary())
+    return tally.table_with_patients()

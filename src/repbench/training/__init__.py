@@ -1,0 +1,1 @@
+"""The training loop that events and notes share: devices, ranks, resuming and optimizers."""

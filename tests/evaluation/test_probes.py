@@ -1,0 +1,154 @@
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import expit
+from scipy.stats import spearmanr
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import StandardScaler
+
+from helpers.hospitals import plan
+from repbench.errors import RepbenchError
+from repbench.evaluation import linear
+from repbench.evaluation.experiment import ArmResults, evaluate_experiment
+from repbench.evaluation.prediction import headline_score
+from repbench.evaluation.probes import probe_outcomes
+from repbench.evaluation.resampling import Resampler
+
+SETTINGS = plan().settings
+SPLIT = np.repeat(["train", "tuning", "held_out"], [150, 60, 90])
+TRAIN, TUNING, HELD_OUT = (name == SPLIT for name in ("train", "tuning", "held_out"))
+ADMISSIONS = pl.DataFrame({"subject_id": np.arange(300) // 2, "admission_id": np.arange(300), "split": SPLIT})
+
+RNG = np.random.default_rng(0)
+STATES = np.float32(RNG.normal(size=(300, 12)) @ RNG.normal(size=(12, 12)) * np.logspace(-2, 2, 12) + 5)
+SIGNAL = StandardScaler().fit_transform(STATES)[:, 0] + 0.7 * RNG.normal(size=300)
+SICK = (SIGNAL > 0.5).astype(float)
+
+
+def probed(labels, task="binary", states=STATES):
+    """A NaN label marks an admission that is not eligible."""
+    table = pl.DataFrame({"admission_id": np.arange(300), "outcome": "it", "value": labels}).drop_nans()
+    hidden = pl.DataFrame({"admission_id": np.arange(300), "state": states}).sample(fraction=1, shuffle=True, seed=0)
+    result = probe_outcomes(
+        hidden, ADMISSIONS, table, {"it": task}, SETTINGS.probes.model_copy(update={"recalibrate": False})
+    )
+    return ArmResults(result.predictions.sort("admission_id"), result.probes)
+
+
+def evaluated(arms, task="binary"):
+    resampler = Resampler(ADMISSIONS.filter(HELD_OUT)["subject_id"].to_numpy(), SETTINGS.statistics)
+    return evaluate_experiment("exp", 42, arms, "a", {"it": task}, resampler, "subject_id")
+
+
+def test_the_logistic_probe_is_scikit_learns_best_on_tuning():
+    features = StandardScaler().fit(STATES[TRAIN]).transform(STATES.astype(float))
+    models = {c: LogisticRegression(C=c).fit(features[TRAIN], SICK[TRAIN]) for c in SETTINGS.probes.logistic_c}
+    scores = {c: roc_auc_score(SICK[TUNING], model.decision_function(features[TUNING])) for c, model in models.items()}
+    result = probed(SICK)
+    chosen = result.probes["penalty"].item()
+    assert scores[chosen] == pytest.approx(max(scores.values())) != min(scores.values())
+    expected = models[chosen].predict_proba(features[HELD_OUT])[:, 1]
+    assert result.predictions["prediction"].to_list() == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_ridge_probe_is_scikit_learns():
+    features = StandardScaler().fit(STATES[TRAIN]).transform(STATES.astype(float))
+    result = probed(SIGNAL, "regression")
+    model = Ridge(alpha=result.probes["penalty"].item()).fit(features[TRAIN], SIGNAL[TRAIN])
+    assert result.predictions["prediction"].to_list() == pytest.approx(model.predict(features[HELD_OUT]), abs=1e-6)
+
+
+@pytest.mark.parametrize("rows", [8, 150], ids=["fewer rows than features", "more"])
+def test_every_penalty_of_outcomes_fitted_together_is_scikit_learns(rows, monkeypatch):
+    monkeypatch.setattr(linear, "ROWS_PER_CHUNK", 7)
+    states = np.column_stack([STATES, STATES[:, 0], np.ones(300, np.float32)])
+    standard, own = StandardScaler().fit(states[TRAIN].astype(float)).transform(states.astype(float)), np.arange(rows)
+    features, grid = linear.Features.standardized_on(states, np.flatnonzero(TRAIN)), [1e-4, 0.1, 100]
+    labels = np.array([np.median(SIGNAL[own]) < SIGNAL, standard[:, 1] > standard[0, 1], np.arange(300) == 0], float)[
+        :, own
+    ]
+    labels[2, 1::2] = np.nan
+    for lines, given in zip(linear.logistic_lines(features, own, labels, grid), labels, strict=True):
+        kept = own[~np.isnan(given)]
+        for line, scores in zip(lines, features.scores(lines, np.arange(300)), strict=True):
+            model = LogisticRegression(C=line.penalty, solver="newton-cholesky", tol=1e-12).fit(
+                standard[kept], given[kept]
+            )
+            assert line.converged
+            assert expit(scores) == pytest.approx(model.predict_proba(standard)[:, 1], abs=5e-3)
+    lines = linear.ridge_lines(features, own, SIGNAL[own], grid)
+    for line, scores in zip(lines, features.scores(lines, np.arange(300)), strict=True):
+        assert scores == pytest.approx(
+            Ridge(alpha=line.penalty).fit(standard[own], SIGNAL[own]).predict(standard), abs=1e-6
+        )
+
+
+def test_a_probe_that_runs_out_of_iterations_says_so(monkeypatch):
+    monkeypatch.setattr(linear, "MOST_ITERATIONS", 1)
+    assert "had not converged" in probed(SICK).probes["note"].item()
+
+
+def test_the_tuning_scores_are_scikit_learns_and_scipys_with_ties():
+    scores = SIGNAL.round() + RNG.integers(2, size=300)
+    assert headline_score(SICK, scores, True) == pytest.approx(roc_auc_score(SICK, scores))
+    assert headline_score(SIGNAL.round(1), scores, False) == pytest.approx(spearmanr(SIGNAL.round(1), scores).statistic)
+
+
+def test_held_out_rows_change_no_other_prediction():
+    labels, states = np.where(HELD_OUT, 1 - SICK, SICK), STATES.copy()
+    states[-1] *= 1000
+    before, after = probed(SICK).predictions["prediction"], probed(labels, states=states).predictions["prediction"]
+    assert before[:-1].to_list() == pytest.approx(after[:-1].to_list(), abs=1e-12)
+
+
+def test_a_tuning_split_that_cannot_score_gives_the_default_penalty_and_says_so():
+    result = probed(np.where(TUNING, 0, SICK))
+    assert result.probes["penalty"].item() == SETTINGS.probes.default_c
+    metrics, _ = evaluated({"a": result})
+    assert metrics["value"].null_count() == 0
+    assert metrics["note"].str.contains("default penalty: the tuning split has one class").all()
+
+
+@pytest.mark.parametrize(
+    ("labels", "task", "n", "reason"),
+    [
+        (np.where(HELD_OUT, 0, SICK), "binary", 90, "the held_out split has one class"),
+        (np.where(TRAIN, 1, SICK), "binary", 90, "no probe: the train split has one class"),
+        (np.where(TRAIN, np.nan, SIGNAL), "regression", 90, "no probe: the train split has no eligible admission"),
+        (np.where(np.arange(300) > 210, np.nan, SIGNAL), "regression", 1, "the held_out split has one value"),
+        (np.full(300, np.nan), "binary", 0, "no admission is eligible"),
+        (np.where(HELD_OUT, np.nan, SICK), "binary", 0, "the held_out split has no eligible admission"),
+    ],
+)
+def test_a_metric_that_cannot_be_computed_is_empty_with_the_reason(labels, task, n, reason):
+    metrics, comparisons = evaluated({"a": probed(labels, task), "b": probed(labels, task)}, task)
+    assert metrics.select("n", "value", "ci_low", "ci_high", "note").rows() == [(n, None, None, None, reason)] * 8
+    assert comparisons.select("delta", "p", "note").rows() == [(None, None, reason)] * 4
+
+
+def test_constant_predictions_have_no_rank_correlation():
+    metrics, _ = evaluated({"a": probed(SIGNAL, "regression", np.ones_like(STATES))}, "regression")
+    assert metrics.filter(pl.col("value").is_null()).select("metric", "note").rows() == [
+        ("spearman", "undefined: the predictions are all the same")
+    ]
+
+
+@pytest.mark.parametrize(("cases", "flagged"), [(9, True), (10, False)])
+def test_a_metric_on_under_ten_cases_is_flagged(cases, flagged):
+    metrics, _ = evaluated({"a": probed(np.where(HELD_OUT, np.arange(300) >= 300 - cases, SICK))})
+    assert (f"rests on only {cases} cases" in (metrics["note"][0] or "")) == flagged
+
+
+def test_delta_is_the_arm_less_the_reference():
+    metrics, comparisons = evaluated({"a": probed(SICK, states=STATES[::-1].copy()), "b": probed(SICK)})
+    noise, real = metrics.filter(metric="auroc")["value"]
+    row = comparisons.row(0, named=True)
+    assert (row["arm"], row["reference"], row["metric"], row["delta"]) == ("b", "a", "auroc", real - noise)
+    assert 0 < row["ci_low"] < row["delta"] < row["ci_high"]
+    assert row["p"] < 0.01
+
+
+def test_arms_scored_on_different_admissions_are_not_paired():
+    with pytest.raises(RepbenchError, match="can't be paired"):
+        evaluated({"a": probed(SICK), "b": probed(np.append(SICK[:-1], np.nan))})

@@ -1,0 +1,1 @@
+"""Fixtures and hand-written data that several tests share."""

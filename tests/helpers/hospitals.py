@@ -1,0 +1,187 @@
+"""Small hand-written hospitals, and the stages of the workflow run in one process."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import polars as pl
+import yaml
+from snakemake.utils import update_config
+
+from repbench.checks.concept_table import concept_table
+from repbench.cohort.admissions import Cohort, build_cohort
+from repbench.cohort.concepts import survey_concepts
+from repbench.cohort.events import code_table, shard_events
+from repbench.cohort.labels import Labelling, label_cohort
+from repbench.config.arms import Tokenization
+from repbench.config.settings import Settings
+from repbench.config.site import Site, read_site
+from repbench.io.timelines import Timelines
+from repbench.pipeline.plan import Plan
+from repbench.sources import layout
+from repbench.sources.ingest import add_source
+from repbench.sources.writer import writing_meds
+from repbench.tokens.apply import Window, tokenize
+from repbench.tokens.counts import count_training
+from repbench.tokens.fit import fit_tokenizer
+
+ROOT = Path(__file__).parents[2]
+CONFIG = ROOT / "config"
+DAY_ONE = datetime(2150, 1, 1)
+SECOND = 1 / 3600
+
+ROW_SCHEMA = {
+    "subject_id": pl.Int64,
+    "time": pl.Datetime("us"),
+    "code": pl.String,
+    "numeric_value": pl.Float32,
+    "hadm_id": pl.Int64,
+    "onset_time": pl.Datetime("us"),
+    "ref_range_lower": pl.Float32,
+    "ref_range_upper": pl.Float32,
+}
+
+
+def config(*files, **overrides):
+    merged = yaml.safe_load((CONFIG / "config.yaml").read_text())
+    for extra in [*(yaml.safe_load((CONFIG / name).read_text()) for name in files), overrides]:
+        update_config(merged, extra)
+    return merged
+
+
+def plan(*files, **overrides):
+    return Plan.of(config(*files, **overrides), CONFIG, [Path.cwd()])
+
+
+def site(name="mimic_iv"):
+    return read_site(CONFIG / "sites" / f"{name}.yaml")
+
+
+def at(hours):
+    return None if hours is None else DAY_ONE + timedelta(hours=hours)
+
+
+def event(hours, code, value=None, began=None, normal=(None, None)):
+    return {
+        "time": at(hours),
+        "code": code,
+        "numeric_value": value,
+        "onset_time": at(began),
+        "ref_range_lower": normal[0],
+        "ref_range_upper": normal[1],
+    }
+
+
+def stay(number, *events, start=0, end=100, to="HOME", patient=None):
+    """Admission `number` of the patient with that number, unless another is named."""
+    rows = [event(start, "HOSPITAL_ADMISSION//URGENT//CLINIC"), *events]
+    if end is not None:
+        rows.append(event(end, f"HOSPITAL_DISCHARGE//{to}"))
+    return [{"subject_id": patient or number, "hadm_id": number, **row} for row in rows]
+
+
+def personal(patient, hours, code):
+    return [{"subject_id": patient, **event(hours, code)}]
+
+
+def rows_of(*parts):
+    return pl.DataFrame([row for part in parts for row in part], schema=ROW_SCHEMA)
+
+
+def write_meds(folder, rows, splits=None, shards=1):
+    """Everyone is in the train split unless `splits` says otherwise."""
+    with writing_meds(folder, "handmade", shards, split_seed=0) as writer:
+        writer.add("test", rows)
+        writer.own_splits = dict.fromkeys(rows["subject_id"], "train") | (splits or {})
+    return folder
+
+
+def read_meds(folder):
+    return pl.concat(pl.read_parquet(path.read_bytes()) for path in (folder / "data").iterdir()).sort(pl.all())
+
+
+@dataclass
+class Prepared:
+    site: Site
+    cohort: Cohort
+    codes: pl.DataFrame
+    shards: list
+    fates: dict
+    hours: float
+
+    def labelled(self, *files, **overrides):
+        settings = Settings.parse(config(*files, **overrides), "config")
+        labelling = Labelling(**settings.labelling | {"observation_hours": self.hours})
+        admissions, concepts = self.cohort.admissions, self.site.concepts
+        return label_cohort(admissions, lambda: self.shards, self.codes, settings.outcomes, concepts, labelling)
+
+    def labels(self, outcome, *files, **overrides):
+        labels = self.labelled(*files, **overrides).labels
+        return dict(labels.filter(outcome=outcome).select("admission_id", "value").rows())
+
+    def concept_table(self, floor=11):
+        return concept_table(
+            survey_concepts(self.shards, self.cohort.admissions, self.codes, self.site.concepts), floor
+        )
+
+    def counts(self, cohort="all", min_patients=1):
+        return count_training(self.shards, self.cohort.admissions, self.codes, cohort, min_patients)
+
+    def fit(self, spec=None, items=None, min_patients=1, tied_minimum="own_bin", **axes):
+        """A hand-written hospital is too small for any code to have the default number of patients."""
+        spec = spec or Tokenization(**axes)
+        counts = self.counts(spec.cohort, min_patients)
+        return fit_tokenizer(
+            counts,
+            spec,
+            items or {},
+            0,
+            min_patients,
+            [c for c in self.site.concepts.values() if c.reference_range],
+            tied_minimum,
+        )
+
+    def tokenized(self, tokenizer, context=4096, keep_first_tokens=False):
+        window = Window(self.hours, context, keep_first_tokens)
+        return [tokenize(tokenizer, events, self.cohort.admissions, self.codes, window) for events in self.shards]
+
+    def timelines(self, tokenizer, **window):
+        return Timelines([table for table, _ in self.tokenized(tokenizer, **window)], tokenizer.vocabulary.layout)
+
+
+def ingest(folder, **overrides):
+    """Read the data that the config names, as the workflow does, and take it as far as its events."""
+    planned = plan(**overrides)
+    reading = planned.reading_of(planned)
+    with writing_meds(folder, planned.data_name, shards=2, split_seed=0, threads=2, reading=reading) as writer:
+        add_source(writer, planned.source.kind, planned.source.folder)
+    return prepare(folder, planned.site)
+
+
+def write_site(path, base="mimic_iv", **changes):
+    content = yaml.safe_load((CONFIG / "sites" / f"{base}.yaml").read_text(encoding="utf-8"))
+    update_config(content, changes)
+    path.write_text(yaml.safe_dump(content), encoding="utf-8")
+    return path
+
+
+def prepare(folder, chosen=None, hours=24, keep_settled=False):
+    chosen = chosen or site()
+    cohort = build_cohort(folder, chosen.coding, hours, keep_settled=keep_settled)
+    codes = code_table(layout.read_codes(folder), cohort, chosen.coding)
+    shards = range(layout.read_description(folder)["shards"])
+    results = [
+        shard_events(folder, shard, cohort.stays, cohort.admissions, codes, chosen.coding.duplicates == "drop")
+        for shard in shards
+    ]
+    fates = dict(pl.concat(fates for _, fates in results).group_by("fate").agg(pl.sum("events")).rows())
+    return Prepared(chosen, cohort, codes, [events for events, _ in results], fates, hours)
+
+
+def hospital(tmp_path, *parts, splits=None, hours=24, **site_changes):
+    changed = read_site(write_site(tmp_path / "site.yaml", **site_changes)) if site_changes else site()
+    return prepare(write_meds(tmp_path / "meds", rows_of(*parts), splits), changed, hours)
+
+
+def spelled(tokenizer, timeline):
+    return [tokenizer.vocabulary.names[token] for token in timeline.tokens]

@@ -1,0 +1,75 @@
+import hashlib
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from helpers.hospitals import ROOT
+from repbench.io import digests
+from repbench.pipeline.fingerprints import code_fingerprint, sources_of
+
+SCRIPTS = ROOT / "workflow" / "scripts"
+CODE = 'def half(x):\n    """Halve."""\n    return x / 2 + 0\n'
+
+
+def fingerprint(tmp_path, text):
+    script = tmp_path / f"{len(list(tmp_path.iterdir()))}.py"
+    script.write_text(text)
+    return code_fingerprint(script)
+
+
+@pytest.mark.parametrize(("old", "new"), [("Halve.", "Other words."), ("x / 2", "(x/2)"), ("0\n", "0  # Why.\n\n")])
+def test_comments_docstrings_and_layout_are_not_code(tmp_path, old, new):
+    assert fingerprint(tmp_path, CODE.replace(old, new)) == fingerprint(tmp_path, CODE)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("/", "//"), ("0", "None"), ("0", "False"), ("0", "0.0"), ("0", "''"), ("(x)", "(x=1)")]
+)
+def test_any_other_edit_is(tmp_path, old, new):
+    assert fingerprint(tmp_path, CODE.replace(old, new)) != fingerprint(tmp_path, CODE)
+
+
+def test_a_stage_covers_what_it_runs_however_that_is_reached():
+    training = set(sources_of(SCRIPTS / "train.py"))
+    assert {"repbench.model.token_loss", "repbench.io.storage", "repbench.model.rank_program"} <= training
+    assert not [name for name in training if re.match(r"repbench\.(evaluation|report|cohort|tokens|config)", name)]
+    assert "template preflight.html" in sources_of(SCRIPTS / "preflight.py")
+
+
+def test_each_rule_has_the_fingerprint_of_its_own_script():
+    rules = [rule for path in (ROOT / "workflow" / "rules").iterdir() for rule in path.read_text().split("\nrule ")]
+    pairs = [(re.findall(r'scripts/(\w+)\.py"', rule), re.findall(r'code=code_of\("(\w+)"\)', rule)) for rule in rules]
+    assert all(script == fingerprinted for script, fingerprinted in pairs)
+    assert {name for script, _ in pairs for name in script} == {path.stem for path in SCRIPTS.glob("*.py")}
+
+
+def test_an_input_is_read_once_and_an_edit_shows_though_its_size_and_mtime_stay(tmp_path, monkeypatch):
+    file, cache = tmp_path / "table.csv", tmp_path / "cache.json"
+    file.write_text("a,1")
+    before = file.stat()
+    assert digests.digests([file], cache) == {file: hashlib.sha256(b"a,1").hexdigest()}
+    with monkeypatch.context() as patched:
+        patched.setattr(digests, "sha256", None)
+        assert digests.digests([file], cache) == {file: hashlib.sha256(b"a,1").hexdigest()}
+    while file.stat().st_ctime_ns == before.st_ctime_ns:
+        file.write_text("a,2")
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert digests.digests([file], cache) == {file: hashlib.sha256(b"a,2").hexdigest()}
+
+
+def test_what_was_parsed_before_gives_the_same_fingerprints_and_hides_no_edit(tmp_path):
+    script, program = tmp_path / "it.py", "print(*stage_fingerprints([Path('it.py')]).values())"
+    program = f"from pathlib import Path; from repbench.pipeline.fingerprints import stage_fingerprints; {program}"
+
+    def in_a_new_process(text):
+        script.write_text(text)
+        return subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, check=True).stdout
+
+    first, again, edited = (
+        in_a_new_process(f"import repbench.io.storage\n{text}") for text in (CODE, CODE, CODE + "x = 1")
+    )
+    assert (tmp_path / ".snakemake/repbench/code.json").exists()
+    assert first == again != edited

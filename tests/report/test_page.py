@@ -1,0 +1,260 @@
+"""What a run's report contains, and the page itself, from hand-made tables."""
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+
+import polars as pl
+import pytest
+
+from helpers.hospitals import plan
+from helpers.pages import rows_of, text_of
+from repbench.errors import RepbenchError
+from repbench.pipeline.report_plan import Contents
+from repbench.report.methods import methods
+from repbench.report.page import Results, report_page
+from repbench.report.schemas import kind_of
+from repbench.report.sheet import latex
+from repbench.report.sheets import sheet_of
+from repbench.report.study import Study
+from repbench.report.table_files import table_of
+
+HOSTILE = r"<script>alert(1)</script> & 5% $x_1$ \input{a} [#~^]"
+ARMS = ["discrete_none", "soft_none"]
+
+
+def contents(arms, *files, **overrides):
+    definitions = {"mine": {"arms": arms, "reference": arms[0], "outcomes": ["mortality", "crrt", "imv", "los_hours"]}}
+    return Contents(plan(*files, experiments=["mine"], experiment_definitions=definitions, **overrides))
+
+
+def results(tmp_path, verdict="worse", records=(), **overrides):
+    own = contents(ARMS, outcomes={"mortality": {"title": HOSTILE}}, **overrides)
+    few = "rests on only 7 cases; the interval leaves out 3 of 2000 resamples in which it is undefined"
+    scored = {"seed": 42, "metric": "auroc", "value": 0.8, "ci_low": 0.7, "ci_high": 0.9}
+    tested = {"arm": "soft_none", "delta": -0.05, "delta_low": -0.09, "delta_high": -0.01, "p_adjusted": 0.001}
+    tested |= {"verdict": verdict or "undetermined"}
+    ends = dict(zip(("low", "high"), (-0.095, -0.005) if verdict else (None, None), strict=True))
+    outcomes = [
+        {**scored, "outcome": "mortality", "cases": 40},
+        {**scored, "outcome": "crrt", "cases": 7, "note": few, "value": 0.095},
+        {**scored, "outcome": "los_hours", "cases": 10, "metric": "spearman"},
+    ]
+    level = {"axis": "encoder", "level": "soft", "baseline": "discrete", "arms": "soft_none", "outcomes": 1}
+    sizes = {"total": 5000, "train": 3500, "tuning": 500, "held_out": 1000}
+    rows = {
+        "differences": [
+            *({**row, "arm": "discrete_none"} for row in outcomes),
+            *({**row, **tested} for row in outcomes),
+            {"arm": "discrete_none", "seed": 42, "outcome": "imv", "metric": "auroc", "note": "no such concept"},
+        ],
+        "axes": [{**scored, **tested, **level, "thin_outcomes": 0, **{f"verdict_{end}": ends[end] for end in ends}}],
+        "verdicts": [
+            {**scored, **tested, **{f"ci_{end}": ends[end] for end in ends}, "outcome": name, "reference": ARMS[0]}
+            | {"margin": 0.01}
+            for name in ("overall", "mortality", "los_hours")
+        ],
+        "calibration": [{"arm": "soft_none", "outcome": "crrt", "note": "fewer than 11 held-out cases"}],
+        "models": [{"arm": arm, "tokenization": "t", "parameters": 1234} for arm in ARMS],
+        "training": [{"arm": "soft_none", "seed": 42, "tuning_token_loss": 3.0, "unigram_loss": 2.9}],
+        "cohort_splits": [
+            {"cohort": "source", "split": "total", "admissions": 6000, "patients": 5900},
+            *({"cohort": "all", "split": s, "admissions": n, "patients": n * 9 // 10} for s, n in sizes.items()),
+        ],
+        "outcome_counts": [{"cohort": "all", "outcome": "crrt", "eligible": 900, "positive": 7, "negative": 893}],
+        "skipped": [{"experiment": "mine", "arm": "other", "reason": HOSTILE}],
+    }
+    tables = {name: table_of(name, rows.get(kind_of(name), [])) for name in own.report_tables}
+    (tmp_path / "it.png").write_bytes(b"picture")
+    return Results(Study(**own.study), tables, dict.fromkeys(own.figures, tmp_path / "it.png"), records)
+
+
+def test_the_default_run_gets_every_analysis_with_the_papers_arms():
+    default = Contents(plan())
+    assert not default.not_made
+    assert default.chosen == {
+        "lengths_fusion": ["deciles_unfused", "deciles_fused"],
+        "lengths_time": ["deciles_unfused", "discrete_none"],
+        "embeddings": ["centiles_unfused", "centiles_fused"],
+        "boundary_probe": ["deciles_unfused", "ventiles_unfused", "trentiles_unfused", "centiles_unfused"],
+        "value_norms": ["xval_tt", "xval_affine_tt"],
+        "code_maps": ["mapped", "randomized", "freqmatched"],
+    }
+    assert [default.controls_of(name) for name in ("exp1", "exp3")] == [[], ["mapped", "randomized", "freqmatched"]]
+    assert "replication_scores" not in default.printed_tables
+    assert "replication_scores" in Contents(plan("paper.yaml")).printed_tables
+
+
+def test_what_a_run_cannot_have_is_listed_with_the_reason():
+    alone = contents(["mapped"], report={"concepts": ["potassium", "lactate"]})
+    assert alone.figures == [
+        "mine_sweep",
+        "mine_axes",
+        "mine_calibration",
+        "mine_loss",
+        "mine_baselines",
+        "mine_compute",
+    ]
+    missing = dict(alone.not_made)
+    assert len(missing) == 9
+    assert missing["The differences figure of mine"] == "it has no arm besides its reference"
+    assert missing["The embedding analyses of lactate"] == "the site has no such concept"
+    with pytest.raises(RepbenchError, match="this run has no xVal arm"):
+        alone.arms_for("value_norms")
+
+
+def test_the_methods_follow_the_config():
+    default, published = (methods(Study(**Contents(plan(*files)).study), ["imv"]) for files in ([], ["paper.yaml"]))
+    assert "(1 binary outcome)" in default
+    assert "Only lab and vital events entered the timelines of meds, mapped, randomized and freqmatched" in default
+    assert "could not score 29 further outcomes" in default
+    for ours, theirs in (
+        ("resamples of patients", "resamples of admissions"),
+        ("with the patient alive then", "Patients who were dead by then"),
+        ("admitted to an ICU in the first 24 hours entered exp3", "with an ICU stay, however late, entered exp3"),
+        ("took the bound as its value", "had no value"),
+        (
+            "Codes of fewer than 11 training patients",
+            "match INFUSION_START//229630, INFUSION_START//229632 or *//225312",
+        ),
+        ("2 layers", "8 layers"),
+        ("So that all arms saw the same events", "longer than the context kept its first tokens"),
+        ("when they began", "when they were recorded"),
+        ("0.001, 0.003 or 0.01, chosen", "0.00005, 0.00016 or 0.0005, chosen"),
+        ("outcomes with 11 or more cases", "xval_affine_rope had head size 128 and tied embeddings false"),
+    ):
+        assert (ours in default, ours in published, theirs in default, theirs in published) == (
+            True,
+            False,
+            False,
+            True,
+        )
+
+
+def test_a_difference_is_stated_or_marked_only_by_its_verdict(tmp_path):
+    """The per-seed p is 0.001 in all three."""
+    pages = [report_page(results(tmp_path, verdict)) for verdict in ("worse", "undetermined", None)]
+    worse, undetermined, one_seed = map(text_of, pages)
+    claims = (
+        "soft_none is worse than discrete_none",
+        "the verdict is worse in 2",
+        "In mean AUROC over 1 outcome, soft is worse: -0.050 [-0.095, -0.005]",
+    )
+    for claim in claims:
+        assert (claim in worse, claim in undetermined, claim in one_seed) == (True, False, False)
+    assert "every verdict is undetermined" in undetermined
+    assert not re.search(r"\b(is|are) (better|worse|equivalent)\b", one_seed.partition("Scores are AUROC")[0])
+    # The one row that is always marked is a training run's.
+    assert [page.count('class="warn marked"') for page in pages] == [1 + 3 + 1, 1, 1]
+    for text in ("The data is synthetic", "trained once", "counting tokens for soft_none", "could not support other"):
+        assert text in one_seed
+
+
+def test_the_icu_cohort_does_not_give_away_the_few_admissions_outside_it(tmp_path):
+    made = results(tmp_path)
+    sizes = [{"cohort": "icu", "split": split, "admissions": 500, "patients": 450} for split in ("total", "held_out")]
+    tables = made.tables | {
+        "cohort_splits": pl.concat([made.tables["cohort_splits"], table_of("cohort_splits", sizes)]),
+        "outcome_summaries": pl.DataFrame(
+            [("all", "los_hours", 41, 1.25, 2.0, 41), ("icu", "los_hours", 40, 1.04, 0.5, 40)],
+            made.tables["outcome_summaries"].schema,
+            orient="row",
+        ),
+        "outcome_counts": pl.DataFrame(
+            [("all", "crrt", 900, 19, 881, 900, 19, 881), ("icu", "crrt", 400, 14, 386, 400, 14, 386)],
+            made.tables["outcome_counts"].schema,
+            orient="row",
+        ),
+    }
+    means, counts = (sheet_of(name, tables, made.study.view).rows for name in ("outcome_summaries", "outcome_counts"))
+    assert [row[3:] for row in means] == [["1.25", "2"], ["masked", "masked"]]
+    assert "masked" in (counts[0][3], counts[1][3])
+
+
+def test_the_page_is_offline_escaped_and_masked(tmp_path):
+    page = report_page(results(tmp_path))
+    text = text_of(page)
+    assert (page.count("<script"), page.count("<img"), HOSTILE in text) == (1, 5, True)
+    assert not re.search(r'https?://|src="(?!data:)|href="(?!#)', page)
+    assert not re.search(r"\b(7 cases|893|3 of 2000|0\.8%)", page)
+    rows = rows_of(page)
+    assert ["CRRT", "All admissions", "900", "<11", "masked", "masked"] in rows
+    # Ten cases are masked too, so they must be flagged like seven.
+    assert ["mine", "fewer than 11 held-out cases", "CRRT, Length of stay"] in rows
+    assert ["mine", "no score: no such concept", "Invasive ventilation"] in rows
+    assert ["The figure mine_calibration", "fewer than 11 held-out cases"] in rows
+    assert "holds no record of a run" in text
+
+
+def test_provenance_lists_every_run_and_names_no_file(tmp_path):
+    record = {
+        "versions": {"repbench": "0.1.0", "python": "3.11.2", "torch": "2.13.0"},
+        "config": {"data": "/home/ann/ward"},
+        "inputs": {
+            "data/Roe.parquet": "ef56",
+            "data/Doe.parquet": "ab12",
+            "labels of it/Poe.csv": "0a",
+            "transfer_data/Moe.parquet": "1b",
+        },
+        "code": {"train": "cd34"},
+        "only_touched": False,
+    }
+    records = [
+        {
+            "started": "Monday",
+            "commit": "f" * 40,
+            "uncommitted_changes": True,
+            "jobs": {"train": 2, "probe": 2},
+            "succeeded": False,
+        },
+        {"started": "Friday", "commit": None, "uncommitted_changes": None, "jobs": {"figure": 1}, "succeeded": None},
+    ]
+    page = report_page(results(tmp_path, records=[record | own for own in records]))
+    rows = rows_of(page)
+    assert ["Monday", "0.1.0", "f" * 12, "yes", "3.11.2", "2.13.0", "4", "2", "failed"] in rows
+    for kind, count, listing in (
+        ("Data", "2", b"ab12\nef56\n"),
+        ("Labels", "1", b"0a\n"),
+        ("Data of the second site", "1", b"1b\n"),
+    ):
+        assert [kind, count, hashlib.sha256(listing).hexdigest()] in rows
+    assert "Friday" in page
+    assert not re.search("/home/ann|[DMPR]oe[.]", page)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
+def test_a_browser_sorts_numbers_as_numbers_under_the_pages_own_policy(tmp_path):
+    (tmp_path / "report.html").write_text(report_page(results(tmp_path)), encoding="utf-8")
+    (tmp_path / "reader.html").write_text("""<iframe src="report.html"></iframe><script>onload = () => {
+        const buttons = [...frames[0].document.querySelectorAll("button")];
+        const sorted = (name) => {
+            const head = buttons.find((button) => button.textContent === name).parentElement;
+            head.firstChild.click();
+            return Array.from(head.closest("table").tBodies[0].rows, (row) => row.cells[head.cellIndex].textContent);
+        };
+        const columns = ["Admissions", "Admissions", "Score"].map((name) => sorted(name).join(" "));
+        document.body.textContent = columns.join("|");
+    }</script>""")
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
+    flags += " disable-sync allow-file-access-from-files dump-dom" + (" no-sandbox" if os.geteuid() == 0 else "")
+    command = ["chromium", *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
+    seen = subprocess.run([*command, (tmp_path / "reader.html").as_uri()], capture_output=True, text=True, timeout=120)
+    rising, falling, scores = text_of(seen.stdout).strip().split("|")
+    assert rising.split() == ["500", "1,000", "3,500", "5,000", "6,000"] == falling.split()[::-1]
+    assert (scores[:5], scores[-1]) == ("0.095", "\N{EN DASH}")
+
+
+@pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="LaTeX is not installed")
+def test_latex_prints_text_as_text(tmp_path):
+    made = results(tmp_path)
+    view = made.study.experiments["mine"]
+    table = latex(sheet_of("mine_differences", made.tables, view), view, "it")
+    preamble = r"\documentclass{article}\usepackage{array,booktabs,longtable}\begin{document}"
+    (tmp_path / "it.tex").write_text(f"{preamble}\n{table}\\end{{document}}", encoding="utf-8")
+    subprocess.run(["pdflatex", "-halt-on-error", "it.tex"], cwd=tmp_path, check=True, capture_output=True)
+    printed = subprocess.run(["pdftotext", "-raw", "it.pdf", "-"], cwd=tmp_path, capture_output=True, text=True).stdout
+    for text in ("<script>alert(1)</script>", "5%", r"\input{a}", "synthetic", "0.095"):
+        assert text in printed
+    assert "7 cases" not in printed

@@ -1,0 +1,178 @@
+"""An interrupted training ends as an uninterrupted one does, alone and on two ranks."""
+
+import os
+import signal
+from dataclasses import asdict, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+import torch
+
+from repbench.errors import DivergedError, RepbenchError
+from repbench.io.files import claim
+from repbench.io.timelines import Timelines, write_timelines
+from repbench.model.learning import Learner
+from repbench.model.settings import Architecture, Training
+from repbench.model.training_job import TrainingJob
+from repbench.training.resume import StoppedError
+
+CPU = torch.device("cpu")
+ARCHITECTURE = Architecture(16, 32, layers=1, heads=2, head_size=8, context=128)
+PACKED = Training(replace(ARCHITECTURE, encoder="soft"), "packed", "adamw", 2, 2, weight_decay=0, epochs=2)
+WINDOWED = Training(replace(ARCHITECTURE, encoder="xval_affine"), "windowed", "muon", 1, 2, weight_decay=0.01)
+
+
+class KilledError(Exception):
+    pass
+
+
+@pytest.fixture(scope="module")
+def timeline_files(simulated, tmp_path_factory):
+    folder, files = tmp_path_factory.mktemp("timelines"), {}
+    for name, values, first in [("soft", "bins", 0), ("xval_affine", "xval", 0), ("others", "bins", 1)]:
+        tokenizer, files[name] = simulated.fit(values=values), [str(folder / name)]
+        shard = simulated.tokenized(tokenizer)[0][0]
+        train, tuning = (shard.filter(pc.field("split") == split) for split in ("train", "tuning"))
+        table = pa.concat_tables([train.slice(first, 23), tuning[:3]])
+        write_timelines(table, tokenizer.vocabulary.layout, folder / name, "synthetic")
+    return files
+
+
+@pytest.fixture
+def job_of(timeline_files, tmp_path):
+    def make(training, folder="resume", **changes):
+        files, log = timeline_files[training.architecture.encoder], str(tmp_path / "train.log")
+        job = TrainingJob(files, asdict(training), 0.01, 1, "code", "synthetic", str(tmp_path / folder), 60, log)
+        return replace(job, **changes)
+
+    return make
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """Counts the steps taken, and does `steps.during[n]` in the nth of them."""
+    step = Learner._step
+
+    def counted(*arguments):
+        counted.taken += 1
+        counted.during.get(counted.taken, lambda: None)()
+        return step(*arguments)
+
+    counted.taken, counted.during = 0, {}
+    monkeypatch.setattr(Learner, "_step", counted)
+    return counted
+
+
+def terminate_twice():
+    os.kill(os.getpid(), signal.SIGTERM)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def kill():
+    raise KilledError
+
+
+def weights(trained):
+    return torch.cat([parameter.detach().flatten() for parameter in trained.model.parameters()])
+
+
+def assert_same(trained, expected):
+    assert torch.equal(weights(trained), weights(expected))
+    assert (trained.summary, trained.curve) == (expected.summary, expected.curve)
+
+
+@pytest.mark.parametrize("training", [PACKED, WINDOWED])
+def test_after_two_signals_it_ends_as_if_it_had_never_stopped(job_of, steps, training, monkeypatch):
+    # Several steps to a point of the curve, so that a stop can fall between two points.
+    monkeypatch.setattr("repbench.model.learning.MOST_LOGGED_POINTS", 4)
+    expected, handler = job_of(training, "whole").run([CPU]), signal.getsignal(signal.SIGTERM)
+    total = steps.taken
+    steps.during = {total + 3: terminate_twice, 2 * total - 2: terminate_twice}
+    for stopped_after in (3, total - 2):
+        with pytest.raises(StoppedError, match=f"after step {stopped_after} of {total}"):
+            job_of(training).run([CPU])
+    assert_same(job_of(training).run([CPU]), expected)
+    assert steps.taken == 2 * total
+    assert signal.getsignal(signal.SIGTERM) is handler
+
+
+def test_random_state_is_restored(job_of, steps):
+    drawn = []
+    steps.during = {3: lambda: (torch.rand(5), terminate_twice()), 4: lambda: drawn.append(torch.rand(1))}
+    with pytest.raises(StoppedError):
+        job_of(PACKED).run([CPU])
+    expected = torch.rand(1)
+    job_of(PACKED).run([CPU])
+    assert drawn == [expected]
+
+
+@pytest.mark.parametrize(("minutes", "repeated"), [(1e-9, 1), (60, 5)])
+def test_a_kill_loses_only_the_steps_since_the_timer_last_saved(job_of, steps, minutes, repeated):
+    expected, total = job_of(WINDOWED, "whole").run([CPU]), steps.taken
+    steps.during = {total + 5: kill}
+    with pytest.raises(KilledError):
+        job_of(WINDOWED, save_every_minutes=minutes).run([CPU])
+    assert_same(job_of(WINDOWED).run([CPU]), expected)
+    assert steps.taken == 2 * total + repeated
+
+
+def test_a_finished_training_is_not_repeated(job_of, steps):
+    first, total = job_of(WINDOWED).run([CPU]), steps.taken
+    assert_same(job_of(WINDOWED).run([CPU]), first)
+    assert steps.taken == total
+
+
+@pytest.mark.parametrize("change", ["rate", "seed", "code", "training", "timelines"])
+def test_state_from_other_settings_is_never_used_and_is_kept(job_of, steps, timeline_files, change):
+    steps.during = {3: terminate_twice}
+    with pytest.raises(StoppedError):
+        job_of(PACKED).run([CPU])
+    training, others = asdict(replace(PACKED, weight_decay=0.1)), timeline_files["others"]
+    value = {"rate": 0.02, "seed": 2, "code": "edited", "training": training, "timelines": others}[change]
+    other = replace(job_of(PACKED), **{change: value}).run([CPU])
+    assert steps.taken == 3 + other.summary["steps"]
+    steps.taken, steps.during = 0, {}
+    assert job_of(PACKED).run([CPU]).summary["steps"] == 3 + steps.taken
+
+
+def test_a_damaged_or_misplaced_save_is_refused(job_of, tmp_path):
+    job_of(PACKED).run([CPU])
+    job_of(PACKED, "other", seed=2).run([CPU])
+    (own,), (other,) = ((tmp_path / name).glob("*.safetensors") for name in ("resume", "other"))
+    own.write_bytes(own.read_bytes()[:-10])
+    with pytest.raises(RepbenchError, match=f"{own.name} is damaged. Delete it"):
+        job_of(PACKED).run([CPU])
+    other.replace(own)
+    with pytest.raises(RepbenchError, match="saved by a training with other settings"):
+        job_of(PACKED).run([CPU])
+
+
+def test_two_processes_never_train_into_one_folder(job_of, tmp_path):
+    with claim(tmp_path / "resume" / ".lock"), pytest.raises(RepbenchError, match="Another process is still training"):
+        job_of(PACKED).run([CPU])
+
+
+@pytest.mark.workflow
+@pytest.mark.parametrize("training", [replace(WINDOWED, epochs=2), replace(PACKED, per_batch=1, accumulation=3)])
+def test_two_ranks_take_the_steps_of_one(job_of, steps, training, tmp_path):
+    """With three sequences to a step the ranks' shares are unequal, and one rank makes two passes."""
+    one, alone = job_of(training, "one").run([CPU]), steps.taken
+    two = job_of(training).run([CPU, CPU])
+    assert steps.taken == alone
+    assert "on 2 ranks of cpu" in (tmp_path / "train.log").read_text()
+    assert [point["loss"] for point in two.curve] == pytest.approx([point["loss"] for point in one.curve], rel=1e-4)
+    assert two.summary == pytest.approx(one.summary, rel=1e-4)
+    torch.testing.assert_close(weights(two), weights(one), atol=1e-3, rtol=0)
+
+
+def test_an_epoch_of_the_fixture_ends_with_a_step_that_leaves_a_rank_idle(job_of):
+    learner = Learner(Timelines.open(job_of(WINDOWED).timelines), WINDOWED, 0.01, 1, CPU)
+    assert len(learner.steps[-1][1]) == 1
+
+
+@pytest.mark.workflow
+def test_a_nan_on_two_ranks_is_the_same_error_as_on_one(job_of, capfd):
+    with pytest.raises(DivergedError, match="NaN at step"):
+        job_of(PACKED, rate=1e30).run([CPU, CPU])
+    assert "Traceback" not in capfd.readouterr().err

@@ -1,0 +1,300 @@
+from repbench.pipeline.notes_plan import SYNTHETIC_FOLDER, WORDS
+
+notes_plan = this_run.notes
+NOTES_DATA = notes_plan.data_name
+WHOLE_STAY = settings.protocol.notes_for_mortality == "whole_stay"
+LABELS_FROM = {"death": None, "phenotypes": "diagnoses", "file": "labels"}
+
+# Where a file lies changes no result, so that is not among a job's params. Its digest is.
+config.update(
+    notes_files={role: str(path) for role, path in notes_plan.source.files.items()},
+    notes_local={name: str(path) for name, path in notes_plan.local.items()},
+)
+
+
+wildcard_constraints:
+    task=one_of(task for task in settings.notes_tasks if not notes_plan.why_not(task)),
+    pretrained=one_of(notes_plan.pretrained),
+
+
+rule notes_synthetic:
+    """Write notes on the simulated patients, as the tables of MIMIC-III."""
+    output:
+        directory(SYNTHETIC_FOLDER),
+    log:
+        "results/notes/logs/synthetic.log",
+    conda:
+        CPU_ENV
+    resources:
+        **STAGE,
+    params:
+        code=code_of("notes_synthetic"),
+        source=lambda _: this_run.notes_source,
+    script:
+        "../scripts/notes_synthetic.py"
+
+
+rule notes_corpus:
+    """Read the notes once: the cohort, and each usable note as sentences."""
+    input:
+        rules.notes_synthetic.output if notes_plan.source.kind == "synthetic" else [],
+    output:
+        directory("results/notes/corpus"),
+    log:
+        "results/notes/logs/corpus.log",
+    conda:
+        CPU_ENV
+    resources:
+        **STAGE,
+    params:
+        code=code_of("notes_corpus"),
+        data=NOTES_DATA,
+        kind=notes_plan.reader,
+        reading=notes_plan.source_reading.plain(),
+        source=lambda _: this_run.notes_source,
+        split_seed=settings.split_seed,
+    script:
+        "../scripts/notes_corpus.py"
+
+
+rule notes_task:
+    """Label a task's patients, and choose the notes that its models may read."""
+    input:
+        rules.notes_corpus.output,
+    output:
+        directory("results/notes/tasks/{task}"),
+    log:
+        "results/notes/logs/tasks/{task}.log",
+    conda:
+        CPU_ENV
+    resources:
+        **STAGE,
+    params:
+        code=code_of("notes_task"),
+        data=NOTES_DATA,
+        kind=notes_plan.reader,
+        reading=notes_plan.source_reading.plain(),
+        task=lambda w: settings.notes_tasks[w.task].model_dump(mode="json", exclude={"title", "segment_hours"}),
+        phenotypes=lambda w: list(notes_plan.phenotypes_of(w.task).items()),
+        labels=lambda w: {"digests": this_run.notes_digests.get(LABELS_FROM[settings.notes_tasks[w.task].labels])},
+        cut_hours=settings.notes_cut_hours,
+        whole_stay=lambda w: settings.notes_tasks[w.task].labels == "death" and WHOLE_STAY,
+    script:
+        "../scripts/notes_task.py"
+
+
+rule notes_pretrained:
+    """Fetch a BERT's tokenizer or its weights. Compute nodes may have no network."""
+    output:
+        directory("results/notes/pretrained/{pretrained}/{part}"),
+    log:
+        "results/notes/logs/pretrained/{pretrained}/{part}.log",
+    wildcard_constraints:
+        part="tokenizer|bert",
+    localrule: True
+    conda:
+        CPU_ENV
+    resources:
+        **TRIVIAL,
+    params:
+        code=code_of("notes_pretrained"),
+        location=lambda w: notes_plan.pretrained[w.pretrained],
+        files=lambda w: this_run.notes_digests.get(f"model {notes_plan.pretrained[w.pretrained]}"),
+    script:
+        "../scripts/notes_pretrained.py"
+
+
+rule notes_tokens:
+    """Turn every note into words, or into one tokenizer's wordpieces."""
+    input:
+        corpus=rules.notes_corpus.output[0],
+        tokenizer=lambda w: [] if w.units == WORDS else f"results/notes/pretrained/{w.units}/tokenizer",
+    output:
+        directory("results/notes/tokens/{units}"),
+    log:
+        "results/notes/logs/tokens/{units}.log",
+    wildcard_constraints:
+        units=one_of([WORDS, *notes_plan.pretrained]),
+    conda:
+        CPU_ENV
+    resources:
+        **STAGE,
+    params:
+        code=code_of("notes_tokens"),
+        data=NOTES_DATA,
+    script:
+        "../scripts/notes_tokens.py"
+
+
+NOTES_RUN = "results/notes/arms/{task}/{notes_arm}/seed-{seed}"
+NOTES_ARMS = settings.notes_arms
+NOTES_TEXT = {
+    "task": rules.notes_task.output[0],
+    "tokens": lambda w: f"results/notes/tokens/{notes_plan.tokenization_of(w.notes_arm)}",
+}
+NOTES_MODEL = {
+    **NOTES_TEXT,
+    "start": lambda w: notes_plan.start_of(w.task, w.notes_arm),
+    "gpu_check": after_gpu_check(NOTES_GPU_CHECK),
+}
+NOTES_SEARCH = "results/notes/search/{task}/{notes_arm}"
+NEURAL_ARMS = one_of(name for name, arm in NOTES_ARMS.items() if arm.model != "tfidf")
+# Trials and trainings name their saves alike, so the search's seed finds the winning trial already trained.
+NOTES_TRAINING = {
+    "data": NOTES_DATA,
+    "training": lambda w: notes_plan.training(w.task, w.notes_arm),
+    "training_code": code_of("notes_train"),
+    "resume": "results/notes/resume/{task}/{notes_arm}",
+}
+
+
+rule notes_vectors:
+    """Learn a HAN's word vectors from the training notes, or take them from its file."""
+    input:
+        **NOTES_TEXT,
+    output:
+        "results/notes/vectors/{task}/{notes_arm}.parquet",
+    log:
+        "results/notes/logs/vectors/{task}/{notes_arm}.log",
+    wildcard_constraints:
+        notes_arm=one_of(name for name, arm in NOTES_ARMS.items() if arm.model == "han"),
+    conda:
+        CPU_ENV
+    resources:
+        **STAGE,
+    params:
+        code=code_of("notes_vectors"),
+        data=NOTES_DATA,
+        location=lambda w: NOTES_ARMS[w.notes_arm].vectors,
+        files=lambda w: {"digests": this_run.notes_digests.get(f"model {NOTES_ARMS[w.notes_arm].vectors}")},
+    script:
+        "../scripts/notes_vectors.py"
+
+
+rule notes_trial:
+    """Train one neural arm at one learning rate, and keep its tuning loss."""
+    input:
+        **NOTES_MODEL,
+    output:
+        f"{NOTES_SEARCH}/rate-{{rate}}.json",
+    log:
+        "results/notes/logs/search/{task}/{notes_arm}/rate-{rate}.log",
+    wildcard_constraints:
+        notes_arm=NEURAL_ARMS,
+    conda:
+        GPU_ENV
+    threads: TRAINING_THREADS
+    resources:
+        **TRAINING,
+    params:
+        **NOTES_TRAINING,
+        code=code_of("notes_trial"),
+        seed=size.notes.search_seed,
+    script:
+        "../scripts/notes_trial.py"
+
+
+rule notes_search:
+    """Choose the rate that an arm's seeds share. While the best is at the edge of the grid, try the next."""
+    input:
+        **NOTES_MODEL,
+        trials=lambda w: expand(rules.notes_trial.output[0], rate=notes_plan.grid_of(w.notes_arm), **w),
+    output:
+        f"{NOTES_SEARCH}/trials.csv",
+    log:
+        "results/notes/logs/search/{task}/{notes_arm}/choice.log",
+    wildcard_constraints:
+        notes_arm=NEURAL_ARMS,
+    conda:
+        GPU_ENV
+    threads: TRAINING_THREADS
+    resources:
+        **EXTENDED_SEARCH,
+    params:
+        **NOTES_TRAINING,
+        code=code_of("notes_search"),
+        seed=size.notes.search_seed,
+        extensions=settings.protocol.search_extensions,
+    script:
+        "../scripts/notes_search.py"
+
+
+rule notes_train:
+    """Train one neural arm on one task, and predict the held-out split with its best epoch."""
+    input:
+        **NOTES_MODEL,
+        search=lambda w: f"{NOTES_SEARCH}/trials.csv".format(**w) if len(notes_plan.grid_of(w.notes_arm)) > 1 else [],
+    output:
+        predictions=f"{NOTES_RUN}/predictions.parquet",
+        thresholds=f"{NOTES_RUN}/thresholds.csv",
+        trials=f"{NOTES_RUN}/trials.csv",
+        outcomes=f"{NOTES_RUN}/outcomes.csv",
+        summary=f"{NOTES_RUN}/training.json",
+        checkpoint=directory(f"{NOTES_RUN}/checkpoint"),
+    log:
+        "results/notes/logs/train/{task}/{notes_arm}/seed-{seed}.log",
+    wildcard_constraints:
+        notes_arm=NEURAL_ARMS,
+    conda:
+        GPU_ENV
+    threads: TRAINING_THREADS
+    resources:
+        **TRAINING,
+    params:
+        **NOTES_TRAINING,
+        code=code_of("notes_train"),
+    script:
+        "../scripts/notes_train.py"
+
+
+rule notes_tfidf:
+    """Fit logistic regression on TF-IDF, with a search for its C, and predict the held-out split."""
+    input:
+        **NOTES_TEXT,
+    output:
+        predictions=f"{NOTES_RUN}/predictions.parquet",
+        thresholds=f"{NOTES_RUN}/thresholds.csv",
+        trials=f"{NOTES_RUN}/trials.csv",
+        outcomes=f"{NOTES_RUN}/outcomes.csv",
+        summary=f"{NOTES_RUN}/training.json",
+    log:
+        "results/notes/logs/train/{task}/{notes_arm}/seed-{seed}.log",
+    wildcard_constraints:
+        notes_arm=one_of(name for name, arm in NOTES_ARMS.items() if arm.model == "tfidf"),
+    conda:
+        CPU_ENV
+    resources:
+        **STAGE,
+    params:
+        code=code_of("notes_tfidf"),
+        data=NOTES_DATA,
+        reading=lambda w: notes_plan.reading(w.task, w.notes_arm),
+        grid=lambda w: notes_plan.grid_of(w.notes_arm),
+        default=size.notes.tfidf_c,
+        extensions=settings.protocol.search_extensions,
+    script:
+        "../scripts/notes_tfidf.py"
+
+
+rule notes_choices:
+    """Gather what the tuning split chose for each arm."""
+    input:
+        thresholds=[f"{NOTES_RUN.format(**key)}/thresholds.csv" for key in notes_plan.trainings],
+        trials=[f"{NOTES_RUN.format(**key)}/trials.csv" for key in notes_plan.trainings],
+    output:
+        search="results/notes/tables/search.csv",
+        thresholds="results/notes/tables/thresholds.csv",
+    log:
+        "results/notes/logs/choices.log",
+    localrule: True
+    conda:
+        CPU_ENV
+    resources:
+        **TRIVIAL,
+    params:
+        code=code_of("notes_choices"),
+        data=NOTES_DATA,
+        runs=[{"task": key["task"], "arm": key["notes_arm"], "seed": key["seed"]} for key in notes_plan.trainings],
+        tuned=notes_plan.tunes_thresholds,
+    script:
+        "../scripts/notes_choices.py"
