@@ -13,11 +13,12 @@ if os.environ.get("REPBENCH_CONFIG") and workflow.is_main_process:
     configfile: os.environ.get("REPBENCH_CONFIG")
 
 
-include: "workflow/rules/common.smk"
-include: "workflow/rules/resources.smk"
-include: "workflow/rules/metadata.smk"
-include: "workflow/rules/slurm.smk"
-include: "workflow/rules/hooks.smk"
+# These set up Snakemake, and define no rule.
+include: "workflow/rules/setup/common.smk"
+include: "workflow/rules/setup/resources.smk"
+include: "workflow/rules/setup/slurm.smk"
+include: "workflow/rules/setup/metadata.smk"
+# The stages, in the order in which data passes through them.
 include: "workflow/rules/cohort.smk"
 include: "workflow/rules/tokens.smk"
 include: "workflow/rules/model.smk"
@@ -28,7 +29,7 @@ include: "workflow/rules/notes.smk"
 include: "workflow/rules/notes_report.smk"
 
 
-if this_run.second:
+if this_run.transfer:
 
     include: "workflow/rules/transfer.smk"
 

@@ -1,4 +1,4 @@
-"""The `repbench` command."""
+"""The `repbench` command. Each subcommand imports its module only when it runs, so that the others start quickly."""
 
 import argparse
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from repbench import __version__
 from repbench.errors import RepbenchError
-from repbench.pipeline.project import init_project, run_workflow, workflow_folder
+from repbench.pipeline.project import init_project, run_workflow
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -29,9 +29,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    # `repbench run` doesn't wait for this import.
-    from repbench.onboarding import show
-
     parser = argparse.ArgumentParser(prog="repbench", description="Test how clinical events should become tokens.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -39,25 +36,41 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary)
 
-    starting = command("init", "write a config and a Slurm profile to edit")
-    starting.add_argument("folder", type=Path, nargs="?", default=Path(), help="where to write them (default: here)")
-    starting.set_defaults(run=lambda given: init_project(given.folder))
+    init = command("init", "write a config and a Slurm profile to edit")
+    init.add_argument("folder", type=Path, nargs="?", default=Path(), help="where to write them (default: here)")
+    init.set_defaults(run=lambda given: init_project(given.folder))
+
     command("run", "run the workflow; takes Snakemake's arguments")
-    inspecting = command("inspect", "print a dataset's code families and write a draft site file")
-    inspecting.add_argument("data", type=Path, help="a folder of MEDS or raw MIMIC-IV")
-    inspecting.add_argument("-o", "--output", type=Path, help="where to write the draft (default: NAME.site.yaml)")
-    inspecting.add_argument("--encoding", default="utf-8", help="of its text files, such as cp1252 (default: utf-8)")
-    inspecting.set_defaults(run=_inspect)
-    showing = command("show", "print one admission's timeline under several arms")
-    show.add_arguments(showing)
-    showing.set_defaults(run=show.run)
-    exporting = command("export", "write a trained arm as a folder that repbench.load opens")
-    exporting.add_argument("arm", help="an arm that has been trained and probed")
-    exporting.add_argument("--seed", type=int, help="which of its trainings (default: the lowest seed)")
-    exporting.add_argument("--directory", type=Path, default=Path(), help="the folder that holds results/ (default: .)")
-    exporting.add_argument("-o", "--output", type=Path, help="the folder to write (default: DIRECTORY/exports/ARM)")
-    exporting.set_defaults(run=_export)
+
+    inspect = command("inspect", "print a dataset's code families and write a draft site file")
+    inspect.add_argument("data", type=Path, help="a folder of MEDS or raw MIMIC-IV")
+    inspect.add_argument("-o", "--output", type=Path, help="where to write the draft (default: NAME.site.yaml)")
+    inspect.add_argument("--encoding", default="utf-8", help="of its text files, such as cp1252 (default: utf-8)")
+    inspect.set_defaults(run=_inspect)
+
+    show = command("show", "print one admission's timeline under several arms")
+    show.add_argument("admission", type=int, help="an admission_id from results/cohort/admissions.parquet")
+    show.add_argument("--arms", nargs="+", required=True, metavar="ARM", help="the arms to set side by side")
+    show.add_argument("--all", action="store_true", help="print all events after the prediction time, not just a few")
+    show.set_defaults(run=_show)
+
+    export = command("export", "write a trained arm as a folder that repbench.load opens")
+    export.add_argument("arm", help="an arm that has been trained and probed")
+    export.add_argument("--seed", type=int, help="which of its trainings (default: the lowest seed)")
+    export.add_argument("-o", "--output", type=Path, help="the folder to write (default: DIRECTORY/exports/ARM)")
+    export.set_defaults(run=_export)
+
+    for reader in (show, export):
+        reader.add_argument(
+            "--directory", type=Path, default=Path(), help="the folder that holds results/ (default: .)"
+        )
     return parser
+
+
+def _show(given: argparse.Namespace) -> str:
+    from repbench.onboarding.show import show_timeline
+
+    return show_timeline(given.directory / "results", given.admission, given.arms, given.all)
 
 
 def _export(given: argparse.Namespace) -> str:
@@ -71,4 +84,4 @@ def _inspect(given: argparse.Namespace) -> str:
     from repbench.onboarding.inspection import inspect
 
     output = given.output or Path(f"{given.data.resolve().name}.site.yaml")
-    return "\n".join(inspect(given.data, output, workflow_folder() / "config", given.encoding))
+    return "\n".join(inspect(given.data, output, given.encoding))

@@ -4,16 +4,16 @@ import json
 import shutil
 import stat
 
-import polars as pl
 import pytest
 
 import repbench
 from helpers.hospitals import event, rows_of, stay
 from helpers.workflow import SMALL, jobs_to_run, snakemake, succeeded
 from repbench.cli import main
-from repbench.export.card import _cohort, _scores
 from repbench.model.checkpoint import load_checkpoint, save_checkpoint
 from repbench.pipeline.provenance import Provenance
+
+pytestmark = pytest.mark.workflow
 
 RUN = "results/arms/discrete_none/seed-42"
 TARGET = f"{RUN}/weights.parquet"
@@ -36,20 +36,17 @@ def export(results):
     return results.parent / "exports/discrete_none"
 
 
-@pytest.mark.workflow
 def test_a_copy_without_times_exports_with_one_mode(probed, tmp_path):
     folder = export(shutil.copytree(probed, tmp_path / "results", copy_function=shutil.copyfile))
     assert {stat.S_IMODE(path.stat().st_mode) for path in folder.iterdir()} == {0o600}
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
 
 
-@pytest.mark.workflow
 def test_a_rebuild_to_the_same_bytes_exports(copy):
     succeeded(snakemake(copy.parent, "results/cohort/labels.parquet", "--forceall", **SMALL))
     assert (export(copy) / "README.md").exists()
 
 
-@pytest.mark.workflow
 def test_the_same_weights_are_saved_as_the_same_bytes(probed, tmp_path):
     stored = probed.parent / RUN / "checkpoint"
     for _ in range(12):
@@ -57,7 +54,6 @@ def test_the_same_weights_are_saved_as_the_same_bytes(probed, tmp_path):
         assert all(path.read_bytes() == (stored / path.name).read_bytes() for path in (tmp_path / "again").iterdir())
 
 
-@pytest.mark.workflow
 def test_new_labels_under_old_probes_are_refused_even_after_a_touch(copy):
     config = SMALL | {"outcomes": "{peak_creatinine: {concept: glucose}}"}
     succeeded(snakemake(copy.parent, "results/cohort/labels.parquet", **config))
@@ -66,7 +62,6 @@ def test_new_labels_under_old_probes_are_refused_even_after_a_touch(copy):
         export(copy)
 
 
-@pytest.mark.workflow
 @pytest.mark.parametrize(
     "pattern",
     [
@@ -90,7 +85,6 @@ def test_one_byte_more_anywhere_on_the_way_is_refused(copy, pattern):
     assert not list((copy.parent / "exports").iterdir())
 
 
-@pytest.mark.workflow
 def test_results_without_provenance_ask_for_a_run_that_makes_them_again(copy):
     for name in ("ledger/provenance", "runs"):
         shutil.rmtree(copy / name)
@@ -99,7 +93,6 @@ def test_results_without_provenance_ask_for_a_run_that_makes_them_again(copy):
     assert {"meds", "train", "probe"} <= set(jobs_to_run(copy.parent, TARGET, **SMALL))
 
 
-@pytest.mark.workflow
 def test_a_patient_is_embedded_alike_alone_and_among_others(tmp_path):
     def write(name, *stays):
         (tmp_path / name).mkdir()
@@ -121,21 +114,3 @@ def test_a_patient_is_embedded_alike_alone_and_among_others(tmp_path):
     alone, both, known = (repbench.load(folder).embed(write(n, *own))["state"][0] for n, own in cases.items())
     assert alone.to_list() == pytest.approx(known.to_list(), abs=1e-5)
     assert both.to_list() == pytest.approx(known.to_list(), abs=1e-5)
-
-
-def test_the_card_states_the_icu_cohort_of_its_protocol():
-    assert _cohort("icu", 24, keeps_settled=False).endswith(
-        "alive at that hour and have been admitted to an ICU by then"
-    )
-    assert _cohort("icu", 24, keeps_settled=True).endswith("24 hours or more, with an ICU stay at any time")
-    assert "ICU" not in _cohort("all", 24, keeps_settled=False)
-
-
-@pytest.mark.parametrize("task", ["binary", "regression"])
-@pytest.mark.parametrize(("patients", "score"), [(5, "too few cases"), (30, "1.000")])
-def test_the_card_counts_patients_and_not_admissions(task, patients, score):
-    labels = [0.0] * 30 + [1.0] * 30
-    subjects = [row % patients + 100 * int(label) for row, label in enumerate(labels)]
-    rows = pl.DataFrame({"subject_id": subjects, "outcome": "it", "label": labels, "prediction": labels})
-    (line,) = _scores(rows, pl.DataFrame({"outcome": ["it"], "task": [task]}), 11)
-    assert line.endswith(f"| {score} |")

@@ -7,7 +7,14 @@ import sys
 import time
 from collections import Counter
 
-from helpers.hospitals import ROOT
+from helpers.hospitals import ROOT, plan
+
+# The run behind the `results` fixture, and its counts.
+TINY = plan(size="tiny", shards=2)
+N_ARMS, N_EXPERIMENTS = len(TINY.arms), len(TINY.experiments)
+N_TOKENIZATIONS = len({TINY.tokenization_of(arm) for arm in TINY.arms})
+N_GRID_RATES = len(TINY.settings.chosen_size.learning_rates["packed"])
+
 
 # Two arms of one tokenization, neither with a search.
 SMALL = {
@@ -65,3 +72,9 @@ def text_of(path):
         return path.read_text()
     except FileNotFoundError:
         return ""
+
+
+def write(path, text="mine"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path

@@ -1,13 +1,12 @@
-import argparse
+"""`repbench show`, on two hand-written admissions."""
 
 import pytest
 
 from helpers.hospitals import event, hospital, plan, stay
-from repbench.errors import RepbenchError
+from repbench.cli import main
 from repbench.io.frames import write_frame
 from repbench.io.storage import write_json
 from repbench.io.timelines import write_timelines
-from repbench.onboarding import show
 
 K = "LAB//50971//mEq/L"
 ARMS = {
@@ -20,8 +19,8 @@ SETTINGS = plan(arms=ARMS).settings
 
 def prepared(folder, **window):
     training = stay(1, *(event(1, K, value, normal=(2, 4)) for value in range(1, 6)), event(1, "MEDICATION//A\x1b[2J"))
-    shown = [event(2, K, 3.25), event(2, "MEDICATION//A\x1b[2J"), event(24, K, 4), event(24.01, "LAB//new//x", 1)]
-    data = hospital(folder, training, stay(2, *shown, *(event(30, K, 9) for _ in range(9))), splits={2: "held_out"})
+    events = [event(2, K, 3.25), event(2, "MEDICATION//A\x1b[2J"), event(24, K, 4), event(24.01, "LAB//new//x", 1)]
+    data = hospital(folder, training, stay(2, *events, *(event(30, K, 9) for _ in range(9))), splits={2: "held_out"})
     results = folder / "results"
     write_json({"config": plan().settings.plain()}, results / "runs/20260101T000000Z.json", "run", "older")
     write_json({"config": SETTINGS.plain()}, results / "runs/20260102T000000Z.json", "run", "synthetic")
@@ -46,12 +45,16 @@ def wide_terminal(monkeypatch):
     monkeypatch.setenv("COLUMNS", "400")
 
 
-def shown(folder, words):
-    show.add_arguments(parser := argparse.ArgumentParser())
-    return show.run(parser.parse_args([*words.split(), "--directory", str(folder)]))
+@pytest.fixture
+def shown(capsys):
+    def show(folder, words):
+        main(["show", *words.split(), "--directory", str(folder)])
+        return capsys.readouterr().out.rstrip("\n")
+
+    return show
 
 
-def test_each_arm_is_spelled_out_beside_the_event(folder):
+def test_each_arm_is_spelled_out_beside_the_event(shown, folder):
     lines = shown(folder, "2 --arms halves soft anchored xval_none").splitlines()
     rows = [[cell.strip() for cell in line.split(" | ")] for line in lines]
     assert "synthetic" in lines[0]
@@ -64,22 +67,22 @@ def test_each_arm_is_spelled_out_beside_the_event(folder):
         f"{K} [NUM] (z = +0.17)",
     ]
     assert (rows[11][1], rows[11][4]) == ("MEDICATION//A?[2J", "(not read)")
-    assert (rows[12][0], "the cut, 24 h" in lines[13], rows[14][2]) == (
+    assert (rows[12][0], "prediction time, 24 h" in lines[13], rows[14][2]) == (
         "24:00",
         True,
-        "[UNK] (value lost: training saw none)",
+        "[UNK] (value lost: too few training patients have one)",
     )
     assert lines[-1] == "and 6 more; --all prints them"
     assert shown(folder, "2 --arms halves --all").endswith("DISCHARGE_TYPE//HOME [END]")
 
 
-def test_a_narrow_terminal_wraps(folder, monkeypatch):
+def test_a_narrow_terminal_wraps(shown, folder, monkeypatch):
     monkeypatch.setenv("COLUMNS", "90")
     assert max(map(len, shown(folder, "2 --arms halves soft").splitlines())) == 90
 
 
 @pytest.mark.parametrize(("first_tokens", "lost"), [(False, {"2:00": "before"}), (True, {"24:00": "past"})])
-def test_events_that_the_context_loses_are_marked(tmp_path, first_tokens, lost):
+def test_events_that_the_context_loses_are_marked(shown, tmp_path, first_tokens, lost):
     lines = shown(prepared(tmp_path, context=11, keep_first_tokens=first_tokens), "2 --arms halves").splitlines()
     assert {line.split()[0]: line.split()[-3].strip("(") for line in lines if "the context" in line} == lost
 
@@ -93,12 +96,12 @@ def test_events_that_the_context_loses_are_marked(tmp_path, first_tokens, lost):
         ("2 --arms centiles_fused", "Run an experiment that has centiles_fused"),
     ],
 )
-def test_bad_requests_say_what_to_do(folder, words, message):
-    with pytest.raises(RepbenchError, match=message) as raised:
+def test_bad_requests_say_what_to_do(shown, folder, words, message):
+    with pytest.raises(SystemExit, match=message) as raised:
         shown(folder, words)
     assert "987654" not in str(raised.value)
 
 
-def test_a_folder_without_results_is_refused(tmp_path):
-    with pytest.raises(RepbenchError, match="no record of a run"):
+def test_a_folder_without_results_is_refused(shown, tmp_path):
+    with pytest.raises(SystemExit, match="no record of a run"):
         shown(tmp_path, "2 --arms halves")

@@ -1,3 +1,5 @@
+"""What changes the fingerprint of a script or of an input file, and what does not."""
+
 import hashlib
 import os
 import re
@@ -7,6 +9,7 @@ import sys
 import pytest
 
 from helpers.hospitals import ROOT
+from helpers.workflow import environment, succeeded
 from repbench.io import digests
 from repbench.pipeline.fingerprints import code_fingerprint, sources_of
 
@@ -28,7 +31,7 @@ def test_comments_docstrings_and_layout_are_not_code(tmp_path, old, new):
 @pytest.mark.parametrize(
     ("old", "new"), [("/", "//"), ("0", "None"), ("0", "False"), ("0", "0.0"), ("0", "''"), ("(x)", "(x=1)")]
 )
-def test_any_other_edit_is(tmp_path, old, new):
+def test_any_other_edit_changes_the_fingerprint(tmp_path, old, new):
     assert fingerprint(tmp_path, CODE.replace(old, new)) != fingerprint(tmp_path, CODE)
 
 
@@ -39,11 +42,31 @@ def test_a_stage_covers_what_it_runs_however_that_is_reached():
     assert "template preflight.html" in sources_of(SCRIPTS / "preflight.py")
 
 
-def test_each_rule_has_the_fingerprint_of_its_own_script():
-    rules = [rule for path in (ROOT / "workflow" / "rules").iterdir() for rule in path.read_text().split("\nrule ")]
-    pairs = [(re.findall(r'scripts/(\w+)\.py"', rule), re.findall(r'code=code_of\("(\w+)"\)', rule)) for rule in rules]
-    assert all(script == fingerprinted for script, fingerprinted in pairs)
-    assert {name for script, _ in pairs for name in script} == {path.stem for path in SCRIPTS.glob("*.py")}
+def test_a_name_that_is_imported_from_a_package_is_covered(tmp_path):
+    (tmp_path / "it.py").write_text("from repbench.sources import ANY")
+    assert sources_of(tmp_path / "it.py")["repbench.sources"] == ROOT / "src/repbench/sources/__init__.py"
+
+
+PRINT_RULES = """
+import sys
+from pathlib import Path
+from snakemake.api import ConfigSettings, ResourceSettings, SnakemakeApi
+
+config = ConfigSettings(config={"transfer_data": sys.argv[2], "notes_with_events": True})
+with SnakemakeApi() as api:
+    for rule in api.workflow(ResourceSettings(cores=1), config, snakefile=Path(sys.argv[1]))._workflow.rules:
+        if rule.script:
+            print(rule.name, Path(rule.script).name, rule.params.code)
+"""
+
+
+def test_each_rule_has_the_fingerprint_of_its_own_script(tmp_path, simulated_meds):
+    arguments = [sys.executable, "-c", PRINT_RULES, ROOT / "Snakefile", simulated_meds]
+    result = subprocess.run(arguments, cwd=tmp_path, env=environment(), capture_output=True, text=True)
+    succeeded(result)
+    rules = [line.split() for line in result.stdout.splitlines()]
+    assert not [rule for rule, script, code in rules if code != code_fingerprint(SCRIPTS / script)]
+    assert {script for _, script, _ in rules} == {path.name for path in SCRIPTS.glob("[!_]*.py")}
 
 
 def test_an_input_is_read_once_and_an_edit_shows_though_its_size_and_mtime_stay(tmp_path, monkeypatch):

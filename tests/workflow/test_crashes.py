@@ -75,7 +75,7 @@ def test_a_write_that_runs_out_of_room_leaves_the_earlier_file_as_it_was(writers
 
 def test_a_kill_in_the_middle_of_a_write_leaves_no_file_and_the_next_write_tidies_up(tmp_path):
     rows = "({'n': n} if n < 50_000 else os.kill(os.getpid(), 9) for n in range(60_000))"
-    program = f"import os; from repbench import storage; storage.write_csv({rows}, ['n'], 'table.csv', 'synthetic')"
+    program = f"import os; from repbench.io import storage; storage.write_csv({rows}, ['n'], 'table.csv', 'synthetic')"
     assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == -signal.SIGKILL
     assert [(path.name[:9], path.stat().st_size > 0) for path in tmp_path.iterdir()] == [(".partial.", True)]
     storage.write_csv([{"n": 1}], ["n"], tmp_path / "table.csv", "synthetic")

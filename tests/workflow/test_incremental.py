@@ -10,7 +10,17 @@ import pytest
 import torch
 
 from helpers.hospitals import ROOT, write_site
-from helpers.workflow import failure, jobs_to_run, snakemake, succeeded
+from helpers.workflow import (
+    N_ARMS,
+    N_EXPERIMENTS,
+    N_GRID_RATES,
+    N_TOKENIZATIONS,
+    TINY,
+    failure,
+    jobs_to_run,
+    snakemake,
+    succeeded,
+)
 
 pytestmark = pytest.mark.workflow
 
@@ -27,10 +37,15 @@ STAGES = (
     "probe",
     "evaluate",
 )
-FROM_PROBES = {"probe": 28, "evaluate": 3}
-FROM_TRAINING = {"search_trial": 3, "train": 28, "hidden_states": 28, **FROM_PROBES}
-FROM_COHORT = {"cohort": 1, "events": 2, "labels": 1, "vocabulary": 19, "timelines": 19, **FROM_TRAINING}
+FROM_PROBES = {"probe": N_ARMS, "evaluate": N_EXPERIMENTS}
+FROM_TRAINING = {"search_trial": N_GRID_RATES, "train": N_ARMS, "hidden_states": N_ARMS, **FROM_PROBES}
+FROM_TIMELINES = {"timelines": N_TOKENIZATIONS, **FROM_TRAINING}
+FROM_COHORT = {"cohort": 1, "events": len(TINY.shards), "labels": 1, "vocabulary": N_TOKENIZATIONS, **FROM_TIMELINES}
 TIMELINES = "results/tokens/bins10-fused-tt/0.arrow"
+
+
+def retraining(arms, evaluations):
+    return {"train": arms, "hidden_states": arms, "probe": arms, "evaluate": evaluations}
 
 
 def stages_to_run(results, **config):
@@ -59,26 +74,26 @@ def test_a_reinstall_a_comment_and_other_hardware_rerun_nothing(results, reinsta
     ("change", "expected"),
     [
         # A second seed doubles each family of tests, so the first seed needs more permutations too.
-        ({"seeds": "[42,43]"}, {"train": 28, "hidden_states": 28, "probe": 28, "evaluate": 6}),
+        ({"seeds": "[42,43]"}, retraining(N_ARMS, 2 * N_EXPERIMENTS)),
         (
             {"arms": "{new: {bins: 5}}", "experiment_definitions": "{exp2: {arms: [discrete_none, new]}}"},
-            {"vocabulary": 1, "timelines": 1, "train": 1, "hidden_states": 1, "probe": 1, "evaluate": 1},
+            {"vocabulary": 1, "timelines": 1, **retraining(1, 1)},
         ),
-        ({"arms": "{soft_tt: {budget: {epochs: 2}}}"}, {"train": 1, "hidden_states": 1, "probe": 1, "evaluate": 1}),
+        ({"arms": "{soft_tt: {budget: {epochs: 2}}}"}, retraining(1, 1)),
         (
             {"recipes": "{windowed: {weight_decay: 0.1}}"},
-            {"train": 16, "hidden_states": 16, "probe": 16, "evaluate": 2},
+            retraining(len(TINY.arms_of("exp2") + TINY.arms_of("exp3")), 2),
         ),
         (
             {"code_map_seed": 1},
-            {"vocabulary": 1, "timelines": 1, "train": 1, "hidden_states": 1, "probe": 1, "evaluate": 1},
+            {"vocabulary": 1, "timelines": 1, **retraining(1, 1)},
         ),
         ({"outcomes": "{max_glucose: {kind: max, concept: glucose}}"}, {"labels": 1, **FROM_PROBES}),
         ({"probes": "{logistic_c: [1]}"}, FROM_PROBES),
-        ({"statistics": "{resamples: 100}"}, {"evaluate": 3}),
+        ({"statistics": "{resamples: 100}"}, {"evaluate": N_EXPERIMENTS}),
         ({"split_seed": 2}, {"meds": 1, **FROM_COHORT}),
         ({"observation_hours": 12}, FROM_COHORT),
-        ({"size": "demo", "synthetic": "{patients: 600}"}, {"timelines": 19, **FROM_TRAINING}),
+        ({"size": "demo", "synthetic": "{patients: 600}"}, FROM_TIMELINES),
     ],
 )
 def test_a_changed_setting_reruns_exactly_what_depends_on_it(results, change, expected):
@@ -92,9 +107,9 @@ def test_a_changed_setting_reruns_exactly_what_depends_on_it(results, change, ex
         ("src/repbench/checks/audit.py", {}),
         ("src/repbench/evaluation/probes.py", FROM_PROBES),
         ("src/repbench/cohort/labels.py", {"labels": 1, **FROM_PROBES}),
-        ("src/repbench/model/extract.py", {"hidden_states": 28, **FROM_PROBES}),
+        ("src/repbench/model/extract.py", {"hidden_states": N_ARMS, **FROM_PROBES}),
         ("src/repbench/training/optimizers.py", FROM_TRAINING),
-        ("workflow/scripts/timelines.py", {"timelines": 19, **FROM_TRAINING}),
+        ("workflow/scripts/timelines.py", FROM_TIMELINES),
     ],
 )
 def test_changed_code_reruns_exactly_what_depends_on_it(results, reinstalled, file, expected):
@@ -129,9 +144,11 @@ def test_a_cluster_job_that_outlives_snakemake_does_not_pass_for_the_one_before(
     assert stages_to_run(copy) == FROM_COHORT
 
 
-def test_after_a_failed_run_no_table_or_figure_of_the_settings_before_is_left(results, tmp_path):
+def test_a_nan_loss_fails_loudly_and_leaves_no_checkpoint_table_or_figure_of_the_settings_before(results, tmp_path):
     copy = shutil.copytree(results, tmp_path / "results")
-    failure(snakemake(tmp_path, "all", shards=2, arms="{mapped: {learning_rate: 1e30}}"))
+    output = failure(snakemake(tmp_path, "all", shards=2, arms="{mapped: {learning_rate: 1e30}}"))
+    assert "[train mapped seed-42] Error: The loss or its gradient turned NaN" in output
+    assert not (copy / "arms/mapped/seed-42/checkpoint").exists()
     assert not (copy / "tables/metrics.csv").exists()
     assert [(copy / f"figures/{name}_sweep.pdf").exists() for name in ("exp2", "exp3")] == [True, False]
 
@@ -139,10 +156,10 @@ def test_after_a_failed_run_no_table_or_figure_of_the_settings_before_is_left(re
 def test_a_run_records_its_config_versions_commit_and_code(results):
     (record,) = (json.loads(path.read_text()) for path in (results / "runs").iterdir())
     head = subprocess.run(["git", "rev-parse", "HEAD"], cwd=ROOT, capture_output=True, text=True).stdout.strip()
-    assert (record["succeeded"], record["jobs"]["train"], record["commit"]) == (True, 28, head or None)
+    assert (record["succeeded"], record["jobs"]["train"], record["commit"]) == (True, N_ARMS, head or None)
     assert (record["config"]["shards"], record["config"]["arms"]["meds"]["bins"]) == (2, 10)
     assert record["versions"]["torch"] == torch.__version__
-    assert record["source"] == {"patients": 600, "seed": 0}
+    assert record["source"] == {"patients": TINY.synthetic_patients, "seed": 0}
 
 
 def test_another_size_sets_aside_all_that_it_does_not_share(results, tmp_path):
@@ -155,7 +172,8 @@ def test_another_size_sets_aside_all_that_it_does_not_share(results, tmp_path):
     assert not [
         name for name in ("arms", "search", "figures", "preflight.html", "tables/metrics.csv") if (copy / name).exists()
     ]
-    assert len(list(copy.glob("resume/**/*.safetensors"))) == 28 + 3
+    trials = json.loads((results / "search/packed/choice.json").read_text())["trials"]
+    assert len(list(copy.glob("resume/**/*.safetensors"))) == N_ARMS + len(trials)
     files = [path.relative_to(results) for path in results.rglob("*") if path.is_file()]
     kept = {name: (aside if (aside / name).exists() else copy) / name for name in files}
     assert not [name for name, path in kept.items() if path.read_bytes() != (results / name).read_bytes()]

@@ -15,6 +15,8 @@ from repbench.io.schemas import METRICS, PREDICTIONS
 from repbench.pipeline.notes_plan import NotesPlan
 
 ARMS = ["htn", "bertlstm", "han", "bigbird", "tfidf"]
+N_OUTCOMES = len(config()["notes_phenotypes"]) + 1  # With their mean.
+N_METRICS = 5
 STAGES = ("notes_corpus", "notes_task", "notes_tokens", "notes_train", "notes_tfidf", "notes_evaluate")
 
 
@@ -37,11 +39,11 @@ def test_every_arm_has_predictions_scores_tables_and_a_figure(finished):
     notes = finished[0] / "results" / "notes"
     metrics, comparisons = pl.read_csv(notes / "metrics.csv"), pl.read_csv(notes / "comparisons.csv")
     assert metrics.columns[: len(METRICS)] == list(METRICS)
-    assert metrics.select("arm", "outcome", "metric").n_unique() == len(metrics) == 5 * 11 * 5
-    assert metrics.filter(outcome="macro", metric="auroc")["value"].count() == 5
+    assert metrics.select("arm", "outcome", "metric").n_unique() == len(metrics) == len(ARMS) * N_OUTCOMES * N_METRICS
+    assert metrics.filter(outcome="macro", metric="auroc")["value"].count() == len(ARMS)
     assert metrics.filter(pl.col("value").is_null())["note"].null_count() == 0
     assert (len(comparisons), set(comparisons["reference"]), set(metrics["data"])) == (
-        4 * 11 * 5,
+        (len(ARMS) - 1) * N_OUTCOMES * N_METRICS,
         {"htn"},
         {"synthetic"},
     )
@@ -53,7 +55,7 @@ def test_every_arm_has_predictions_scores_tables_and_a_figure(finished):
     for name in ("models_scores", "cohorts", "labels", "parameters"):
         assert "synthetic data" in (notes / "tables" / f"{name}.tex").read_text()
     verdicts = pl.read_csv(notes / "tables" / "verdicts.csv")
-    assert verdicts.select("arm", "outcome").n_unique() == len(verdicts) == 4 * 11
+    assert verdicts.select("arm", "outcome").n_unique() == len(verdicts) == (len(ARMS) - 1) * N_OUTCOMES
     assert set(verdicts["verdict"]) == {"undetermined"}
     assert "There is no verdict: one seed" in (notes / "tables" / "models_scores.tex").read_text()
     assert (notes / "figures" / "models.pdf").read_bytes().startswith(b"%PDF")
@@ -97,7 +99,7 @@ def test_seeds_share_a_search_whose_winner_is_reused(finished, tmp_path):
     ],
 )
 def test_a_grid_lies_around_the_sizes_value_unless_the_arm_has_its_own(tmp_path, overrides, arm, grid):
-    assert NotesPlan.of(plan(**overrides), [tmp_path]).grid_of(arm) == grid
+    assert NotesPlan.from_events(plan(**overrides), [tmp_path]).grid_of(arm) == grid
 
 
 @pytest.mark.workflow
@@ -165,4 +167,4 @@ def test_the_ablations_are_opt_in_and_share_their_arms(tmp_path):
 def test_a_bad_config_is_refused_by_name(tmp_path, overrides, message):
     table_of(tmp_path / "ward", {"subject_id": [1], "text": ["Well"]})
     with pytest.raises(RepbenchError, match=message):
-        NotesPlan.of(plan(**overrides), [tmp_path])
+        NotesPlan.from_events(plan(**overrides), [tmp_path])

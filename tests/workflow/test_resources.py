@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from helpers.hospitals import ROOT
-from helpers.workflow import snakemake, succeeded
+from helpers.workflow import N_ARMS, N_TOKENIZATIONS, snakemake, succeeded
 
 pytestmark = pytest.mark.workflow
 
@@ -28,7 +28,8 @@ def test_a_run_of_the_papers_size_has_few_jobs_that_ask_for_the_time_they_need(t
     arguments = "all", "--profile", "profiles/slurm", "--cores", "64"
     counts, asked = planned(tmp_path, *arguments, size="paper", shards=131, seeds="[42]")
     assert counts.total() <= 600
-    assert (counts["timelines"], counts["train"], counts["probe"]) == (19, 28, 28)
+    assert (counts["timelines"], counts["train"], counts["probe"]) == (N_TOKENIZATIONS, N_ARMS, N_ARMS)
+    # Ten minutes, and for each of the 131 shards 0.5 (events: one shard; timelines: 8 at a time; labels) or 0.1.
     minutes = {"events": 11, "timelines": 19, "vocabulary": 24, "labels": 76, "train": 720, "choose_rate": 1440}
     assert {rule: int(asked[rule]["runtime"]) for rule in minutes} == minutes
     assert [asked[rule]["mem_mb"] for rule in ("events", "timelines")] == ["4000", "32000"]

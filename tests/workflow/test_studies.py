@@ -6,10 +6,10 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from helpers.hospitals import read_meds
+from helpers.hospitals import plan, read_meds
 from helpers.notes import small_bert
 from helpers.pages import text_of
-from helpers.workflow import jobs_to_run, snakemake, succeeded
+from helpers.workflow import TINY, jobs_to_run, snakemake, succeeded
 
 pytestmark = pytest.mark.workflow
 
@@ -81,5 +81,8 @@ def test_the_main_probe_setting_is_that_of_the_results_and_two_labels_do_worse(s
 
 def test_the_two_further_experiments_share_what_they_can_with_the_default_ones(results):
     jobs = jobs_to_run(results.parent, shards=2, experiments="[matched,extensions]")
-    assert [jobs[rule] for rule in ("train", "search_trial", "pooled_states")] == [2 + 7, 0, 16]
+    further = plan(size="tiny", experiments=["matched", "extensions"])
+    pooled = len(further.arms_of("extensions")) * len(further.other_poolings_of("extensions"))
+    assert (jobs["train"], jobs["pooled_states"]) == (len(set(further.arms) - set(TINY.arms)), pooled)
+    assert jobs["search_trial"] == 0
     assert (jobs["trees"], jobs["shared_trees"]) == (0, 2)

@@ -10,14 +10,29 @@ import pytest
 import yaml
 from sklearn.metrics import roc_auc_score
 
-from helpers.hospitals import ROOT, plan
+from helpers.hospitals import ROOT
 from helpers.raw_mimic import write_raw
-from helpers.workflow import failure, jobs_to_run, snakemake, succeeded
+from helpers.workflow import (
+    N_ARMS,
+    N_EXPERIMENTS,
+    N_GRID_RATES,
+    N_TOKENIZATIONS,
+    TINY,
+    failure,
+    jobs_to_run,
+    snakemake,
+    succeeded,
+)
 from repbench.evaluation.probes import probe_outcomes
+from repbench.pipeline.report_plan import Contents
 
 pytestmark = pytest.mark.workflow
 
-PLAN = plan(size="tiny")
+N_BASELINES = len(TINY.settings.baselines) * N_EXPERIMENTS
+N_COMPARED = N_ARMS - N_EXPERIMENTS + N_BASELINES  # All but each experiment's reference.
+(N_OUTCOMES,) = {len(TINY.tasks_of_experiment(name)) for name in TINY.experiments}
+METRICS_PER_OUTCOME = 4
+MAX_TRIALS = N_GRID_RATES + TINY.settings.protocol.search_extensions
 
 
 def table(results, name):
@@ -26,7 +41,12 @@ def table(results, name):
 
 def test_a_dry_run_shows_the_whole_dag_before_anything_exists(tmp_path):
     jobs = jobs_to_run(tmp_path)
-    assert [jobs[rule] for rule in ("audit", "search_trial", "train", "probe", "figure")] == [19, 3, 28, 28, 24]
+    assert [jobs[rule] for rule in ("audit", "search_trial", "train", "probe")] == [
+        N_TOKENIZATIONS,
+        N_GRID_RATES,
+        N_ARMS,
+        N_ARMS,
+    ]
     assert not (tmp_path / "results").exists()
     drawn = re.findall(r">(\w+)</text>", (ROOT / "docs" / "rulegraph.svg").read_text())
     assert set(drawn) == set(jobs), "run: make rulegraph"
@@ -34,18 +54,21 @@ def test_a_dry_run_shows_the_whole_dag_before_anything_exists(tmp_path):
 
 def test_one_figure_needs_only_its_own_experiment(tmp_path):
     jobs = jobs_to_run(tmp_path, "results/figures/exp2_sweep.pdf")
-    assert [jobs[rule] for rule in ("vocabulary", "search_trial", "train", "evaluate", "figure")] == [4, 0, 12, 1, 1]
+    arms = TINY.arms_of("exp2")
+    assert (jobs["vocabulary"], jobs["train"]) == (len(set(map(TINY.tokenization_of, arms))), len(arms))
+    assert [jobs[rule] for rule in ("search_trial", "evaluate", "figure")] == [0, 1, 1]
 
 
 def test_a_given_rate_skips_the_search(tmp_path):
     jobs = jobs_to_run(tmp_path, learning_rate="1e-3", seeds="[1,2]")
-    assert (jobs["search_trial"], jobs["train"], jobs["vocabulary"]) == (0, 56, 19)
+    assert (jobs["search_trial"], jobs["train"], jobs["vocabulary"]) == (0, 2 * N_ARMS, N_TOKENIZATIONS)
 
 
 def test_every_arm_has_every_metric_or_the_reason(results):
     metrics, comparisons = table(results, "metrics"), table(results, "comparisons")
-    assert metrics.select("experiment", "arm", "outcome", "metric").n_unique() == len(metrics) == (28 + 9) * 29 * 4
-    assert len(comparisons) == (25 + 9) * 29 * 4
+    assert metrics.select("experiment", "arm", "outcome", "metric").n_unique() == len(metrics)
+    assert len(metrics) == (N_ARMS + N_BASELINES) * N_OUTCOMES * METRICS_PER_OUTCOME
+    assert len(comparisons) == N_COMPARED * N_OUTCOMES * METRICS_PER_OUTCOME
     assert metrics.filter(pl.col("value").is_null() | pl.col("ci_low").is_null())["note"].null_count() == 0
     assert metrics["value"].is_not_null().mean() > 0.9
     assert comparisons["p_adjusted"].is_null().equals(comparisons["delta"].is_null())
@@ -62,12 +85,10 @@ def test_the_files_of_the_interface_are_there(results):
     }.items():
         assert pl.read_parquet(path).columns[: len(columns)] == columns
     assert table(results, "models").columns[:4] == ["arm", "vocab_size", "parameters", "train_tokens"]
-    assert [len(list((results / name).iterdir())) for name in ("vocab", "tokens", "arms", "figures")] == [
-        19,
-        19,
-        28 + 9,
-        58,
-    ]
+    counts = [len(list((results / name).iterdir())) for name in ("vocab", "tokens", "arms")]
+    assert counts == [N_TOKENIZATIONS, N_TOKENIZATIONS, N_ARMS + N_BASELINES]
+    figures = {f"{name}.{suffix}" for name in Contents(TINY, None).figures for suffix in ("pdf", "png")}
+    assert {path.name for path in (results / "figures").iterdir()} == figures
     splits = pl.read_parquet(run / "predictions.parquet").join(
         pl.read_parquet(results / "cohort" / "admissions.parquet"), on=["subject_id", "admission_id"], how="left"
     )
@@ -83,10 +104,10 @@ def test_every_output_says_synthetic(results):
 
 def test_the_preflight_page_needs_no_training_and_predicts_its_size(results, tmp_path):
     jobs = jobs_to_run(tmp_path, "results/preflight.html")
-    assert (jobs["audit"], jobs["train"], jobs["search_trial"]) == (19, 0, 0)
+    assert (jobs["audit"], jobs["train"], jobs["search_trial"]) == (N_TOKENIZATIONS, 0, 0)
     columns, cost = ["arm", "vocab_size", "parameters", "train_tokens"], table(results, "cost")
     assert cost.select(columns).equals(table(results, "models").select(columns))
-    assert cost["trainings"].sum() == 28 + 3
+    assert cost["trainings"].sum() == N_ARMS + MAX_TRIALS
 
 
 def test_a_failed_audit_stops_training(tmp_path, simulated_meds):
@@ -101,7 +122,7 @@ def test_a_failed_audit_stops_training(tmp_path, simulated_meds):
 
 def test_the_verdicts_agree_with_the_comparisons_and_the_report_opens_with_the_baselines(results):
     verdicts, keys = table(results, "verdicts"), ["experiment", "arm", "reference", "outcome", "metric"]
-    assert (len(verdicts), set(verdicts["verdict"])) == ((25 + 9) * 30, {"undetermined"})
+    assert (len(verdicts), set(verdicts["verdict"])) == (N_COMPARED * (N_OUTCOMES + 1), {"undetermined"})
     both = verdicts.drop_nulls("delta").join(table(results, "comparisons"), on=keys)
     assert set(both["arm"]) > {"trees", "bag_of_tokens", "untrained"}
     np.testing.assert_allclose(
@@ -117,7 +138,7 @@ def test_the_verdicts_agree_with_the_comparisons_and_the_report_opens_with_the_b
 
 def test_every_arm_beats_a_unigram_model(results):
     training = table(results, "training")
-    assert len(training) == 28
+    assert len(training) == N_ARMS
     assert (training["tuning_token_loss"] < 0.9 * training["unigram_loss"]).all()
 
 
@@ -126,9 +147,9 @@ def test_experiment_1_shares_the_best_rate_of_its_search(results):
     tried = json.loads((results / "search" / "packed" / "choice.json").read_text())["trials"]
     best = min((trial for trial in tried if trial["tuning_loss"]), key=lambda trial: trial["tuning_loss"])
     assert {trial["tuning_loss"] for trial in trials} <= {trial["tuning_loss"] for trial in tried}
-    assert best in tried[1:-1] or len(tried) == 3 + 2
-    rates = table(results, "training").filter(pl.col("arm").is_in(PLAN.arms_of("exp1")))
-    assert (len(trials), set(rates["learning_rate"])) == (3, {best["learning_rate"]})
+    assert best in tried[1:-1] or len(tried) == MAX_TRIALS
+    rates = table(results, "training").filter(pl.col("arm").is_in(TINY.arms_of("exp1")))
+    assert (len(trials), set(rates["learning_rate"])) == (N_GRID_RATES, {best["learning_rate"]})
     assert rates.filter(arm="deciles_unfused")["tuning_loss"].item() == best["tuning_loss"]
 
 
@@ -145,7 +166,7 @@ def test_shuffled_labels_score_at_chance(results):
     deaths = pl.read_parquet(results / "cohort" / "labels.parquet").filter(outcome="mortality")
     shuffles = [deaths.with_columns(pl.col("value").shuffle(seed), outcome=pl.lit(str(seed))) for seed in range(40)]
     tasks = dict.fromkeys(map(str, range(40)), "binary")
-    predictions = probe_outcomes(hidden, admissions, pl.concat(shuffles), tasks, PLAN.settings.probes).predictions
+    predictions = probe_outcomes(hidden, admissions, pl.concat(shuffles), tasks, TINY.settings.probes).predictions
     scores = [roc_auc_score(rows["label"], rows["prediction"]) for _, rows in predictions.group_by("outcome")]
     assert np.mean(scores) == pytest.approx(0.5, abs=0.04)
 
@@ -154,14 +175,6 @@ def test_another_run_with_other_shards_gives_the_same_predictions(results, tmp_p
     target = "arms/soft_rope/seed-42/predictions.parquet"
     succeeded(snakemake(tmp_path, f"results/{target}", shards=1))
     assert pl.read_parquet(tmp_path / "results" / target).equals(pl.read_parquet(results / target))
-
-
-def test_a_nan_loss_fails_that_arm_loudly(results, tmp_path):
-    shutil.copytree(results.parent, tmp_path / "copy")
-    target = "results/arms/wild/seed-42/checkpoint"
-    output = failure(snakemake(tmp_path / "copy", target, shards=2, arms="{wild: {learning_rate: 1e30}}"))
-    assert "[train wild seed-42] Error: The loss or its gradient turned NaN" in output
-    assert not (tmp_path / "copy" / target).exists()
 
 
 def test_the_slurm_profile_sends_every_rule_that_asks_for_a_gpu_to_the_gpus(tmp_path, simulated_meds):
@@ -178,16 +191,8 @@ def test_snakemakes_lint_finds_nothing(tmp_path):
     assert "good condition" in succeeded(snakemake(tmp_path, "--lint"))
 
 
-@pytest.mark.parametrize(
-    ("config", "message"),
-    [
-        ({"sizee": "tiny"}, "unknown key 'sizee'"),
-        ({"arms": "{odd: {encoder: xval, fused: true}}"}, "arms.odd: "),
-        ({"gpus": 3}, "a step of the recipe windowed has 2 sequences, so 3 GPUs can't share it"),
-    ],
-)
-def test_a_bad_config_stops_before_any_job(tmp_path, config, message):
-    assert message in failure(snakemake(tmp_path, "all", **config))
+def test_a_bad_config_stops_before_any_job(tmp_path):
+    assert "unknown key 'sizee'" in failure(snakemake(tmp_path, "all", sizee="tiny"))
     assert not (tmp_path / "results").exists()
 
 

@@ -1,4 +1,4 @@
-"""What all settings share: strict validation, with messages that name the key."""
+"""The base class of all settings: immutable, strictly validated, and with errors that name the key."""
 
 import typing
 from collections.abc import Mapping
@@ -17,11 +17,11 @@ class FrozenModel(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _tidy(cls, given: Any) -> Any:
+    def _normalise(cls, given: Any) -> Any:
         """Refuse unknown keys, and undo what `--config` does to nulls and one-item lists."""
         if not isinstance(given, Mapping):
             return given
-        tidied = {}
+        normalised = {}
         for key, value in given.items():
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key '{key}'. {suggest(str(key), cls.model_fields)}")
@@ -30,11 +30,12 @@ class FrozenModel(BaseModel):
                 value = None
             elif typing.get_origin(annotation) is tuple and isinstance(value, str | int | float):
                 value = [value]
-            tidied[key] = value
-        return tidied
+            normalised[key] = value
+        return normalised
 
     @classmethod
     def parse(cls, given: Any, origin: str) -> Self:
+        """Validate, and raise one error that lists each problem. `origin` names the file or the config in it."""
         try:
             return cls.model_validate(given)
         except ValidationError as error:
@@ -46,5 +47,5 @@ class FrozenModel(BaseModel):
             raise RepbenchError(f"{origin} is not valid:\n  " + "\n  ".join(problems)) from None
 
     def plain(self) -> dict[str, Any]:
-        """Plain values, which Snakemake can compare between runs."""
+        """The settings as JSON values, which Snakemake can compare between runs."""
         return self.model_dump(mode="json")

@@ -9,7 +9,7 @@ from repbench.config.patterns import UNKNOWN, Patterns, unit_of
 
 
 class Conversion(FrozenModel):
-    """From a code's unit to the concept's own. A bare number is a factor."""
+    """A linear conversion from a code's unit to the concept's. In a site file, a bare number is a factor."""
 
     multiply: PositiveFloat = 1.0
     add: float = 0.0
@@ -34,7 +34,8 @@ class Conversion(FrozenModel):
 
 
 def unit_key(unit: str) -> str:
-    """
+    """A unit's spelling without case and spaces, for comparing it.
+
     >>> unit_key("µmol/L") == unit_key("umol/l"), unit_key("mm Hg") == unit_key("mmHg")
     (True, True)
     """
@@ -42,6 +43,8 @@ def unit_key(unit: str) -> str:
 
 
 class Concept(FrozenModel):
+    """One concept's codes, units and ranges. The ranges are in the concept's `unit`."""
+
     codes: Patterns = Field(min_length=1)
     units: dict[str, Conversion] = Field(default_factory=dict)
     plausible: tuple[float, float] | None = None
@@ -51,7 +54,7 @@ class Concept(FrozenModel):
     check_units: bool = True
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _check_ranges_and_units(self) -> Self:
         for key in ("plausible", "usual", "reference_range"):
             if (limits := getattr(self, key)) and limits[0] >= limits[1]:
                 raise ValueError(f"{key} takes a lower value, then a higher one.")
@@ -64,11 +67,11 @@ class Concept(FrozenModel):
     @property
     def unit(self) -> str | None:
         """The unit that thresholds and labels are in."""
-        plain = [unit for unit, conversion in self.units.items() if conversion == Conversion()]
-        return min(plain, key=lambda unit: unit == UNKNOWN, default=None)
+        unconverted = [unit for unit, conversion in self.units.items() if conversion == Conversion()]
+        return min(unconverted, key=lambda unit: unit == UNKNOWN, default=None)
 
     def conversion(self, code: str) -> Conversion | None:
-        """None for a code whose unit is not listed. A concept that lists no units takes values as they are."""
+        """The conversion for a code, or None if its unit is not listed. Without `units`, values stay as they are."""
         return self.from_unit(unit_of(code)) if self.units else Conversion()
 
     def from_unit(self, unit: str) -> Conversion | None:

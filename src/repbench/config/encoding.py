@@ -14,7 +14,7 @@ UTF8 = "utf-8"
 
 
 def encoding_name(given: str) -> str:
-    """Python's own name for it, so that two spellings are one setting.
+    """Python's name for an encoding, so that two spellings are one setting.
 
     >>> encoding_name("Windows-1252"), encoding_name("UTF8"), encoding_name("utf-8-sig")
     ('cp1252', 'utf-8', 'utf-8')

@@ -28,7 +28,8 @@ class Condition(NamedTuple):
 
 
 def parse_condition(text: str) -> Condition:
-    """
+    """Parse one comparison of a threshold outcome.
+
     >>> parse_condition("potassium >= 6.5")
     Condition(concept='potassium', comparison='>=', limit=6.5)
     """
@@ -39,6 +40,8 @@ def parse_condition(text: str) -> Condition:
 
 
 class Outcome(FrozenModel):
+    """What is predicted: a kind of label rule, with the keys that this kind takes."""
+
     kind: Literal["death", "stay", "onset", "threshold", "max", "min", "labels"]
     title: str | None = None
     primary: bool = False
@@ -50,7 +53,7 @@ class Outcome(FrozenModel):
     column: Literal["boolean_value", "integer_value", "float_value"] | None = None
 
     @model_validator(mode="after")
-    def _keys_fit_kind(self) -> Self:
+    def _check_keys(self) -> Self:
         required, optional = KEYS_OF_KIND[self.kind]
         given = {key for key in ("concept", "any_of", "between", "over_hours", "file", "column") if getattr(self, key)}
         if missing := required - given:

@@ -20,13 +20,13 @@ BILLING_SYSTEM = re.compile(
 )
 
 
-def _few_stars(pattern: str) -> str:
+def _limit_stars(pattern: str) -> str:
     if pattern.count("*") > limits.STARS_IN_PATTERN:
         raise ValueError(f"a pattern may have at most {limits.STARS_IN_PATTERN} stars. Split it into several.")
     return pattern
 
 
-Patterns = tuple[Annotated[str, AfterValidator(_few_stars)], ...]
+Patterns = tuple[Annotated[str, AfterValidator(_limit_stars)], ...]
 
 
 @cache
@@ -55,15 +55,17 @@ def captured(code: str, patterns: Sequence[str]) -> str | None:
 
 
 def fits(code: str, patterns: Sequence[str]) -> bool:
+    """Whether the code matches any of the patterns."""
     return _any_of(*patterns).fullmatch(code) is not None
 
 
 def matching(codes: Iterable[str], patterns: Sequence[str]) -> list[str]:
+    """The codes that match any of the patterns."""
     return list(filter(_any_of(*patterns).fullmatch, codes))
 
 
 def unit_of(code: str) -> str:
-    """The last of three or more parts.
+    """A code's unit, which is the last of three or more parts.
 
     >>> unit_of("LAB//50931//mg/dL"), unit_of("LAB//glucose")
     ('mg/dL', 'UNK')
@@ -83,7 +85,8 @@ def billing_prefix(code: str) -> str:
 
 
 def looks_like_billing(code: str) -> bool:
-    """
+    """Whether a code is named like those of a billing system.
+
     >>> [looks_like_billing(code) for code in ("PROCEDURE//ICD//9//5491", "ICD10CM/E11", "MEDICATION//CPT-11//Given")]
     [True, True, False]
     """

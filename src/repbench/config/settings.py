@@ -1,4 +1,4 @@
-"""The whole of config/config.yaml."""
+"""The schema of config/config.yaml, with the checks that span several of its keys."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -26,11 +26,15 @@ Grid = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 
 
 class Synthetic(FrozenModel):
+    """The size and the seed of the simulated dataset."""
+
     patients: PositiveInt | None
     seed: Seed
 
 
 class Protocol(FrozenModel):
+    """The choices on which our defaults depart from the published protocol, which is config/paper.yaml."""
+
     missing_storetime: Literal["fall_back", "drop"]
     onset_time: Literal["began", "stored"]
     # The records of earlier runs lack the keys that have a default here.
@@ -49,6 +53,8 @@ class Protocol(FrozenModel):
 
 
 class Probes(FrozenModel):
+    """The linear probes that are fitted to hidden states."""
+
     logistic_c: Grid
     ridge_alpha: Grid
     default_c: PositiveFloat
@@ -60,11 +66,13 @@ class Probes(FrozenModel):
 
     @property
     def penalties(self) -> dict[str, Any]:
-        """All that a job needs to fit probes to the states that it is given."""
+        """The settings of the fit itself, without those that choose its states and rows."""
         return self.model_dump(mode="json", exclude={"pooling", "other_poolings", "shots"})
 
 
 class Statistics(FrozenModel):
+    """The resampling tests and their intervals."""
+
     resamples: int = Field(ge=20)
     seed: Seed
     confidence: float = Field(gt=0, lt=1)
@@ -73,6 +81,8 @@ class Statistics(FrozenModel):
 
 
 class Recipe(FrozenModel):
+    """How an arm is trained: its batches and its optimizer."""
+
     sequences: Literal["packed", "windowed"]
     optimizer: Literal["adamw", "muon"]
     per_batch: PositiveInt
@@ -83,6 +93,8 @@ class Recipe(FrozenModel):
 
 
 class Model(FrozenModel):
+    """The shape of the transformer."""
+
     hidden_size: PositiveInt
     mlp_size: PositiveInt
     layers: PositiveInt
@@ -92,6 +104,8 @@ class Model(FrozenModel):
 
 
 class Resources(FrozenModel):
+    """What one job asks for."""
+
     threads: PositiveInt
     mem_mb: PositiveInt
     minutes: PositiveInt
@@ -99,6 +113,8 @@ class Resources(FrozenModel):
 
 
 class Size(FrozenModel):
+    """One scale of the benchmark, such as `demo` or `paper`."""
+
     model: Model
     context: int = Field(ge=16)
     learning_rates: dict[Name, Grid]
@@ -109,6 +125,8 @@ class Size(FrozenModel):
 
 
 class Experiment(FrozenModel):
+    """Arms that are compared with one reference, on the same outcomes."""
+
     arms: tuple[Name, ...] = Field(min_length=1)
     reference: Name
     title: str | None = None
@@ -121,6 +139,7 @@ class Experiment(FrozenModel):
 
 
 def _check_names(key: str, names: Sequence[Any], known: Collection[str] | None = None) -> None:
+    """Refuse a name that is repeated or, if `known` is given, not among those."""
     for name, count in Counter(names).items():
         if count > 1:
             raise ValueError(f"{key}: {name} is listed {count} times. Keep one.")
@@ -129,6 +148,8 @@ def _check_names(key: str, names: Sequence[Any], known: Collection[str] | None =
 
 
 class Settings(FrozenModel):
+    """The whole config."""
+
     # A folder called 3.1 reaches us as a number.
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -178,7 +199,7 @@ class Settings(FrozenModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _seeds_follow_size(cls, given: Any) -> Any:
+    def _default_seeds_from_size(cls, given: Any) -> Any:
         if not isinstance(given, Mapping) or given.get("seeds") not in (None, "null", "None"):
             return given
         try:
@@ -187,7 +208,7 @@ class Settings(FrozenModel):
             return {**given, "seeds": DEFAULT_SEEDS}
 
     @model_validator(mode="after")
-    def _references_resolve(self) -> Self:
+    def _check_references(self) -> Self:
         _check_names("size", [self.size], self.sizes)
         _check_names("experiments", self.experiments, self.experiment_definitions)
         _check_names("seeds", self.seeds)
@@ -209,7 +230,7 @@ class Settings(FrozenModel):
     def _check_arm(self, name: str) -> None:
         arm = self.arms[name]
         _check_names(f"arms.{name}.recipe", [arm.recipe], self.recipes)
-        if name in {*BASELINES, *(f"{each}_{own}" for each in BASELINES for own in self.experiment_definitions)}:
+        if name in {*BASELINES, *(f"{base}_{exp}" for base in BASELINES for exp in self.experiment_definitions)}:
             raise ValueError(f"arms: {name} is the name of a baseline or of its folder. Rename the arm.")
         if arm.as_large_as:
             _check_names(f"arms.{name}.as_large_as", [arm.as_large_as], self.arms)
@@ -266,7 +287,7 @@ class Settings(FrozenModel):
 
     @property
     def window(self) -> dict[str, Any]:
-        """The plain form of `tokens.apply.Window`."""
+        """Which part of a timeline is read at the prediction time, as a job's params."""
         return {
             "observation_hours": self.observation_hours,
             "context": self.chosen_size.context,
@@ -275,7 +296,7 @@ class Settings(FrozenModel):
 
     @property
     def labelling(self) -> dict[str, Any]:
-        """The plain form of `cohort.labels.Labelling`."""
+        """The settings that decide labels, as a job's params."""
         switches = self.protocol.model_dump(
             mode="json", include={"onset_time", "settled_outcomes", "ignored_by_labels"}
         )

@@ -1,9 +1,9 @@
-"""A site says what one dataset's columns and codes mean."""
+"""Site files, which say what one dataset's columns and codes mean. A site file may extend a shipped one."""
 
 import zoneinfo
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -12,8 +12,8 @@ from repbench.config.base import FrozenModel, Name
 from repbench.config.encoding import UTF8
 from repbench.config.known_concepts import Concepts
 from repbench.config.patterns import Patterns, fits, matching
-from repbench.config.yaml_files import read_yaml
-from repbench.errors import suggest
+from repbench.config.yaml_files import read_yaml, workflow_folder
+from repbench.errors import RepbenchError, suggest
 
 Attribute = Literal["race", "language", "sex", "insurance", "marital_status"]
 # Family, then item, then the category that replaces the item in a code.
@@ -32,6 +32,8 @@ TimeZone = Annotated[str, AfterValidator(_known_zone)]
 
 
 class Recognition(FrozenModel):
+    """The columns and codes by which `site: auto` recognises a shipped site."""
+
     columns: tuple[str, ...] = ()
     codes: Patterns = ()
     # Data that has these too is this site's, whichever columns it has.
@@ -39,6 +41,8 @@ class Recognition(FrozenModel):
 
 
 class Columns(FrozenModel):
+    """The dataset's columns beyond those of MEDS."""
+
     admission_id: str | None = None
     onset_time: str | None = None
     unit: str | None = None
@@ -46,7 +50,7 @@ class Columns(FrozenModel):
     as_events: dict[str, Name] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _one_type_each(self) -> Self:
+    def _check_one_use_per_column(self) -> Self:
         uses: dict[str, list[str | None]] = {
             "an id": ["subject_id", self.admission_id],
             "a time": ["time", self.onset_time],
@@ -67,6 +71,8 @@ class Columns(FrozenModel):
 
 
 class Coding(FrozenModel):
+    """Which codes mark stays, describe patients, are for billing, or are events of which family."""
+
     admission: Patterns = Field(min_length=1)
     discharge: Patterns = Field(min_length=1)
     families: dict[Name, Annotated[Patterns, OneOrMore]] = Field(min_length=1)
@@ -85,7 +91,7 @@ class Coding(FrozenModel):
     )
 
     @model_validator(mode="after")
-    def _delays_name_families(self) -> Self:
+    def _check_delayed_families(self) -> Self:
         for name in self.delay_hours:
             if name not in self.families:
                 raise ValueError(f"delay_hours: '{name}' is not a family. {suggest(name, self.families)}")
@@ -98,6 +104,7 @@ class Coding(FrozenModel):
         return [*self.birth, *self.death, *self.death_flag, *self.admission, *self.discharge, *attributes]
 
     def role_and_family(self, code: str) -> tuple[Literal["billing", "description", "event"], str | None]:
+        """What a code is and, for an event, the first family that it fits."""
         if fits(code, self.billing):
             return "billing", None
         if fits(code, self.descriptions):
@@ -106,6 +113,8 @@ class Coding(FrozenModel):
 
 
 class Site(FrozenModel):
+    """A site file, with what it extends filled in."""
+
     coding: Coding
     recognise: Recognition = Recognition()
     columns: Columns = Columns()
@@ -114,8 +123,44 @@ class Site(FrozenModel):
     concepts: Concepts = Field(default_factory=dict)
 
 
-def read_site(path: Path, encoding: str = UTF8) -> Site:
-    return Site.parse(read_yaml(path, encoding), f"The site file {path}")
+def read_site(path: Path, encoding: str = UTF8, config_folder: Path | None = None) -> Site:
+    """Read a site file. What it `extends` is looked up in `config_folder`, by default the installed one."""
+    shipped = shipped_sites(config_folder or workflow_folder() / "config")
+    return Site.parse(_read_extended(path, encoding, shipped), f"The site file {path}")
+
+
+def _read_extended(path: Path, encoding: str, shipped: Mapping[str, Path], seen: Sequence[str] = ()) -> Any:
+    content = read_yaml(path, encoding)
+    if not isinstance(content, dict) or "extends" not in content:
+        return content
+    base = str(content.pop("extends"))
+    if base not in shipped:
+        raise RepbenchError(f"{path}: extends names {base}, which is not a shipped site. {suggest(base, shipped)}")
+    if base in seen:
+        raise RepbenchError(f"{path}: extends forms a cycle ({' -> '.join([*seen, base])}). Remove one extends.")
+    return _merge(_read_extended(shipped[base], UTF8, shipped, [*seen, base]), content, f"{path}: ")
+
+
+def _merge(base: dict[str, Any], changes: dict[str, Any], where: str) -> dict[str, Any]:
+    """Apply changes to a site: mappings merge, null removes a key, and any other value replaces the base's.
+
+    >>> _merge({"a": {"b": 1, "c": [2]}, "d": 3}, {"a": {"c": [4], "e": 5}, "d": None}, "")
+    {'a': {'b': 1, 'c': [4], 'e': 5}}
+    """
+    merged = dict(base)
+    for key, value in changes.items():
+        if value is None:
+            if key not in base:
+                raise RepbenchError(
+                    f"{where}{key} is null, but the site that it extends has no such key to remove. "
+                    + suggest(str(key), base)
+                )
+            del merged[key]
+        elif isinstance(value, dict) and isinstance(base.get(key), dict):
+            merged[key] = _merge(base[key], value, f"{where}{key}.")
+        else:
+            merged[key] = value
+    return merged
 
 
 def shipped_sites(config_folder: Path) -> dict[str, Path]:
@@ -123,12 +168,14 @@ def shipped_sites(config_folder: Path) -> dict[str, Path]:
 
 
 def fitting_sites(config_folder: Path, columns: Collection[str], codes: Collection[str]) -> list[str]:
-    """The shipped sites whose telltale columns and codes are all in the data."""
-    signs = {name: read_site(path).recognise for name, path in shipped_sites(config_folder).items()}
+    """The shipped sites whose `recognise` columns and codes are all in the data."""
+    rules = {
+        name: read_site(path, UTF8, config_folder).recognise for name, path in shipped_sites(config_folder).items()
+    }
 
     def has_all(patterns: Patterns) -> bool:
-        return bool(patterns) and all(matching(codes, [each]) for each in patterns)
+        return bool(patterns) and all(matching(codes, [pattern]) for pattern in patterns)
 
-    by_codes = {name: sign for name, sign in signs.items() if has_all(sign.codes)}
-    distinct = [name for name, sign in by_codes.items() if has_all(sign.distinctive_codes)]
-    return distinct or [name for name, sign in by_codes.items() if set(sign.columns) <= set(columns)]
+    candidates = {name: rule for name, rule in rules.items() if has_all(rule.codes)}
+    distinctive = [name for name, rule in candidates.items() if has_all(rule.distinctive_codes)]
+    return distinctive or [name for name, rule in candidates.items() if set(rule.columns) <= set(columns)]

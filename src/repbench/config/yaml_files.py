@@ -1,4 +1,4 @@
-"""Read the YAML files that users write."""
+"""Read YAML files strictly, and find those that ship with repbench."""
 
 import json
 from collections import Counter
@@ -12,9 +12,16 @@ from repbench.config.encoding import UTF8, decoding
 from repbench.errors import RepbenchError
 
 
+def workflow_folder() -> Path:
+    """The folder of the Snakefile and config/: inside the package after an install from a wheel, else the checkout."""
+    package = Path(__file__).parents[1]
+    return package / "bundled" if (package / "bundled").is_dir() else package.parents[1]
+
+
 class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, of which PyYAML would silently keep the last."""
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """PyYAML would keep the last of two equal keys without a word."""
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
@@ -25,7 +32,7 @@ class _Loader(yaml.SafeLoader):
 
 
 class _TextLoader(_Loader):
-    """YAML would read the item 0123 as 83, and NO as false."""
+    """Reads every value as text. YAML would read the item 0123 as 83, and NO as false."""
 
     def resolve(self, kind: type[yaml.Node], value: str | None, implicit: Any) -> Any:
         is_merge = value == "<<"
@@ -33,14 +40,14 @@ class _TextLoader(_Loader):
 
 
 def refuse_repeated_keys(config_file: Path) -> None:
-    """Snakemake has read the file as UTF-8, and kept the last of two equal keys without a word."""
+    """Refuse a config with a repeated key, of which Snakemake silently keeps the last."""
 
     def check(pairs: list[tuple[str, Any]]) -> None:
         for key, count in Counter(key for key, _ in pairs).items():
             if count > 1:
                 raise RepbenchError(f"{config_file}: the key {key} comes twice. Merge the two.")
 
-    # In Snakemake's own order. JSON that is indented with tabs is not YAML.
+    # Try JSON first, as Snakemake does. JSON that is indented with tabs is not YAML.
     try:
         json.loads(config_file.read_bytes(), object_pairs_hook=check)
     except ValueError:
@@ -48,6 +55,7 @@ def refuse_repeated_keys(config_file: Path) -> None:
 
 
 def read_yaml(path: Path, encoding: str = UTF8, as_text: bool = False) -> Any:
+    """Parse a file, within the limits on its size. With `as_text`, every value stays a string."""
     try:
         with path.open("rb") as file:
             content = file.read(limits.YAML_BYTES + 1)
@@ -65,7 +73,7 @@ def read_yaml(path: Path, encoding: str = UTF8, as_text: bool = False) -> Any:
 
 
 def _check_size(text: str, path: Path) -> None:
-    """Count depth and values before building anything, since a few aliases can stand for billions."""
+    """Check the depth and the number of values before building any: a few aliases can stand for billions."""
     values, opened = 0, []
     values_under: dict[str | None, int] = {}
     for event in yaml.parse(text, yaml.SafeLoader):

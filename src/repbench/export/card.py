@@ -40,7 +40,7 @@ may reveal some, so share it only as you may share those.
     predictions = arm.predict("MEDS_FOLDER", site="auto")  # With a site, for data that is coded otherwise.
 
 A prediction is a probability for a binary outcome, and else a value. It is made for every admission, but a probe was
-fitted only on those that had not had its outcome by the cut.
+fitted only on those that had not had its outcome by the prediction time.
 
 {transformers}
 
@@ -63,8 +63,10 @@ NOT_IN_TRANSFORMERS = "Its value encoder is no part of a plain Llama, so transfo
 
 
 def model_card(exported: ExportedArm, run: Path, min_count: int) -> str:
+    """The text of an export's README.md. `run` is the arm's folder in the results."""
     training, architecture = storage.read_json(run / "training.json", "training"), exported.model.architecture
     minutes = WITH_MINUTES.format(unit=architecture.minutes_per_position) if architecture.minute_positions else ""
+    time = "time tokens" if exported.tokenizer.spec.time_tokens else "the order of events only"
     spec, predictions = exported.tokenizer.spec, read_frame(run / "predictions.parquet", "predictions")
     return CARD.format(
         **{name: training[name] for name in ("arm", "seed", "parameters", "vocab_size")},
@@ -74,7 +76,7 @@ def model_card(exported: ExportedArm, run: Path, min_count: int) -> str:
         simulated=SIMULATED if training["data"] == SYNTHETIC else "",
         tokenization=spec.name,
         encoder=architecture.encoder,
-        time="RoPE positions" if minutes else "time tokens" if spec.time_tokens else "the order of events only",
+        time="RoPE positions" if minutes else time,
         cohort=_cohort(spec.cohort, exported.window.observation_hours, exported.usage["settled_outcomes"] == "label"),
         hours=exported.window.observation_hours,
         pooling=exported.usage["pooling"],
@@ -87,18 +89,18 @@ def model_card(exported: ExportedArm, run: Path, min_count: int) -> str:
 def _cohort(cohort: str, hours: float, keeps_settled: bool) -> str:
     lasting = f"Admissions that last {hours:g} hours or more"
     if keeps_settled:
-        return lasting + ", with an ICU stay at any time" * (cohort == "icu")
-    return f"{lasting}, of patients who are alive at that hour" + " and have been admitted to an ICU by then" * (
-        cohort == "icu"
-    )
+        return f"{lasting}, with an ICU stay at any time" if cohort == "icu" else lasting
+    alive = f"{lasting}, of patients who are alive at that hour"
+    return f"{alive} and have been admitted to an ICU by then" if cohort == "icu" else alive
 
 
-def _scores(predictions: pl.DataFrame, probes: pl.DataFrame, least_patients: int) -> Iterator[str]:
+def _scores(predictions: pl.DataFrame, probes: pl.DataFrame, min_patients: int) -> Iterator[str]:
+    """The rows of the table of scores. An outcome needs `min_patients` in each class."""
     for outcome, task in probes.select("outcome", "task").rows():
         rows, is_binary = predictions.filter(outcome=outcome), task == "binary"
         labels, scores = rows["label"].to_numpy(), rows["prediction"].to_numpy()
         classes = [rows.filter(label=label) for label in (0, 1)] if is_binary else [rows]
-        patients = min(each["subject_id"].n_unique() for each in classes)
-        is_scored = patients >= least_patients and labels.min() < labels.max()
+        patients = min(group["subject_id"].n_unique() for group in classes)
+        is_scored = patients >= min_patients and labels.min() < labels.max()
         score = f"{headline_score(labels, scores, is_binary):.3f}" if is_scored else "too few cases"
         yield f"| `{outcome}` | {'AUROC' if is_binary else 'Spearman'} | {score} |"

@@ -1,30 +1,35 @@
-"""`repbench export`: one trained arm as a folder that stands alone."""
+"""`repbench export`: write one trained arm as a self-contained folder."""
 
+import json
 import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
+import tokenizers
 
 from repbench.config.reporting import Reporting
 from repbench.errors import RepbenchError
-from repbench.export.auto_tokenizer import write_auto_tokenizer
 from repbench.export.card import model_card
 from repbench.export.loading import PROBES, TOKENIZER, USAGE, ExportedArm
 from repbench.io import storage
 from repbench.io.files import atomic_write
 from repbench.io.frames import read_frame
-from repbench.pipeline.past_runs import latest_record
-from repbench.pipeline.provenance import Provenance, files_of
-from repbench.pipeline.staleness import first_stale
+from repbench.io.timelines import END, PAD, SPECIAL_TOKENS, START, UNKNOWN
+from repbench.pipeline.provenance import Provenance, files_in, first_stale
+from repbench.pipeline.run_records import latest_record
 from repbench.sources.layout import IS_DATE
 from repbench.tokens.tokenizer import Tokenizer
 
-# Weights and breakpoints come from patient records, so sharing them takes a step of the user's own.
+# Weights and breakpoints come from patient records, so only the user can read an export until they share it.
 FOLDER_MODE, FILE_MODE = 0o700, 0o600
+# Our tokenizer has the usual name. transformers prefers a file that is named after one of its releases.
+AUTO_TOKENIZER = "tokenizer.5.0.0.json"
 
 
 def export_arm(results: Path, arm: str, seed: int | None, target: Path) -> str:
+    """Export the arm's training with this seed, by default its lowest. Returns the text to print."""
     _refuse_existing(target)
     try:
         run = _run_folder(results, arm, seed)
@@ -47,10 +52,10 @@ def _write(results: Path, run: Path, folder: Path) -> None:
     needed = [*copied.values(), codes, run / "checkpoint", run / "training.json", run / "predictions.parquet"]
     _refuse_stale(results, run, needed)
     folder.mkdir(FOLDER_MODE)
-    for name, source in (files_of(run / "checkpoint") | copied).items():
+    for name, source in (files_in(run / "checkpoint") | copied).items():
         shutil.copyfile(source, folder / name)
     exported = ExportedArm(folder)
-    usage = exported.usage | {IS_DATE: _midnights(read_frame(codes, "codes"), exported.tokenizer)}
+    usage = exported.usage | {IS_DATE: _date_only_codes(read_frame(codes, "codes"), exported.tokenizer)}
     storage.write_json(usage, folder / USAGE, "export", exported.usage["data"])
     write_auto_tokenizer(exported.tokenizer.vocabulary.names, exported.model.architecture.context, folder)
     record = latest_record(results)
@@ -58,12 +63,28 @@ def _write(results: Path, run: Path, folder: Path) -> None:
     (folder / "README.md").write_text(model_card(exported, run, reporting.min_count), encoding="utf-8")
     for path in folder.iterdir():
         path.chmod(FILE_MODE)
-    # A run may have been at work meanwhile.
+    # A run may have changed the results meanwhile.
     _refuse_stale(results, run, needed)
 
 
-def _midnights(codes: pl.DataFrame, tokenizer: Tokenizer) -> dict[str, bool]:
-    """Whether midnight was a date in training, for the codes that the tokenizer names anyway. So no rare one leaves."""
+def write_auto_tokenizer(tokens: Sequence[str], context: int, folder: Path) -> None:
+    """Write the files with which transformers' AutoTokenizer maps tokens to ids. It takes one token on each line."""
+    ids = {token: id_ for id_, token in enumerate(tokens)}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(ids, SPECIAL_TOKENS[UNKNOWN]))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Split("\n", "removed")
+    tokenizer.save(str(folder / AUTO_TOKENIZER))
+    roles = {"pad_token": PAD, "unk_token": UNKNOWN, "bos_token": START, "eos_token": END}
+    config = {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "fast_tokenizer_files": [AUTO_TOKENIZER],
+        "model_max_length": context,
+        **{role: SPECIAL_TOKENS[token] for role, token in roles.items()},
+    }
+    (folder / "tokenizer_config.json").write_text(json.dumps(config, indent=1), encoding="utf-8")
+
+
+def _date_only_codes(codes: pl.DataFrame, tokenizer: Tokenizer) -> dict[str, bool]:
+    """Whether a code's midnight stood for a date in training. Only codes in the tokenizer are named, so no rare one."""
     named = codes.filter(pl.col("code").is_in([*tokenizer.codes, *tokenizer.code_map]), role="event")
     return dict(named.select("code", IS_DATE).rows()) if IS_DATE in codes.columns else {}
 
@@ -84,15 +105,14 @@ def _refuse_stale(results: Path, run: Path, outputs: list[Path]) -> None:
 
 
 def _run_folder(results: Path, arm: str, seed: int | None) -> Path:
-    runs = [
-        path.parent for path in results.glob("arms/*/seed-*/weights.parquet") if (path.parent / "checkpoint").is_dir()
-    ]
-    own = {int(run.name.removeprefix("seed-")): run for run in runs if run.parent.name == arm}
-    if not own:
+    probed = (path.parent for path in results.glob("arms/*/seed-*/weights.parquet"))
+    runs = [run for run in probed if (run / "checkpoint").is_dir()]
+    by_seed = {int(run.name.removeprefix("seed-")): run for run in runs if run.parent.name == arm}
+    if not by_seed:
         done = ", ".join(sorted({run.parent.name for run in runs})) or "none"
         raise RepbenchError(
             f"{results} has no trained and probed arm {arm}. It has: {done}. Run it, or check --directory."
         )
-    if seed is not None and seed not in own:
-        raise RepbenchError(f"--seed: {arm} has no seed {seed}. Choose from: {', '.join(map(str, sorted(own)))}.")
-    return own[min(own) if seed is None else seed]
+    if seed is not None and seed not in by_seed:
+        raise RepbenchError(f"--seed: {arm} has no seed {seed}. Choose from: {', '.join(map(str, sorted(by_seed)))}.")
+    return by_seed[min(by_seed) if seed is None else seed]

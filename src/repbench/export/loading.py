@@ -1,4 +1,4 @@
-"""An exported arm, which embeds and scores new data as the workflow did its own."""
+"""Open an exported arm, and embed or score new data with it just as the workflow would."""
 
 import tempfile
 import warnings
@@ -13,6 +13,7 @@ import torch
 from repbench.cohort.admissions import build_cohort, in_cohort
 from repbench.cohort.events import code_table, shard_events
 from repbench.config.site import Site
+from repbench.config.yaml_files import workflow_folder
 from repbench.errors import RepbenchError
 from repbench.evaluation.probes import apply_probes
 from repbench.io import storage
@@ -21,10 +22,8 @@ from repbench.io.frames import read_frame
 from repbench.io.timelines import UNKNOWN, Timelines
 from repbench.model.checkpoint import load_checkpoint
 from repbench.model.extract import hidden_states
-from repbench.pipeline.dataset import Dataset, meds_files
+from repbench.pipeline.dataset import Dataset, check_site_columns, meds_files
 from repbench.pipeline.fingerprints import encoder_fingerprint
-from repbench.pipeline.project import workflow_folder
-from repbench.pipeline.site_matching import check_site_columns
 from repbench.sources import layout
 from repbench.sources.clock import Clock
 from repbench.sources.ingest import add_source
@@ -36,10 +35,11 @@ from repbench.tokens.reconcile import Reconciler
 from repbench.tokens.tokenizer import Tokenizer
 
 USAGE, TOKENIZER, PROBES = "usage.json", "tokenizer.json", "probes.parquet"
-MANY_UNKNOWN = 0.1
+MAX_UNKNOWN_SHARE = 0.1
 
 
 def _read_usage(path: Path) -> dict[str, Any]:
+    """Read usage.json, with the settings that its first format lacked."""
     usage = storage.read_json(path, "export")
     if usage["format_version"] > 1:
         return usage
@@ -50,6 +50,8 @@ def _read_usage(path: Path) -> dict[str, Any]:
 
 
 class ExportedArm:
+    """A trained model with its tokenizer, its probes and the settings that its data was read with."""
+
     def __init__(self, folder: StrPath, device: str | torch.device = "cpu") -> None:
         self.folder, self.device = Path(folder), torch.device(device)
         if not (self.folder / USAGE).is_file():
@@ -78,13 +80,13 @@ class ExportedArm:
         """
         settings = {"encoding": encoding or self.reading.encoding, "time_zone": time_zone}
         reading = SourceReading.parse(self.reading.plain() | settings, "The call")
-        dataset = self._described(Path(data), site, reading.encoding)
+        dataset = self._open_dataset(Path(data), site, reading.encoding)
         time_zone = time_zone or dataset.site.time_zone or (None if site else self.reading.time_zone)
         reading = reading.at(dataset.site).model_copy(update={"time_zone": time_zone})
         with tempfile.TemporaryDirectory() as scratch:
             is_date = {} if site else self.usage.get(layout.IS_DATE, {})
-            folder = self._read(dataset, reading, is_date, Path(scratch, "meds"))
-            return pl.concat(self.embed_shards(folder, dataset if site else None)).sort("admission_id")
+            folder = self._ingest(dataset, reading, is_date, Path(scratch, "meds"))
+            return pl.concat(self._embed_shards(folder, dataset if site else None)).sort("admission_id")
 
     def predict(
         self, data: StrPath, site: StrPath | None = None, *, encoding: str | None = None, time_zone: str | None = None
@@ -92,16 +94,17 @@ class ExportedArm:
         """As `embed`, with an `outcome` and its `prediction` in place of the state."""
         return apply_probes(self.probes, self.embed(data, site, encoding=encoding, time_zone=time_zone))
 
-    def _described(self, folder: Path, site: StrPath | None, encoding: str) -> Dataset:
+    def _open_dataset(self, folder: Path, site: StrPath | None, encoding: str) -> Dataset:
         source = locate(folder, encoding)
         files = meds_files(source)
         if site:
-            return Dataset.described(source, files, str(site), workflow_folder() / "config", [Path.cwd()], encoding)
+            return Dataset.from_source(source, files, str(site), workflow_folder() / "config", [Path.cwd()], encoding)
         if files:
             check_site_columns(self.site, self.folder / USAGE, files, is_shipped=True)
         return Dataset(source, self.site, "exported", {})
 
-    def _read(self, dataset: Dataset, reading: SourceReading, is_date: dict[str, bool], target: Path) -> Path:
+    def _ingest(self, dataset: Dataset, reading: SourceReading, is_date: dict[str, bool], target: Path) -> Path:
+        """Convert the data to repbench's MEDS layout in `target`, unless it is in that already. Returns its folder."""
         source = dataset.source
         assert source.folder
         if layout.is_ours(source.folder):
@@ -112,8 +115,8 @@ class ExportedArm:
             add_source(writer, source.kind, source.folder, with_splits=False)
         return target
 
-    def embed_shards(self, folder: Path, other: Dataset | None = None) -> Iterator[pl.DataFrame]:
-        """From a dataset that repbench wrote. `other` describes it if it is another site's."""
+    def _embed_shards(self, folder: Path, other: Dataset | None) -> Iterator[pl.DataFrame]:
+        """The states of each shard of ingested data. `other` describes the data if it is from another site."""
         coding, hours = (other.site if other else self.site).coding, self.window.observation_hours
         cohort = build_cohort(
             folder, coding, hours, for_training=False, keep_settled=self.usage["settled_outcomes"] == "label"
@@ -133,7 +136,8 @@ class ExportedArm:
         identity = identity.with_columns(clock.as_given(identity["prediction_time"]))
         codes = code_table(layout.read_codes(folder), cohort, coding)
         reconciler = other and Reconciler(self.tokenizer, self.site.concepts, other.site.concepts, other.item_lists)
-        matches, unknown, total = reconciler and reconciler.matches(codes), 0, 0
+        matches = reconciler and reconciler.matches(codes)
+        unknown = total = 0
         is_unknown = self.tokenizer.is_rare_token.copy()
         is_unknown[UNKNOWN] = True
         for shard in range(layout.read_description(folder)["shards"]):
@@ -150,7 +154,7 @@ class ExportedArm:
             if len(timelines):
                 states = pl.DataFrame(hidden_states(self.model, timelines, self.device, self.usage["pooling"]))
                 yield identity.join(states, on="admission_id", maintain_order="right")
-        if unknown > MANY_UNKNOWN * total:
+        if unknown > MAX_UNKNOWN_SHARE * total:
             warnings.warn(
                 f"{unknown / total:.0%} of the tokens are codes that the model has never seen, or too seldom for a "
                 "token, so its output means little. If this is another site's data, give its site and use an arm with "

@@ -1,4 +1,4 @@
-"""Binary predictions in the schema that meds-evaluation reads."""
+"""Write binary predictions in the schema that meds-evaluation reads."""
 
 import logging
 from datetime import timedelta
@@ -23,6 +23,7 @@ def write_meds_predictions(
     folder: Path,
     data_name: str,
 ) -> None:
+    """Write one Parquet file for each binary outcome."""
     binary = weights.filter(task="binary")["outcome"]
     times = admissions.select(
         "admission_id", prediction_time=clock.as_given(admissions["admitted"] + timedelta(hours=hours))

@@ -1,1 +1,1 @@
-"""From an unknown MEDS dataset to a draft of its site file."""
+"""Get to know a dataset: `repbench inspect` drafts its site file, and `repbench show` prints a timeline."""

@@ -1,4 +1,4 @@
-"""Guess a site from the names of its codes. The guesses are a start for someone who knows the data."""
+"""Draft a site file from the names of a dataset's codes, for someone who knows the data to correct."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -12,7 +12,7 @@ from repbench.config.patterns import SEPARATOR, UNKNOWN, billing_prefix, fits, l
 from repbench.config.site import Attribute
 from repbench.onboarding.survey import Survey, is_common, some_patients
 
-# The first that fits a family's name wins.
+# Regular expressions over the words of a family's name. The first that matches gives its role.
 ROLES = {
     "birth": r"birth|\bdob\b",
     "death": r"death|died",
@@ -43,24 +43,17 @@ def words(text: str) -> str:
     return re.sub(r"[\W_]+", " ", text).strip().lower()
 
 
-def role_of(prefix: str, with_value: int) -> str | None:
-    """A family with values, such as ADMISSION_WEIGHT, marks no stay."""
+def guess_role(prefix: str, with_value: int) -> str | None:
+    """Guess what a family of codes is. One with values, such as ADMISSION_WEIGHT, doesn't mark a stay."""
     roles = (role for role, pattern in ROLES.items() if re.search(pattern, words(prefix)))
     return next((role for role in roles if not (with_value and role in STAY_MARKERS)), None)
 
 
 def draft_site(survey: Survey, hints: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The site, and what is left for the user to do."""
+    """The draft as YAML content, and a list of what the user must still do."""
     billing = sorted({_billing_pattern(code) for code in survey.codes["code"] if looks_like_billing(code)})
     codes = survey.codes.filter(pl.Series([not fits(code, billing) for code in survey.codes["code"]]))
-    by_role: dict[str | None, list[str]] = {}
-    families = codes.group_by("prefix", maintain_order=True).agg(
-        pl.sum("with_value"), some_patients(pl.col("patients").explode())
-    )
-    for prefix, with_value, has_many_patients in families.with_columns(is_common()).rows():
-        if (role := role_of(prefix, with_value)) or has_many_patients:
-            by_role.setdefault(role, []).append(prefix + "*" if prefix[-1:] in "/:|" else prefix)
-
+    by_role = _patterns_by_role(codes)
     as_events = {name: name.upper() for name in get_args(Attribute) if name in survey.files.columns}
     attributes = {name: by_role.pop(name, []) for name in get_args(Attribute)}
     for name, prefix in as_events.items():
@@ -88,16 +81,28 @@ def draft_site(survey: Survey, hints: Mapping[str, Any]) -> tuple[dict[str, Any]
         if not coding[key]
     ]
     to_do += [
-        f"Keep only what marks a stay in coding.{key}; several families look like it: {_some(coding[key])}."
+        f"Keep only what marks a stay in coding.{key}; several families look like it: {_abridged(coding[key])}."
         for key in STAY_MARKERS
         if len(coding[key]) > 1
     ]
     if unplaced:
         to_do.append(
-            f"In no family, and so in no timeline: {_some(unplaced)}. Add those that were known at their time."
+            f"In no family, and so in no timeline: {_abridged(unplaced)}. Add those that were known at their time."
         )
     concepts = _concepts(codes, hints, to_do)
     return {"columns": columns, "coding": coding, "concepts": concepts}, to_do
+
+
+def _patterns_by_role(codes: pl.DataFrame) -> dict[str | None, list[str]]:
+    """A pattern for each family of codes, under its guessed role. Common families without a role are under None."""
+    by_role: dict[str | None, list[str]] = {}
+    families = codes.group_by("prefix", maintain_order=True).agg(
+        pl.sum("with_value"), some_patients(pl.col("patients").explode())
+    )
+    for prefix, with_value, has_many_patients in families.with_columns(is_common()).rows():
+        if (role := guess_role(prefix, with_value)) or has_many_patients:
+            by_role.setdefault(role, []).append(prefix + "*" if prefix[-1:] in "/:|" else prefix)
+    return by_role
 
 
 def _billing_pattern(code: str) -> str:
@@ -106,20 +111,13 @@ def _billing_pattern(code: str) -> str:
 
 
 def _concepts(codes: pl.DataFrame, hints: Mapping[str, Any], to_do: list[str]) -> dict[str, Any]:
+    """The concepts of config/concept_hints.yaml that some code is named like. What is missing is added to `to_do`."""
     concepts = {}
     for name, hint in hints.items():
-        candidates = codes.filter(pl.col("with_value") > 0) if "units" in hint else codes
-        named = (
-            (code, [*re.split(r"//|[:|]", code), code, description or ""])
-            for code, description in candidates.select("code", "description").rows()
-        )
-        found = sorted(code for code, texts in named if any(re.fullmatch(hint["named"], words(text)) for text in texts))
-        if "units" not in hint:
-            found = [
-                code
-                for code in found
-                if not re.search(r"\b(stop|end|not given)\b", words(code)) or name == "icu_discharge"
-            ]
+        is_measurement = "units" in hint
+        found = _codes_named(hint["named"], codes.filter(pl.col("with_value") > 0) if is_measurement else codes)
+        if not is_measurement and name != "icu_discharge":
+            found = [code for code in found if not re.search(r"\b(stop|end|not given)\b", words(code))]
         if not found:
             continue
         concepts[name] = {
@@ -128,7 +126,7 @@ def _concepts(codes: pl.DataFrame, hints: Mapping[str, Any], to_do: list[str]) -
         }
         concept = Concept(**concepts[name])
         if unlisted := sorted({unit_of(code) for code in found if concept.conversion(code) is None}):
-            units = _some("no unit (UNK)" if unit == UNKNOWN else unit for unit in unlisted)
+            units = _abridged("no unit (UNK)" if unit == UNKNOWN else unit for unit in unlisted)
             to_do.append(f"Add a factor to concepts.{name}.units for {units}; until then those values get no label.")
     if missing := [name for name in hints if name not in concepts]:
         to_do.append(
@@ -137,18 +135,27 @@ def _concepts(codes: pl.DataFrame, hints: Mapping[str, Any], to_do: list[str]) -
     return concepts
 
 
-def _some(names: Iterable[str], most: int = 8) -> str:
+def _codes_named(pattern: str, codes: pl.DataFrame) -> list[str]:
+    """The codes whose text, one of its parts, or its description matches the regular expression."""
+    return sorted(
+        code
+        for code, description in codes.select("code", "description").rows()
+        if any(re.fullmatch(pattern, words(text)) for text in [*re.split(r"//|[:|]", code), code, description or ""])
+    )
+
+
+def _abridged(names: Iterable[str], limit: int = 8) -> str:
     listed = list(names)
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+    return ", ".join(listed[:limit]) + (f" and {len(listed) - limit} more" if len(listed) > limit else "")
 
 
 def as_yaml(site: Mapping[str, Any], to_do: Iterable[str], is_ascii: bool = False) -> str:
-    """`is_ascii` escapes the other characters of codes and units, which an encoding may lack."""
+    """The text of the draft. `is_ascii` escapes all other characters, which the file's encoding may lack."""
     notes = "".join(f"# To do: {printable(line)}\n" for line in to_do)
     body = yaml.safe_dump(dict(site), sort_keys=False, allow_unicode=not is_ascii, default_flow_style=None, width=120)
     return f"{HEADING}{notes}\n{body}"
 
 
 def printable(text: str) -> str:
-    """Text from the data must not end a comment or steer a terminal."""
+    """Replace control characters, with which text from the data could end a comment or steer a terminal."""
     return "".join(character if character.isprintable() else "?" for character in text)

@@ -7,22 +7,23 @@ import polars as pl
 from repbench.config.encoding import UTF8
 from repbench.config.patterns import fits
 from repbench.config.site import fitting_sites, read_site, shipped_sites
-from repbench.config.yaml_files import read_yaml
+from repbench.config.yaml_files import read_yaml, workflow_folder
 from repbench.errors import RepbenchError
-from repbench.onboarding.draft import as_yaml, draft_site, printable, role_of
+from repbench.onboarding.draft import as_yaml, draft_site, guess_role, printable
 from repbench.onboarding.survey import Survey, is_common, some_patients, survey
 from repbench.pipeline.dataset import PAPERS_SITE
 from repbench.sources.locate import locate
 from repbench.sources.reading import SourceReading
 
-MOST_FAMILIES_SHOWN = 60
+MAX_FAMILIES_SHOWN = 60
 
 
-def inspect(data: Path, output: Path, config_folder: Path, encoding: str = UTF8) -> list[str]:
+def inspect(data: Path, output: Path, encoding: str = UTF8) -> list[str]:
     """Write the draft, in the encoding that the workflow will read it in, and return the lines to print."""
     encoding = SourceReading.parse({"encoding": encoding}, "The command").encoding
     if output.exists():
         raise RepbenchError(f"{output} already exists, and may hold your edits. Move it, or give another --output.")
+    config_folder = workflow_folder() / "config"
     shipped = shipped_sites(config_folder)
     if locate(data.resolve(), encoding).kind == "mimic":
         families = read_site(shipped[PAPERS_SITE]).coding.families
@@ -60,6 +61,7 @@ def inspect(data: Path, output: Path, config_folder: Path, encoding: str = UTF8)
 
 
 def _family_lines(found: Survey, billing: list[str]) -> list[str]:
+    """A table of the commonest code families. Families and codes of few patients are not named."""
     codes = found.codes.with_columns(billing=pl.Series([fits(code, billing) for code in found.codes["code"]]))
     families = codes.group_by("prefix", "billing", maintain_order=True).agg(
         pl.col("events", "with_value", "with_time", "with_admission").sum(),
@@ -67,14 +69,14 @@ def _family_lines(found: Survey, billing: list[str]) -> list[str]:
         patients=some_patients(pl.col("patients").explode()),
         example=pl.col("code").filter(is_common()).first(),
     )
-    shown = families.filter(is_common()).sort("events", "prefix", descending=[True, False]).head(MOST_FAMILIES_SHOWN)
+    shown = families.filter(is_common()).sort("events", "prefix", descending=[True, False]).head(MAX_FAMILIES_SHOWN)
     width = min(34, max([6, *map(len, shown["prefix"])]))
     lines = [f"{'Family':<{width}} {'Events':>12} {'Codes':>7} Value  Time Adm.id  {'Taken for':<15}Commonest code"]
     for row in shown.iter_rows(named=True):
         shares = " ".join(
             f"{row[name] / row['events']:>5.0%}" for name in ("with_value", "with_time", "with_admission")
         )
-        role = "billing" if row["billing"] else role_of(row["prefix"], row["with_value"]) or "?"
+        role = "billing" if row["billing"] else guess_role(row["prefix"], row["with_value"]) or "?"
         counts = f"{row['events']:>12,} {row['codes']:>7,}"
         lines.append(f"{row['prefix'][:width]:<{width}} {counts} {shares}   {role:<15}{(row['example'] or '')[:50]}")
     if len(rest := families.join(shown, on=["prefix", "billing"], how="anti")):

@@ -1,6 +1,5 @@
-"""`repbench show`: one admission's stored timeline under several arms, side by side."""
+"""`repbench show`: print one admission's stored timeline under several arms, side by side."""
 
-import argparse
 import shutil
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,40 +14,31 @@ from repbench.config.settings import Settings
 from repbench.errors import RepbenchError, suggest
 from repbench.io.frames import read_frame
 from repbench.onboarding.draft import printable
-from repbench.onboarding.spelling import spell_events
-from repbench.pipeline.past_runs import latest_record
+from repbench.onboarding.token_text import describe_events
+from repbench.pipeline.run_records import latest_record
 from repbench.tokens.time_gaps import MINUTE
 
-EVENTS_AFTER_CUT = 5
-NARROWEST, GUTTER = 22, " | "
+LATER_EVENTS_SHOWN = 5
+MIN_COLUMN_WIDTH, GUTTER = 22, " | "
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("admission", type=int, help="an admission_id from results/cohort/admissions.parquet")
-    parser.add_argument("--arms", nargs="+", required=True, metavar="ARM", help="the arms to set side by side")
-    parser.add_argument("--directory", type=Path, default=Path(), help="the folder that holds results/ (default: .)")
-    parser.add_argument(
-        "--all", action="store_true", help=f"go on past the first {EVENTS_AFTER_CUT} events after the cut"
-    )
-
-
-def run(arguments: argparse.Namespace) -> str:
-    results = arguments.directory / "results"
+def show_timeline(results: Path, admission_id: int, arms: Sequence[str], show_all: bool = False) -> str:
+    """A table with a row for each event and a column for each arm, divided at the prediction time."""
     data_name, settings = _latest_run(results)
-    for name in arguments.arms:
+    for name in arms:
         if name not in settings.arms:
             raise RepbenchError(f"--arms: the latest run defines no arm '{name}'. {suggest(name, settings.arms)}")
-    admission, events = _admission(results, arguments.admission)
+    admission, events = _admission(results, admission_id)
     is_known = (pl.col("slot") <= BODY_SLOT) & (pl.col("offset") <= microseconds(settings.observation_hours))
     events = events.with_columns(known=is_known)
-    columns = {name: spell_events(results, name, settings.arms[name], admission, events) for name in arguments.arms}
+    columns = {name: describe_events(results, name, settings.arms[name], admission, events) for name in arms}
 
-    cut = len(events.filter("known"))
+    known_events = len(events.filter("known"))
     rows = [
-        [_clock(event["offset"]), _event(event), *(cells[number] for cells in columns.values())]
+        [_clock(event["offset"]), _event_text(event), *(cells[number] for cells in columns.values())]
         for number, event in enumerate(events.to_dicts())
     ]
-    shown = rows if arguments.all else rows[: cut + EVENTS_AFTER_CUT]
+    shown = rows if show_all else rows[: known_events + LATER_EVENTS_SHOWN]
     header = ["h:mm", "Event", *columns]
     widths = _widths([header, *shown], shutil.get_terminal_size((160, 24)).columns)
     total = sum(widths) + len(GUTTER) * (len(widths) - 1)
@@ -56,11 +46,9 @@ def run(arguments: argparse.Namespace) -> str:
         f"An admission of the data {data_name}, in the {admission['split']} split, with {len(events):,} events.",
         *_lines([header], widths),
         "-" * total,
-        *_lines(shown[:cut], widths),
-        f" the cut, {settings.observation_hours:g} h after admission: probes see only what is above ".center(
-            total, "="
-        ),
-        *_lines(shown[cut:], widths),
+        *_lines(shown[:known_events], widths),
+        f" prediction time, {settings.observation_hours:g} h: probes see only what is above ".center(total, "="),
+        *_lines(shown[known_events:], widths),
     ]
     if len(shown) < len(rows):
         lines.append(f"and {len(rows) - len(shown):,} more; --all prints them")
@@ -74,25 +62,26 @@ def _latest_run(results: Path) -> tuple[str, Settings]:
 
 
 def _admission(results: Path, admission_id: int) -> tuple[dict[str, Any], pl.DataFrame]:
-    """Its row, and its events with their codes' names, roles and families."""
+    """An admission's row, and its events with their codes' names, roles and families."""
     cohort = results / "cohort"
     shards = sorted((cohort / "events").glob("[!.]*.parquet"))
     if not shards or not (cohort / "admissions.parquet").is_file():
         raise RepbenchError(f"{cohort} holds no events yet. Make results/preflight.html first.")
     found = read_frame(cohort / "admissions.parquet", "admissions").filter(admission_id=admission_id)
-    of_shards = (pl.scan_parquet(path, glob=False).filter(admission_id=admission_id).collect() for path in shards)
-    events = None if found.is_empty() else next((own for own in of_shards if len(own)), None)
+    by_shard = (pl.scan_parquet(path, glob=False).filter(admission_id=admission_id).collect() for path in shards)
+    events = None if found.is_empty() else next((rows for rows in by_shard if len(rows)), None)
     if events is None:
         raise RepbenchError(
             "That admission is not in the cohort, or its events are not made yet. Give an admission_id from "
-            f"{cohort / 'admissions.parquet'}, which holds those that last until the cut."
+            f"{cohort / 'admissions.parquet'}, which holds those that last until the prediction time."
         )
     codes = read_frame(cohort / "codes.parquet", "codes")
     return found.row(0, named=True), events.drop("code").hstack(codes[events["code"].to_numpy()])
 
 
 def _clock(offset: int) -> str:
-    """
+    """Microseconds since admission, as hours and minutes.
+
     >>> _clock(1505 * MINUTE), _clock(-MINUTE)
     ('25:05', '-0:01')
     """
@@ -100,18 +89,20 @@ def _clock(offset: int) -> str:
     return f"{'-' if offset < 0 else ''}{hours}:{minutes:02}"
 
 
-def _event(event: Mapping[str, Any]) -> str:
+def _event_text(event: Mapping[str, Any]) -> str:
     return event["code"] + ("" if event["value"] is None else f" = {event['value']:g}")
 
 
 def _widths(rows: Sequence[Sequence[str]], room: int) -> list[int]:
+    """Each column's width. The widest are narrowed until the table fits in `room` characters."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    while sum(widths) + len(GUTTER) * (len(widths) - 1) > room and max(widths) > NARROWEST:
+    while sum(widths) + len(GUTTER) * (len(widths) - 1) > room and max(widths) > MIN_COLUMN_WIDTH:
         widths[widths.index(max(widths))] -= 1
     return widths
 
 
 def _lines(rows: Sequence[Sequence[str]], widths: Sequence[int]) -> Iterator[str]:
+    """The table's lines, with each cell wrapped to its column's width."""
     for row in rows:
         wrapped = (textwrap.wrap(cell, width, subsequent_indent="  ") for cell, width in zip(row, widths, strict=True))
         for first, *parts in zip_longest(*wrapped, fillvalue=""):

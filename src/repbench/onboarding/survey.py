@@ -1,4 +1,4 @@
-"""Count an unknown MEDS dataset's codes and columns."""
+"""Count the codes of an unknown MEDS dataset, and guess what its columns are."""
 
 import re
 import tempfile
@@ -17,6 +17,7 @@ from repbench.io.tables import blocks_of, connect, read_small_table, typed_rows
 from repbench.sources.meds.events import REQUIRED, code_with_unit
 from repbench.sources.meds.files import MedsFiles, metadata_table, too_many_codes
 
+# Regular expressions for the usual names of each column.
 COLUMN_NAMES = {
     "admission_id": r"hadm_id|(admission|hospitalization|encounter|visit|visit_occurrence|stay)_id",
     "onset_time": r"onset_time",
@@ -26,7 +27,7 @@ COLUMN_NAMES = {
 }
 # A code's family is its text up to the first separator, which it keeps.
 FAMILY = r"^([^/:|]*[/:|]+|.*)"
-FEWEST_PATIENTS = Reporting().min_count
+MIN_PATIENTS = Reporting().min_count
 
 
 @dataclass(frozen=True)
@@ -59,25 +60,25 @@ def survey(folder: Path, encoding: str = UTF8) -> Survey:
         raise RepbenchError(f"The shards of {folder} hold no event. Export the data again.")
     codes = counted[0].with_columns(
         prefix=pl.col("code").str.extract(FAMILY),
-        description=pl.col("bare").replace_strict(descriptions, default=None, return_dtype=pl.String),
+        description=pl.col("code_without_unit").replace_strict(descriptions, default=None, return_dtype=pl.String),
     )
-    return Survey(files, columns, codes.drop("bare").sort("events", "code", descending=[True, False]))
+    return Survey(files, columns, codes.drop("code_without_unit").sort("events", "code", descending=[True, False]))
 
 
 def some_patients(ids: pl.Expr) -> pl.Expr:
-    """No more of them than it takes to tell whether there are `FEWEST_PATIENTS`."""
-    return ids.drop_nulls().unique().head(FEWEST_PATIENTS)
+    """The first `MIN_PATIENTS` distinct ids, which are enough to tell whether a code is common."""
+    return ids.drop_nulls().unique().head(MIN_PATIENTS)
 
 
 def is_common() -> pl.Expr:
-    """Of a code or a family. What few patients have may be free text about one of them."""
-    return pl.col("patients").list.len() >= FEWEST_PATIENTS
+    """Whether a code or a family has enough patients to be named. A rare one may be free text about a patient."""
+    return pl.col("patients").list.len() >= MIN_PATIENTS
 
 
 def _counts(rows: pl.DataFrame, admission: str | None, unit: str | None) -> pl.DataFrame:
     codes, places = code_with_unit(unit).of(rows)
     counts = rows.group_by(pl.Series("code number", places)).agg(
-        bare=pl.col("code").first(),
+        code_without_unit=pl.col("code").first(),
         patients=some_patients(pl.col("subject_id")),
         events=pl.len(),
         with_value=pl.count("numeric_value"),
@@ -86,9 +87,9 @@ def _counts(rows: pl.DataFrame, admission: str | None, unit: str | None) -> pl.D
     )
     return counts.select(
         codes.gather(counts["code number"]),
-        "bare",
+        "code_without_unit",
         "patients",
-        pl.exclude("code number", "bare", "patients").cast(pl.Int64),
+        pl.exclude("code number", "code_without_unit", "patients").cast(pl.Int64),
     )
 
 
@@ -96,7 +97,11 @@ def _summed(counts: list[pl.DataFrame]) -> pl.DataFrame:
     return (
         pl.concat(counts)
         .group_by("code")
-        .agg(pl.col("bare").first(), some_patients(pl.col("patients").explode()), pl.exclude("bare", "patients").sum())
+        .agg(
+            pl.col("code_without_unit").first(),
+            some_patients(pl.col("patients").explode()),
+            pl.exclude("code_without_unit", "patients").sum(),
+        )
     )
 
 

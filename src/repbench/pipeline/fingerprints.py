@@ -1,4 +1,7 @@
-"""A fingerprint of a stage's code: its script, and every module of ours that it imports, however indirectly."""
+"""Fingerprint a job's code: its script, and every repbench module that the script imports, directly or not.
+
+Each rule has its script's fingerprint among its params, so Snakemake reruns the jobs whose code has changed.
+"""
 
 import ast
 import hashlib
@@ -15,45 +18,51 @@ from repbench.errors import RepbenchError
 from repbench.io.files import write_text
 
 PACKAGE = Path(__file__).parents[1]
-# These report, stop or store, and can change no number. Every stage imports some, so an edit would rerun everything.
-PLUMBING = {"repbench", "repbench.errors", "repbench.io.files", "repbench.io.logs", "repbench.training.progress"}
-# A new format says nothing of the others, and a changed one comes with a change to the code that writes it.
+# These can change no result. Every job imports some, so an edit to one would otherwise rerun everything.
+UNTRACKED_MODULES = {
+    "repbench",
+    "repbench.errors",
+    "repbench.io.files",
+    "repbench.io.logs",
+    "repbench.training.progress",
+}
+# Adding a format must not rerun the jobs of other formats. A changed format also changes the code that writes it.
 UNTRACKED_CONSTANTS = {"FORMAT_VERSIONS"}
-# A module that is named in a string is one that another process runs.
+# A module that is named in a string counts as imported: another process runs it.
 MODULE_NAME = re.compile(r"repbench(\.\w+)+")
 WITH_DOCSTRINGS = (ast.Module, ast.ClassDef, ast.FunctionDef)
-# Parsing every module takes a second, which each call of Snakemake would pay, and each job in part.
-PARSED = Path(".snakemake/repbench/code.json")
+# Parsing all modules takes a second, which each call of Snakemake would otherwise spend again.
+PARSE_CACHE = Path(".snakemake/repbench/code.json")
 
 
 class _Module(NamedTuple):
-    key: str  # A digest of the source.
-    meaning: str  # A digest of its syntax tree.
+    source_digest: str
+    syntax_digest: str
     imports: list[str]
 
 
 def stage_fingerprints(scripts: Sequence[Path]) -> dict[str, str]:
-    """By the script's name. What was parsed is noted for the jobs and the next call."""
-    modules = {path for script in scripts for path in sources_of(script).values() if path.suffix == ".py"}
-    parsed = {_read(path).key: _read(path)[1:] for path in modules}
-    if not parsed.keys() <= _parsed_before().keys():
+    """Each script's fingerprint, by its name. The parsed modules are cached on disk for the jobs and the next run."""
+    paths = {path for script in scripts for path in sources_of(script).values() if path.suffix == ".py"}
+    parsed = {module.source_digest: [module.syntax_digest, module.imports] for module in map(_parse, paths)}
+    if not parsed.keys() <= _parse_cache().keys():
         with suppress(OSError):
-            write_text(PARSED, json.dumps(parsed))
+            write_text(PARSE_CACHE, json.dumps(parsed))
     return {script.stem: code_fingerprint(script) for script in scripts}
 
 
 @cache
 def code_fingerprint(script: Path) -> str:
-    """Comments, docstrings, layout, file times and the place of installation make no difference."""
+    """A script's fingerprint. Comments, docstrings, layout, file times and the install location don't change it."""
     digest = hashlib.sha256()
     for name, path in sorted(sources_of(script).items()):
-        content = _read(path).meaning.encode() if path.suffix == ".py" else path.read_bytes()
+        content = _parse(path).syntax_digest.encode() if path.suffix == ".py" else path.read_bytes()
         digest.update(name.encode() + hashlib.sha256(content).digest())
     return digest.hexdigest()[:16]
 
 
 def encoder_fingerprint(import_path: str) -> str:
-    """Of the module that holds a user's encoder, and of nothing that it imports."""
+    """The fingerprint of the module that holds a user's encoder. What that module imports is not covered."""
     module = import_path.partition(":")[0]
     try:
         spec = importlib.util.find_spec(module)
@@ -65,41 +74,49 @@ def encoder_fingerprint(import_path: str) -> str:
             "Install it, or put its folder on PYTHONPATH."
         )
     try:
-        return _read.__wrapped__(Path(spec.origin)).meaning[:16]
+        return _parse.__wrapped__(Path(spec.origin)).syntax_digest[:16]
     except SyntaxError as error:
         raise RepbenchError(f"The encoder {import_path}: {spec.origin}, line {error.lineno}: {error.msg}.") from None
 
 
 def sources_of(script: Path) -> dict[str, Path]:
+    """The modules and templates that a script's fingerprint covers, by name."""
     found, unread = {"script": script}, [script]
     while unread:
         module = unread.pop()
-        imports = set(_read(module).imports)
+        imports = set(_parse(module).imports)
         if "jinja2" in imports:
             found |= {f"template {path.name}": path for path in (module.parent / "templates").glob("[!.]*[!~]")}
-        for name in imports - PLUMBING - set(found):
-            top, *parts = name.split(".")
-            if top == PACKAGE.name and (path := PACKAGE.joinpath(*parts).with_suffix(".py")).is_file():
+        for name in imports - UNTRACKED_MODULES - set(found):
+            if path := _module_file(name):
                 found[name] = path
                 unread.append(path)
     return found
 
 
+def _module_file(name: str) -> Path | None:
+    """The source of a repbench module or package. None for a library, or for a name within a module."""
+    top, *parts = name.split(".")
+    path = PACKAGE.joinpath(*parts)
+    candidates = (path.with_suffix(".py"), path / "__init__.py") if top == PACKAGE.name else ()
+    return next(filter(Path.is_file, candidates), None)
+
+
 @cache
-def _read(path: Path) -> _Module:
+def _parse(path: Path) -> _Module:
     source = path.read_bytes()
     # An edit to this module may change any other's fingerprint.
     key = hashlib.sha256(Path(__file__).read_bytes() + source).hexdigest()
-    if noted := _parsed_before().get(key):
-        return _Module(key, *noted)
+    if cached := _parse_cache().get(key):
+        return _Module(key, *cached)
     tree = ast.parse(source, str(path))
-    return _Module(key, hashlib.sha256(repr(_meaning(tree)).encode()).hexdigest(), sorted(set(_imports(tree))))
+    return _Module(key, hashlib.sha256(repr(_syntax(tree)).encode()).hexdigest(), sorted(set(_imports(tree))))
 
 
 @cache
-def _parsed_before() -> dict[str, Any]:
+def _parse_cache() -> dict[str, Any]:
     try:
-        return dict(json.loads(PARSED.read_bytes()))
+        return dict(json.loads(PARSE_CACHE.read_bytes()))
     except (OSError, ValueError):
         return {}
 
@@ -115,16 +132,16 @@ def _imports(tree: ast.Module) -> Iterator[str]:
             yield str(node.value)
 
 
-def _meaning(node: Any) -> Any:
-    """Unlike `ast.dump`, this leaves out empty fields, which newer versions of Python add."""
+def _syntax(node: Any) -> Any:
+    """A syntax tree without docstrings. Unlike `ast.dump` it omits empty fields, which newer Pythons add."""
     if isinstance(node, list):
-        return [_meaning(item) for item in node if not _is_untracked(item)]
+        return [_syntax(item) for item in node if not _is_untracked(item)]
     if not isinstance(node, ast.AST):
         return node
     fields = dict(ast.iter_fields(node))
     if isinstance(node, WITH_DOCSTRINGS) and ast.get_docstring(node) is not None:
         fields["body"] = node.body[1:]
-    return type(node).__name__, {name: _meaning(value) for name, value in fields.items() if value not in (None, [])}
+    return type(node).__name__, {name: _syntax(value) for name, value in fields.items() if value not in (None, [])}
 
 
 def _is_untracked(node: Any) -> bool:

@@ -1,4 +1,4 @@
-"""What a run of the models of notes consists of. It is worked out before any job starts."""
+"""Plan the benchmark of notes: which tasks and arms run on these notes, and the settings of each job."""
 
 import hashlib
 import re
@@ -26,14 +26,16 @@ SCHEDULE_KEYS = {"per_step", "tokens_per_pass", "most_epochs", "patience", "warm
 
 @dataclass(frozen=True)
 class NotesPlan:
+    """The run's notes and settings, with all that the rules derive from them."""
+
     settings: Settings
     source: NoteSource
-    # What the config names that is on this machine, as it was written. Any other model is a hub's.
+    # The models and word vectors on this machine, by their name in the config. Any other model is downloaded.
     local: dict[str, Path]
     source_reading: SourceReading
 
     @classmethod
-    def of(cls, events: Plan, search_from: Sequence[Path]) -> Self:
+    def from_events(cls, events: Plan, search_from: Sequence[Path]) -> Self:
         settings = events.settings
         if settings.notes == SYNTHETIC:
             tables = MIMIC_TABLES["mimic_iii"].items()
@@ -49,16 +51,7 @@ class NotesPlan:
                     f"notes_labels: {labels} is no file. Give a table of subject_id, outcome and value."
                 )
             read_header(labels, LABELS, settings.encoding)
-        arms = settings.notes_arms
-        named = {settings.notes_bert, *(each for arm in arms.values() for each in (arm.bert, arm.tokenizer) if each)}
-        local = {name: path for name in sorted(named) if (path := resolve(name, search_from)).is_dir()}
-        for name, arm in arms.items():
-            if arm.vectors:
-                local[arm.vectors] = resolve(arm.vectors, search_from)
-                if not local[arm.vectors].is_file():
-                    raise RepbenchError(
-                        f"notes_arms.{name}.vectors: {local[arm.vectors]} is no file. Correct the path."
-                    )
+        local = _local_models(settings, search_from)
         if settings.notes_with_events and (source.kind == "synthetic") != (events.source.kind == "synthetic"):
             raise RepbenchError(
                 f"notes_with_events: the notes ({source.name}) are not of the patients in the data "
@@ -67,7 +60,7 @@ class NotesPlan:
         encoding = encoding_of(source.files.values(), settings.encoding)
         reading = SourceReading(encoding=encoding, time_zone=events.reading_of(events).time_zone)
         plan = cls(settings, source, local, reading)
-        # Beside events, notes need no labels of their own.
+        # Notes that are probed with events take the labels of the events.
         if not plan.experiments and not settings.notes_with_events:
             causes = "; ".join(sorted({why for _, _, why in plan.skipped}))
             raise RepbenchError(
@@ -78,10 +71,12 @@ class NotesPlan:
 
     @property
     def data_name(self) -> str:
+        # Snakemake would take a name in braces for a wildcard.
         return self.source.name.replace("{", "(").replace("}", ")")
 
     @property
     def reader(self) -> str:
+        """The layout of the tables. The simulator writes MIMIC-III's."""
         return "mimic_iii" if self.source.kind == "synthetic" else self.source.kind
 
     @property
@@ -91,17 +86,18 @@ class NotesPlan:
     @property
     def input_files(self) -> dict[str, list[Path]]:
         """The user's files, by their role or by the name that the config gives them."""
-        own = {role: [path] for role, path in self.source.files.items() if not path.is_relative_to(SYNTHETIC_FOLDER)}
+        files = {role: [path] for role, path in self.source.files.items() if not path.is_relative_to(SYNTHETIC_FOLDER)}
         for name, path in self.local.items():
-            files = [path] if path.is_file() else sorted(each for each in path.iterdir() if each.suffix in MODEL_FILES)
-            own[f"model {name}"] = files
-        return own
+            found = [path] if path.is_file() else sorted(file for file in path.iterdir() if file.suffix in MODEL_FILES)
+            files[f"model {name}"] = found
+        return files
 
     @property
     def tunes_thresholds(self) -> bool:
         return self.settings.protocol.notes_threshold == "tuned"
 
     def why_not(self, task: str) -> str | None:
+        """Why these notes can't support the task, or None if they can."""
         labels, files = self.settings.notes_tasks[task].labels, self.source.files
         if labels == "file":
             return None if "labels" in files else "there are no notes_labels"
@@ -145,14 +141,16 @@ class NotesPlan:
 
     @property
     def skipped(self) -> list[tuple[str, str, str]]:
+        """The experiment, the task and the reason, for the chosen experiments."""
         definitions = self.settings.notes_experiment_definitions
         pairs = ((name, task) for name in self.settings.notes_experiments for task in definitions[name].tasks)
         return [(name, task, why) for name, task in pairs if (why := self.why_not(task))]
 
     @property
     def warnings(self) -> list[str]:
-        idle = [name for name in self.settings.notes_experiments if name not in self.experiments]
-        return [f"Skipping {task} in {name}: {why}." for name, task, why in self.skipped if name in idle]
+        """Warn only of experiments that are left with no task."""
+        empty = [name for name in self.settings.notes_experiments if name not in self.experiments]
+        return [f"Skipping {task} in {name}: {why}." for name, task, why in self.skipped if name in empty]
 
     def phenotypes_of(self, task: str) -> dict[str, str]:
         """Each outcome's ICD-9 code."""
@@ -160,6 +158,7 @@ class NotesPlan:
         return {name: known[name].icd9 for name in spec.outcomes or known} if spec.labels == "phenotypes" else {}
 
     def location_of(self, arm: NotesArm) -> str:
+        """The folder or Hugging Face name of the arm's BERT or tokenizer."""
         return arm.bert or arm.tokenizer or self.settings.notes_bert
 
     @property
@@ -178,14 +177,14 @@ class NotesPlan:
         return WORDS if arm.model in ("han", "tfidf") else self.folder_name(self.location_of(arm))
 
     def start_of(self, task: str, arm_name: str) -> str | list[str]:
-        """What the model starts from, if anything."""
+        """The file of the arm's pretrained weights or word vectors, as a rule's input."""
         model = self.settings.notes_arms[arm_name].model
         if model == "han":
             return f"{FOLDER}/vectors/{task}/{arm_name}.parquet"
         return [] if model == "bigbird" else f"{FOLDER}/pretrained/{self.tokenization_of(arm_name)}/bert"
 
     def reading(self, task: str, arm_name: str) -> dict[str, Any]:
-        """The plain form of `notes.examples.Reading`."""
+        """How much of a patient's notes the arm reads, as a job's params."""
         arm = self.settings.notes_arms[arm_name]
         return {
             **arm.model_dump(include={"documents", "sentences", "wordpieces", "first_tokens"}),
@@ -197,6 +196,7 @@ class NotesPlan:
         return self.settings.chosen_size.notes.grid_of(self.settings.notes_arms[arm_name])
 
     def training(self, task: str, arm_name: str) -> dict[str, Any]:
+        """An arm's model, input limits and schedule, as a training job's params."""
         arm, size = self.settings.notes_arms[arm_name], self.settings.chosen_size.notes
         architectures: Mapping[str, dict[str, Any]] = {
             "htn": arm.model_dump(include={"layers", "pooling", "positions"}),
@@ -210,3 +210,15 @@ class NotesPlan:
             "reading": self.reading(task, arm_name),
             "schedule": {**size.model_dump(include=SCHEDULE_KEYS), "rate": size.default_of(arm)},
         }
+
+
+def _local_models(settings: Settings, search_from: Sequence[Path]) -> dict[str, Path]:
+    arms = settings.notes_arms
+    names = {settings.notes_bert, *(name for arm in arms.values() for name in (arm.bert, arm.tokenizer) if name)}
+    local = {name: path for name in sorted(names) if (path := resolve(name, search_from)).is_dir()}
+    for name, arm in arms.items():
+        if arm.vectors:
+            local[arm.vectors] = path = resolve(arm.vectors, search_from)
+            if not path.is_file():
+                raise RepbenchError(f"notes_arms.{name}.vectors: {path} is no file. Correct the path.")
+    return local

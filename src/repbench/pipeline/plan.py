@@ -1,4 +1,4 @@
-"""What a run consists of. It is worked out before any job starts, so a dry run shows the whole DAG."""
+"""Plan the event benchmark: which arms and experiments run on this data, and the settings of each job."""
 
 import hashlib
 import json
@@ -15,14 +15,16 @@ from repbench.errors import RepbenchError
 from repbench.io.headers import encoding_of
 from repbench.pipeline.dataset import PAPERS_SITE, Dataset, meds_files, resolve
 from repbench.pipeline.fingerprints import encoder_fingerprint
-from repbench.pipeline.site_matching import Support, check_names
+from repbench.pipeline.planning.arm_support import refuse_unknown_names, unsupported_arms
 from repbench.sources.label_files import label_files
 from repbench.sources.locate import DEMO, DEMO_FOLDER, SYNTHETIC, Source, locate
 from repbench.sources.reading import SourceReading
 
 
 @dataclass(frozen=True)
-class Trees:
+class TreeBaseline:
+    """One fit of the tree baseline: the cohort and families that it reads, and its outcomes."""
+
     reads: dict[str, Any]
     tasks: Mapping[str, str]
 
@@ -34,14 +36,16 @@ class Trees:
 
 @dataclass(frozen=True)
 class Plan(Dataset):
+    """The run's dataset and settings, with all that the rules derive from them."""
+
     settings: Settings
-    encoder_code: dict[str, str]  # By arm, for the encoders of the user's own.
+    encoder_code: dict[str, str]  # The fingerprints of the user's encoders, by arm.
     label_files: dict[str, list[Path]]
     skipped: dict[str, str]  # The arms that this data can't support, with the reason.
 
     @classmethod
-    def of(cls, config: Mapping[str, Any], config_folder: Path, search_from: Sequence[Path]) -> Self:
-        """A relative path in the config is tried from each of `search_from` in turn."""
+    def from_config(cls, config: Mapping[str, Any], config_folder: Path, search_from: Sequence[Path]) -> Self:
+        """Check the config against the data. A relative path is tried from each folder of `search_from` in turn."""
         settings = Settings.parse(config, "The config")
         if settings.data == SYNTHETIC:
             source = Source("synthetic", SYNTHETIC)
@@ -50,7 +54,7 @@ class Plan(Dataset):
         else:
             source = locate(resolve(settings.data, search_from), settings.encoding)
         files = meds_files(source)
-        data = Dataset.described(source, files, settings.site, config_folder, search_from, settings.encoding)
+        data = Dataset.from_source(source, files, settings.site, config_folder, search_from, settings.encoding)
         if settings.protocol.clif_rows == "as_published":
             data = data.with_published_map(config_folder)
         if len({settings.time_zone, data.site.time_zone} - {None}) > 1:
@@ -58,29 +62,24 @@ class Plan(Dataset):
                 f"time_zone is {settings.time_zone} in the config and {data.site.time_zone} in the site "
                 f"{data.site_name}. Keep one."
             )
-        check_names(settings, data.site, read_site(shipped_sites(config_folder)[PAPERS_SITE]), data.item_lists)
-        support = Support(data.site, data.item_lists, files)
-        skipped = {name: reason for name, arm in settings.arms.items() if (reason := support.why_not(arm))}
-        skipped |= support.copies(settings, skipped)
-        for name, arm in settings.arms.items():
-            if arm.as_large_as in skipped:
-                skipped.setdefault(name, f"it takes its size from {arm.as_large_as}, which is skipped")
+        refuse_unknown_names(settings, data, read_site(shipped_sites(config_folder)[PAPERS_SITE]))
+        skipped = unsupported_arms(settings, data, files)
         encoders = {name: encoder_fingerprint(arm.encoder) for name, arm in settings.arms.items() if arm.reads}
-        own_labels = {
+        labels = {
             name: label_files(resolve(outcome.file, search_from), outcome.label_column, settings.encoding)
             for name, outcome in settings.outcomes.items()
             if outcome.file
         }
-        plan = cls(source, data.site, data.site_name, data.item_lists, settings, encoders, own_labels, skipped)
+        plan = cls(source, data.site, data.site_name, data.item_lists, settings, encoders, labels, skipped)
         if not plan.arms:
             causes = "; ".join(sorted({why for _, _, why in plan.skipped_arms}))
             raise RepbenchError(f"experiments: {source.name} supports none of their arms: {causes}. Choose others.")
         if settings.notes_with_events and (why := skipped.get(settings.notes_event_arm)):
             raise RepbenchError(f"notes_event_arm: {source.name} can't support it: {why}. Choose another.")
-        plan._check_ranks()
+        plan._check_gpu_count()
         return plan
 
-    def _check_ranks(self) -> None:
+    def _check_gpu_count(self) -> None:
         gpus = self.settings.gpus
         for name in dict.fromkeys(self.settings.arms[arm].recipe for arm in self.arms):
             recipe = self.settings.recipes[name]
@@ -91,7 +90,7 @@ class Plan(Dataset):
                 )
 
     def reading_of(self, data: Dataset) -> SourceReading:
-        """Of this run's own data, or of the dataset that it transfers to."""
+        """The options for reading this run's data, or its transfer dataset."""
         switches = self.settings.protocol.model_dump(include={"missing_storetime", "bounded_results"})
         return SourceReading(encoding=data.source.encoding, time_zone=self.settings.time_zone, **switches).at(data.site)
 
@@ -118,6 +117,7 @@ class Plan(Dataset):
 
     @property
     def skipped_arms(self) -> list[tuple[str, str, str]]:
+        """The experiment, the arm and the reason, for the chosen experiments."""
         definitions = self.settings.experiment_definitions
         pairs = ((name, arm) for name in self.settings.experiments for arm in definitions[name].arms)
         return [(name, arm, self.skipped[arm]) for name, arm in pairs if arm in self.skipped]
@@ -139,14 +139,14 @@ class Plan(Dataset):
         arms, reference = self.arms_of(experiment), self.settings.experiment_definitions[experiment].reference
         return reference if reference in arms else arms[0]
 
-    def trees_of(self, experiment: str) -> Trees:
-        reference, own = self.settings.arms[self.reference_of(experiment)], self.settings.outcomes_of(experiment)
-        tasks = {name: outcome.task for name, outcome in self.settings.outcomes.items() if name in own}
-        return Trees(reference.model_dump(mode="json", include={"cohort", "families"}), tasks)
+    def trees_of(self, experiment: str) -> TreeBaseline:
+        reference, outcomes = self.settings.arms[self.reference_of(experiment)], self.settings.outcomes_of(experiment)
+        tasks = {name: outcome.task for name, outcome in self.settings.outcomes.items() if name in outcomes}
+        return TreeBaseline(reference.model_dump(mode="json", include={"cohort", "families"}), tasks)
 
     @cached_property
-    def trees(self) -> dict[str, Trees]:
-        """By name. Experiments that would have the same trees share them."""
+    def trees(self) -> dict[str, TreeBaseline]:
+        """The tree baselines by name. Experiments that would have the same trees share them."""
         fits = (self.trees_of(name) for name in self.settings.experiment_definitions if self.arms_of(name))
         return {fit.name: fit for fit in fits}
 
@@ -160,8 +160,9 @@ class Plan(Dataset):
         return [list(pair) for pair in pairs if set(pair) <= set(self.arms_of(experiment))]
 
     def other_poolings_of(self, experiment: str) -> list[str]:
-        probes, own = self.settings.probes, self.settings.experiment_definitions[experiment].other_poolings
-        return [name for name in dict.fromkeys([*probes.other_poolings, *own]) if name != probes.pooling]
+        probes = self.settings.probes
+        poolings = [*probes.other_poolings, *self.settings.experiment_definitions[experiment].other_poolings]
+        return [name for name in dict.fromkeys(poolings) if name != probes.pooling]
 
     def shots_of(self, experiment: str) -> list[int]:
         return sorted(set(self.settings.probes.shots or self.settings.experiment_definitions[experiment].shots))
@@ -170,6 +171,7 @@ class Plan(Dataset):
         return self.settings.arms[arm].tokenization.name
 
     def items_for(self, tokenization: str) -> ItemCategories:
+        """The tokenization's code map, for the families that it reads."""
         spec = self.tokenizations[tokenization]
         items = self.item_lists[spec.item_list] if spec.item_list else {}
         return {family: items[family] for family in items if not spec.families or family in spec.families}
@@ -185,28 +187,30 @@ class Plan(Dataset):
     def tasks_of_arm(self, arm: str) -> dict[str, str]:
         """The outcomes of every experiment that the arm is in, or all of them if it is in none."""
         definitions = self.settings.experiment_definitions
-        wanted = {o for name in definitions if arm in definitions[name].arms for o in self.settings.outcomes_of(name)}
+        experiments = [name for name in definitions if arm in definitions[name].arms]
+        wanted = {outcome for name in experiments for outcome in self.settings.outcomes_of(name)}
         return {name: outcome.task for name, outcome in self.settings.outcomes.items() if name in wanted or not wanted}
 
     def transfer_tasks(self, arm: str) -> dict[str, str]:
-        """A file of labels belongs to the first dataset."""
+        """The arm's outcomes, without those from label files, which describe the first dataset only."""
         return {name: task for name, task in self.tasks_of_arm(arm).items() if name not in self.label_files}
 
     def training(self, arm_name: str) -> dict[str, Any]:
-        """The plain form of `model.settings.Training`, once `model.sizing.sized` has settled any `as_large_as`."""
+        """An arm's model, recipe and budget, as a training job's params."""
         arm = self.settings.arms[arm_name]
         recipe = self.settings.recipes[arm.recipe].model_dump(exclude={"search_arm", "search_seed"})
         budget = {"epochs": 1} | arm.budget.model_dump(exclude_none=True)
         return {**self.model_of(arm_name), **recipe, **budget}
 
     def model_of(self, arm_name: str) -> dict[str, Any]:
+        """An arm's architecture. With `as_large_as`, the job widens it once the vocabularies are known."""
         model: dict[str, Any] = {"architecture": self._architecture(arm_name)}
         if other := self.settings.arms[arm_name].as_large_as:
             model["as_large_as"] = {"architecture": self._architecture(other), "timelines": self.sized_by(arm_name)[0]}
         return model
 
     def sized_by(self, arm: str) -> list[str]:
-        """The file that tells the vocabulary of the arm whose size this one takes, if it takes any."""
+        """For an arm with `as_large_as`, the file that gives the other arm's vocabulary size."""
         other = self.settings.arms[arm].as_large_as
         return [f"results/tokens/{self.tokenization_of(other)}/0.arrow"] if other else []
 
@@ -240,17 +244,19 @@ class Plan(Dataset):
         return found
 
     def search_trials(self, arm: str) -> int:
-        """The most trials of a search that train this arm. If its search arm is not in the run, the first stands in."""
+        """How many search trials the cost estimate charges to this arm, at most."""
         recipe = self.settings.arms[arm].recipe
         searching = [
             name for name in self.arms if self.settings.arms[name].recipe == recipe and not self.fixed_rate(name)
         ]
-        search_arm = self.search_arm(recipe) if searching else None
-        charged = [search_arm] if searching and search_arm in self.arms else searching[:1]
-        most = len(self.settings.chosen_size.learning_rates[recipe]) + self.settings.protocol.search_extensions
-        return most if arm in charged else 0
+        if not searching:
+            return 0
+        # If the search arm is not in this run, the first arm that needs the search is charged for it.
+        charged = self.search_arm(recipe) if self.search_arm(recipe) in self.arms else searching[0]
+        trials = len(self.settings.chosen_size.learning_rates[recipe]) + self.settings.protocol.search_extensions
+        return trials if arm == charged else 0
 
     def fixed_rate(self, arm: str) -> float | None:
-        """None if the rate comes from the recipe's search."""
+        """The arm's learning rate, or None if its recipe's search chooses one."""
         rates = self.settings.learning_rates(arm)
         return rates[0] if len(rates) == 1 else None

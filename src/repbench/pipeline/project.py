@@ -1,4 +1,4 @@
-"""Run the bundled workflow from a folder of the user's own."""
+"""`repbench init` and `repbench run`: use the installed workflow from a project folder."""
 
 import os
 import sys
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from repbench.config.yaml_files import workflow_folder
 from repbench.errors import RepbenchError
 from repbench.io.files import write_text
 
@@ -14,14 +15,8 @@ EDITABLE = (CONFIG, "config/paper.yaml", "config/README.md", "profiles/slurm/con
 IGNORED_BY_GIT = "# These hold patient-level data.\nresults/\nexports/\n.snakemake/\n"
 
 
-def workflow_folder() -> Path:
-    """Inside the package when it came from a wheel, else the checkout."""
-    package = Path(__file__).parents[1]
-    return package / "bundled" if (package / "bundled").is_dir() else package.parents[1]
-
-
 def init_project(folder: Path) -> str:
-    """A file that is already there is kept."""
+    """Write the files that a user edits, keeping any that exist. Returns the text to print."""
     contents = {name: (workflow_folder() / name).read_text(encoding="utf-8") for name in EDITABLE}
     lines = []
     for name, text in {**contents, ".gitignore": IGNORED_BY_GIT}.items():
@@ -39,8 +34,8 @@ def init_project(folder: Path) -> str:
 
 
 def run_workflow(arguments: Sequence[str]) -> NoReturn:
-    """Become Snakemake, so that signals and the exit status are its own."""
+    """Replace this process with Snakemake, which then gets the signals and sets the exit status."""
     # The Snakefile reads it. Given as --configfile, it would be displaced by the user's own --configfile.
-    own_config = {"REPBENCH_CONFIG": str(Path(CONFIG).resolve())} if Path(CONFIG).is_file() else {}
+    project_config = {"REPBENCH_CONFIG": str(Path(CONFIG).resolve())} if Path(CONFIG).is_file() else {}
     command = [sys.executable, "-m", "snakemake", "--snakefile", str(workflow_folder() / "Snakefile"), *arguments]
-    os.execve(sys.executable, command, {**os.environ, **own_config, "PWD": str(Path.cwd())})
+    os.execve(sys.executable, command, {**os.environ, **project_config, "PWD": str(Path.cwd())})

@@ -1,7 +1,7 @@
-"""A run's plan with the fingerprints of its code and inputs, fixed at the moment when it starts."""
+"""Plan a whole run: events, notes and transfer, with the digests of its code and inputs as they were at its start."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -11,100 +11,113 @@ from pydantic import TypeAdapter
 from repbench.config.settings import Settings
 from repbench.io.digests import digests
 from repbench.io.files import write_text
-from repbench.pipeline.dataset import Dataset
+from repbench.pipeline.dataset import Dataset, resolve
 from repbench.pipeline.fingerprints import stage_fingerprints
-from repbench.pipeline.input_paths import check_inputs, check_named_inputs, code_map_paths
 from repbench.pipeline.notes_plan import FOLDER as NOTES_FOLDER
 from repbench.pipeline.notes_plan import NotesPlan
 from repbench.pipeline.plan import Plan
+from repbench.pipeline.safety import check_config_paths, refuse_inputs_in_results
 from repbench.pipeline.transfer_plan import second_dataset
 from repbench.sources.copies import refuse_equal_files
+from repbench.sources.mimic.download import downloaded_digests
 from repbench.sources.notes.files import LABEL_ROLES
 
 RESULTS = Path("results")
 STATE = Path(".snakemake/repbench")
-HANDED_OVER = "REPBENCH_RUN"
+# The environment variable that tells a cluster job where the plan of its run is stored.
+PLAN_VARIABLE = "REPBENCH_RUN"
 
 
 @dataclass(frozen=True)
-class Part:
-    """The events' results or the notes'. Each has its own data and records, and a run of one leaves the other alone."""
+class ResultsFolder:
+    """The results of the events, or those of the notes. Each has its data and its records, and runs by itself."""
 
-    folder: Path
+    path: Path
     data_name: str
-    source: dict[str, Any]
-    inputs: dict[str, str]
+    source: dict[str, Any]  # Tells this version of the data from any other.
+    input_digests: dict[str, str]
 
-    def holds(self, path: Path) -> bool:
-        return path.is_relative_to(NOTES_FOLDER) == (self.folder == NOTES_FOLDER)
+    def contains(self, path: Path) -> bool:
+        # The notes' folder lies within that of the events.
+        return path.is_relative_to(NOTES_FOLDER) == (self.path == NOTES_FOLDER)
 
 
 @dataclass(frozen=True)
-class Run:
+class RunPlan:
+    """All plans of a run, with the digests of its code and its input files."""
+
     plan: Plan
-    code: dict[str, str]
+    code: dict[str, str]  # Fingerprints, by script.
     source_digests: dict[str, str]
     label_digests: dict[str, dict[str, str]]  # By outcome, then by path.
     notes: NotesPlan
     notes_digests: dict[str, dict[str, str]]  # By role, then by file name.
-    second: Dataset | None  # That of a transfer.
-    second_digests: dict[str, str]
+    transfer: Dataset | None
+    transfer_digests: dict[str, str]
 
     @classmethod
-    def of(cls, config: Mapping[str, Any], workflow_folder: Path, search_from: Sequence[Path]) -> Self:
-        check_named_inputs(Settings.parse(config, "The config"), search_from, RESULTS)
-        plan = Plan.of(config, workflow_folder / "config", search_from)
-        scripts = sorted((workflow_folder / "workflow" / "scripts").glob("[!._]*.py"))
-        labels = [file for files in plan.label_files.values() for file in files]
-        notes = NotesPlan.of(plan, search_from)
-        for_notes = [file for files in notes.input_files.values() for file in files]
-        second = second_dataset(plan, workflow_folder / "config", search_from)
-        for_second = second.source.files if second else ()
-        # A folder outside the results may still hold links into them.
-        files_by_key: dict[str, Iterable[Path]] = {
+    def from_config(cls, config: Mapping[str, Any], workflow_folder: Path, search_from: Sequence[Path]) -> Self:
+        check_config_paths(Settings.parse(config, "The config"), search_from, RESULTS)
+        plan = Plan.from_config(config, workflow_folder / "config", search_from)
+        notes = NotesPlan.from_events(plan, search_from)
+        transfer = second_dataset(plan, workflow_folder / "config", search_from)
+        transfer_files = transfer.source.files if transfer else ()
+        inputs = {
             "data": plan.source.files,
-            "outcomes": labels,
-            "notes": for_notes,
-            "transfer_data": for_second,
-            "site": code_map_paths(plan.site, plan.settings.site, search_from),
-            "transfer_site": code_map_paths(second.site, plan.settings.transfer_site, search_from) if second else (),
+            "outcomes": [file for files in plan.label_files.values() for file in files],
+            "notes": [file for files in notes.input_files.values() for file in files],
+            "transfer_data": transfer_files,
         }
-        check_inputs(files_by_key, RESULTS)
-        found = digests([*plan.source.files, *labels, *for_notes, *for_second], STATE / "digests.json")
-        for tables in (plan.source.files, for_second, notes.note_tables, *plan.label_files.values()):
+        code_maps = {
+            "site": _code_map_files(plan, plan.settings.site, search_from),
+            "transfer_site": _code_map_files(transfer, plan.settings.transfer_site, search_from) if transfer else [],
+        }
+        # A folder outside the results may still hold links into them.
+        refuse_inputs_in_results(inputs | code_maps, RESULTS)
+        found = digests([file for files in inputs.values() for file in files], STATE / "digests.json")
+        for tables in (plan.source.files, transfer_files, notes.note_tables, *plan.label_files.values()):
             refuse_equal_files({file: found[file] for file in tables}, plan.settings.encoding)
+
+        def digests_of(data: Dataset) -> dict[str, str]:
+            return {os.path.relpath(file, data.source.folder): found[file] for file in data.source.files}
+
         return cls(
-            plan,
-            stage_fingerprints(scripts),
-            {os.path.relpath(file, plan.source.folder): found[file] for file in plan.source.files},
-            {name: {str(file): found[file] for file in files} for name, files in plan.label_files.items()},
-            notes,
-            {role: {file.name: found[file] for file in files} for role, files in notes.input_files.items()},
-            second,
-            {os.path.relpath(file, second.source.folder): found[file] for file in for_second} if second else {},
+            plan=plan,
+            code=stage_fingerprints(sorted((workflow_folder / "workflow" / "scripts").glob("[!._]*.py"))),
+            source_digests=digests_of(plan),
+            label_digests={
+                name: {str(file): found[file] for file in files} for name, files in plan.label_files.items()
+            },
+            notes=notes,
+            notes_digests={
+                role: {file.name: found[file] for file in files} for role, files in notes.input_files.items()
+            },
+            transfer=transfer,
+            transfer_digests=digests_of(transfer) if transfer else {},
         )
 
-    @classmethod
-    def inherited(cls) -> Self | None:
-        """A cluster job parses the workflow again, maybe days later. It must not pick up a config edited since."""
-        path = os.environ.get(HANDED_OVER)
-        return TypeAdapter(cls).validate_json(Path(path).read_bytes()) if path else None
-
-    def hand_to_jobs(self, name: str) -> None:
+    def save_for_jobs(self, name: str) -> None:
+        """Store the plan for cluster jobs. They parse the workflow again, and must not see a config edited since."""
         path = (STATE / "runs" / f"{name}.json").resolve()
-        write_text(path, TypeAdapter(Run).dump_json(self).decode())
-        os.environ[HANDED_OVER] = str(path)
+        write_text(path, TypeAdapter(RunPlan).dump_json(self).decode())
+        os.environ[PLAN_VARIABLE] = str(path)
+
+    @classmethod
+    def load_in_job(cls) -> Self | None:
+        """The plan that `save_for_jobs` stored, if this process was started by such a run."""
+        path = os.environ.get(PLAN_VARIABLE)
+        return TypeAdapter(cls).validate_json(Path(path).read_bytes()) if path else None
 
     @property
     def source(self) -> dict[str, Any]:
-        """What the data is, wherever its folder lies."""
+        """What identifies the events: the simulator's settings or the files' digests, but not their folder."""
         if self.plan.source.kind == "synthetic":
             return {"patients": self.plan.synthetic_patients, "seed": self.plan.settings.synthetic.seed}
         return {"files": self.source_digests}
 
     @property
     def notes_source(self) -> dict[str, Any]:
-        """What the corpus is made from."""
+        """What identifies the notes, without their labels."""
         settings = self.plan.settings
         if self.notes.source.kind == "synthetic":
             return {
@@ -116,25 +129,45 @@ class Run:
         return {role: self.notes_digests[role] for role in self.notes.source.files if role not in LABEL_ROLES}
 
     @property
-    def parts(self) -> tuple[Part, Part]:
+    def results_folders(self) -> tuple[ResultsFolder, ResultsFolder]:
+        """That of the events, and that of the notes."""
         labels = {
             f"labels of {outcome}/{Path(file).name}": digest
             for outcome, files in self.label_digests.items()
             for file, digest in files.items()
         }
-        of_second = {f"transfer_data/{name}": digest for name, digest in self.second_digests.items()}
-        of_notes = {
+        transfer = {f"transfer_data/{name}": digest for name, digest in self.transfer_digests.items()}
+        notes = {
             f"{role.partition(' ')[0]}/{name}": digest
             for role, files in self.notes_digests.items()
             for name, digest in files.items()
         }
         return (
-            Part(RESULTS, self.plan.data_name, self.source, self.source_digests | labels | of_second),
-            Part(NOTES_FOLDER, self.notes.data_name, self.notes_source, of_notes),
+            ResultsFolder(RESULTS, self.plan.data_name, self.source, self.source_digests | labels | transfer),
+            ResultsFolder(NOTES_FOLDER, self.notes.data_name, self.notes_source, notes),
         )
 
+    def describe(self, folder: ResultsFolder) -> dict[str, Any]:
+        """What this folder's run record says of the run."""
+        return {
+            "source": folder.source,
+            "inputs": folder.input_digests,
+            "code": self.code,
+            "config": self.plan.settings.plain(),
+            "site_name": self.plan.site_name,
+            "site": self.plan.site.plain(),
+            "code_maps": self.plan.item_lists,
+            "transfer_site": self.transfer.site.plain() if self.transfer else None,
+        }
+
+    def download_digests(self, folder: ResultsFolder) -> dict[str, str]:
+        """The digests of the data that this run downloads for the folder. They are known only after the download."""
+        source = self.plan.source
+        is_downloaded = source.is_downloaded and folder.data_name == source.name
+        return downloaded_digests(source.folder) if is_downloaded and source.folder else {}
+
     def usage_of(self, arm: str) -> dict[str, Any]:
-        """How the arm's states came about. It is kept beside its probes, since a later run may have another config."""
+        """The arm's usage.json: how its states were made. An export needs it after the config has changed."""
         plan = self.plan
         return {
             "arm": arm,
@@ -147,12 +180,17 @@ class Run:
         }
 
     def reading_of(self, data: Dataset) -> dict[str, Any]:
-        """Only the settings that this kind of source is read with, so that no other reruns it."""
+        """The reading options that this kind of source uses. A change to any other must not rerun it."""
         reading = self.plan.reading_of(data)
         if data.source.kind == "synthetic":
             # Its midnights are exact.
             has_delays = reading.timing and reading.timing.delays
             reading = reading.model_copy(update={"midnight": "as_stamped"})
             return {"reading": reading.only("time_zone", "midnight", *["timing"] * bool(has_delays)).plain()}
-        own = "missing_storetime" if data.source.kind == "mimic" else "columns"
-        return {"reading": reading.only("encoding", "time_zone", "bounded_results", "timing", own).plain()}
+        option = "missing_storetime" if data.source.kind == "mimic" else "columns"
+        return {"reading": reading.only("encoding", "time_zone", "bounded_results", "timing", option).plain()}
+
+
+def _code_map_files(data: Dataset, site_file: str, search_from: Sequence[Path]) -> list[Path]:
+    folder = resolve(site_file, search_from).parent
+    return [folder / name for names in data.site.code_maps.values() for name in names]

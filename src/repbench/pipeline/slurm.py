@@ -1,4 +1,4 @@
-"""The states of a run's Slurm jobs, including jobs that Slurm no longer lists."""
+"""Ask Slurm for the states of a run's jobs, including jobs that Slurm no longer lists."""
 
 import os
 import subprocess
@@ -19,15 +19,17 @@ class QueryError(Exception):
 
 @dataclass
 class JobStates:
+    """Polls squeue, and falls back on sacct and on the jobs' receipts."""
+
     run_name: str
     receipts: Path  # A job that succeeds leaves a file here, named by its id.
     grace_seconds: float  # How long a receipt, or a requeued job, may take to show.
     warn: Callable[[str], object]
     clock: Callable[[], float] = time.monotonic
-    _in_doubt_since: dict[str, float] = field(default_factory=dict)
+    _unresolved_since: dict[str, float] = field(default_factory=dict)
 
     def poll(self, jobs: Collection[str], clusters: Collection[str] = ()) -> dict[str, str]:
-        """By job id. A job whose state can't be told yet is left out. All must have been submitted before the call."""
+        """The states of these submitted jobs, by id. A job whose state can't be told yet is left out."""
         try:
             listed = self._listed(clusters)
         except QueryError as error:
@@ -38,9 +40,10 @@ class JobStates:
             states |= self._last_states(vanished)
 
         # Slurm may requeue a job whose node failed, and it may not.
-        now, in_doubt = self.clock(), [job for job in jobs if states.get(job, "NODE_FAIL") == "NODE_FAIL"]
-        self._in_doubt_since = {job: self._in_doubt_since.get(job, now) for job in in_doubt}
-        for job, since in self._in_doubt_since.items():
+        now = self.clock()
+        unresolved = [job for job in jobs if states.get(job, "NODE_FAIL") == "NODE_FAIL"]
+        self._unresolved_since = {job: self._unresolved_since.get(job, now) for job in unresolved}
+        for job, since in self._unresolved_since.items():
             if now - since > self.grace_seconds:
                 self.warn(f"Slurm no longer runs job {job}, and nothing shows that it succeeded.")
                 states[job] = "FAILED"
@@ -55,7 +58,7 @@ class JobStates:
         return listed
 
     def _last_states(self, jobs: Sequence[str]) -> dict[str, str]:
-        """From the accounting database. Where there is none, or it lags, from the receipts."""
+        """How these jobs ended, by the accounting database or, where that is absent or lags, by their receipts."""
         sacct = ["sacct", "--allocations", "--parsable2", "--format=JobID,State", "--clusters=all"]
         try:
             recorded = _query([*sacct, f"--name={self.run_name}", f"--jobs={','.join(jobs)}"])
@@ -68,7 +71,7 @@ class JobStates:
 
 
 def job_id(environment: Mapping[str, str]) -> str:
-    """Of the job with this environment, as squeue writes it."""
+    """The id of the job that has this environment, as squeue writes it."""
     if "SLURM_ARRAY_TASK_ID" in environment:
         return f"{environment['SLURM_ARRAY_JOB_ID']}_{environment['SLURM_ARRAY_TASK_ID']}"
     return environment["SLURM_JOB_ID"]

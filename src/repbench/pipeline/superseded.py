@@ -1,4 +1,4 @@
-"""Keep old results apart from new ones. A results folder holds one dataset at one size."""
+"""Move earlier results to results/superseded, so that one folder holds one dataset, one size and one release."""
 
 import re
 import shutil
@@ -9,13 +9,13 @@ from pathlib import Path
 
 from repbench import __version__
 from repbench.io import storage
-from repbench.pipeline.ownership import own_paths
-from repbench.pipeline.past_runs import RECORDS, latest_record, record_paths
 from repbench.pipeline.provenance import LEDGER, Provenance
-from repbench.pipeline.run import NOTES_FOLDER, Part
+from repbench.pipeline.run import NOTES_FOLDER, ResultsFolder
+from repbench.pipeline.run_records import RECORDS, latest_record, read_records, record_paths
+from repbench.pipeline.safety import generated_paths
 
 SUPERSEDED = "superseded"
-# A saved training is found by a digest of its timelines and settings, so it can stay for a return to them.
+# A saved training is named by a digest of its timelines, settings and code, so no other training overwrites it.
 SAVED_TRAININGS = "resume"
 SUMMARY_FOLDERS = ("tables", "figures")
 # The scripts on the way to trained weights.
@@ -23,30 +23,33 @@ EVENT_STAGES = ("meds_dataset", "cohort", "events", "training_counts", "vocabula
 NOTES_STAGES = ("notes_corpus", "notes_task", "notes_pretrained", "notes_tokens", "notes_vectors", "notes_train")
 
 
-def what_differs(part: Part, size: str) -> str | None:
-    last = latest_record(part.folder)
+def other_data_or_size(folder: ResultsFolder, size: str) -> str | None:
+    """What the folder was made with, if that is not this run's data and size."""
+    last = latest_record(folder.path)
     if last is None:
         return None
-    if last["data"] != part.data_name:
-        return f"the data {last['data']}, not {part.data_name}"
+    if last["data"] != folder.data_name:
+        return f"the data {last['data']}, not {folder.data_name}"
     if last["config"]["size"] != size:
         return f"the size {last['config']['size']}, not {size}"
-    return f"another version of the data {last['data']}" if last["source"] != part.source else None
+    return f"another version of the data {last['data']}" if last["source"] != folder.source else None
 
 
-def earlier_release(part: Part, code: Mapping[str, str]) -> str | None:
-    """An upgrade that trains anew must keep the old weights, with the tokenizers and probes that go with them."""
-    last = latest_record(part.folder)
-    if last is None:
+def other_release(folder: ResultsFolder, code: Mapping[str, str]) -> str | None:
+    """What the folder was made with, if that is a release whose trained weights this one would replace."""
+    # After `--touch`, the weights are still those of the run before.
+    records = [record for record in read_records(folder.path) if not record.get("only_touched")]
+    if not records:
         return None
+    last = records[-1]
     is_upgraded = last["versions"]["repbench"] != __version__ or last["format_version"] < storage.FORMAT_VERSIONS["run"]
-    stages = NOTES_STAGES if part.folder == NOTES_FOLDER else EVENT_STAGES
-    trains_otherwise = any(last["code"].get(stage) != code[stage] for stage in stages)
-    return "another version of repbench" if is_upgraded and trains_otherwise else None
+    stages = NOTES_STAGES if folder.path == NOTES_FOLDER else EVENT_STAGES
+    would_retrain = any(last["code"].get(stage) != code[stage] for stage in stages)
+    return "another version of repbench" if is_upgraded and would_retrain else None
 
 
 def set_aside(results: Path, up_to_date: Collection[Path], provenance: Provenance) -> Path:
-    """Move all that we made, but for the files that the new run has found to be up to date."""
+    """Move the files that repbench made, except those that are up to date. Returns the folder that they are now in."""
     last = latest_record(results)
     assert last is not None
     name = re.sub(r"[^\w.-]+", "_", f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{last['data']}-{last['config']['size']}")
@@ -56,7 +59,7 @@ def set_aside(results: Path, up_to_date: Collection[Path], provenance: Provenanc
         if (results / shared).exists():
             shutil.copytree(results / shared, target / shared, dirs_exist_ok=True)
     kept = {*up_to_date, NOTES_FOLDER, *(results / name for name in (SUPERSEDED, LEDGER, RECORDS, SAVED_TRAININGS))}
-    for path in list(own_paths(provenance, results, but=kept)):
+    for path in list(generated_paths(provenance, results, skip=kept)):
         moved = target / path.relative_to(results)
         moved.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(path, moved)
@@ -69,15 +72,15 @@ def set_aside(results: Path, up_to_date: Collection[Path], provenance: Provenanc
 
 
 def remove_summaries(results: Path, outputs_of_jobs: Iterable[Sequence[Path]]) -> None:
-    """If an arm then fails, the old tables and figures must not stand beside the new run's record."""
+    """Delete the tables, figures and pages that a run will remake, so that none is left over if the run fails."""
     for outputs in outputs_of_jobs:
-        tops = [Path(path.relative_to(results).parts[0]) for path in outputs]
-        if all(top.suffix in (".html", ".csv") or top.name in SUMMARY_FOLDERS for top in tops):
+        top_names = [path.relative_to(results).parts[0] for path in outputs]
+        if all(name.endswith((".html", ".csv")) or name in SUMMARY_FOLDERS for name in top_names):
             for path in outputs:
                 path.unlink(missing_ok=True)
 
 
 def _remove_if_empty(folder: Path) -> None:
     with suppress(OSError):
-        for each in (folder, *folder.parents):
-            each.rmdir()
+        for path in (folder, *folder.parents):
+            path.rmdir()

@@ -1,4 +1,4 @@
-"""The second dataset, checked before any job starts."""
+"""Plan a transfer: find the dataset that frozen arms are applied to, and check that it suits them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,12 +12,13 @@ from repbench.sources.locate import locate
 
 
 def second_dataset(plan: Plan, config_folder: Path, search_from: Sequence[Path]) -> Dataset | None:
+    """The dataset that `transfer_data` names, or None if it is not set."""
     settings = plan.settings
     if not settings.transfer_data:
         return None
     try:
         source = locate(resolve(settings.transfer_data, search_from), settings.encoding)
-        second = Dataset.described(
+        second = Dataset.from_source(
             source, meds_files(source), settings.transfer_site, config_folder, search_from, settings.encoding
         )
     except RepbenchError as error:
@@ -34,12 +35,13 @@ def second_dataset(plan: Plan, config_folder: Path, search_from: Sequence[Path])
                 f"transfer_site: {second.site_name} has no family {', '.join(missing)}, which the arm {arm} reads. "
                 "Give the families the names that they have at the first site."
             )
-    _check_label_units(plan.site, second.site, {name for each in settings.outcomes.values() for name in each.concepts})
+    concepts = {name for outcome in settings.outcomes.values() for name in outcome.concepts}
+    _check_label_units(plan.site, second.site, concepts)
     return second
 
 
 def _check_label_units(first: Site, second: Site, concepts: set[str]) -> None:
-    """Thresholds and labels are in a concept's own unit, so that must be one unit at both sites."""
+    """Refuse a concept whose unit differs between the sites, since thresholds and labels are in that unit."""
     for name in sorted(concepts & set(first.concepts) & set(second.concepts)):
         one, other = first.concepts[name], second.concepts[name]
         if one.unit and other.unit and Conversion() not in (one.from_unit(other.unit), other.from_unit(one.unit)):

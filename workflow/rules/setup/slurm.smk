@@ -1,4 +1,4 @@
-# What Snakemake's Slurm plugins have no setting for.
+# Patch Snakemake's Slurm plugins where they have no setting: to notice lost jobs, and to keep SLURM_CONF.
 
 import asyncio
 import math
@@ -54,6 +54,7 @@ def wrap_srun():
 
 
 def keep_conf_for_sbatch():
+    """When Snakemake itself runs in a job: give sbatch its cluster's config."""
     import snakemake_executor_plugin_slurm as plugin
 
     delete = plugin.delete_slurm_environment

@@ -1,3 +1,5 @@
+"""`repbench inspect`, and the way from its draft to a first result."""
+
 import re
 
 import polars as pl
@@ -51,6 +53,13 @@ def test_known_data_gets_its_shipped_site(simulated_meds, tmp_path, capsys):
     main(["inspect", str(simulated_meds), "--output", str(tmp_path / "site.yaml")])
     assert "recognises this data as mimic_iv" in capsys.readouterr().out
     assert read_site(tmp_path / "site.yaml") == site()
+
+
+def test_the_copy_of_a_site_that_extends_another_reads_as_that_site(tmp_path):
+    codes = ["HOSPITAL_ADMISSION//URGENT//CLINIC", "LAB//RESULT//50971//mEq/L"]
+    pl.DataFrame({"subject_id": 1, "time": at(0), "code": codes}).write_parquet(tmp_path / "0.parquet")
+    main(["inspect", str(tmp_path), "--output", str(tmp_path / "site.yaml")])
+    assert read_site(tmp_path / "site.yaml") == site("mimic_iv_meds")
 
 
 def test_text_from_the_data_stays_text_and_rare_codes_stay_unprinted(tmp_path, capsys):

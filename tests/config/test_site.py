@@ -1,7 +1,12 @@
+"""Site files: concepts and units, code maps, bad files, and extending a shipped site."""
+
+import json
+from pathlib import Path
+
 import polars as pl
 import pytest
 
-from helpers.hospitals import CONFIG, event, hospital, plan, rows_of, stay, write_meds, write_site
+from helpers.hospitals import CONFIG, event, hospital, site, stay
 from helpers.text_forms import TEXT_FORMS, encoding_of
 from repbench.config.encoding import encoding_name
 from repbench.config.site import read_site
@@ -39,40 +44,6 @@ def test_the_sites_range_anchors_each_unit_where_the_data_has_none(tmp_path):
         IN_MMOL: pytest.approx([4, 6]),
         "LAB//50809//mg/dL": pytest.approx([70, 105]),
     }
-
-
-def skipped(tmp_path, *events, **site_changes):
-    data = write_meds(tmp_path / "data", rows_of(stay(1, *events)))
-    planned = plan(data=str(data), site=str(write_site(tmp_path / "site.yaml", **site_changes)))
-    return {arm: reason for _, arm, reason in planned.skipped_arms}
-
-
-ICU = event(1, "ICU_ADMISSION//MICU")
-RANGED = event(1, "LAB//50931//mg/dL", 90, normal=(70, 105))
-CONTROLS = ["mapped", "randomized", "freqmatched"]
-
-
-def test_nothing_is_skipped_where_all_is_there(tmp_path):
-    assert not skipped(tmp_path, ICU, RANGED)
-
-
-def test_range_columns_that_are_empty_skip_the_anchored_arms(tmp_path):
-    found = skipped(tmp_path, ICU, event(1, IN_MG, 90, normal=(float("nan"), 105)))
-    assert len(found) == 4
-    assert "reference ranges" in found["trentiles_10_10_10_fused"]
-
-
-def test_a_range_in_the_site_brings_them_back(tmp_path):
-    assert not skipped(tmp_path, ICU, event(1, IN_MG, 90), concepts={"glucose": {"reference_range": [70, 105]}})
-
-
-def test_a_code_map_that_matches_nothing_skips_its_arms(tmp_path):
-    found = skipped(tmp_path, ICU, event(1, "LAB//59999//x", 1, normal=(0, 2)))
-    assert found == dict.fromkeys(CONTROLS, "the code map mapped changes no code in the data")
-
-
-def test_without_an_icu_the_third_experiment_is_skipped(tmp_path):
-    assert skipped(tmp_path, RANGED) == dict.fromkeys(["meds", *CONTROLS], "the data has no ICU admission")
 
 
 def code_map(path, encoding="utf-8"):
@@ -116,12 +87,6 @@ def test_a_bad_code_map(tmp_path, text, message):
         code_map(tmp_path / "map.csv")
 
 
-def test_a_code_map_with_a_mistyped_family_is_refused(tmp_path):
-    (tmp_path / "map.csv").write_text("family,item,category\nlab,1,a\nlabs,2,a\n")
-    with pytest.raises(RepbenchError, match="code map mapped: the site does not define 'labs'"):
-        skipped(tmp_path, RANGED, code_maps={"mapped": "map.csv"})
-
-
 SMALLEST = "coding:\n  admission: IN\n  discharge: OUT\n  families: {lab: µ*}\n"
 
 
@@ -135,6 +100,10 @@ def test_a_site_file_in_the_encoding_that_is_named(tmp_path, encoding):
     ("text", "message"),
     [
         ("", "is not valid"),
+        ("extends: mimic_v", "extends names mimic_v, which is not a shipped site. Did you mean mimic_iv?"),
+        ("extends: [mimic_iv, clif]", "which is not a shipped site"),
+        ("extends: mimic_iv\nconcepts: {potasium: null}", "concepts.potasium is null, but .* Did you mean potassium?"),
+        ("extends: mimic_iv\ncoding: {admission: null}", "coding.admission: Field required"),
         ("coding: [", "is not valid YAML"),
         (SMALLEST + "  admission: AGAIN\n", "the key admission comes twice"),
         (SMALLEST + "concept: {}\n", "Did you mean concepts?"),
@@ -164,12 +133,35 @@ def test_a_flag_of_zero_is_no_onset_if_the_site_says_so(tmp_path):
     assert data.labels("imv") == {1: 1, 2: 0}
 
 
-def test_an_arm_that_would_copy_another_is_skipped_and_a_skipped_search_arm_is_replaced(tmp_path):
-    planned = plan(
-        data=str(write_meds(tmp_path / "data", rows_of(stay(1, ICU, event(1, IN_MG, 90))))),
-        arms={"labs": {"families": ["lab"]}, "more": {"families": ["lab", "medication"]}},
-        experiment_definitions={"mine": {"arms": ["more", "labs", "discrete_tt"], "reference": "labs"}},
-        recipes={"packed": {"search_arm": "ventiles_5_10_5_fused"}},
+@pytest.mark.parametrize("name", ["mimic_iv_meds", "mimic_iv_meds_older"])
+def test_a_shipped_site_that_extends_another_equals_its_copy_in_full(name):
+    """As JSON, so that the order of the families counts. An edit to mimic_iv must not reach these unnoticed."""
+    in_full = read_site(Path(__file__).parent / "sites_in_full" / f"{name}.yaml")
+    assert json.dumps(site(name).plain(), indent=1) == json.dumps(in_full.plain(), indent=1)
+
+
+def test_mappings_merge_lists_replace_and_null_removes(tmp_path):
+    (tmp_path / "mimic_iv.yaml").write_text(
+        "extends: mimic_iv\n"
+        "coding: {families: {output: null, imaging: XRAY//*}}\n"
+        "concepts: {glucose: {codes: [GLU//*], units: {g/L: 100, UNK: null}}, crrt: null}\n"
     )
-    assert (planned.arms_of("mine"), planned.search_arm("packed")) == (["labs", "discrete_tt"], "deciles_unfused")
-    assert "a copy of labs" in planned.skipped["more"]
+    extended, base = read_site(tmp_path / "mimic_iv.yaml"), site()
+    assert list(extended.coding.families) == [*(name for name in base.coding.families if name != "output"), "imaging"]
+    assert extended.concepts["glucose"].codes == ("GLU//*",)
+    assert list(extended.concepts["glucose"].units) == ["mg/dL", "mmol/L", "g/L"]
+    assert set(base.concepts) - set(extended.concepts) == {"crrt"}
+    assert (extended.columns, extended.concepts["sodium"]) == (base.columns, base.concepts["sodium"])
+
+
+def test_only_the_users_own_site_file_is_read_in_their_encoding(tmp_path):
+    (tmp_path / "site.yaml").write_text("extends: mimic_iv_meds_older", encoding="utf-16")
+    assert read_site(tmp_path / "site.yaml", "utf-16") == site("mimic_iv_meds_older")
+
+
+def test_a_cycle_of_sites_is_refused(tmp_path):
+    (tmp_path / "sites").mkdir()
+    for name, base in {"a": "b", "b": "a"}.items():
+        (tmp_path / f"sites/{name}.yaml").write_text(f"extends: {base}")
+    with pytest.raises(RepbenchError, match=r"a\.yaml: extends forms a cycle \(b -> a -> b\)"):
+        read_site(tmp_path / "sites/a.yaml", config_folder=tmp_path)

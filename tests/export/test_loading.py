@@ -9,14 +9,14 @@ from transformers import AutoTokenizer
 import repbench
 from helpers.hospitals import ROOT, at, config, event, hospital, rows_of, stay
 from repbench.errors import RepbenchError
-from repbench.export.auto_tokenizer import write_auto_tokenizer
+from repbench.export.exporting import write_auto_tokenizer
 from repbench.io import storage
 from repbench.io.frames import write_frame
 from repbench.io.schemas import WEIGHTS
 from repbench.model.checkpoint import save_checkpoint
 from repbench.model.network import initial_model
 from repbench.model.settings import Architecture
-from repbench.pipeline.run import Run
+from repbench.pipeline.run import RunPlan
 
 LAB, REPORT = "LAB//50971//µEq/L", "LAB//59999//x"
 
@@ -33,7 +33,7 @@ def export(tmp_path, monkeypatch):
         save_checkpoint(initial_model(architecture, tokenizer.vocabulary.layout, 0), folder, "test")
         tokenizer.save(folder / "tokenizer.json", "test")
         write_frame(pl.DataFrame(schema=WEIGHTS), folder / "probes.parquet", "probe_weights", "test")
-        usage = Run.of(config(**overrides), ROOT, [tmp_path]).usage_of("deciles_unfused")
+        usage = RunPlan.from_config(config(**overrides), ROOT, [tmp_path]).usage_of("deciles_unfused")
         storage.write_json(usage, folder / "usage.json", "export", "test")
         return folder
 

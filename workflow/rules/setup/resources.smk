@@ -1,3 +1,5 @@
+# What each kind of job asks for: memory, time, threads, GPUs and a conda environment.
+
 import math
 
 
@@ -7,12 +9,12 @@ resource_scopes:
 
 
 def growing(first):
-    """A job may have failed for want of memory or time, so each retry asks for more."""
+    """A request that grows with each retry, since the job may have run out of memory or time."""
     return lambda wildcards, attempt: first * attempt
 
 
 def needs_gpu(wildcards=None):
-    """On a cluster, or where the user has spoken of GPUs. Otherwise a job takes one only if it finds one."""
+    """Whether a GPU job must fail without a GPU: on a cluster, or if the user asked for GPUs."""
     on_cluster = workflow.non_local_exec or workflow.remote_exec or "SLURM_GPUS_ON_NODE" in os.environ
     expected = on_cluster or settings.gpus > 1 or workflow.global_resources.get("gpu").value
     return int(bool(expected and settings.gpus and not settings.allow_cpu))
@@ -23,23 +25,23 @@ def gpu_env(wildcards):
 
 
 def place_gpu_rules():
-    """What the profile sets for both training and extraction, such as a partition, holds for all rules with a GPU."""
+    """Give all GPU rules what the profile sets for both training and extraction, such as a partition."""
     given = workflow.resource_settings._parsed_overwrite_resources
     training, extraction = (dict(given.get(name, {}).items()) for name in ("train", "hidden_states"))
     shared = {key: value for key, value in training.items() if key in extraction and value.raw == extraction[key].raw}
-    for each in workflow.rules:
-        if "gpu_required" in each.resources.keys():
-            for key in shared.keys() - given.get(each.name, {}).keys():
-                each.resources[key] = shared[key]
+    for gpu_rule in workflow.rules:
+        if "gpu_required" in gpu_rule.resources.keys():
+            for key in shared.keys() - given.get(gpu_rule.name, {}).keys():
+                gpu_rule.resources[key] = shared[key]
 
 
 def minutes_for(shards, minutes_per_shard):
-    """Ten minutes are for starting up on a slow file system."""
+    """The time for this many shards, with ten minutes to start up on a slow file system."""
     return 10 + math.ceil(shards * minutes_per_shard)
 
 
 def scaled(shards, minutes_per_shard):
-    """A short request lets Slurm fit the job into a gap."""
+    """Resources whose time grows with the data. A short request lets Slurm fit the job into a gap."""
     return {**STAGE, "runtime": growing(min(size.resources.minutes, minutes_for(shards, minutes_per_shard)))}
 
 
@@ -51,7 +53,8 @@ STAGE = {"mem_mb": growing(size.resources.mem_mb), "runtime": growing(size.resou
 
 # The amount of data, in shards of the default size. A transfer's rules take their requests from the first dataset's.
 DEFAULT_SHARDS = plan.source.shard_count(plan.synthetic_patients)
-DATA_SHARDS = max(DEFAULT_SHARDS, len(plan.shards), this_run.second.source.shard_count(0) if this_run.second else 0)
+DEFAULT_TRANSFER_SHARDS = this_run.transfer.source.shard_count(0) if this_run.transfer else 0
+DATA_SHARDS = max(DEFAULT_SHARDS, len(plan.shards), DEFAULT_TRANSFER_SHARDS)
 # Minutes for each such shard: eight times what the slowest rule of its kind takes in docs/benchmarks.md.
 SCAN_MINUTES, QUICK_MINUTES = 0.5, 0.1
 SCAN, QUICK = scaled(DATA_SHARDS, SCAN_MINUTES), scaled(DATA_SHARDS, QUICK_MINUTES)
@@ -60,8 +63,8 @@ SCAN, QUICK = scaled(DATA_SHARDS, SCAN_MINUTES), scaled(DATA_SHARDS, QUICK_MINUT
 SHARD_MB = 4000 if len(plan.shards) >= DEFAULT_SHARDS else size.resources.mem_mb
 PER_SHARD = {**scaled(DEFAULT_SHARDS / len(plan.shards), SCAN_MINUTES), "mem_mb": growing(SHARD_MB)}
 # A job of all shards has a thread for each shard that fits its memory.
-ROOM_MB = min(size.resources.mem_mb, workflow.global_resources.get("mem_mb").value or math.inf)
-SHARD_THREADS = max(1, min(8, len(plan.shards), ROOM_MB // SHARD_MB))
+AVAILABLE_MB = min(size.resources.mem_mb, workflow.global_resources.get("mem_mb").value or math.inf)
+SHARD_THREADS = max(1, min(8, len(plan.shards), AVAILABLE_MB // SHARD_MB))
 ALL_SHARDS = {
     "mem_mb": lambda wildcards, threads, attempt: SHARD_MB * threads * attempt,
     "runtime": lambda wildcards, threads, attempt: minutes_for(DATA_SHARDS / threads, SCAN_MINUTES) * attempt,

@@ -1,3 +1,5 @@
+# Plan the run, and define the names and helpers that the rules of all stages share.
+
 import os
 import re
 import sys
@@ -5,9 +7,8 @@ from contextlib import contextmanager
 
 from repbench.config.yaml_files import refuse_repeated_keys
 from repbench.errors import RepbenchError
-from repbench.pipeline.access import make_private
-from repbench.pipeline.input_paths import check_inputs
-from repbench.pipeline.run import RESULTS, STATE, Run
+from repbench.pipeline.run import RESULTS, STATE, RunPlan
+from repbench.pipeline.safety import make_private, refuse_inputs_in_results
 from repbench.sources.locate import DEMO_FOLDER
 
 WORKFLOW = Path(workflow.basedir)
@@ -15,7 +16,7 @@ WORKFLOW = Path(workflow.basedir)
 
 @contextmanager
 def exit_on_error():
-    """Snakemake would wrap an exception in a traceback."""
+    """Exit with the message of a RepbenchError, which Snakemake would wrap in a traceback."""
     try:
         yield
     except RepbenchError as error:
@@ -24,14 +25,15 @@ def exit_on_error():
 
 with exit_on_error():
     if workflow.is_main_process:
-        check_inputs({"--configfile": map(Path, workflow.configfiles)}, RESULTS)
+        refuse_inputs_in_results({"--configfile": map(Path, workflow.configfiles)}, RESULTS)
         for config_file in workflow.configfiles:
             refuse_repeated_keys(Path(config_file))
-        # It holds the console's output and the names of the input files, even after a dry run.
+        # .snakemake/ holds the console's output and the names of the input files, even after a dry run.
         make_private(STATE.parent)
-    this_run = None if workflow.is_main_process else Run.inherited()
-    # --directory has already moved us, and PWD is still where the command was typed.
-    this_run = this_run or Run.of(config, WORKFLOW, search_from=[Path.cwd(), Path(os.environ.get("PWD", "."))])
+    this_run = None if workflow.is_main_process else RunPlan.load_in_job()
+    if this_run is None:
+        # --directory has already moved us, and PWD is still where the command was typed.
+        this_run = RunPlan.from_config(config, WORKFLOW, search_from=[Path.cwd(), Path(os.environ.get("PWD", "."))])
 
 plan = this_run.plan
 settings = plan.settings
@@ -41,15 +43,17 @@ RUN = "results/arms/{arm}/seed-{seed}"
 # A priority, so that the preflight page is there to read while the first arms train.
 BEFORE_TRAINING = 1
 
-# What changes no result reaches the scripts by this way. A change to a job's params would rerun it.
+# Settings that change no result reach the scripts through the config, since a change to a job's params reruns it.
 config.update(data=str(plan.source.folder), demo_url=settings.demo_url, save_every_minutes=settings.save_every_minutes)
 
 
 def code_of(script):
+    """The script's fingerprint, which each rule has among its params."""
     return this_run.code[script]
 
 
 def one_of(names):
+    """A wildcard constraint that admits only these names."""
     # Snakemake takes an empty pattern for no constraint at all.
     return "|".join(re.escape(str(name)) for name in names) or "(?!)"
 
@@ -70,12 +74,12 @@ def timelines_of(arm):
 
 
 def of_experiment(experiment, file, seeds):
-    """A file of each of its arms and baselines, for each seed."""
+    """The file of this name for each of the experiment's arms and baselines, and each seed."""
     return expand(f"{RUN}/{file}", arm=plan.folders_of(experiment).values(), seed=seeds)
 
 
 def audit_of(arm):
-    """Training waits for the audit, but a repeated audit retrains nothing."""
+    """The arm's audit as an input that training waits for. A repeated audit retrains nothing."""
     return ancient(f"results/audit/{plan.tokenization_of(arm)}.json")
 
 
@@ -84,5 +88,6 @@ def search_arm(wildcards):
 
 
 def search_of(wildcards):
+    """The result of the learning-rate search that the arm needs, if any."""
     recipe = settings.arms[wildcards.arm].recipe
     return [] if plan.fixed_rate(wildcards.arm) else f"results/search/{recipe}/choice.json"

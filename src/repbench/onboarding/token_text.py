@@ -1,4 +1,4 @@
-"""Spell out the stored tokens of one admission, event by event, with what each value token stands for."""
+"""Describe the stored tokens of one admission, event by event, with what each value token stands for."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -21,14 +21,12 @@ Row = Mapping[str, Any]
 NOT_READ = "(not read)"
 
 
-def spell_events(results: Path, name: str, arm: Arm, admission: Row, events: pl.DataFrame) -> list[str]:
-    """One text for each event. `known` marks the events that are known by the cut."""
+def describe_events(results: Path, name: str, arm: Arm, admission: Row, events: pl.DataFrame) -> list[str]:
+    """The arm's tokens for each event, as text. The column `known` marks the events up to the prediction time."""
     if arm.cohort == "icu" and not admission["icu"]:
         raise RepbenchError(f"{name} reads only admissions with an ICU stay, and this has none. Choose another.")
-    path, folder = (
-        results / "vocab" / arm.tokenization.name / "tokenizer.json",
-        results / "tokens" / arm.tokenization.name,
-    )
+    path = results / "vocab" / arm.tokenization.name / "tokenizer.json"
+    folder = results / "tokens" / arm.tokenization.name
     stored = _stored_row(folder, admission["admission_id"])
     if not stored or not path.is_file():
         raise RepbenchError(f"{folder} does not hold this timeline. Run an experiment that has {name}, and try again.")
@@ -36,11 +34,11 @@ def spell_events(results: Path, name: str, arm: Arm, admission: Row, events: pl.
     is_read, spans = events.select(in_timeline(tokenizer.spec)).to_series(), list(_spans(tokenizer, stored["tokens"]))
     if len(spans) != is_read.sum():
         raise RepbenchError(f"{folder} was made from other events than the cohort now has. Run the workflow again.")
-    spelled = (
-        _spell(tokenizer, arm, stored, span, event)
+    texts = (
+        _describe(tokenizer, arm, stored, span, event)
         for span, event in zip(spans, events.filter(is_read).to_dicts(), strict=True)
     )
-    return [next(spelled) if read else NOT_READ for read in is_read]
+    return [next(texts) if read else NOT_READ for read in is_read]
 
 
 def _stored_row(folder: Path, admission_id: int) -> Row | None:
@@ -51,7 +49,7 @@ def _stored_row(folder: Path, admission_id: int) -> Row | None:
 
 
 def _spans(tokenizer: Tokenizer, tokens: list[int]) -> Iterator[range]:
-    """An event is its code's token, with any [START] or time token before it and any value token or [END] after it."""
+    """Each event's positions: its code, any [START] or time token before it, and any value or [END] after it."""
     names, layout = tokenizer.vocabulary.names, tokenizer.vocabulary.layout
     start = 0
     for position in range(1, len(tokens)):
@@ -63,7 +61,7 @@ def _spans(tokenizer: Tokenizer, tokens: list[int]) -> Iterator[range]:
     yield range(start, len(tokens))
 
 
-def _spell(tokenizer: Tokenizer, arm: Arm, stored: Row, span: range, event: Row) -> str:
+def _describe(tokenizer: Tokenizer, arm: Arm, stored: Row, span: range, event: Row) -> str:
     names = [tokenizer.vocabulary.names[stored["tokens"][position]] for position in span]
     notes = list(_value_notes(tokenizer, arm, event, names[-1], stored["values"][span[-1]]))
     if arm.time == "rope":
@@ -82,32 +80,32 @@ def _value_notes(tokenizer: Tokenizer, arm: Arm, event: Row, last_name: str, num
     if code in tokenizer.medians_and_scales:
         yield f"z = {number:+.2f}"
     elif code in tokenizer.breakpoints:
-        own = int(last_name.rpartition("[Q")[2].removesuffix("]"))
+        index = int(last_name.rpartition("[Q")[2].removesuffix("]"))
         edges = [-math.inf, *tokenizer.breakpoints[code], math.inf]
-        yield _between(edges[own], edges[own + 1])
+        yield _interval(edges[index], edges[index + 1])
         if arm.encoder == "soft" and number < 1:
             # A fused vocabulary has no token for a bin that repeated breakpoints leave empty.
-            below = edges.index(edges[own]) - 1 if arm.fused else own - 1
-            yield f"{1 - number:.0%} Q{below} + {number:.0%} Q{own}"
+            below = edges.index(edges[index]) - 1 if arm.fused else index - 1
+            yield f"{1 - number:.0%} Q{below} + {number:.0%} Q{index}"
     else:
         yield "value lost: too few training patients have one"
 
 
-def _between(low: float, high: float) -> str:
-    """Anchored bins end just above the upper limit of normal, so that the limit itself is normal.
+def _interval(low: float, high: float) -> str:
+    """A bin as an inequality. An anchored bin ends just above the upper limit of normal, which so counts as normal.
 
-    >>> _between(3.5, 4.1), _between(-math.inf, 3.5), _between(float(np.nextafter(np.float32(5), np.inf)), math.inf)
+    >>> _interval(3.5, 4.1), _interval(-math.inf, 3.5), _interval(float(np.nextafter(np.float32(5), np.inf)), math.inf)
     ('3.5 <= x < 4.1', 'x < 3.5', '5 < x')
     """
 
     def is_just_above(edge: float) -> bool:
-        return bool(np.float32(edge) == np.nextafter(np.float32(_short(edge, 4)), np.float32(np.inf)))
+        return bool(np.float32(edge) == np.nextafter(np.float32(_rounded(edge, 4)), np.float32(np.inf)))
 
-    left = "" if math.isinf(low) else f"{_short(low):g} {'<' if is_just_above(low) else '<='} "
-    right = "" if math.isinf(high) else f" {'<=' if is_just_above(high) else '<'} {_short(high):g}"
+    left = "" if math.isinf(low) else f"{_rounded(low):g} {'<' if is_just_above(low) else '<='} "
+    right = "" if math.isinf(high) else f" {'<=' if is_just_above(high) else '<'} {_rounded(high):g}"
     return f"{left}x{right}"
 
 
-def _short(edge: float, digits: int = 6) -> float:
-    """The float just above zero counts as zero."""
+def _rounded(edge: float, digits: int = 6) -> float:
+    """Round an edge to significant digits. The float just above zero becomes zero."""
     return float(f"{round(edge, 30):.{digits}g}")

@@ -14,25 +14,14 @@ import pytest
 import yaml
 
 from helpers.hospitals import ROOT, write_site
-from helpers.workflow import command, environment, failure, snakemake, succeeded, wait_for
-from repbench import __version__
+from helpers.workflow import command, environment, failure, snakemake, succeeded, wait_for, write
 from repbench.cli import main
 from repbench.errors import RepbenchError
-from repbench.io import storage
-from repbench.pipeline.access import locked
-from repbench.pipeline.ownership import foreign_files
 from repbench.pipeline.provenance import Provenance
-from repbench.pipeline.run import Part, Run
-from repbench.pipeline.superseded import EVENT_STAGES, NOTES_STAGES, earlier_release, set_aside
+from repbench.pipeline.run import RunPlan
+from repbench.pipeline.safety import foreign_files, lock_results
 
 FEW = {"synthetic": "{patients: 20}"}
-CODE = dict.fromkeys(EVENT_STAGES, "now")
-
-
-def write(path, text="mine"):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
-    return path
 
 
 def contents(folder):
@@ -42,7 +31,7 @@ def contents(folder):
 def planned(**settings):
     config = yaml.safe_load((ROOT / "config/config.yaml").read_text())
     merged = {key: config[key] | value if isinstance(value, dict) else value for key, value in settings.items()}
-    return Run.of(config | merged, ROOT, [Path.cwd()])
+    return RunPlan.from_config(config | merged, ROOT, [Path.cwd()])
 
 
 @pytest.fixture
@@ -130,65 +119,26 @@ def test_a_file_added_to_our_folder_is_not_ours(provenance):
     assert foreign_files(provenance, folder) == [added]
 
 
-def test_the_first_releases_notes_tell_its_files_from_later_ones(provenance):
+def test_the_first_releases_metadata_tells_its_files_from_later_ones(provenance):
     ours, ended = write(provenance.results / "meds/0.parquet"), 1e9
     name = urlsafe_b64encode(b"results/meds").decode()
-    note = write(provenance.results / "ledger/metadata" / name, json.dumps({"endtime": ended}))
+    metadata = write(provenance.results / "ledger/metadata" / name, json.dumps({"endtime": ended}))
     assert foreign_files(provenance, ours.parent) == []  # As after a copy without times.
-    for path in (ours, note):
+    for path in (ours, metadata):
         os.utime(path, (ended, ended))
     added = write(provenance.results / "meds/1.parquet")
     assert foreign_files(provenance, ours.parent) == [added]
 
 
-def write_record(results, **changes):
-    record = {"config": {"size": "tiny"}, "versions": {"repbench": __version__}, "code": CODE, **changes}
-    storage.write_json(record, results / "runs/1.json", "run", "ward")
-
-
-def test_setting_aside_moves_only_our_files_also_from_another_disk(provenance, tmp_path):
-    results = provenance.results
-    write_record(results)
-    (tmp_path / "disk").mkdir()
-    (results / "arms").symlink_to(tmp_path / "disk")
-    (results / "loop").symlink_to(tmp_path)
-    ours = [write(results / name, "ours") for name in ("arms/a/loss.csv", "tables/metrics.csv")]
-    provenance.finish(ours, [])
-    mine = [write(results / name) for name in ("thesis.tex", "tables/mine.csv", "arms/mine.txt", "runs/mine.txt")]
-    target = set_aside(results, [], provenance)
-    assert [path.read_text() for path in mine] == ["mine"] * 4
-    assert [(path.exists(), (target / path.relative_to(results)).read_text()) for path in ours] == [(False, "ours")] * 2
-
-
-@pytest.mark.parametrize(
-    ("record", "is_moved"),
-    [
-        ({"format_version": 1, "code": CODE | {"train": "then"}}, True),
-        ({"versions": {"repbench": "0.0.1"}, "code": CODE | {"vocabulary": "then"}}, True),
-        ({"versions": {"repbench": "0.0.1"}, "code": CODE | {"figure": "then"}}, False),
-        ({"code": CODE | {"train": "then"}}, False),
-    ],
-)
-def test_an_upgrade_that_trains_anew_sets_the_old_weights_aside(tmp_path, record, is_moved):
-    write_record(tmp_path, **record)
-    assert bool(earlier_release(Part(tmp_path, "ward", {}, {}), CODE)) == is_moved
-
-
-def test_the_stages_on_the_way_to_weights_are_scripts():
-    assert {*EVENT_STAGES, *NOTES_STAGES} <= {path.stem for path in (ROOT / "workflow/scripts").iterdir()}
-
-
 def test_the_lock_ends_with_its_process(tmp_path):
-    program = (
-        "from pathlib import Path; from repbench.pipeline.access import locked\nwith locked(Path()): input('held\\n')"
-    )
+    program = "import pathlib, repbench.pipeline.safety as s\nwith s.lock_results(pathlib.Path()): input('held\\n')"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-uc", program], cwd=tmp_path, env=environment(), **pipes) as holder:
         assert holder.stdout.readline() == b"held\n"
-        with pytest.raises(RepbenchError, match="Another run is using"), locked(tmp_path):
+        with pytest.raises(RepbenchError, match="Another run is using"), lock_results(tmp_path):
             pass
         holder.kill()
-    with locked(tmp_path) as has_locks:
+    with lock_results(tmp_path) as has_locks:
         assert has_locks
 
 

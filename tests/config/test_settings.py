@@ -1,3 +1,5 @@
+"""The shipped config, and the errors that a bad one gets."""
+
 import json
 
 import pytest
@@ -77,6 +79,7 @@ def test_values_arrive_from_the_command_line_as_text():
         ({"arms": {"mine": {"recipe": "quick"}}}, "arms.mine.recipe: 'quick' is not defined"),
         ({"arms": {"mine": {"model": {"head_size": 7}}}}, "arms.mine.model.head_size"),
         ({"arms": {"../up": {}}}, "arms.../up"),
+        ({"gpus": 3}, "a step of the recipe windowed has 2 sequences, so 3 GPUs can't share it"),
         ({"size": "huge"}, "size: 'huge' is not defined"),
         ({"seeds": [1, 1]}, "seeds: 1 is listed 2 times"),
         ({"experiments": []}, "experiments"),
@@ -108,7 +111,7 @@ def test_a_folder_of_neither_kind_is_refused(tmp_path):
 
 def test_the_simulators_meds_stays_synthetic_when_given_as_a_folder(simulated_meds):
     planned = plan(data=str(simulated_meds))
-    assert (planned.source.kind, planned.data_name, len(planned.arms)) == ("meds", "synthetic", 28)
+    assert (planned.source.kind, planned.data_name, len(planned.arms)) == ("meds", "synthetic", len(plan().arms))
 
 
 def test_a_file_from_a_newer_release_is_refused(tmp_path):
