@@ -17,7 +17,7 @@ DATA = "benchmark"
 
 def planned(data: Path | str = "synthetic", **changes: object) -> Plan:
     config = read_yaml(CONFIG / "config.yaml") | {"data": str(data), "size": "paper", **changes}
-    return Plan.of(config, CONFIG, [Path.cwd()])
+    return Plan.from_config(config, CONFIG, [Path.cwd()])
 
 
 def ingest(plan: Plan, meds: Path) -> None:

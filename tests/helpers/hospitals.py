@@ -50,7 +50,7 @@ def config(*files, **overrides):
 
 
 def plan(*files, **overrides):
-    return Plan.of(config(*files, **overrides), CONFIG, [Path.cwd()])
+    return Plan.from_config(config(*files, **overrides), CONFIG, [Path.cwd()])
 
 
 def site(name="mimic_iv"):

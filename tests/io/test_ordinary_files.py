@@ -15,7 +15,7 @@ from repbench.cohort.events import BODY_SLOT
 from repbench.config.site import read_site
 from repbench.config.yaml_files import refuse_repeated_keys
 from repbench.errors import RepbenchError
-from repbench.pipeline.run import Run
+from repbench.pipeline.run import RunPlan
 from repbench.sources.clock import Clock
 from repbench.sources.code_map_files import read_item_categories
 from repbench.sources.label_files import label_files, read_labels
@@ -27,7 +27,7 @@ NOT_DECODED = r"is not text in the encoding utf-8\. .*set encoding .*UTF-16"
 
 def run_of(tmp_path, monkeypatch, **overrides):
     monkeypatch.chdir(tmp_path)
-    return Run.of(config(**overrides), ROOT, [tmp_path])
+    return RunPlan.from_config(config(**overrides), ROOT, [tmp_path])
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])

@@ -19,8 +19,7 @@ from repbench.model.learning import Learner
 from repbench.model.random_timelines import random_timelines
 from repbench.model.schedule import schedule_of
 from repbench.model.settings import Architecture, Training
-from repbench.pipeline.provenance import Provenance
-from repbench.pipeline.staleness import first_stale
+from repbench.pipeline.provenance import Provenance, first_stale
 from repbench.training.optimizers import muon_flops, orthogonalized
 
 CPU = torch.device("cpu")

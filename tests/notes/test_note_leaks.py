@@ -101,7 +101,7 @@ def test_a_placeholder_does_not_begin_the_stay_in_a_table(tmp_path):
 
 @pytest.mark.parametrize(("files", "words"), [((), "predicted at hour 24"), (("paper.yaml",), "run up to the death")])
 def test_tables_say_when_mortality_is_predicted(tmp_path, files, words):
-    assert words in NotesView(**view_of(NotesPlan.of(plan(*files), [tmp_path]))).caveats
+    assert words in NotesView(**view_of(NotesPlan.from_events(plan(*files), [tmp_path]))).caveats
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,7 @@ def test_notes_of_other_patients_are_refused(tmp_path):
     with pytest.raises(RepbenchError, match="No training admission has a note by the cut"):
         written(tmp_path, NOTES[-1:])
     with pytest.raises(RepbenchError, match="not of the patients in the data"):
-        NotesPlan.of(plan(notes=str(tmp_path / "notes.csv"), notes_with_events=True), [tmp_path])
+        NotesPlan.from_events(plan(notes=str(tmp_path / "notes.csv"), notes_with_events=True), [tmp_path])
 
 
 def test_a_state_is_stock_berts_mean_and_maximum_over_sentences(tmp_path):

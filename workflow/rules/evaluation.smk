@@ -1,6 +1,6 @@
 from repbench.pipeline.report_plan import Contents
 
-contents = Contents(plan, this_run.second)
+contents = Contents(plan, this_run.transfer)
 LABELLED = {"admissions": rules.cohort.output.admissions, **dict(rules.labels.output.items())}
 
 

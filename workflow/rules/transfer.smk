@@ -1,4 +1,4 @@
-second = this_run.second
+second = this_run.transfer
 SECOND_SHARDS = range(second.source.shard_count(0))
 SECOND_CONCEPTS = {name: concept.plain() for name, concept in second.site.concepts.items()}
 
@@ -16,7 +16,7 @@ use rule meds as transfer_meds with:
         data=second.data_name,
         kind=second.source.kind,
         folder_key="transfer_data",
-        source=lambda _: {"files": this_run.second_digests, **this_run.reading_of(second)},
+        source=lambda _: {"files": this_run.transfer_digests, **this_run.reading_of(second)},
         layout={"shards": len(SECOND_SHARDS), "split_seed": settings.split_seed},
 
 
