@@ -116,7 +116,7 @@ def test_a_failed_audit_stops_training(tmp_path, simulated_meds):
     billed = shard.with_columns(pl.col("code").str.replace("^TRANSFER_TO//discharge", "PROCEDURE//CPT"))
     billed.write_parquet(data / "data" / "0.parquet")
     output = failure(snakemake(tmp_path, "results/arms/soft_tt/seed-42/checkpoint", data=data))
-    assert "the vocabulary holds 1 billing codes (PROCEDURE//CPT/)" in output
+    assert "the timelines would hold 1 billing codes (PROCEDURE//CPT/)" in output
     assert not (tmp_path / "results" / "arms").exists()
 
 

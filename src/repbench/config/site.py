@@ -9,8 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from repbench.config import limits
 from repbench.config.base import FrozenModel, Name
+from repbench.config.concepts import Concepts
 from repbench.config.encoding import UTF8
-from repbench.config.known_concepts import Concepts
 from repbench.config.patterns import Patterns, fits, matching
 from repbench.config.yaml_files import read_yaml, workflow_folder
 from repbench.errors import RepbenchError, suggest

@@ -29,10 +29,10 @@ def place_gpu_rules():
     given = workflow.resource_settings._parsed_overwrite_resources
     training, extraction = (dict(given.get(name, {}).items()) for name in ("train", "hidden_states"))
     shared = {key: value for key, value in training.items() if key in extraction and value.raw == extraction[key].raw}
-    for gpu_rule in workflow.rules:
-        if "gpu_required" in gpu_rule.resources.keys():
-            for key in shared.keys() - given.get(gpu_rule.name, {}).keys():
-                gpu_rule.resources[key] = shared[key]
+    for candidate in workflow.rules:
+        if "gpu_required" in candidate.resources.keys():
+            for key in shared.keys() - given.get(candidate.name, {}).keys():
+                candidate.resources[key] = shared[key]
 
 
 def minutes_for(shards, minutes_per_shard):
