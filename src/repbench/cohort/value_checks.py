@@ -9,8 +9,7 @@ import numpy as np
 import polars as pl
 
 from repbench.cohort.concepts import Survey, shows_scale, within
-from repbench.config.concepts import unit_key
-from repbench.config.known_concepts import KNOWN
+from repbench.config.concepts import KNOWN, unit_key
 from repbench.config.outcomes import Condition
 from repbench.config.patterns import UNKNOWN, unit_of
 
