@@ -29,7 +29,7 @@ TARGETS = {
     "extract": 3,
     "probes": 5,
     "trees": 5,
-    "resampling": 200,
+    "resampling": 100,
     "notes_train": 5,
 }
 COLUMNS = ("name", "ours", "baseline", "ratio", "peak_mb")

@@ -10,13 +10,13 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from repbench.cohort.events import BODY_SLOT, microseconds
 from repbench.config.arms import Tokenization
-from repbench.evaluation.prediction import Array, Fit, Sample, flaw_of, headline_score
+from repbench.evaluation.prediction import Array, Fit, Sample, headline_score, why_unusable
 from repbench.tokens.fit import in_timeline
 
 Matrix = NDArray[np.float32]
 
 COLUMNS, OF_VALUES = 2048, ("last", "lowest", "highest")
-MOST_TREES, DEFAULT_TREES, PATIENCE = 500, 100, 10
+MAX_TREES, DEFAULT_TREES, PATIENCE = 500, 100, 10
 LEAF_ADMISSIONS, SHARE_OF_FEATURES, RATE = 20, 0.3, 0.1
 
 
@@ -70,15 +70,15 @@ class Summariser:
 
 def fit_trees(features: Array, tasks: Mapping[str, str], seed: int, outcome: str, train: Sample, tuning: Sample) -> Fit:
     is_binary = tasks[outcome] == "binary"
-    leaf, flaw = min(LEAF_ADMISSIONS, max(1, len(train.labels) // 10)), flaw_of(tuning.labels, is_binary)
+    leaf, untunable = min(LEAF_ADMISSIONS, max(1, len(train.labels) // 10)), why_unusable(tuning.labels, is_binary)
     # No leaf can rest on a value that fewer admissions have.
     usable = np.flatnonzero(np.isfinite(features)[train.rows].sum(axis=0) >= leaf)
     model = (HistGradientBoostingClassifier if is_binary else HistGradientBoostingRegressor)(
         learning_rate=RATE,
-        max_iter=DEFAULT_TREES if flaw else MOST_TREES,
+        max_iter=DEFAULT_TREES if untunable else MAX_TREES,
         min_samples_leaf=leaf,
         max_features=SHARE_OF_FEATURES,
-        early_stopping=not flaw,
+        early_stopping=not untunable,
         n_iter_no_change=PATIENCE,
         random_state=seed,
     )
@@ -87,12 +87,12 @@ def fit_trees(features: Array, tasks: Mapping[str, str], seed: int, outcome: str
         """In float64, or scikit-learn would hold a copy beside them."""
         return features[np.ix_(rows, usable)].astype(np.float64)
 
-    judged_on = {} if flaw else {"X_val": inputs(tuning.rows), "y_val": tuning.labels}
+    judged_on = {} if untunable else {"X_val": inputs(tuning.rows), "y_val": tuning.labels}
     model.fit(inputs(train.rows), train.labels, **judged_on)
 
     def scores(rows: Array) -> Array:
         return (model.decision_function if is_binary else model.predict)(inputs(rows))
 
-    if flaw:
-        return Fit(scores, None, None, [f"default number of trees: the tuning split has {flaw}"])
+    if untunable:
+        return Fit(scores, None, None, [f"default number of trees: the tuning split has {untunable}"])
     return Fit(scores, None, headline_score(tuning.labels, scores(tuning.rows), is_binary), [])

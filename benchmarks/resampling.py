@@ -70,8 +70,8 @@ def looped(task: str, labels: Array, scores: Array, draws: Array, swaps: Array) 
     """By arm and metric: its value in each resample, and its lead over the first arm under each swap."""
     samples, ranks = [np.repeat(np.arange(ROWS), draw) for draw in draws], rankdata(scores, axis=1)
     resampled = [
-        {name: [metric(labels[rows], own[rows]) for rows in samples] for name, metric in METRICS[task].items()}
-        for own in scores
+        {name: [metric(labels[rows], predictions[rows]) for rows in samples] for name, metric in METRICS[task].items()}
+        for predictions in scores
     ]
     leads = [
         {
@@ -102,13 +102,13 @@ def run(_: Inputs) -> list[Measured]:
     resampler, baseline, differences = Resampler(units, few), 0.0, []
     for task, (labels, scores) in outcomes.items():
         draws, swaps = (each[1:] for each in drawn(ROWS, few))
-        own_seconds, (resampled, leads) = timed(partial(looped, task, labels, scores, draws, swaps))
-        baseline += own_seconds * SETTINGS.resamples / LOOPED_RESAMPLES
-        for own, expected in zip(scores, resampled, strict=True):
-            found = resampler.estimates(task, labels, own, units)
+        looped_seconds, (resampled, leads) = timed(partial(looped, task, labels, scores, draws, swaps))
+        baseline += looped_seconds * SETTINGS.resamples / LOOPED_RESAMPLES
+        for predictions, expected in zip(scores, resampled, strict=True):
+            found = resampler.estimates(task, labels, predictions, units)
             differences += [found[name].resampled - expected[name] for name in expected]
-        for own, expected in zip(scores[1:], leads, strict=True):
-            swapped = resampler.swapped(task, labels, own, scores[0], units)
+        for predictions, expected in zip(scores[1:], leads, strict=True):
+            swapped = resampler.swapped(task, labels, predictions, scores[0], units)
             differences += [np.subtract(*swapped[name])[1:] - expected[name] for name in expected]
     require_agreement("The largest difference in a resample or a swap", np.abs(differences).max(), 1e-9)
     return [Measured("resampling", ours, baseline, memory)]

@@ -16,11 +16,9 @@ from benchmarks.sparse_events import HOURS, SparseCohort
 from repbench.config.arms import Tokenization
 from repbench.evaluation.baselines.features import Featurizer
 from repbench.evaluation.baselines.trees import Trees
-from repbench.evaluation.prediction import Fit, Sample, numbered, predict_outcomes
+from repbench.evaluation.prediction import Fitter, feature_rows, predict_outcomes
 from repbench.io.frames import read_frame
 from repbench.io.memory import peak_mb
-
-Fitter = Callable[[str, Sample, Sample], Fit]
 
 ADMISSIONS, SEED = 10_000, 42
 TASKS = {f"{task}_{number}": task for task in ("binary", "regression") for number in range(4)}
@@ -49,7 +47,7 @@ def with_scikit_learn(given: SparseCohort) -> Fitter:
 
 def seconds_and_score(side: Callable[[SparseCohort], Fitter], given: SparseCohort) -> tuple[float, float]:
     """The CPU time from the stored events to the predictions, and the mean held-out score."""
-    started, rows = time.process_time(), numbered(given.admissions["admission_id"], given.admissions)
+    started, rows = time.process_time(), feature_rows(given.admissions["admission_id"], given.admissions)
     # Our fits take one thread. More would charge the peer for the time that its threads wait for each other.
     with threadpool_limits(1):
         found = predict_outcomes(rows, given.labels, given.tasks, side(given)).predictions

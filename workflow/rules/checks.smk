@@ -13,7 +13,7 @@ DATA_TABLES = [
 
 
 rule audit_sample:
-    """Give a sample of admissions another future."""
+    """Rewrite the events after the prediction time in a sample of admissions, for the leakage audits."""
     input:
         meds=rules.meds.output[0],
         admissions=rules.cohort.output.admissions,
@@ -63,7 +63,7 @@ rule audit:
 
 
 rule concepts_table:
-    """Each concept's codes, units and range of values."""
+    """Tabulate each concept's codes, units and range of values."""
     input:
         events=EVENTS,
         admissions=rules.cohort.output.admissions,
@@ -112,7 +112,7 @@ rule data_tables:
 
 
 rule tokenization_tables:
-    """Each tokenization's sizes and lengths, and the thresholds that it blurs."""
+    """Tabulate each tokenization's sizes and lengths, and the thresholds that it blurs."""
     input:
         tokenizers=expand(rules.vocabulary.output[0], tokenization=TOKENIZATIONS),
         timelines=expand(f"{TOKENIZED}.arrow", tokenization=TOKENIZATIONS, shard=plan.shards),
@@ -138,7 +138,7 @@ rule tokenization_tables:
 
 
 rule cost_table:
-    """Each arm's tokens, parameters and estimated GPU hours."""
+    """Estimate each arm's tokens, parameters and GPU hours."""
     input:
         [timelines_of(arm) + plan.sized_by(arm) for arm in plan.arms],
         gpu_check=[] if settings.gpu_tflops else measured_speed,
@@ -163,7 +163,7 @@ rule cost_table:
 
 
 rule preflight:
-    """One page on the data, the labels, the tokenizations and the cost, before any training."""
+    """Write one page on the data, the labels, the tokenizations and the cost, before any training."""
     input:
         tables=expand("results/tables/{table}.csv", table=DATA_TABLES),
         audits=expand(rules.audit.output[0], tokenization=TOKENIZATIONS),

@@ -1,3 +1,6 @@
+from functools import partial
+
+from repbench.config.baselines import BASELINES
 from repbench.pipeline.report_plan import Contents
 
 contents = Contents(plan, this_run.transfer)
@@ -82,129 +85,168 @@ rule meds_evaluation:
         "../scripts/meds_predictions.py"
 
 
+# Each entry of BASELINES gets the rules of its kind, named after it.
+BASELINE_RUN = "results/arms/{baseline}_{experiment}/seed-{seed}"
+BASELINE_INPUTS = {
+    "events": EVENTS,
+    "admissions": rules.cohort.output.admissions,
+    "codes": rules.cohort.output.codes,
+    "sample": ancient(rules.audit_sample.output[0]),
+}
+BASELINE_SETTINGS = {
+    "observation_hours": settings.observation_hours,
+    "min_patients": settings.protocol.min_code_patients,
+    "max_features": settings.baseline_features,
+}
+
+
+def baselines_of_kind(kind):
+    """Each one's name, its folder of results, and what its script needs to load it."""
+    return [
+        (name, BASELINE_RUN.replace("{baseline}", name), [name, kind, spec.code, this_run.code[spec.code]])
+        for name, spec in BASELINES.items()
+        if spec.kind == kind
+    ]
+
+
+def shared_fit(baseline, wildcards):
+    return expand(getattr(rules, baseline).output, fit=plan.trees_of(wildcards.experiment).name, seed=wildcards.seed)
+
+
 def reference_tokenization(wildcards):
     return plan.tokenization_of(plan.reference_of(wildcards.experiment))
 
 
-rule trees:
-    """LightGBM on each code's counts and values, over several windows before the prediction time."""
-    input:
-        **LABELLED,
-        events=EVENTS,
-        codes=rules.cohort.output.codes,
-        sample=ancient(rules.audit_sample.output[0]),
-    output:
-        predictions="results/trees/{trees}/seed-{seed}/predictions.parquet",
-        probes="results/trees/{trees}/seed-{seed}/probes.csv",
-    log:
-        "results/logs/trees/{trees}/seed-{seed}.log",
-    wildcard_constraints:
-        trees=one_of(plan.trees),
-    conda:
-        CPU_ENV
-    resources:
-        **STAGE,
-    params:
-        code=code_of("trees"),
-        data=DATA,
-        reads=lambda w: plan.trees[w.trees].reads,
-        tasks=lambda w: plan.trees[w.trees].tasks,
-        observation_hours=settings.observation_hours,
-        limits={"min_patients": settings.protocol.min_code_patients, "most": settings.baseline_features},
-    script:
-        "../scripts/trees.py"
+for baseline_name, baseline_run, baseline_code in baselines_of_kind("model"):
+
+    rule:
+        """Audit a baseline's features and fit its model, once for the experiments that would have the same fit."""
+        name:
+            baseline_name
+        input:
+            **(LABELLED | BASELINE_INPUTS),
+        output:
+            predictions=f"results/{baseline_name}/{{fit}}/seed-{{seed}}/predictions.parquet",
+            probes=f"results/{baseline_name}/{{fit}}/seed-{{seed}}/probes.csv",
+        log:
+            f"results/logs/{baseline_name}/{{fit}}/seed-{{seed}}.log",
+        wildcard_constraints:
+            fit=one_of(plan.trees),
+        conda:
+            CPU_ENV
+        resources:
+            **STAGE,
+        params:
+            code=code_of("baseline"),
+            data=DATA,
+            baseline=baseline_code,
+            settings=BASELINE_SETTINGS,
+            reference=lambda w: plan.trees[w.fit].reads,
+            tasks=lambda w: plan.trees[w.fit].tasks,
+        script:
+            "../scripts/baseline.py"
+
+    rule:
+        """Copy the results of a shared fit to an experiment's folder."""
+        name:
+            f"shared_{baseline_name}"
+        input:
+            partial(shared_fit, baseline_name),
+        output:
+            predictions=f"{baseline_run}/predictions.parquet",
+            probes=f"{baseline_run}/probes.csv",
+        log:
+            f"results/logs/shared_{baseline_name}/{{experiment}}/seed-{{seed}}.log",
+        localrule: True
+        conda:
+            CPU_ENV
+        resources:
+            **TRIVIAL,
+        params:
+            code=code_of("copies"),
+        script:
+            "../scripts/copies.py"
 
 
-rule shared_trees:
-    """Copy to an experiment's folder the results of its trees, which others may share."""
-    input:
-        lambda w: expand(rules.trees.output, trees=plan.trees_of(w.experiment).name, seed=w.seed),
-    output:
-        predictions="results/arms/trees_{experiment}/seed-{seed}/predictions.parquet",
-        probes="results/arms/trees_{experiment}/seed-{seed}/probes.csv",
-    log:
-        "results/logs/shared_trees/{experiment}/seed-{seed}.log",
-    localrule: True
-    conda:
-        CPU_ENV
-    resources:
-        **TRIVIAL,
-    params:
-        code=code_of("copies"),
-    script:
-        "../scripts/copies.py"
+for baseline_name, baseline_run, baseline_code in baselines_of_kind("features"):
+
+    rule:
+        """Compute and audit a baseline's features, for the probes."""
+        name:
+            baseline_name
+        input:
+            **BASELINE_INPUTS,
+            counts=lambda w: f"results/training_counts/{plan.tokenizations[reference_tokenization(w)].cohort}",
+            audit=lambda w: audit_of(plan.reference_of(w.experiment)),
+        output:
+            f"{baseline_run}/hidden.parquet",
+        log:
+            f"results/logs/{baseline_name}/{{experiment}}/seed-{{seed}}.log",
+        conda:
+            CPU_ENV
+        resources:
+            **STAGE,
+        params:
+            code=code_of("baseline"),
+            data=DATA,
+            baseline=baseline_code,
+            settings=BASELINE_SETTINGS,
+            reference=lambda w: plan.tokenizations[reference_tokenization(w)].plain(),
+            categories=lambda w: plan.items_for(reference_tokenization(w)),
+            fitting=lambda w: fitting_of(reference_tokenization(w)),
+            window=WINDOW,
+        script:
+            "../scripts/baseline.py"
 
 
-rule bag_of_tokens:
-    """Count the reference arm's early events, as codes fused with their deciles."""
-    input:
-        counts=lambda w: f"results/training_counts/{plan.tokenizations[reference_tokenization(w)].cohort}",
-        events=EVENTS,
-        admissions=rules.cohort.output.admissions,
-        codes=rules.cohort.output.codes,
-        sample=ancient(rules.audit_sample.output[0]),
-        audit=lambda w: audit_of(plan.reference_of(w.experiment)),
-    output:
-        "results/arms/bag_of_tokens_{experiment}/seed-{seed}/hidden.parquet",
-    log:
-        "results/logs/bag_of_tokens/{experiment}/seed-{seed}.log",
-    conda:
-        CPU_ENV
-    resources:
-        **STAGE,
-    params:
-        code=code_of("bag_of_tokens"),
-        data=DATA,
-        reference=lambda w: plan.tokenizations[reference_tokenization(w)].plain(),
-        categories=lambda w: plan.items_for(reference_tokenization(w)),
-        fitting=lambda w: fitting_of(reference_tokenization(w)),
-        window=WINDOW,
-        limits={"features": settings.baseline_features},
-    script:
-        "../scripts/bag_of_tokens.py"
+for baseline_name, baseline_run, baseline_code in baselines_of_kind("gpu_states"):
 
-
-rule untrained_states:
-    """Take the hidden states of the reference arm at its initial weights."""
-    input:
-        timelines=lambda w: timelines_of(plan.reference_of(w.experiment)),
-        sized_by=lambda w: plan.sized_by(plan.reference_of(w.experiment)),
-        audit=lambda w: audit_of(plan.reference_of(w.experiment)),
-    output:
-        "results/arms/untrained_{experiment}/seed-{seed}/hidden.parquet",
-    log:
-        "results/logs/untrained_states/{experiment}/seed-{seed}.log",
-    conda:
-        GPU_ENV
-    threads: size.resources.threads
-    resources:
-        **ON_GPU,
-    params:
-        code=code_of("untrained_states"),
-        data=DATA,
-        model=lambda w: plan.model_of(plan.reference_of(w.experiment)),
-        pooling=settings.probes.pooling,
-    script:
-        "../scripts/untrained_states.py"
+    rule:
+        """Compute a baseline's states from the reference arm's timelines, for the probes."""
+        name:
+            f"{baseline_name}_states"
+        input:
+            timelines=lambda w: timelines_of(plan.reference_of(w.experiment)),
+            sized_by=lambda w: plan.sized_by(plan.reference_of(w.experiment)),
+            audit=lambda w: audit_of(plan.reference_of(w.experiment)),
+        output:
+            f"{baseline_run}/hidden.parquet",
+        log:
+            f"results/logs/{baseline_name}_states/{{experiment}}/seed-{{seed}}.log",
+        conda:
+            GPU_ENV
+        threads: size.resources.threads
+        resources:
+            **ON_GPU,
+        params:
+            code=code_of("gpu_baseline"),
+            data=DATA,
+            baseline=baseline_code,
+            model=lambda w: plan.model_of(plan.reference_of(w.experiment)),
+            pooling=settings.probes.pooling,
+        script:
+            "../scripts/gpu_baseline.py"
 
 
 use rule probe as baseline_probe with:
     input:
         **LABELLED,
-        hidden="results/arms/{baseline}_{experiment}/seed-{seed}/hidden.parquet",
+        hidden=f"{BASELINE_RUN}/hidden.parquet",
     output:
-        predictions="results/arms/{baseline}_{experiment}/seed-{seed}/predictions.parquet",
-        probes="results/arms/{baseline}_{experiment}/seed-{seed}/probes.csv",
-        weights="results/arms/{baseline}_{experiment}/seed-{seed}/weights.parquet",
+        predictions=f"{BASELINE_RUN}/predictions.parquet",
+        probes=f"{BASELINE_RUN}/probes.csv",
+        weights=f"{BASELINE_RUN}/weights.parquet",
     log:
         "results/logs/probe/{baseline}_{experiment}/seed-{seed}.log",
+    wildcard_constraints:
+        baseline=one_of(name for name, spec in BASELINES.items() if spec.kind != "model"),
     params:
         tasks=lambda w: plan.tasks_of_experiment(w.experiment),
         usage=None,
 
 
 rule verdicts:
-    """Judge each arm allowing for seeds, patients and the number of comparisons, and recommend one if that allows."""
+    """Judge each arm over all seeds, and recommend one if the evidence allows."""
     input:
         predictions=lambda w: of_experiment(w.experiment, "predictions.parquet", settings.seeds),
         probes=lambda w: of_experiment(w.experiment, "probes.csv", settings.seeds),
@@ -224,15 +266,17 @@ rule verdicts:
     params:
         code=code_of("verdicts"),
         data=DATA,
-        runs=lambda w: {
+        folders=lambda w: {
             name: expand(RUN, arm=folder, seed=settings.seeds)
             for name, folder in plan.folders_of(w.experiment).items()
         },
-        names=lambda w: {
+        design=lambda w: {
+            "experiment": w.experiment,
             "arms": plan.arms_of(w.experiment),
+            "baselines": list(settings.baselines),
             "candidates": contents.candidates_of(w.experiment),
             "reference": settings.experiment_definitions[w.experiment].reference,
-            "stand_in": plan.reference_of(w.experiment),
+            "fallback": plan.reference_of(w.experiment),
             "pairs": plan.pairs_of(w.experiment),
         },
         tasks=lambda w: plan.tasks_of_experiment(w.experiment),
@@ -277,15 +321,20 @@ use rule hidden_states as pooled_states with:
         pooling="{pooling}",
 
 
+def pooled_states_by_pooling(wildcards):
+    return {
+        pooling: expand(rules.pooled_states.output[0], arm=wildcards.arm, seed=settings.seeds, pooling=pooling)
+        for pooling in plan.other_poolings_of(wildcards.experiment)
+    }
+
+
 rule probing:
     """Probe one arm under other poolings, and with few labels."""
     input:
         **LABELLED,
         predictions=expand(rules.probe.output.predictions, seed=settings.seeds, allow_missing=True),
         hidden=expand(rules.hidden_states.output[0], seed=settings.seeds, allow_missing=True),
-        pooled=lambda w: expand(
-            rules.pooled_states.output[0], pooling=plan.other_poolings_of(w.experiment), seed=settings.seeds, arm=w.arm
-        ),
+        pooled=lambda w: [path for paths in pooled_states_by_pooling(w).values() for path in paths],
     output:
         "results/evaluation/{experiment}/probing/{arm}.csv",
     log:
@@ -298,10 +347,9 @@ rule probing:
     params:
         code=code_of("probing"),
         data=DATA,
-        tried=lambda w: {
-            "poolings": [settings.probes.pooling, *plan.other_poolings_of(w.experiment)],
-            "shots": plan.shots_of(w.experiment),
-        },
+        pooling=settings.probes.pooling,
+        pooled=pooled_states_by_pooling,
+        shots=lambda w: plan.shots_of(w.experiment),
         tasks=lambda w: plan.tasks_of_experiment(w.experiment),
         probes=settings.probes.penalties,
         resampling=lambda w: contents.resampling(w.experiment),

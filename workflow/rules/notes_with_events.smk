@@ -2,7 +2,7 @@ EVENT_ARM = settings.notes_event_arm
 
 
 rule early_notes:
-    """Choose the notes that were written by each admission's cut, and audit the choice."""
+    """Choose the notes that were written by each admission's prediction time, and audit the choice."""
     input:
         rules.notes_synthetic.output if notes_plan.source.kind == "synthetic" else [],
         meds=rules.meds.output[0],

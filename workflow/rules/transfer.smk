@@ -173,12 +173,12 @@ use rule probe as transfer_probe with:
 
 
 rule transfer_tables:
-    """Token coverage at the second site, and the change in score with the first site's probes and refitted ones."""
+    """Tabulate token coverage at the second site, and the change in score with frozen and refitted probes."""
     input:
         **SECOND_LABELLED,
         first_admissions=rules.cohort.output.admissions,
-        here=expand(rules.probe.output, **TRANSFERS),
-        there=expand([*rules.transfer_probe.output, *rules.transfer_states.output], **TRANSFERS),
+        first_results=expand(rules.probe.output, **TRANSFERS),
+        second_results=expand([*rules.transfer_probe.output, *rules.transfer_states.output], **TRANSFERS),
         summaries=expand(
             rules.transfer_timelines.output.summary, tokenization=[*map(plan.tokenization_of, plan.transfer_arms)]
         ),
@@ -194,11 +194,11 @@ rule transfer_tables:
     params:
         code=code_of("transfer_tables"),
         data=contents.view_of("transfer")["data_name"],
+        code_maps={arm: settings.arms[arm].code_map for arm in plan.transfer_arms},
         arms={
             arm: {
-                "code_map": settings.arms[arm].code_map,
-                "here": expand(RUN, arm=arm, seed=settings.seeds),
-                "there": expand(SECOND_RUN, arm=arm, seed=settings.seeds),
+                "first_folders": expand(RUN, arm=arm, seed=settings.seeds),
+                "second_folders": expand(SECOND_RUN, arm=arm, seed=settings.seeds),
                 "tasks": plan.transfer_tasks(arm),
                 "resampling": contents.resampling_in(settings.arms[arm].cohort),
             }

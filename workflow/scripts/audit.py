@@ -2,7 +2,7 @@ from pathlib import Path
 
 from _job import job
 from repbench.checks.audit import audit
-from repbench.checks.future import Rewritten
+from repbench.checks.audit_sample import AuditSample
 from repbench.config.site import Coding
 from repbench.io.frames import read_frame
 from repbench.io.storage import write_json
@@ -17,7 +17,7 @@ with job(snakemake):
         Timelines.open(inputs.timelines),
         read_frame(inputs.admissions, "admissions"),
         read_frame(inputs.codes, "codes"),
-        Rewritten.load(Path(inputs.sample)),
+        AuditSample.load(Path(inputs.sample)),
         Coding(**params.coding),
         Window(**params.window),
     )

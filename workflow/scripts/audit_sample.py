@@ -2,7 +2,7 @@ import logging
 from pathlib import Path
 
 from _job import job
-from repbench.checks.future import rewrite_sample
+from repbench.checks.audit_sample import rewrite_sample
 from repbench.config.site import Coding
 from repbench.io.files import atomic_write
 from repbench.io.frames import read_frame

@@ -10,6 +10,6 @@ with job(snakemake):
         (read_frame(path, "events", LABELLED_COLUMNS) for path in inputs.events),
         read_frame(inputs.admissions, "admissions"),
         read_frame(inputs.codes, "codes"),
-        {name: Concept(**plain) for name, plain in params.concepts.items()},
+        {name: Concept(**fields) for name, fields in params.concepts.items()},
     )
     write_table(concept_table(surveys, params.min_count), snakemake.output[0], params.data)

@@ -14,8 +14,8 @@ from repbench.tokens.tokenizer import Tokenizer
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
-    outcomes = {name: Outcome(**plain) for name, plain in params.outcomes.items()}
-    concepts = {name: Concept(**plain) for name, plain in params.concepts.items()}
+    outcomes = {name: Outcome(**fields) for name, fields in params.outcomes.items()}
+    concepts = {name: Concept(**fields) for name, fields in params.concepts.items()}
     profiles, thresholds = [], []
     for tokenizer, counts in zip(map(Tokenizer.load, inputs.tokenizers), inputs.counts, strict=True):
         timelines, summaries = (

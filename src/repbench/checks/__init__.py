@@ -1,1 +1,1 @@
-"""What is checked before any GPU time is spent: the leakage audit, and the facts on the preflight page."""
+"""What is checked before any GPU time is spent: the leakage audits, and the tables of the preflight page."""

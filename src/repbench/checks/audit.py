@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from repbench.checks.future import Rewritten
+from repbench.checks.audit_sample import AuditSample
 from repbench.config.patterns import billing_prefix, fits, looks_like_billing
 from repbench.config.site import Coding
 from repbench.errors import RepbenchError
@@ -18,19 +18,20 @@ def audit(
     stored: Timelines,
     admissions: pl.DataFrame,
     codes: pl.DataFrame,
-    rewritten: Rewritten,
+    sample: AuditSample,
     coding: Coding,
     window: Window,
 ) -> dict[str, int]:
+    """Check the `stored` timelines, and return how much was checked."""
     return {
         "patients_checked": _check_splits(tokenizer.spec.name, stored, admissions),
         "codes_checked": _check_billing(tokenizer, codes, coding),
-        **_check_future(tokenizer, stored, rewritten, window),
+        **_check_future(tokenizer, stored, sample, window),
     }
 
 
 def _check_splits(name: str, stored: Timelines, admissions: pl.DataFrame) -> int:
-    """Training reads its splits from the timelines and the probes from the cohort, so both count."""
+    """No patient is in two splits. Training reads them from the timelines and the probes from the cohort."""
     trained = pl.DataFrame({"admission_id": stored.admission_ids, "split": stored.splits.tolist()})
     trained = trained.join(admissions.select("admission_id", "subject_id"), on="admission_id")
     pairs = pl.concat(frame.select("subject_id", "split") for frame in (trained, admissions)).unique()
@@ -43,7 +44,7 @@ def _check_splits(name: str, stored: Timelines, admissions: pl.DataFrame) -> int
 
 
 def _check_billing(tokenizer: Tokenizer, code_table: pl.DataFrame, coding: Coding) -> int:
-    """A site that forgets its billing codes must not pass, so the usual names count too."""
+    """No billing code reaches a timeline. The usual names count too, in case the site file omits them."""
     # A rare code is in no vocabulary, and still reaches a timeline as its family's token.
     read = code_table.filter(in_timeline(tokenizer.spec), role="event")["code"]
     codes = {*tokenizer.codes, *tokenizer.code_map, *read}
@@ -62,17 +63,18 @@ def _check_billing(tokenizer: Tokenizer, code_table: pl.DataFrame, coding: Codin
     return len(codes)
 
 
-def _check_future(tokenizer: Tokenizer, stored: Timelines, rewritten: Rewritten, window: Window) -> dict[str, int]:
-    table, _ = tokenize(tokenizer, rewritten.events, rewritten.admissions, rewritten.codes, window)
-    again = Timelines([table], stored.layout)
-    rows = list(enumerate(np.searchsorted(stored.admission_ids, again.admission_ids)))
-    if leaks := sum(_differ(again.early(new), stored.early(old)) for new, old in rows):
+def _check_future(tokenizer: Tokenizer, stored: Timelines, sample: AuditSample, window: Window) -> dict[str, int]:
+    """Rewriting the future changes no early timeline."""
+    table, _ = tokenize(tokenizer, sample.events, sample.admissions, sample.codes, window)
+    retokenized = Timelines([table], stored.layout)
+    rows = list(enumerate(np.searchsorted(stored.admission_ids, retokenized.admission_ids)))
+    if leaks := sum(_differ(retokenized.early(new), stored.early(old)) for new, old in rows):
         raise RepbenchError(
             f"Leakage audit of {tokenizer.spec.name}: {leaks} of {len(rows)} sampled early timelines changed when the "
-            "events after the cut were rewritten. Delete results/tokens and run again; if the audit still fails, "
-            "report it as a fault in repbench."
+            "events after the prediction time were rewritten. Delete results/tokens and run again; if the audit still "
+            "fails, report it as a fault in repbench."
         )
-    changed = sum(_differ(again.full(new), stored.full(old)) for new, old in rows)
+    changed = sum(_differ(retokenized.full(new), stored.full(old)) for new, old in rows)
     return {"admissions_rewritten": len(rows), "full_timelines_changed": changed}
 
 

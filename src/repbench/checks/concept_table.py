@@ -21,33 +21,34 @@ CONCEPT_SUMMARY = {
 }
 
 
-def concept_table(surveys: Mapping[str, Survey], floor: int) -> pl.DataFrame:
-    """A row for each code of `floor` patients or more, one for a concept's other codes, or else a blank one."""
+def concept_table(surveys: Mapping[str, Survey], min_patients: int) -> pl.DataFrame:
+    """A row for each code with `min_patients`, one for a concept's rarer codes, and a blank one if it has none."""
     rows = (
         {"concept": name, "concept_unit": survey.codes.concept.unit, **row}
         for name, survey in surveys.items()
-        for row in _rows(survey, floor)
+        for row in _rows(survey, min_patients)
     )
     return pl.DataFrame(list(rows), schema=CONCEPT_SUMMARY)
 
 
-def _rows(survey: Survey, floor: int) -> Iterator[dict[str, Any]]:
+def _rows(survey: Survey, min_patients: int) -> Iterator[dict[str, Any]]:
     patients = survey.admissions.group_by("code").agg(pl.n_unique("subject_id")).sort("code").rows()
-    for number in (number for number, count in patients if count >= floor):
+    for number in (number for number, count in patients if count >= min_patients):
         code, conversion = survey.codes.names[number], survey.codes.conversions[number]
         row = {"code": code, "unit": unit_of(code), **(conversion.plain() if conversion else {})}
         row |= _counts(survey, [number])
-        valued = survey.values.filter(code=number).drop_nulls("converted")
-        if len(valued) and row["values_patients"] >= floor:
-            found = quantiles(valued["converted"].to_numpy(), valued["count"].to_numpy(), 100)
-            row |= {name: float(f"{found[place]:.4g}") for name, place in PERCENTILES.items()}
+        values = survey.values.filter(code=number).drop_nulls("converted")
+        if len(values) and row["values_patients"] >= min_patients:
+            percentiles = quantiles(values["converted"].to_numpy(), values["count"].to_numpy(), 100)
+            row |= {name: float(f"{percentiles[place]:.4g}") for name, place in PERCENTILES.items()}
         yield row
-    if (rare := [number for number, count in patients if count < floor]) or not patients:
+    rare = [number for number, count in patients if count < min_patients]
+    if rare or not patients:
         yield {"code": RARE_CODES if rare else None, **_counts(survey, rare)}
 
 
 def _counts(survey: Survey, codes: list[int]) -> dict[str, int]:
-    is_own = pl.col("code").is_in(codes)
+    is_chosen = pl.col("code").is_in(codes)
     patients = {f"{name}_patients": pl.col("subject_id").filter(pl.col(name) > 0).n_unique() for name in COUNTS}
-    counts = survey.admissions.filter(is_own).select(pl.col(COUNTS).sum(), **patients).row(0, named=True)
-    return counts | {"zeros": int(survey.values.filter(is_own, converted=0)["count"].sum())}
+    counts = survey.admissions.filter(is_chosen).select(pl.col(COUNTS).sum(), **patients).row(0, named=True)
+    return counts | {"zeros": int(survey.values.filter(is_chosen, converted=0)["count"].sum())}

@@ -7,7 +7,10 @@ ASSUMED_AUROC, ASSUMED_SPEARMAN = 0.8, 0.5
 
 
 def expected_width(eligible: int, positive: int | None, confidence: float) -> float | None:
-    """Hanley and McNeil's variance for AUROC, or Bonett and Wright's for Spearman. Admissions count as independent."""
+    """The interval's width for AUROC, or without `positive` for Spearman correlation. None if it has no interval.
+
+    The variances are Hanley and McNeil's, and Bonett and Wright's. Admissions count as independent.
+    """
     z = NormalDist().inv_cdf((1 + confidence) / 2)
     if positive is None:
         if eligible <= 3:

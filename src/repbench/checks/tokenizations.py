@@ -40,15 +40,15 @@ class Values(NamedTuple):
 
 
 def profile(tokenizer: Tokenizer, timelines: Timelines, shard_counts: Sequence[Mapping[str, int]]) -> dict[str, Any]:
+    """A tokenization's row of tokenizations.csv."""
+    n_merged = len(tokenizer.code_map) - len(set(tokenizer.code_map.values()))
     reached = [len(reachable_bins(np.array(points, np.float32))) for points in tokenizer.breakpoints.values()]
     lengths = {"full": timelines.lengths, "early": timelines.early_lengths}
     return {
         "tokenization": tokenizer.spec.name,
         "vocab_size": timelines.layout.vocab_size,
         "codes": len(tokenizer.codes),
-        "codes_merged_away": len(tokenizer.code_map) - len(set(tokenizer.code_map.values()))
-        if tokenizer.code_map
-        else None,
+        "codes_merged_away": n_merged if tokenizer.code_map else None,
         "binned_codes": len(reached),
         "anchored_codes": len(tokenizer.reference_ranges),
         "codes_with_collapsed_bins": sum(count < tokenizer.spec.bins for count in reached),
@@ -61,7 +61,7 @@ def profile(tokenizer: Tokenizer, timelines: Timelines, shard_counts: Sequence[M
 def threshold_survival(
     tokenizer: Tokenizer, counts: TrainingCounts, outcomes: Mapping[str, Outcome], concepts: Mapping[str, Concept]
 ) -> pl.DataFrame:
-    """A threshold survives if no token stands for training values on both sides of it."""
+    """Whether each outcome's thresholds survive, which they do if no token has training values on both sides."""
     codes = counts.codes.filter(in_timeline(tokenizer.spec))
     renamed = [tokenizer.name_of(code, family) for code, family in codes.select("code", "family").rows()]
     codes = codes.with_columns(renamed=pl.Series(renamed, dtype=pl.String))
@@ -70,36 +70,40 @@ def threshold_survival(
     for name, outcome in outcomes.items():
         for text, condition in zip(outcome.any_of, outcome.conditions, strict=True):
             if condition.concept in concepts:
-                beyond, sharing = _sharing(values_of(condition.concept), condition)
+                beyond, sharing = _count_beyond(values_of(condition.concept), condition)
                 rows.append((tokenizer.spec.name, name, text, beyond, sharing, beyond == sharing if beyond else None))
     return pl.DataFrame(rows, schema=THRESHOLDS, orient="row")
 
 
 def _tokenized_values(tokenizer: Tokenizer, codes: pl.DataFrame, values: pl.DataFrame, concept: Concept) -> Values:
     """The training values of the concept's codes, and of every code that shares their tokens."""
-    own = {code: found for code in matching(codes["code"], concept.codes) if (found := concept.conversion(code))}
-    codes = codes.filter(pl.col("renamed").is_in(codes.filter(pl.col("code").is_in(list(own)))["renamed"].implode()))
+    conversions = {
+        code: conversion for code in matching(codes["code"], concept.codes) if (conversion := concept.conversion(code))
+    }
+    codes = codes.filter(
+        pl.col("renamed").is_in(codes.filter(pl.col("code").is_in(list(conversions)))["renamed"].implode())
+    )
     values = values.join(codes.select("code").with_row_index("row"), on="code")
     row, value = values["row"].to_numpy(), values["value"].to_numpy()
     converted = np.full(len(value), np.nan, np.float32)
     for number, code in enumerate(codes["code"]):
-        if code in own:
-            converted[row == number] = own[code].apply(value[row == number].astype(np.float64))
+        if code in conversions:
+            converted[row == number] = conversions[code].apply(value[row == number].astype(np.float64))
     lowest, highest = concept.plausible or (-np.inf, np.inf)
     converted[(converted < lowest) | (converted > highest)] = np.nan
-    coded = Encoding(tokenizer, codes).encode(row, value)
+    encoded = Encoding(tokenizer, codes).encode(row, value)
     values = values.with_columns(
         converted=pl.Series(converted, nan_to_null=True),
-        token=coded.token,
-        value_token=coded.value if tokenizer.spec.values == "xval" else coded.value_token,
+        token=encoded.token,
+        value_token=encoded.value if tokenizer.spec.values == "xval" else encoded.value_token,
     )
-    alike = values.group_by("token", "value_token").agg(
+    by_token = values.group_by("token", "value_token").agg(
         pl.sum("count"), lowest=pl.min("converted"), highest=pl.max("converted")
     )
-    return Values(converted, values["count"].to_numpy(), *alike.select("count", "lowest", "highest").to_numpy().T)
+    return Values(converted, values["count"].to_numpy(), *by_token.select("count", "lowest", "highest").to_numpy().T)
 
 
-def _sharing(values: Values, condition: Condition) -> tuple[int, int]:
+def _count_beyond(values: Values, condition: Condition) -> tuple[int, int]:
     """How many training values are beyond the threshold, and how many are tokenized like one of those."""
     compare, limit = COMPARISONS[condition.comparison], np.float32(condition.limit)
     extremes = values.token_lowest if "<" in condition.comparison else values.token_highest

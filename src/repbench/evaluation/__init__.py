@@ -1,1 +1,1 @@
-"""Probes, metrics, intervals and paired tests."""
+"""Probes, baselines, metrics, resampling and verdicts."""

@@ -1,50 +1,36 @@
-"""Rank metrics and sums under a block of weightings, of rows that were sorted once.
+"""Numba kernels that compute a metric under a block of weightings, from rows that were sorted once.
 
 `weights[units[i], r]` is how often row i counts in weighting r. The inner loops run over the weightings. They have a
-fixed length and few arrays, so that the compiler has the processor do several at once.
+fixed length and touch few arrays, so that the compiler vectorizes them. `ends` holds the end of each run of ties.
 """
-
-from typing import Any
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
-from repbench.evaluation.prefetch import prefetch
+from repbench.evaluation.prediction import Array
 
-Array = NDArray[Any]
-
-WEIGHTINGS = 128
-ROWS_AHEAD, CACHE_LINE = 12, 64
+WEIGHTINGS = 128  # In one block.
 kernel = njit(cache=True, error_model="numpy")
-
-
-@njit(inline="always")
-def _unit_at(units: Array, row: int, weights: Array) -> int:
-    """Sorting scatters the units. Without this hint, two thirds of the time goes to waiting for their weights."""
-    later = units[min(row + ROWS_AHEAD, len(units) - 1)]
-    for byte in range(0, WEIGHTINGS + 1, CACHE_LINE):
-        prefetch(weights, later * WEIGHTINGS + byte)  # type: ignore[call-arg]  # Numba passes the first argument.
-    return units[row]
 
 
 @kernel
 def auroc_and_auprc(labels: Array, units: Array, ends: Array, weights: Array) -> Array:
-    """Rows are sorted from the highest score down. `ends` holds the end of each run of ties, or of negatives alone."""
+    """AUROC and average precision, for rows sorted from the highest score down."""
     tied, sums, start = np.zeros((2, WEIGHTINGS), np.int32), np.zeros((4, WEIGHTINGS)), 0
     positives, negatives, twice_area, precisions = 0, 1, 2, 3
     for end in ends:
         for row in range(start, end):
-            label, unit = labels[row], _unit_at(units, row, weights)
+            label, unit = labels[row], units[row]
             for r in range(WEIGHTINGS):
                 tied[label, r] += weights[unit, r]
         start = end
         for r in range(WEIGHTINGS):
-            misses, hits = np.float64(tied[0, r]), np.float64(tied[1, r])
-            found, passed = sums[positives, r] + hits, sums[negatives, r] + misses
-            sums[twice_area, r] += misses * (2 * found - hits)
-            sums[precisions, r] += hits * found / max(1.0, found + passed)
-            sums[positives, r], sums[negatives, r] = found, passed
+            new_negatives, new_positives = np.float64(tied[0, r]), np.float64(tied[1, r])
+            all_positives = sums[positives, r] + new_positives
+            all_negatives = sums[negatives, r] + new_negatives
+            sums[twice_area, r] += new_negatives * (2 * all_positives - new_positives)
+            sums[precisions, r] += new_positives * all_positives / max(1.0, all_positives + all_negatives)
+            sums[positives, r], sums[negatives, r] = all_positives, all_negatives
             tied[0, r] = tied[1, r] = 0
     auroc = sums[twice_area] / (2 * sums[positives] * sums[negatives])
     return np.stack((auroc, np.where(sums[negatives] > 0, sums[precisions] / sums[positives], np.nan)))
@@ -52,12 +38,15 @@ def auroc_and_auprc(labels: Array, units: Array, ends: Array, weights: Array) ->
 
 @kernel
 def label_ranks(units: Array, ends: Array, weights: Array, ranks: Array) -> Array:
-    """Rows are sorted by label. Fill `ranks` with each run's doubled rank, and return the total and the ties' cubes."""
+    """Fill `ranks` with twice the rank of each run of tied labels, for rows sorted by label.
+
+    Returns the total weight, and the sum of the cubed sizes of the runs, which corrects for ties.
+    """
     counts, cubes, start = np.zeros((2, WEIGHTINGS), np.int32), np.zeros(WEIGHTINGS), 0
     tied, below = 0, 1
     for run, end in enumerate(ends):
         for row in range(start, end):
-            unit = _unit_at(units, row, weights)
+            unit = units[row]
             for r in range(WEIGHTINGS):
                 counts[tied, r] += weights[unit, r]
         start = end
@@ -70,14 +59,14 @@ def label_ranks(units: Array, ends: Array, weights: Array, ranks: Array) -> Arra
 
 
 @kernel
-def spearman(units: Array, label_runs: Array, ends: Array, weights: Array, ranks: Array, of_labels: Array) -> Array:
-    """Rows are sorted by score. `ranks` and `of_labels` come from `label_ranks`."""
-    (total, label_cubes), sums, start = of_labels, np.zeros((5, WEIGHTINGS)), 0
+def spearman(units: Array, label_runs: Array, ends: Array, weights: Array, ranks: Array, label_sums: Array) -> Array:
+    """Spearman correlation, for rows sorted by score. `ranks` and `label_sums` come from `label_ranks`."""
+    (total, label_cubes), sums, start = label_sums, np.zeros((5, WEIGHTINGS)), 0
     tied, tied_ranks, below, products, cubes = 0, 1, 2, 3, 4
     sums[below] = -total / 2
     for end in ends:
         for row in range(start, end):
-            unit, run = _unit_at(units, row, weights), label_runs[row]
+            unit, run = units[row], label_runs[row]
             for r in range(WEIGHTINGS):
                 weight = np.float64(weights[unit, r])
                 sums[tied, r] += weight
@@ -89,14 +78,14 @@ def spearman(units: Array, label_runs: Array, ends: Array, weights: Array, ranks
             sums[cubes, r] += size * size * size
             sums[below, r] += size
             sums[tied, r] = sums[tied_ranks, r] = 0.0
-    # Centred ranks have a sum of squares that is a twelfth of what the ties' cubes leave of the total's.
+    # The sum of squares of centred ranks is (total^3 - the sum of the runs' cubed sizes) / 12.
     spread = (total * total * total - label_cubes) * (total * total * total - sums[cubes])
     return np.where(spread > 0, 6 * sums[products] / np.sqrt(spread), np.nan)
 
 
 @kernel
 def weighted_sums(units: Array, columns: Array, terms: Array, width: int, weights: Array) -> Array:
-    """A sparse matrix times the weights, without a copy of those as floats."""
+    """Multiply a sparse matrix by the weights, without copying those as floats."""
     sums = np.zeros((width, WEIGHTINGS))
     for entry in range(len(terms)):
         unit, column, term = units[entry], columns[entry], terms[entry]

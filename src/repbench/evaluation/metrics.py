@@ -6,16 +6,15 @@ A metric that a weighting leaves undefined is NaN.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from repbench.errors import RepbenchError
 from repbench.evaluation import kernels
+from repbench.evaluation.prediction import Array
 from repbench.io.schemas import THRESHOLD
 
-Array = NDArray[Any]
 Results = dict[str, Array]
 
 CALIBRATION_BINS = 15
@@ -23,21 +22,23 @@ CALIBRATION_BINS = 15
 
 @dataclass(frozen=True)
 class Weightings:
+    """Many weightings of the same units, laid out for the kernels."""
+
     count: int
-    blocks: list[Array]  # Each has a row per unit and a column per weighting, and fits the cache.
+    blocks: list[Array]  # Each has a row per unit and a column per weighting, and fits the CPU cache.
 
     @classmethod
-    def of(cls, weights: Array) -> Self:
-        """`weights[r, unit]` is how often a unit's rows count in weighting r."""
+    def from_matrix(cls, weights: Array) -> Self:
+        """`weights[r, unit]` is how often a unit's rows count in weighting r. The last block is padded."""
         rows = np.arange(len(weights) + -len(weights) % kernels.WEIGHTINGS).reshape(-1, kernels.WEIGHTINGS)
-        return cls(len(weights), [np.ascontiguousarray(weights.take(own, axis=0, mode="clip").T) for own in rows])
+        return cls(len(weights), [np.ascontiguousarray(weights.take(block, axis=0, mode="clip").T) for block in rows])
 
     def apply(self, kernel: Callable[[Array], Array]) -> Array:
         return np.concatenate([kernel(block) for block in self.blocks], axis=-1)[..., : self.count]
 
     def sums(self, terms: Array, units: Array) -> Array:
         """For each row of `terms`, its sum under each weighting."""
-        per_unit = np.array([np.bincount(units, own) for own in terms]).T
+        per_unit = np.array([np.bincount(units, term) for term in terms]).T
         units, columns = map(np.ascontiguousarray, per_unit.nonzero())
         return self.apply(partial(kernels.weighted_sums, units, columns, per_unit[units, columns], len(terms)))
 
@@ -56,14 +57,12 @@ def rank_metrics(task: str, labels: Array, scores: Array, units: Array, weights:
         return {"auroc": auroc, "auprc": auprc}
     by_label, by_score = np.argsort(labels), np.argsort(scores)
     label_ends, label_runs = _ends_of_ties(labels[by_label]), np.unique(labels, return_inverse=True)[1]
-    of_labels, of_scores = (
-        (units[by_label], label_ends),
-        (units[by_score], label_runs[by_score], _ends_of_ties(scores[by_score])),
-    )
+    label_order = units[by_label], label_ends
+    score_order = units[by_score], label_runs[by_score], _ends_of_ties(scores[by_score])
     ranks = np.empty((len(label_ends), kernels.WEIGHTINGS), np.int32)
 
     def spearman(block: Array) -> Array:
-        return kernels.spearman(*of_scores, block, ranks, kernels.label_ranks(*of_labels, block, ranks))
+        return kernels.spearman(*score_order, block, ranks, kernels.label_ranks(*label_order, block, ranks))
 
     return {"spearman": weights.apply(spearman)}
 
@@ -73,7 +72,7 @@ def _ends_of_ties(ordered: Array) -> Array:
 
 
 def error_terms(task: str, labels: Array, predictions: Array) -> Array:
-    """The metrics that depend on the predictions' own scale follow from the sums of these rows."""
+    """Terms with a column for each prediction. `error_metrics` needs only their sums."""
     errors, ones = labels - predictions, np.ones(len(labels))
     if task == "decision":
         called = predictions >= THRESHOLD
@@ -88,6 +87,7 @@ def error_terms(task: str, labels: Array, predictions: Array) -> Array:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def error_metrics(task: str, sums: Array) -> Results:
+    """The metrics that depend on the scale of the predictions, from the sums of `error_terms`."""
     means = sums[1:] / sums[0]
     if task == "decision":
         hits, calls, positives = means

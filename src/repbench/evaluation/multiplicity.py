@@ -10,14 +10,15 @@ from repbench.io.schemas import IS_BASELINE
 
 
 def with_adjusted_p(comparisons: pl.DataFrame, separate_outcomes: Collection[str] = ()) -> pl.DataFrame:
-    """Benjamini-Hochberg within experiment and metric. Any `separate_outcomes` form a second family in each.
+    """Add `p_adjusted`, by Benjamini-Hochberg within each experiment and metric.
 
-    So do the baselines: their many large differences would otherwise let false ones among the arms through.
+    Any `separate_outcomes` are a separate family. So are the baselines, whose many large differences would otherwise
+    let false ones among the arms through.
     """
     tested = comparisons.with_row_index("row").drop_nulls("p")
     is_separate = pl.col("outcome").is_in(list(separate_outcomes))
     adjusted = np.full(len(comparisons), np.nan)
-    apart = [is_separate, IS_BASELINE] if "arm" in tested.columns else [is_separate]
-    for _, family in tested.group_by("experiment", "metric", *apart):
+    subfamilies = [is_separate, IS_BASELINE] if "arm" in tested.columns else [is_separate]
+    for _, family in tested.group_by("experiment", "metric", *subfamilies):
         adjusted[family["row"].to_numpy()] = multipletests(family["p"].to_numpy(), method="fdr_bh")[1]
     return comparisons.with_columns(p_adjusted=pl.Series(adjusted, nan_to_null=True))

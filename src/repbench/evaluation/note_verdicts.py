@@ -7,11 +7,12 @@ import polars as pl
 from repbench.config.settings import Statistics
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.scores import outcome_scores
-from repbench.evaluation.verdicts import Comparison, judged, pair_comparisons
+from repbench.evaluation.tables import build_table
+from repbench.evaluation.verdicts import VERDICTS, Comparison, judged, pair_comparisons
 from repbench.io.schemas import MACRO
-from repbench.report.topics.note_tables import NOTE_VERDICTS
 
 UNIT = "subject_id"
+NOTE_VERDICTS = VERDICTS | {"task": pl.String}
 
 
 def task_comparisons(
@@ -23,7 +24,7 @@ def task_comparisons(
     statistics: Statistics,
     min_cases: int,
 ) -> Iterator[Comparison]:
-    """Each arm against the reference, on AUROC. `predictions` has a frame for each seed, and `models` each arm's."""
+    """Compare each arm with the reference on AUROC. By arm, `predictions` has a frame per seed and `models` a name."""
     outcomes = dict.fromkeys(labels["outcome"].unique(maintain_order=True), "binary")
     resampler = Resampler(labels.filter(split="held_out")[UNIT].to_numpy(), statistics)
     scores = list(outcome_scores(predictions, outcomes, resampler, UNIT, min_cases))
@@ -31,11 +32,10 @@ def task_comparisons(
     # TF-IDF is the same under every seed, so it would shrink the pooled variance.
     pool = [arm for arm in predictions if models[arm] != "tfidf"]
     overall = MACRO if len(outcomes) > 1 else next(iter(outcomes), MACRO)
-    for own in pair_comparisons(pairs, scores, outcomes, pool, resampler, overall):
-        yield own._replace(row=own.row | {"task": task, "metric": "auroc"})
+    for comparison in pair_comparisons(pairs, scores, outcomes, pool, resampler, overall):
+        yield comparison._replace(row=comparison.row | {"task": task, "metric": "auroc"})
 
 
 def note_verdicts_table(experiment: str, comparisons: Iterable[Comparison], statistics: Statistics) -> pl.DataFrame:
-    """`comparisons` are those of all the experiment's tasks, which are adjusted together."""
-    rows = [{"experiment": experiment, **row} for row in judged(comparisons, statistics)]
-    return pl.DataFrame(rows, schema=NOTE_VERDICTS).fill_nan(None)
+    """The verdicts on the `comparisons` of all the experiment's tasks, which are adjusted together."""
+    return build_table(NOTE_VERDICTS, ({"experiment": experiment, **row} for row in judged(comparisons, statistics)))

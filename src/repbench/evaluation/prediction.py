@@ -1,4 +1,4 @@
-"""Fit a model for each outcome on train and tuning, and apply it once to held_out. Probes and trees share this."""
+"""Fit a model for each outcome on train and tuning, and apply it once to held_out. Probes and baselines share this."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -14,15 +14,23 @@ Array = NDArray[Any]
 
 
 class Sample(NamedTuple):
-    rows: Array  # Of the features.
+    """The labelled admissions of one split."""
+
+    rows: Array  # Indices into the features.
     labels: Array
 
 
 class Fit(NamedTuple):
-    scores: Callable[[Array], Array]  # For rows of the features. A binary outcome's are log-odds.
+    """A fitted model of one outcome."""
+
+    scores: Callable[[Array], Array]  # Predicts for rows of the features, in log-odds if the outcome is binary.
     penalty: float | None
     tuning_score: float | None
     notes: list[str]
+
+
+# Gets an outcome's name, its train sample and its tuning sample.
+Fitter = Callable[[str, Sample, Sample], Fit]
 
 
 class Predicted(NamedTuple):
@@ -34,39 +42,42 @@ def predict_outcomes(
     rows: pl.DataFrame,
     labels: pl.DataFrame,
     tasks: Mapping[str, str],
-    fit: Callable[[str, Sample, Sample], Fit],
+    fitter: Fitter,
     why_unlabelled: Mapping[str, str] | None = None,
 ) -> Predicted:
-    """`rows` are admissions with their `row` of the features. `fit` gets an outcome, with train and tuning."""
-    predictions, probes, labels_of = [PREDICTIONS.to_frame()], [], by_outcome(labels)
+    """The held-out predictions, and a summary of each outcome's fit. `rows` come from `feature_rows`."""
+    predictions, probes, labels_by_outcome = [PREDICTIONS.to_frame()], [], by_outcome(labels)
     for outcome, task in tasks.items():
-        labelled = rows.join(labels_of[outcome], on="admission_id", maintain_order="left")
-        parts = [labelled.filter(split=split) for split in SPLITS]
-        train, tuning, held_out = (Sample(part["row"].to_numpy(), part["value"].to_numpy()) for part in parts)
-        head = (outcome, *map(len, parts))
+        labelled = rows.join(labels_by_outcome[outcome], on="admission_id", maintain_order="left")
+        splits = [labelled.filter(split=split) for split in SPLITS]
+        train, tuning, held_out = (Sample(split["row"].to_numpy(), split["value"].to_numpy()) for split in splits)
+        counts = (outcome, *map(len, splits))
         if labelled.is_empty():
-            probes.append((*head, None, None, (why_unlabelled or {}).get(outcome, "no admission is eligible")))
-        elif flaw := flaw_of(train.labels, task == "binary"):
-            probes.append((*head, None, None, f"no probe: the train split has {flaw}"))
+            probes.append((*counts, None, None, (why_unlabelled or {}).get(outcome, "no admission is eligible")))
+        elif reason := why_unusable(train.labels, task == "binary"):
+            probes.append((*counts, None, None, f"no probe: the train split has {reason}"))
         else:
-            own = fit(outcome, train, tuning)
-            scores = own.scores(held_out.rows) if len(held_out.rows) else np.empty(0)
-            identified = parts[-1].select("subject_id", "admission_id", "outcome", label="value")
-            predictions.append(identified.with_columns(prediction=as_prediction(scores, task)))
-            probes.append((*head, own.penalty, own.tuning_score, "; ".join(own.notes) or None))
+            fit = fitter(outcome, train, tuning)
+            scores = fit.scores(held_out.rows) if len(held_out.rows) else np.empty(0)
+            keys = splits[-1].select("subject_id", "admission_id", "outcome", label="value")
+            predictions.append(keys.with_columns(prediction=as_prediction(scores, task)))
+            probes.append((*counts, fit.penalty, fit.tuning_score, "; ".join(fit.notes) or None))
     return Predicted(pl.concat(predictions), pl.DataFrame(probes, schema=PROBES, orient="row"))
 
 
-def numbered(ids: pl.Series, admissions: pl.DataFrame) -> pl.DataFrame:
-    identity = admissions.select("subject_id", "admission_id", "split")
-    return ids.to_frame("admission_id").with_row_index("row").join(identity, on="admission_id").sort("row")
+def feature_rows(ids: pl.Series, admissions: pl.DataFrame) -> pl.DataFrame:
+    """Each admission's patient, split and `row` in a matrix of features whose rows are `ids`."""
+    keys = admissions.select("subject_id", "admission_id", "split")
+    return ids.to_frame("admission_id").with_row_index("row").join(keys, on="admission_id").sort("row")
 
 
 def as_prediction(scores: Array, task: str) -> pl.Series:
+    """Turn log-odds into probabilities. A regression's scores stay as they are."""
     return pl.Series(np.exp(-np.logaddexp(0, -scores)) if task == "binary" else scores, dtype=pl.Float64)
 
 
-def flaw_of(labels: Array, is_binary: bool) -> str | None:
+def why_unusable(labels: Array, is_binary: bool) -> str | None:
+    """Why no model can be fitted or tuned on these labels, or None if one can."""
     if not len(labels):
         return "no eligible admission"
     if labels.min() == labels.max():
@@ -83,4 +94,5 @@ def headline_score(labels: Array, scores: Array, is_binary: bool) -> float:
 
 
 def reasons_unlabelled(summary: pl.DataFrame) -> dict[str, str]:
+    """From the cohort's outcomes.csv: for each outcome that has no label at all, why."""
     return dict(summary.filter(eligible=0).select("outcome", "note").drop_nulls().rows())

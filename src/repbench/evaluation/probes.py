@@ -6,20 +6,26 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from scipy.optimize import minimize
+from scipy.special import expit, logit
 
 from repbench.config.settings import Probes
-from repbench.evaluation.linear import MOST_ITERATIONS, Features, Line, logistic_lines, ridge_lines
+from repbench.evaluation.linear import Features, LinearModel, fit_logistic, fit_ridge
 from repbench.evaluation.prediction import (
+    Array,
     Fit,
     Sample,
     as_prediction,
-    flaw_of,
+    feature_rows,
     headline_score,
-    numbered,
     predict_outcomes,
+    why_unusable,
 )
-from repbench.evaluation.recalibration import recalibration
 from repbench.io.schemas import WEIGHTS
+
+# Limits on the standard deviation of recalibrated scores, in log-odds or in standard deviations of the label. The lower
+# keeps their order when a probe is useless. The upper keeps probabilities from rounding to 1, which would tie them.
+MIN_SPREAD, MAX_SPREAD = 0.01, 4.0
 
 
 @dataclass(frozen=True)
@@ -37,44 +43,47 @@ def probe_outcomes(
     settings: Probes,
     why_unlabelled: Mapping[str, str] | None = None,
 ) -> Probed:
-    """`tasks` says of each outcome whether it is binary or a regression."""
-    rows = numbered(hidden["admission_id"], admissions)
+    """Probe the `hidden` states for each outcome of `tasks`, which says whether it is binary or a regression."""
+    rows = feature_rows(hidden["admission_id"], admissions)
     training = rows.filter(split="train").select("admission_id", "row")
     features = Features.standardized_on(hidden["state"].to_numpy(), training["row"].to_numpy())
     binary = labels.filter(pl.col("outcome").is_in([name for name, task in tasks.items() if task == "binary"]))
-    logistic = _logistic(features, training.join(binary, on="admission_id"), {*settings.logistic_c, settings.default_c})
-    chosen: dict[str, Line] = {}
+    logistic = _logistic_by_outcome(
+        features, training.join(binary, on="admission_id"), {*settings.logistic_c, settings.default_c}
+    )
+    chosen: dict[str, LinearModel] = {}
 
     def fit(outcome: str, train: Sample, tuning: Sample) -> Fit:
         if is_binary := tasks[outcome] == "binary":
-            lines, grid, default = logistic[outcome], settings.logistic_c, settings.default_c
+            models, grid, default = logistic[outcome], settings.logistic_c, settings.default_c
         else:
             grid, default = settings.ridge_alpha, settings.default_alpha
-            lines = ridge_lines(features, *train, sorted({*grid, default}))
-        line, score, notes = _choose(features, lines, grid, default, tuning, is_binary)
-        if settings.recalibrate and not flaw_of(tuning.labels, is_binary):
-            slope, shift = recalibration(features.scores([line], tuning.rows)[0], tuning.labels, is_binary)
-            line = line._replace(weights=slope * line.weights, intercept=slope * line.intercept + shift)
-        chosen[outcome] = line
-        return Fit(lambda own: features.scores([line], own)[0], line.penalty, score, notes)
+            models = fit_ridge(features, *train, sorted({*grid, default}))
+        model, score, notes = _choose_penalty(features, models, grid, default, tuning, is_binary)
+        if settings.recalibrate and not why_unusable(tuning.labels, is_binary):
+            slope, shift = recalibration(features.scores([model], tuning.rows)[0], tuning.labels, is_binary)
+            model = model._replace(weights=slope * model.weights, intercept=slope * model.intercept + shift)
+        chosen[outcome] = model
+        return Fit(lambda indices: features.scores([model], indices)[0], model.penalty, score, notes)
 
     predicted = predict_outcomes(rows, labels, tasks, fit, why_unlabelled)
-    weights = [(outcome, tasks[outcome], line.intercept, line.weights.tolist()) for outcome, line in chosen.items()]
+    weights = [(outcome, tasks[outcome], model.intercept, model.weights.tolist()) for outcome, model in chosen.items()]
     return Probed(*predicted, pl.DataFrame(weights, schema=WEIGHTS, orient="row"))
 
 
 def apply_probes(weights: pl.DataFrame, hidden: pl.DataFrame) -> pl.DataFrame:
-    """Each row of `hidden` for each outcome, with a `prediction` in place of its `state`."""
-    states, identity = hidden["state"].to_numpy().astype(np.float64), hidden.drop("state")
-    none = identity.clear().with_columns(outcome=pl.lit(""), prediction=pl.lit(0, pl.Float64))
+    """Predict with stored probes: each row of `hidden` for each outcome, with a `prediction` for its `state`."""
+    states, keys = hidden["state"].to_numpy().astype(np.float64), hidden.drop("state")
+    empty = keys.clear().with_columns(outcome=pl.lit(""), prediction=pl.lit(0, pl.Float64))
     parts = (
-        identity.with_columns(outcome=pl.lit(outcome), prediction=as_prediction(states @ own + intercept, task))
-        for outcome, task, intercept, own in weights.rows()
+        keys.with_columns(outcome=pl.lit(outcome), prediction=as_prediction(states @ slopes + intercept, task))
+        for outcome, task, intercept, slopes in weights.rows()
     )
-    return pl.concat([none, *parts])
+    return pl.concat([empty, *parts])
 
 
-def _logistic(features: Features, labelled: pl.DataFrame, grid: set[float]) -> dict[str, list[Line]]:
+def _logistic_by_outcome(features: Features, labelled: pl.DataFrame, grid: set[float]) -> dict[str, list[LinearModel]]:
+    """Fit all binary outcomes that have both classes at once, under every C."""
     labelled = labelled.filter(pl.col("value").n_unique().over("outcome") > 1)
     if labelled.is_empty():
         return {}
@@ -82,25 +91,63 @@ def _logistic(features: Features, labelled: pl.DataFrame, grid: set[float]) -> d
     rows, columns = np.unique(labelled["row"].to_numpy(), return_inverse=True)
     matrix = np.full((len(outcomes), len(rows)), np.nan)
     matrix[outcomes.search_sorted(labelled["outcome"]).to_numpy(), columns] = labelled["value"].to_numpy()
-    return dict(zip(outcomes, logistic_lines(features, rows, matrix, sorted(grid)), strict=True))
+    return dict(zip(outcomes, fit_logistic(features, rows, matrix, sorted(grid)), strict=True))
 
 
-def _choose(
-    features: Features, lines: Sequence[Line], grid: Sequence[float], default: float, tuning: Sample, is_binary: bool
-) -> tuple[Line, float | None, list[str]]:
-    """The line, its tuning score, and anything that a reader should know of it."""
+def _choose_penalty(
+    features: Features,
+    models: Sequence[LinearModel],
+    grid: Sequence[float],
+    default: float,
+    tuning: Sample,
+    is_binary: bool,
+) -> tuple[LinearModel, float | None, list[str]]:
+    """The model with the best tuning score, that score, and any notes for the results."""
     score, notes = None, []
-    if flaw := flaw_of(tuning.labels, is_binary):
-        line = next(line for line in lines if line.penalty == default)
-        notes.append(f"default penalty: the tuning split has {flaw}")
+    if reason := why_unusable(tuning.labels, is_binary):
+        model = next(model for model in models if model.penalty == default)
+        notes.append(f"default penalty: the tuning split has {reason}")
     else:
-        lines = [line for line in lines if line.penalty in grid]
-        scores = (headline_score(tuning.labels, own, is_binary) for own in features.scores(lines, tuning.rows))
-        # A small tuning split gives many ties. The penalty nearest the default takes them.
-        score, line = max(
-            zip(scores, lines, strict=True),
+        models = [model for model in models if model.penalty in grid]
+        scores = (headline_score(tuning.labels, row, is_binary) for row in features.scores(models, tuning.rows))
+        # A small tuning split gives many ties. The penalty nearest the default wins those.
+        score, model = max(
+            zip(scores, models, strict=True),
             key=lambda pair: (round(pair[0], 12), -abs(math.log(pair[1].penalty / default))),
         )
-    if not line.converged:
-        notes.append(f"the probe had not converged after {MOST_ITERATIONS} iterations")
-    return line, score, notes
+    if not model.converged:
+        notes.append(f"the probe had not converged after {MAX_ITERATIONS} iterations")
+    return model, score, notes
+
+
+def recalibration(scores: Array, labels: Array, is_binary: bool) -> tuple[float, float]:
+    """The positive slope and the intercept that fit the scores to the labels, by Platt's method or least squares.
+
+    A probe needs them because its penalty is chosen by rank, which leaves the scale of its scores arbitrary.
+    """
+    centre, spread = scores.mean(), scores.std()
+    if not spread > 0:
+        return 1.0, 0.0
+    standard = (scores - centre) / spread
+    slope, intercept = (_platt if is_binary else _least_squares)(standard, labels)
+    return float(slope / spread), float(intercept - slope * centre / spread)
+
+
+def _least_squares(standard: Array, labels: Array) -> tuple[float, float]:
+    return max((standard * labels).mean(), MIN_SPREAD * labels.std()), labels.mean()
+
+
+def _platt(standard: Array, labels: Array) -> tuple[float, float]:
+    """Platt scaling. Its targets lie a little inside 0 and 1, so that a few cases can't make the probe certain."""
+    positives, negatives = labels.sum(), (1 - labels).sum()
+    targets = np.where(labels == 1, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+
+    def loss_and_gradient(params: Array) -> tuple[float, Array]:
+        logits = params[0] * standard + params[1]
+        errors = expit(logits) - targets
+        loss = (np.logaddexp(0, logits) - targets * logits).mean()
+        return loss, np.array([(errors * standard).mean(), errors.mean()])
+
+    start, bounds = [1.0, logit(targets.mean())], [(MIN_SPREAD, MAX_SPREAD), (None, None)]
+    slope, intercept = minimize(loss_and_gradient, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-12).x
+    return slope, intercept

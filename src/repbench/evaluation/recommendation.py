@@ -1,24 +1,79 @@
-"""Which arm to use: the best on the tuning split, if it is shown to beat untrained weights."""
+"""Judge an experiment, and recommend the arm that is best on the tuning split if it beats untrained weights."""
 
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.special import ndtri
 
+from repbench.config.settings import Statistics
+from repbench.evaluation.banerjee import Difference, bonferroni_level
 from repbench.evaluation.resampling import Resampler
-from repbench.evaluation.sample_size import what_would_settle
 from repbench.evaluation.scores import OutcomeScores, mean_score, with_enough_cases
+from repbench.evaluation.tables import Row, build_table, columns
 from repbench.evaluation.terms import BETTER, EQUIVALENT, IS_OVERALL, ONE_SEED, UNTRAINED, WORSE
-from repbench.evaluation.verdicts import compared
+from repbench.evaluation.verdicts import compared, pair_comparisons, verdicts_table
 from repbench.io.schemas import FEW_CASES, by_outcome, case_patients
-from repbench.report.table_files import table_of
+
+RECOMMENDED = (
+    columns(pl.String, "experiment arm reference verdict")
+    | columns(pl.Int64, "tuning_outcomes outcomes")
+    | columns(pl.Float64, "tuning_score value ci_low ci_high delta")
+    | columns(pl.String, "note candidate")
+)
+
+# For the advice on sample size.
+POWER = 0.8
+ADVISED_SEEDS, MAX_SEEDS = 3, 100
+GROWTH_FACTORS = [1.1**step for step in range(1, 73)]  # Of the held-out split: from 1.1 to about 1,000.
+
+
+@dataclass(frozen=True)
+class Design:
+    """What one experiment compares."""
+
+    experiment: str
+    arms: Sequence[str]
+    baselines: Sequence[str]
+    candidates: Sequence[str]  # The arms that may be recommended.
+    reference: str  # It is not among `arms` if the data can't support it.
+    fallback: str  # The arm to set against the baselines if the tuning split chooses none.
+    pairs: Sequence[Sequence[str]]
+
+
+def judge_experiment(
+    design: Design,
+    choice: Mapping[str, Any],
+    scores: Sequence[OutcomeScores],
+    tasks: Mapping[str, str],
+    resampler: Resampler,
+    held_out_patients: int,
+) -> dict[str, pl.DataFrame]:
+    """The tables `verdicts`, `baselines`, `pairs` and `recommended`. `choice` comes from `best_on_tuning`."""
+
+    def table(pairs: Sequence[Sequence[str]], chosen_among: int = 1) -> pl.DataFrame:
+        comparisons = pair_comparisons(pairs, scores, tasks, design.arms, resampler)
+        return verdicts_table(design.experiment, comparisons, resampler.settings, chosen_among)
+
+    others = [name for name in (*design.arms, *design.baselines) if name != design.reference]
+    chosen = choice["candidate"] or design.fallback
+    tables = {
+        "verdicts": table([(name, design.reference) for name in others] if design.reference in design.arms else []),
+        # A lucky seed helps on both splits, so even an arm that the tuning split chose needs the adjustment.
+        "baselines": table([(chosen, name) for name in design.baselines], chosen_among=choice.get("candidates", 1)),
+        "pairs": table(design.pairs),
+    }
+    row = _recommendation(choice, scores, tables, design.arms, resampler, held_out_patients)
+    return tables | {"recommended": build_table(RECOMMENDED, [{"experiment": design.experiment, **choice, **row}])}
 
 
 def best_on_tuning(
     probes: Mapping[str, pl.DataFrame], tuning_labels: pl.DataFrame, tasks: Mapping[str, str]
 ) -> dict[str, Any]:
-    """The arm with the best mean tuning score, over all its seeds' rows of `probes`. The first arm takes a tie."""
+    """The `candidate`: the arm with the best mean tuning score in its `probes` of all seeds. The first wins a tie."""
     if not probes:
         return {"candidate": None, "note": "every arm is a control"}
     labels = by_outcome(tuning_labels.rename({"value": "label"}))
@@ -26,8 +81,8 @@ def best_on_tuning(
     scores = pl.concat(frame.with_columns(candidate=pl.lit(arm)) for arm, frame in probes.items())
     scores = scores.filter(pl.col("outcome").is_in(enough), pl.col("tuning_score").is_not_null().all().over("outcome"))
     if scores.is_empty():
-        why = f"no outcome has a score and the cases of {FEW_CASES} patients in the tuning split"
-        return {"candidate": None, "note": f"{why}. That takes more patients; more seeds would not help"}
+        reason = f"no outcome has a score and the cases of {FEW_CASES} patients in the tuning split"
+        return {"candidate": None, "note": f"{reason}. That takes more patients; more seeds would not help"}
     means = scores.group_by("candidate", maintain_order=True).agg(
         pl.mean("tuning_score"), tuning_outcomes=pl.n_unique("outcome")
     )
@@ -35,40 +90,96 @@ def best_on_tuning(
     return means.row(best, named=True) | {"candidates": len(probes)}
 
 
-def recommended_table(
-    experiment: str,
+def _recommendation(
     choice: Mapping[str, Any],
     scores: Sequence[OutcomeScores],
     tables: Mapping[str, pl.DataFrame],
     arms: Sequence[str],
     resampler: Resampler,
     patients: int,
-) -> pl.DataFrame:
-    """`tables` hold the verdicts, and the candidate's against the baselines. `patients` are those held out."""
-    row, candidate = {"experiment": experiment, **choice}, choice["candidate"]
-    if not candidate:
-        return table_of("recommended", [row])
+) -> Row:
+    """The candidate's held-out score, and either `arm` or a `note` on why it is not recommended."""
+    row: Row = {}
+    if not (candidate := choice["candidate"]):
+        return row
     if usable := with_enough_cases(scores, candidate):
-        mean = mean_score(usable, candidate)
-        row["outcomes"], row["value"] = len(usable), mean.value
-        row["ci_low"], row["ci_high"] = resampler.interval(mean)
-    for own in tables["verdicts"].filter(IS_OVERALL, arm=candidate).to_dicts():
-        row |= {name: own[name] for name in ("reference", "delta", "verdict")}
+        row |= {"outcomes": len(usable), **resampler.columns(mean_score(usable, candidate))}
+    for verdict in tables["verdicts"].filter(IS_OVERALL, arm=candidate).to_dicts():
+        row |= {name: verdict[name] for name in ("reference", "delta", "verdict")}
 
     lead = next(iter(tables["baselines"].filter(IS_OVERALL, reference=UNTRAINED).to_dicts()), None)
     if not lead:
-        row["note"] = f"an arm must be shown to beat {UNTRAINED}, which was not run. Add it to baselines"
-    elif lead["verdict"] == BETTER:
-        row["arm"] = candidate
-    elif lead["delta"] is None:
-        row["note"] = f"against {UNTRAINED}, {lead['note']}. That takes more patients; more seeds would not help"
-    else:
-        both = with_enough_cases(scores, candidate, UNTRAINED)
-        difference = compared([candidate], [UNTRAINED], both, arms, resampler)[1]
-        error = np.nanstd(mean_score(both, candidate).minus(mean_score(both, UNTRAINED)).resampled, ddof=1)
-        family = lead["comparisons"] or choice["candidates"] * tables["baselines"]["reference"].n_unique()
-        advice = what_would_settle(lead["delta"], difference, float(error), family, resampler.settings, patients)
-        standing = {WORSE: "is worse than", EQUIVALENT: "is equivalent to"}.get(lead["verdict"], "is not shown to beat")
-        why = f"{candidate}, the tuning split's choice, {standing} {UNTRAINED}" if difference else ONE_SEED
-        row["note"] = f"{why}. {advice}"
-    return table_of("recommended", [row])
+        return row | {"note": f"an arm must be shown to beat {UNTRAINED}, which was not run. Add it to baselines"}
+    if lead["verdict"] == BETTER:
+        return row | {"arm": candidate}
+    if lead["delta"] is None:
+        advice = "That takes more patients; more seeds would not help"
+        return row | {"note": f"against {UNTRAINED}, {lead['note']}. {advice}"}
+
+    shared = with_enough_cases(scores, candidate, UNTRAINED)
+    _, difference = compared([candidate], [UNTRAINED], shared, arms, resampler)
+    error = mean_score(shared, candidate).minus(mean_score(shared, UNTRAINED)).standard_error
+    family = lead["comparisons"] or choice["candidates"] * tables["baselines"]["reference"].n_unique()
+    advice = sample_size_advice(lead["delta"], difference, error, family, resampler.settings, patients)
+    relation = {WORSE: "is worse than", EQUIVALENT: "is equivalent to"}.get(lead["verdict"], "is not shown to beat")
+    reason = f"{candidate}, the tuning split's choice, {relation} {UNTRAINED}" if difference else ONE_SEED
+    return row | {"note": f"{reason}. {advice}"}
+
+
+def sample_size_advice(
+    lead: float, difference: Difference | None, patient_error: float, family: int, settings: Statistics, patients: int
+) -> str:
+    """Say how many seeds or held-out patients would show a lead, if it and the variances stay as observed.
+
+    Without a `difference` there was one seed, so only the error from patients is known.
+    """
+    level = bonferroni_level(settings.confidence, family)
+
+    def held_out(growth: float) -> str:
+        return f"{_rounded_up(growth * patients):,} held-out patients"
+
+    if not difference:
+        advice = f"That takes {ADVISED_SEEDS} or more seeds"
+        needed = ((ndtri(POWER) - ndtri(level / 2)) * patient_error / lead) ** 2 if lead > settings.margin else 0
+        return f"{advice}, and for a lead of {lead:.3f} at least {held_out(needed)}" if needed > 1 else advice
+    if lead <= settings.margin:
+        return (
+            f"Its lead of {lead:+.3f} does not exceed the margin of {settings.margin:g}. If that holds, "
+            "more seeds or patients would not help"
+        )
+
+    def has_power(seeds: int, growth: float) -> bool:
+        error = patient_error / growth**0.5
+        larger = replace(difference, seeds=seeds, patient_error=error, cases=difference.cases * growth)
+        return bool(larger.half_width(level) + ndtri(POWER) * math.hypot(larger.seed_error, error) < lead)
+
+    def min_seeds(growth: float) -> int | None:
+        return next((seeds for seeds in range(difference.seeds + 1, MAX_SEEDS + 1) if has_power(seeds, growth)), None)
+
+    def min_growth(seeds: int) -> float | None:
+        return next((growth for growth in GROWTH_FACTORS if has_power(seeds, growth)), None)
+
+    options, max_growth = [], GROWTH_FACTORS[-1]
+    if seeds := min_seeds(growth=1):
+        options.append(f"{seeds} seeds")
+    if growth := min_growth(difference.seeds):
+        options.append(held_out(growth))
+    # Where neither is enough alone, take twice the seeds that the largest split would need.
+    if not options and (seeds := min_seeds(max_growth)):
+        options.append(f"{2 * seeds} seeds with {held_out(min_growth(2 * seeds) or max_growth)}")
+    if not options:
+        return f"Even {MAX_SEEDS} seeds with {held_out(max_growth)} would be unlikely to show its lead of {lead:+.3f}"
+    return (
+        f"If its lead of {lead:+.3f} holds, about {' or '.join(options)} would show it {POWER:.0%} of the time; "
+        f"this run has {difference.seeds} seeds"
+    )
+
+
+def _rounded_up(count: float) -> int:
+    """Round up to two digits, and to tens at least, so that no exact count of patients can be worked out from it.
+
+    >>> _rounded_up(1234.5), _rounded_up(3)
+    (1300, 10)
+    """
+    step = int(10 ** max(1, math.floor(math.log10(max(1, count))) - 1))
+    return math.ceil(count / step) * step

@@ -1,44 +1,51 @@
-"""Bootstrap intervals and the paired permutation test. Units are drawn once, for all arms and outcomes."""
+"""Bootstrap intervals and the paired permutation test.
+
+A unit is a patient or an admission. Units are drawn once, so all arms and outcomes share their resamples.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from repbench.config.settings import Statistics
 from repbench.evaluation.kernels import WEIGHTINGS
 from repbench.evaluation.metrics import Results, Weightings, all_metrics, error_metrics, error_terms, rank_metrics
-
-Array = NDArray[Any]
+from repbench.evaluation.prediction import Array
 
 # Rounding must not make a difference that equals the observed one look smaller.
 TIE_TOLERANCE = 1e-10
-# With this many permutations as extreme as the observed one, a p-value is known well enough.
+# A hit is a permutation with a difference as large as the observed one. This many fix a p-value well enough.
 ENOUGH_HITS = 10
 # By metric, both arms' values: as observed, then under each swap.
 Swapped = dict[str, tuple[Array, Array]]
 
 
 class Estimate(NamedTuple):
+    """A metric as observed, and in each bootstrap resample."""
+
     value: float
     resampled: Array
+
+    @property
+    def standard_error(self) -> float:
+        return float(np.nanstd(self.resampled, ddof=1))
 
     def minus(self, other: "Estimate") -> "Estimate":
         return Estimate(self.value - other.value, self.resampled - other.resampled)
 
     @classmethod
     def mean(cls, estimates: Iterable["Estimate"]) -> "Estimate":
-        """The mean is taken within each resample, so its interval allows for how the estimates move together."""
+        """The mean over outcomes, seeds or arms. It is taken within each resample, to keep their correlation."""
         values, resampled = zip(*estimates, strict=True)
         return cls(float(np.mean(values)), np.mean(resampled, axis=0))
 
 
 class Swaps:
-    """Which units each permutation swaps. The first swaps none."""
+    """For each permutation, the units whose predictions the two arms exchange. The first exchanges none."""
 
     def __init__(self, swapped: Weightings) -> None:
         self.swapped = swapped
@@ -49,13 +56,16 @@ class Swaps:
 
 
 class Resampler:
+    """The bootstrap resamples and the permutations of one set of units."""
+
     def __init__(self, unit_ids: Array, settings: Statistics) -> None:
         self.settings = settings
         self.unit_ids = np.unique(unit_ids)
         draws, swaps = drawn(len(self.unit_ids), settings)
-        self._draws, self._swaps = Weightings.of(draws), Swaps(Weightings.of(swaps))
+        self._draws, self._swaps = Weightings.from_matrix(draws), Swaps(Weightings.from_matrix(swaps))
 
     def units(self, ids: Array) -> Array:
+        """The index of each row's unit, which the other methods take as `units`."""
         if not np.isin(ids, self.unit_ids).all():
             raise ValueError("Some rows belong to no unit of this resampler")
         return np.searchsorted(self.unit_ids, ids)
@@ -75,31 +85,39 @@ class Resampler:
         low, high = np.quantile(defined, [tail, 1 - tail])
         return float(low), float(high)
 
+    def columns(self, estimate: Estimate, name: str = "value", interval: str = "ci") -> dict[str, float]:
+        """An estimate and its interval as table columns: `value`, `ci_low` and `ci_high` by default."""
+        low, high = self.interval(estimate)
+        return {name: estimate.value, f"{interval}_low": low, f"{interval}_high": high}
+
     def paired_p_values(
         self, task: str, labels: Array, first: Array, second: Array, units: Array, family: int = 1
     ) -> dict[str, float]:
-        """Two-sided, from swapping the two arms' scores within units."""
+        """Each metric's two-sided p-value on one outcome, from swapping the two arms' scores within units."""
         return self.p_values(lambda swaps: self.swapped(task, labels, first, second, units, swaps), family)
 
-    def p_values(self, under: Callable[[Swaps], Swapped], family: int) -> dict[str, float]:
-        """A test with few hits goes on until it has enough, or its p could survive adjustment among `family` tests.
+    def p_values(self, metrics_under: Callable[[Swaps], Swapped], family: int) -> dict[str, float]:
+        """Two-sided permutation p-values of the statistics that `metrics_under` computes for any swaps.
 
+        A test with few hits goes on until it has enough, or until its p could survive adjustment among `family` tests.
         Stopping at a fixed number of hits keeps p valid (Besag and Clifford's sequential test).
         """
-        hits = {metric: _hits(*pair) for metric, pair in under(self._swaps).items()}
-        for swaps in self._further_swaps(family) if any(map(_has_few, hits.values())) else ():
-            more = under(swaps)
-            hits |= {metric: np.append(own, _hits(*more[metric])) for metric, own in hits.items() if _has_few(own)}
-            if not any(map(_has_few, hits.values())):
-                break
-        return {metric: _p_of_hits(own, self.settings.resamples) for metric, own in hits.items()}
+        hits = {metric: _hits(*pair) for metric, pair in metrics_under(self._swaps).items()}
+        further = self._further_swaps(family)
+        while (unsettled := [metric for metric in hits if _has_few(hits[metric])]) and (swaps := next(further, None)):
+            more = metrics_under(swaps)
+            hits |= {metric: np.append(hits[metric], _hits(*more[metric])) for metric in unsettled}
+        return {metric: _p_value(hits[metric], self.settings.resamples) for metric in hits}
 
     def _further_swaps(self, family: int) -> Iterator[Swaps]:
-        """Drawn anew for each test, and alike for all: kept, they would take gigabytes at full size."""
+        """More permutations, the same for every test. They are drawn again each time, as they can take gigabytes."""
         settings, units = self.settings, len(self.unit_ids)
-        most = math.ceil(family / (1 - settings.confidence)) if settings.extend_permutations else 0
-        for done in range(settings.resamples, most, settings.resamples):
-            rng, count = np.random.default_rng([settings.seed, done]), 1 + min(settings.resamples, most - done)
+        max_permutations = math.ceil(family / (1 - settings.confidence)) if settings.extend_permutations else 0
+        for done in range(settings.resamples, max_permutations, settings.resamples):
+            rng, count = (
+                np.random.default_rng([settings.seed, done]),
+                1 + min(settings.resamples, max_permutations - done),
+            )
             bits = rng.integers(256, size=(math.ceil(count / WEIGHTINGS), units, WEIGHTINGS // 8), dtype=np.uint8)
             blocks = np.unpackbits(bits, axis=-1)
             blocks[0, :, 0] = 0
@@ -108,25 +126,26 @@ class Resampler:
     def swapped(
         self, task: str, labels: Array, first: Array, second: Array, units: Array, swaps: Swaps | None = None
     ) -> Swapped:
+        """Both arms' metrics under each permutation."""
         swaps = swaps or self._swaps
         one, other = (error_terms(task, labels, predictions) for predictions in (first, second))
         moved = swaps.swapped.sums(other - one, units)
-        of_first = error_metrics(task, one.sum(axis=1, keepdims=True) + moved)
-        of_second = error_metrics(task, other.sum(axis=1, keepdims=True) - moved)
-        return self._swapped_ranks(task, labels, first, second, units, swaps) | _paired(of_first, of_second)
+        first_metrics = error_metrics(task, one.sum(axis=1, keepdims=True) + moved)
+        second_metrics = error_metrics(task, other.sum(axis=1, keepdims=True) - moved)
+        return self._swapped_ranks(task, labels, first, second, units, swaps) | _paired(first_metrics, second_metrics)
 
     def _swapped_ranks(
         self, task: str, labels: Array, first: Array, second: Array, units: Array, swaps: Swaps
     ) -> Swapped:
-        """Ranks put the arms on one scale. Mixing raw scores loses most of the power."""
+        """The rank metrics. Ranks are swapped, since mixing raw scores of two scales loses most of the power."""
         # With both arms' rows stacked, a swap is a weighting. Its complement is the same weighting of the other stack.
         both_labels, both_units = np.tile(labels, 2), np.concatenate([units, units + len(self.unit_ids)])
         ranks = rankdata(first), rankdata(second)
-        of_first, of_second = (
+        first_metrics, second_metrics = (
             rank_metrics(task, both_labels, np.concatenate(stack), both_units, swaps.kept_or_swapped)
             for stack in (ranks, ranks[::-1])
         )
-        return _paired(of_first, of_second)
+        return _paired(first_metrics, second_metrics)
 
 
 def drawn(units: int, settings: Statistics) -> tuple[Array, Array]:
@@ -154,11 +173,11 @@ def _has_few(hits: Array) -> bool:
     return bool(len(hits) and hits.sum() < ENOUGH_HITS)
 
 
-def _p_of_hits(hits: Array, least: int) -> float:
-    """Every test draws `least` permutations."""
+def _p_value(hits: Array, min_permutations: int) -> float:
+    """The sequential p-value if the test stopped early after its first `min_permutations`, or else the usual one."""
     if not len(hits):
         return np.nan
-    if len(hits) > least and not _has_few(hits):
+    if len(hits) > min_permutations and not _has_few(hits):
         return ENOUGH_HITS / float(np.flatnonzero(hits)[ENOUGH_HITS - 1] + 1)
     return float((1 + hits.sum()) / (1 + len(hits)))
 

@@ -1,4 +1,8 @@
-"""Each arm's headline score on each outcome, under resamples that all arms and outcomes share."""
+"""Each arm's headline score on each outcome, and the mean over outcomes that verdicts and figures report.
+
+That mean is `mean_score(with_enough_cases(scores, *arms), arm)`: unweighted, over the outcomes that have enough cases
+and that all the arms being compared can score, and taken within each resample.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -7,16 +11,19 @@ import numpy as np
 import polars as pl
 
 from repbench.errors import RepbenchError
-from repbench.evaluation.resampling import Array, Estimate, Resampler
+from repbench.evaluation.prediction import Array
+from repbench.evaluation.resampling import Estimate, Resampler
 from repbench.io.schemas import HEADLINE_OF_TASK, by_outcome, case_patients
 
 
 class OutcomeScores(NamedTuple):
+    """All arms' scores on one outcome."""
+
     metric: str
-    too_few_cases: bool  # Too few patients for a verdict, or to enter a mean.
-    by_arm: dict[str, Estimate]
+    too_few_cases: bool  # For a verdict, or to enter a mean.
+    by_arm: dict[str, Estimate]  # The mean over seeds.
     outcome: str
-    by_seed: Mapping[str, Array]
+    by_seed: Mapping[str, Array]  # By arm, the observed score of each seed.
     cases: int  # In patients.
 
 
@@ -27,55 +34,50 @@ def outcome_scores(
     unit_column: str,
     min_cases: int,
 ) -> Iterator[OutcomeScores]:
-    """The outcomes that every arm predicts. `predictions` holds a frame for each seed, and seeds are averaged."""
-    parts = {arm: [by_outcome(frame) for frame in frames] for arm, frames in predictions.items()}
+    """Score the outcomes that every arm predicts. `predictions` holds each arm's frames, one for each seed."""
+    split = {arm: [by_outcome(frame) for frame in frames] for arm, frames in predictions.items()}
     for outcome, task in tasks.items():
-        rows = {
-            arm: [own[outcome].sort("admission_id", "subject_id") for own in of_seeds]
-            for arm, of_seeds in parts.items()
-        }
-        if any(own["label"].n_unique() < 2 for frames in rows.values() for own in frames):
+        rows = {arm: [seed[outcome].sort("admission_id", "subject_id") for seed in split[arm]] for arm in split}
+        frames = [frame for by_seed in rows.values() for frame in by_seed]
+        if any(frame["label"].n_unique() < 2 for frame in frames):
             continue
-        yield _scored(rows, task, resampler, unit_column, min_cases)
-
-
-def _scored(
-    rows: Mapping[str, Sequence[pl.DataFrame]], task: str, resampler: Resampler, unit_column: str, min_cases: int
-) -> OutcomeScores:
-    metric, first = HEADLINE_OF_TASK[task], next(iter(rows.values()))[0]
-    if not all(own.drop("prediction").equals(first.drop("prediction")) for frames in rows.values() for own in frames):
-        raise RepbenchError(
-            f"The predictions for {first['outcome'][0]} differ in their admissions or labels between arms or seeds. "
-            "Delete the experiment's predictions.parquet files and run again."
-        )
-    labels, units = first["label"].to_numpy(), resampler.units(first[unit_column].to_numpy())
-    scores = {arm: [own["prediction"].to_numpy() for own in frames] for arm, frames in rows.items()}
-
-    estimates = {
-        arm: [resampler.rank_estimates(task, labels, own, units)[metric] for own in of_seeds]
-        for arm, of_seeds in scores.items()
-    }
-    by_arm = {arm: Estimate.mean(own) for arm, own in estimates.items()}
-    by_seed = {arm: np.array([each.value for each in own]) for arm, own in estimates.items()}
-    cases = case_patients(first, task)
-    return OutcomeScores(metric, cases < min_cases, by_arm, first["outcome"][0], by_seed, cases)
+        labelled = frames[0].drop("prediction")
+        if not all(frame.drop("prediction").equals(labelled) for frame in frames):
+            raise RepbenchError(
+                f"The predictions for {outcome} differ in their admissions or labels between arms or seeds. "
+                "Delete the experiment's predictions.parquet files and run again."
+            )
+        metric, cases = HEADLINE_OF_TASK[task], case_patients(labelled, task)
+        labels, units = labelled["label"].to_numpy(), resampler.units(labelled[unit_column].to_numpy())
+        by_arm, by_seed = {}, {}
+        for arm in rows:
+            scores = (frame["prediction"].to_numpy() for frame in rows[arm])
+            estimates = [resampler.rank_estimates(task, labels, score, units)[metric] for score in scores]
+            by_arm[arm], by_seed[arm] = Estimate.mean(estimates), np.array([each.value for each in estimates])
+        yield OutcomeScores(metric, cases < min_cases, by_arm, outcome, by_seed, cases)
 
 
 def without_gaps(scores: OutcomeScores) -> OutcomeScores | None:
-    """A resample with no case borrows this outcome from one that has some, so each mean is of the same outcomes."""
-    undefined = np.isnan(Estimate.mean(scores.by_arm.values()).resampled)
-    if undefined.mean() > 0.5 or any(np.isnan(estimate.value) for estimate in scores.by_arm.values()):
+    """Replace each resample in which a score is undefined by one in which none is, or None if most are undefined.
+
+    The mean in every resample is then over the same outcomes.
+    """
+    is_undefined = np.isnan(Estimate.mean(scores.by_arm.values()).resampled)
+    if is_undefined.mean() > 0.5 or any(np.isnan(estimate.value) for estimate in scores.by_arm.values()):
         return None
-    taken = np.arange(len(undefined))
-    taken[undefined] = taken[~undefined][: undefined.sum()]
-    return scores._replace(by_arm={arm: Estimate(e.value, e.resampled[taken]) for arm, e in scores.by_arm.items()})
+    taken = np.arange(len(is_undefined))
+    taken[is_undefined] = taken[~is_undefined][: is_undefined.sum()]
+    by_arm = {arm: Estimate(value, resampled[taken]) for arm, (value, resampled) in scores.by_arm.items()}
+    return scores._replace(by_arm=by_arm)
 
 
 def with_enough_cases(scores: Iterable[OutcomeScores], *arms: str) -> list[OutcomeScores]:
-    """The outcomes with enough cases that these arms can all score, ready to be averaged."""
-    narrowed = (own._replace(by_arm={arm: own.by_arm[arm] for arm in arms}) for own in scores if not own.too_few_cases)
-    return [whole for own in narrowed if (whole := without_gaps(own))]
+    """The outcomes that enter a mean for these arms: those with enough cases that all of them can score."""
+    enough = (outcome for outcome in scores if not outcome.too_few_cases)
+    narrowed = (outcome._replace(by_arm={arm: outcome.by_arm[arm] for arm in arms}) for outcome in enough)
+    return [outcome for outcome in map(without_gaps, narrowed) if outcome]
 
 
 def mean_score(scores: Iterable[OutcomeScores], *arms: str) -> Estimate:
-    return Estimate.mean(own.by_arm[arm] for own in scores for arm in arms)
+    """The mean over these outcomes, and over the arms if there are several."""
+    return Estimate.mean(outcome.by_arm[arm] for outcome in scores for arm in arms)

@@ -1,4 +1,4 @@
-"""Words that stand in the tables. They are apart from the analyses, so that printing a table loads none of those."""
+"""Values that appear in the result tables. The report can import them without loading Numba or SciPy."""
 
 import polars as pl
 
@@ -10,4 +10,5 @@ UNTRAINED = "untrained"
 DIFFERS = pl.col("verdict").is_in([BETTER, WORSE])
 IS_OVERALL = pl.col("outcome") == OVERALL
 
+# The probes of a transfer: at the first site, taken unchanged to the second, and fitted again there.
 AT_HOME, FROZEN, REFITTED = "at home", "first site's", "refitted"

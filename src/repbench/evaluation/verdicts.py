@@ -1,26 +1,35 @@
-"""Is an arm better than another, worse, or as good as makes no difference? Every such claim is decided here."""
+"""Decide whether an arm is better than another, worse, or equivalent. The test itself is in `banerjee`."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from repbench.config.settings import BASELINES, OVERALL, Statistics
+from repbench.config.baselines import BASELINES
+from repbench.config.settings import OVERALL, Statistics
+from repbench.evaluation.banerjee import Difference, bonferroni_level, seed_variances
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.scores import OutcomeScores, mean_score, with_enough_cases
-from repbench.evaluation.seeds import Difference, level_of_each, seed_noise
+from repbench.evaluation.tables import Row, build_table, columns
 from repbench.evaluation.terms import BETTER, EQUIVALENT, ONE_SEED, UNDETERMINED, WORSE
 from repbench.io.schemas import HEADLINE_OF_TASK
-from repbench.report.table_files import table_of
 
-MEAN = "mean"
+VERDICTS = (
+    columns(pl.String, "experiment arm reference outcome metric verdict")
+    | columns(pl.Int64, "seeds outcomes")
+    | columns(pl.Float64, "value reference_value delta ci_low ci_high patients_low patients_high")
+    | columns(pl.Float64, "p p_adjusted p_equivalent margin")
+    | {"note": pl.String, "comparisons": pl.Int64}
+)
 
 
 class Comparison(NamedTuple):
-    row: dict[str, Any]
-    family: Hashable  # The comparisons that are adjusted together.
+    """A row of the verdicts table that awaits its verdict, which depends on the size of its family."""
+
+    row: Row
+    family: Hashable  # Comparisons with equal families are adjusted together.
     difference: Difference | None = None  # None with one seed, or without a score.
 
 
@@ -30,44 +39,18 @@ def compared(
     scores: Sequence[OutcomeScores],
     arms: Sequence[str],
     resampler: Resampler,
-) -> tuple[dict[str, Any], Difference | None]:
-    """The mean over `scores` of the first arms less that of the second. The seed variance is pooled over `arms`."""
-    own, other = mean_score(scores, *first), mean_score(scores, *second)
-    by_seed = {name: np.mean([each.by_seed[name] for each in scores], axis=0) for name in {*first, *second, *arms}}
-    delta, seeds = own.minus(other), len(by_seed[first[0]])
-    row: dict[str, Any] = {"seeds": seeds, "outcomes": len(scores), "delta": delta.value}
-    row |= {"value": own.value, "reference_value": other.value}
-    row["patients_low"], row["patients_high"] = resampler.interval(delta)
+) -> tuple[Row, Difference | None]:
+    """The mean score of the `first` arms minus that of the `second`, with the seed variance pooled over `arms`."""
+    mean, reference_mean = mean_score(scores, *first), mean_score(scores, *second)
+    by_seed = {arm: np.mean([outcome.by_seed[arm] for outcome in scores], axis=0) for arm in {*first, *second, *arms}}
+    delta, seeds = mean.minus(reference_mean), len(by_seed[first[0]])
+    row: Row = {"seeds": seeds, "outcomes": len(scores), "value": mean.value, "reference_value": reference_mean.value}
+    row |= resampler.columns(delta, "delta", "patients")
     if seeds == 1:
         return row | {"note": ONE_SEED}, None
-    noise = seed_noise(by_seed, list(first), list(second), [arm for arm in arms if np.isfinite(by_seed[arm]).all()])
-    patient_error, cases = float(np.nanstd(delta.resampled, ddof=1)), float(np.mean([each.cases for each in scores]))
-    return row, Difference(delta.value, seeds, noise, patient_error, cases)
-
-
-def judged(comparisons: Iterable[Comparison], settings: Statistics, chosen_among: int = 1) -> Iterator[dict[str, Any]]:
-    """Each row with its verdict. An arm that was `chosen_among` several is adjusted as if all had been compared."""
-    comparisons = list(comparisons)
-    sizes = Counter(own.family for own in comparisons if own.difference)
-    for row, family, difference in comparisons:
-        found = _verdict(difference, sizes[family] * chosen_among, settings) if difference else {}
-        yield {**row, "margin": settings.margin, "verdict": UNDETERMINED, **found}
-
-
-def _verdict(difference: Difference, comparisons: int, settings: Statistics) -> dict[str, Any]:
-    delta, margin = difference.value, settings.margin
-    reach, p = float(difference.reach(level_of_each(settings.confidence, comparisons))), difference.p_value(abs(delta))
-    low, high = delta - reach, delta + reach
-    is_within = -margin < low and high < margin
-    return {
-        "verdict": EQUIVALENT if is_within else BETTER if low > 0 else WORSE if high < 0 else UNDETERMINED,
-        "ci_low": low,
-        "ci_high": high,
-        "p": p,
-        "p_adjusted": min(1, comparisons * p),
-        "p_equivalent": min(1, comparisons * difference.p_value(margin - abs(delta))),
-        "comparisons": comparisons,
-    }
+    variances = seed_variances(by_seed, first, second, pool=[arm for arm in arms if np.isfinite(by_seed[arm]).all()])
+    cases = float(np.mean([outcome.cases for outcome in scores]))
+    return row, Difference(delta.value, seeds, variances, delta.standard_error, cases)
 
 
 def pair_comparisons(
@@ -78,30 +61,56 @@ def pair_comparisons(
     resampler: Resampler,
     overall: str = OVERALL,
 ) -> Iterator[Comparison]:
-    """Each pair is an arm and its reference. Overall scores are a family apart from outcomes, as are baselines.
+    """Compare each pair of an arm and its reference, on the mean over outcomes and then on each outcome.
 
-    `overall` names the mean's row. If that is the name of the only outcome, they share one row.
+    Means are adjusted apart from single outcomes, and baselines apart from arms. `overall` names the row of the mean.
+    If that is the name of the only outcome, the two share one row.
     """
-    thin = {own.outcome for own in scores if own.too_few_cases}
+    few_cases = {each.outcome for each in scores if each.too_few_cases}
     for arm, reference in pairs:
         usable = with_enough_cases(scores, arm, reference)
-        parts = {overall: usable} | {name: [own for own in usable if own.outcome == name] for name in tasks}
-        for outcome, own in parts.items():
-            metric = MEAN if outcome == overall else HEADLINE_OF_TASK[tasks[outcome]]
+        groups = {overall: usable} | {name: [each for each in usable if each.outcome == name] for name in tasks}
+        for outcome, group in groups.items():
+            metric = "mean" if outcome == overall else HEADLINE_OF_TASK[tasks[outcome]]
             key = {"arm": arm, "reference": reference, "outcome": outcome, "metric": metric}
             family = outcome == overall, arm in BASELINES
-            if own:
-                row, difference = compared([arm], [reference], own, arms, resampler)
+            if group:
+                row, difference = compared([arm], [reference], group, arms, resampler)
                 yield Comparison(key | row, family, difference)
             elif outcome == overall:
                 yield Comparison(key | {"note": "no outcome has enough held-out cases and a score in both"}, family)
             else:
-                why = "too few held-out cases" if outcome in thin else "not scored in both"
-                yield Comparison(key | {"note": why}, family)
+                reason = "too few held-out cases" if outcome in few_cases else "not scored in both"
+                yield Comparison(key | {"note": reason}, family)
+
+
+def judged(comparisons: Iterable[Comparison], settings: Statistics, chosen_among: int = 1) -> Iterator[Row]:
+    """Each comparison's row with its verdict. An arm that was `chosen_among` several is adjusted for all of them."""
+    comparisons = list(comparisons)
+    family_sizes = Counter(comparison.family for comparison in comparisons if comparison.difference)
+    for row, family, difference in comparisons:
+        verdict = _verdict(difference, family_sizes[family] * chosen_among, settings) if difference else {}
+        yield {**row, "margin": settings.margin, "verdict": UNDETERMINED, **verdict}
+
+
+def _verdict(difference: Difference, comparisons: int, settings: Statistics) -> Row:
+    delta, margin = difference.value, settings.margin
+    half_width = float(difference.half_width(bonferroni_level(settings.confidence, comparisons)))
+    low, high, p = delta - half_width, delta + half_width, difference.p_value(abs(delta))
+    is_within_margin = -margin < low and high < margin
+    return {
+        "verdict": EQUIVALENT if is_within_margin else BETTER if low > 0 else WORSE if high < 0 else UNDETERMINED,
+        "ci_low": low,
+        "ci_high": high,
+        "p": p,
+        "p_adjusted": min(1, comparisons * p),
+        "p_equivalent": min(1, comparisons * difference.p_value(margin - abs(delta))),
+        "comparisons": comparisons,
+    }
 
 
 def verdicts_table(
     experiment: str, comparisons: Iterable[Comparison], settings: Statistics, chosen_among: int = 1
 ) -> pl.DataFrame:
     rows = judged(comparisons, settings, chosen_among)
-    return table_of("verdicts", ({"experiment": experiment, **row} for row in rows))
+    return build_table(VERDICTS, ({"experiment": experiment, **row} for row in rows))

@@ -1,64 +1,97 @@
-"""One arm's mean scores under other poolings, and with few labels. Nothing is trained again."""
+"""One arm's mean scores under other poolings and with few labels. Only the probes are fitted again."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from repbench.config.settings import Probes
+from repbench.evaluation.probes import probe_outcomes
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.scores import OutcomeScores, mean_score, with_enough_cases
+from repbench.evaluation.tables import Row, build_table, columns
 from repbench.io.schemas import HEADLINE_OF_TASK
-from repbench.report.table_files import table_of
 
-DRAWS = 5
-Setting = tuple[str, int | None]  # A pooling, and the shots or None for all labels.
+PROBING = (
+    columns(pl.String, "arm pooling metric")
+    | columns(pl.Int64, "shots outcomes")
+    | columns(pl.Float64, "value ci_low ci_high delta delta_low delta_high")
+    | columns(pl.String, "note")
+)
+DRAWS = 5  # Of the few labels, for each seed.
+
+
+class Setting(NamedTuple):
+    pooling: str
+    shots: int | None = None  # None for all labels.
+
+
+@dataclass(frozen=True)
+class Prober:
+    """Fits probes to states of one cohort, and returns their held-out predictions."""
+
+    admissions: pl.DataFrame
+    labels: pl.DataFrame
+    tasks: Mapping[str, str]
+    settings: Probes
+
+    def with_all_labels(self, hidden: pl.DataFrame) -> pl.DataFrame:
+        return probe_outcomes(hidden, self.admissions, self.labels, self.tasks, self.settings).predictions
+
+    def with_few_labels(
+        self, hidden_by_seed: Iterable[pl.DataFrame], shots: Sequence[int], seed: int
+    ) -> dict[int, list[pl.DataFrame]]:
+        """For each number of shots, the predictions of every training seed and draw of labels."""
+        predictions = defaultdict(list)
+        for hidden in hidden_by_seed if shots else ():
+            for count, draw in product(shots, range(DRAWS)):
+                labels = few_labels(self.labels, self.admissions, self.tasks, count, [seed, draw])
+                probed = probe_outcomes(hidden, self.admissions, labels, self.tasks, self.settings)
+                predictions[count].append(probed.predictions)
+        return predictions
 
 
 def few_labels(
     labels: pl.DataFrame, admissions: pl.DataFrame, tasks: Mapping[str, str], shots: int, seed: Sequence[int]
 ) -> pl.DataFrame:
-    """Up to `shots` training labels of each class, twice that for a regression, and no tuning label.
+    """Keep up to `shots` training labels of each class, twice that for a regression, and no tuning label.
 
-    Under one seed all arms get the same admissions, and fewer shots are among more.
+    Under one seed all arms get the same admissions, and a smaller draw is a subset of a larger one.
     """
     order = admissions.select("admission_id", "split", turn=np.random.default_rng(seed).permutation(len(admissions)))
     is_binary = pl.col("outcome").is_in([name for name, task in tasks.items() if task == "binary"])
-    rows = labels.join(order, on="admission_id", maintain_order="left").with_columns(
-        group=pl.when(is_binary).then("value")
-    )
-    is_drawn = pl.col("turn").rank("ordinal").over("outcome", "split", "group") <= shots * (
-        2 - is_binary.cast(pl.Int64)
-    )
-    return rows.filter((pl.col("split") == "held_out") | ((pl.col("split") == "train") & is_drawn)).select(
-        labels.columns
-    )
+    rows = labels.join(order, on="admission_id", maintain_order="left")
+    rows = rows.with_columns(group=pl.when(is_binary).then("value"))
+    limit, split = pl.when(is_binary).then(shots).otherwise(2 * shots), pl.col("split")
+    is_drawn = pl.col("turn").rank("ordinal").over("outcome", "split", "group") <= limit
+    return rows.filter((split == "held_out") | ((split == "train") & is_drawn)).select(labels.columns)
 
 
 def probing_table(
     arm: str, settings: Sequence[Setting], scores: Sequence[OutcomeScores], resampler: Resampler
 ) -> pl.DataFrame:
-    """`scores` name each setting by its text. The others are set against the first, that of the main results."""
+    """Each setting's mean score, and its difference from the first. In `scores`, a setting is named by its `str`."""
     usable = with_enough_cases(scores, *map(str, settings))
     rows = (
         {"arm": arm, "metric": metric, **row}
         for metric in HEADLINE_OF_TASK.values()
-        for row in _rows(settings, [own for own in usable if own.metric == metric], resampler)
+        for row in _rows(settings, [outcome for outcome in usable if outcome.metric == metric], resampler)
     )
-    return table_of("probing", rows)
+    return build_table(PROBING, rows)
 
 
-def _rows(
-    settings: Sequence[Setting], scores: Sequence[OutcomeScores], resampler: Resampler
-) -> Iterator[dict[str, Any]]:
+def _rows(settings: Sequence[Setting], scores: Sequence[OutcomeScores], resampler: Resampler) -> Iterator[Row]:
     for setting in settings:
-        row: dict[str, Any] = {"pooling": setting[0], "shots": setting[1], "outcomes": len(scores)}
+        row = setting._asdict() | {"outcomes": len(scores)}
         if not scores:
             yield row | {"note": "no outcome has enough held-out cases and a score under every setting"}
             continue
         mean = mean_score(scores, str(setting))
-        row["value"], row["ci_low"], row["ci_high"] = mean.value, *resampler.interval(mean)
+        row |= resampler.columns(mean)
         if setting != settings[0]:
-            delta = mean.minus(mean_score(scores, str(settings[0])))
-            row["delta"], row["delta_low"], row["delta_high"] = delta.value, *resampler.interval(delta)
+            row |= resampler.columns(mean.minus(mean_score(scores, str(settings[0]))), "delta", "delta")
         yield row

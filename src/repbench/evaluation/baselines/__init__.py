@@ -1,1 +1,1 @@
-"""What a pretrained model has to beat."""
+"""What a pretrained model has to beat. `repbench.config.baselines` lists them."""

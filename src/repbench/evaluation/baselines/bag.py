@@ -1,60 +1,59 @@
-"""How often each fused token occurs in an early timeline, as a state to probe."""
+"""The bag of tokens: how often each code, fused with its decile, occurs before the prediction time."""
 
 import logging
-from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
 
-from repbench.checks.future import Rewritten
 from repbench.cohort.events import BODY_SLOT, microseconds
 from repbench.config.arms import Tokenization
-from repbench.errors import RepbenchError
+from repbench.evaluation.baselines.base import Baseline, Events
+from repbench.evaluation.prediction import Array
 from repbench.io.timelines import Timelines
-from repbench.tokens.apply import Window, tokenize
-from repbench.tokens.tokenizer import Tokenizer
+from repbench.tokens.apply import tokenize
 
 log = logging.getLogger(__name__)
 
-# The probes take dense states, and their time grows with the square of this.
-MOST_TOKENS = 2048
+# The probes take dense features, and their time grows with the square of this.
+DEFAULT_MAX_TOKENS = 2048
+
+
+class BagOfTokens(Baseline):
+    """log(1 + count) of the tokens that occur in the most training timelines."""
+
+    def fit_transform(self, events: Events) -> Array:
+        assert self.tokenizing
+        self.tokenizer = self.tokenizing.fit_tokenizer(fused_deciles(self.reference))
+        self.window = self.tokenizing.window
+        timelines = self._early_timelines(events)
+        n_timelines = np.zeros(timelines.layout.vocab_size, dtype=np.int64)
+        for row in timelines.rows_in("train"):
+            n_timelines[timelines.early(row).tokens] += 1
+        seen = int(np.count_nonzero(n_timelines))
+        kept = min(self.max_features or DEFAULT_MAX_TOKENS, seen)
+        self.tokens = np.argsort(-n_timelines, kind="stable")[:kept]
+        log.info("%s tokens are counted, and %s rarer ones are left out", f"{kept:,}", f"{seen - kept:,}")
+        return self._log_counts(timelines, events.admissions["admission_id"])
+
+    def transform(self, events: Events) -> Array:
+        return self._log_counts(self._early_timelines(events), events.admissions["admission_id"])
+
+    def _early_timelines(self, events: Events) -> Timelines:
+        """Events after the prediction time are dropped first, so that all timelines fit in memory."""
+        is_late = (pl.col("slot") == BODY_SLOT) & (pl.col("offset") > microseconds(self.window.observation_hours))
+        early = (shard.remove(is_late) for shard in events.shards)
+        tables = [tokenize(self.tokenizer, shard, events.admissions, events.codes, self.window)[0] for shard in early]
+        return Timelines(tables, self.tokenizer.vocabulary.layout)
+
+    def _log_counts(self, timelines: Timelines, ids: pl.Series) -> Array:
+        features = np.empty((len(ids), len(self.tokens)), dtype=np.float32)
+        rows = ids.replace_strict(timelines.admission_ids, np.arange(len(timelines)))
+        for feature_row, row in zip(features, rows, strict=True):
+            counts = np.bincount(timelines.early(row).tokens, minlength=timelines.layout.vocab_size)
+            feature_row[:] = np.log1p(counts[self.tokens])
+        return features
 
 
 def fused_deciles(reference: Tokenization) -> Tokenization:
-    """The reference's events and codes, each fused with its decile. A bin's count alone can't tell whose it is."""
+    """The reference's events and codes, fused with their deciles. An unfused bin's count would not say of what code."""
     return Tokenization(fused=True, cohort=reference.cohort, families=reference.families, code_map=reference.code_map)
-
-
-def early_timelines(
-    tokenizer: Tokenizer, shards: Iterable[pl.DataFrame], admissions: pl.DataFrame, codes: pl.DataFrame, window: Window
-) -> Timelines:
-    """Timelines without their late events, so that all of them fit in memory."""
-    is_late = (pl.col("slot") == BODY_SLOT) & (pl.col("offset") > microseconds(window.observation_hours))
-    tables = [tokenize(tokenizer, events.remove(is_late), admissions, codes, window)[0] for events in shards]
-    return Timelines(tables, tokenizer.vocabulary.layout)
-
-
-def audit_bag(tokenizer: Tokenizer, timelines: Timelines, rewritten: Rewritten, window: Window) -> None:
-    """No arm need have these tokens, so no other audit covers them."""
-    again = early_timelines(tokenizer, [rewritten.events], rewritten.admissions, rewritten.codes, window)
-    rows = enumerate(np.searchsorted(timelines.admission_ids, again.admission_ids))
-    if not all(np.array_equal(again.early(new).tokens, timelines.early(old).tokens) for new, old in rows):
-        raise RepbenchError(
-            "Leakage audit of the bag of tokens: its tokens changed when the events after the cut were rewritten. "
-            "Delete results/cohort and run again; if the audit still fails, report it as a fault in repbench."
-        )
-
-
-def bag_of_tokens(timelines: Timelines, most: int | None = None) -> pl.DataFrame:
-    """log(1 + count) of the `most` tokens that are in the most training timelines."""
-    size = timelines.layout.vocab_size
-    spread = np.zeros(size, dtype=np.int64)
-    for row in timelines.rows_in("train"):
-        spread[timelines.early(row).tokens] += 1
-    seen = int(np.count_nonzero(spread))
-    kept = np.argsort(-spread, kind="stable")[: min(most or MOST_TOKENS, seen)]
-    log.info("%s tokens are counted, and %s rarer ones are left out", f"{len(kept):,}", f"{seen - len(kept):,}")
-    states = np.empty((len(timelines), len(kept)), dtype=np.float32)
-    for row, state in enumerate(states):
-        state[:] = np.log1p(np.bincount(timelines.early(row).tokens, minlength=size)[kept])
-    return pl.DataFrame({"admission_id": timelines.admission_ids, "state": states})

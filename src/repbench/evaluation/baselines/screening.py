@@ -17,7 +17,7 @@ SHRINKAGE = 20
 
 @dataclass(frozen=True)
 class Screen:
-    """A column puts the rows in five groups: those without an entry, and the quartiles of the others."""
+    """Scores each column by splitting the rows into five groups: those without an entry, and the others' quartiles."""
 
     features: sparse.csr_matrix
     edges: Array  # A row for each edge between quartiles.
@@ -26,9 +26,9 @@ class Screen:
     def fitted_on(cls, features: sparse.csr_matrix, rows: Array) -> Self:
         sample = features[rows[:: max(1, math.ceil(len(rows) / ROWS_FOR_EDGES))]]
         quantiles = (pl.col("value").quantile(n / BINS, "lower").alias(str(n)) for n in range(1, BINS))
-        found = pl.DataFrame({"column": sample.indices, "value": sample.data}).group_by("column").agg(quantiles)
+        quartiles = pl.DataFrame({"column": sample.indices, "value": sample.data}).group_by("column").agg(quantiles)
         edges = np.zeros((BINS - 1, features.shape[1]), np.float32)
-        edges[:, found["column"].to_numpy()] = found.drop("column").to_numpy().T
+        edges[:, quartiles["column"].to_numpy()] = quartiles.drop("column").to_numpy().T
         return cls(features, edges)
 
     def gains(self, rows: Array, target: Array) -> Array:
@@ -48,7 +48,7 @@ class Screen:
         absent = sums.sum(axis=1) ** 2 / (len(rows) - counts.sum(axis=1) + SHRINKAGE)
         return absent + (sums**2 / (counts + SHRINKAGE)).sum(axis=1)
 
-    def widened(self, columns: Array, rows: Array, target: Array, count: int) -> Array:
-        """`columns`, and the `count` others with the highest gains."""
+    def add_best(self, columns: Array, rows: Array, target: Array, count: int) -> Array:
+        """Add to `columns` the `count` others with the highest gains."""
         ranked = np.argsort(-self.gains(rows, target), kind="stable")
         return np.union1d(columns, ranked[~np.isin(ranked, columns)][:count])

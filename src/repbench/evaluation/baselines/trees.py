@@ -1,4 +1,4 @@
-"""LightGBM on sparse features, with the size and the number of its trees chosen by the tuning loss."""
+"""The gradient-boosted trees: LightGBM on sparse features, with their size and number chosen by the tuning loss."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,18 +7,20 @@ import lightgbm as lgb
 import numpy as np
 from scipy import sparse, special
 
+from repbench.evaluation.baselines.base import Events, ModelBaseline
+from repbench.evaluation.baselines.features import Featurizer
 from repbench.evaluation.baselines.screening import Screen
-from repbench.evaluation.prediction import Array, Fit, Sample, flaw_of, headline_score
+from repbench.evaluation.prediction import Array, Fit, Fitter, Sample, headline_score, why_unusable
 
 log = logging.getLogger(__name__)
 
-# The search goes up these until the tuning loss stops falling.
+# The search tries these in turn, until the tuning loss stops falling.
 LEAVES = (4, 16, 64)
-MOST_TREES, DEFAULT_TREES, PATIENCE = 500, 100, 10
+MAX_TREES, DEFAULT_TREES, PATIENCE = 500, 100, 10
 LEAF_ADMISSIONS = 20
 # Each tree draws its own columns. With too few, it could find no interaction.
-SHARE_OF_COLUMNS, LEAST_COLUMNS = 0.15, 30
-# A tree's time grows with the columns, however empty they are. So an outcome gets this many, twice over.
+FEATURE_FRACTION, MIN_COLUMNS = 0.15, 30
+# A tree's time grows with the columns, however empty they are. So each of two rounds of screening keeps this many.
 SCREENED_COLUMNS = 250
 PARAMETERS = {
     "learning_rate": 0.2,
@@ -33,8 +35,22 @@ PARAMETERS = {
 }
 
 
+class BoostedTrees(ModelBaseline):
+    def fit_transform(self, events: Events) -> sparse.csr_matrix:
+        self.featurizer = Featurizer(self.reference, self.observation_hours)
+        train = events.admissions.filter(split="train")
+        self.columns = self.featurizer.columns(events.shards, events.codes, train, self.min_patients, self.max_features)
+        return self.transform(events)
+
+    def transform(self, events: Events) -> sparse.csr_matrix:
+        return self.featurizer.features(events.shards, events.codes, self.columns, events.admissions["admission_id"])
+
+    def fitter(self, features: sparse.csr_matrix, training_rows: Array, tasks: Mapping[str, str], seed: int) -> Fitter:
+        return Trees(features, training_rows, tasks, seed).fit
+
+
 class Trees:
-    """`training` are the rows of `features` that are in the training split."""
+    """Fits LightGBM to each outcome. `training` are the rows of `features` that are in the training split."""
 
     def __init__(self, features: sparse.csr_matrix, training: Array, tasks: Mapping[str, str], seed: int) -> None:
         self.features, self.tasks, self.seed = features, tasks, seed
@@ -44,50 +60,52 @@ class Trees:
 
     def fit(self, outcome: str, train: Sample, tuning: Sample) -> Fit:
         is_binary = self.tasks[outcome] == "binary"
-        flaw, labels = flaw_of(tuning.labels, is_binary), tuning.labels
+        untunable, labels = why_unusable(tuning.labels, is_binary), tuning.labels
         if not is_binary:
             values, normal = _normal_scores(train.labels)
-            train, tuning = (Sample(own.rows, np.interp(own.labels, values, normal)) for own in (train, tuning))
-        samples = [train] if flaw else [train, tuning]
-        columns = self._columns(samples, is_binary)
+            train, tuning = (
+                Sample(sample.rows, np.interp(sample.labels, values, normal)) for sample in (train, tuning)
+            )
+        samples = [train] if untunable else [train, tuning]
+        columns = self._screened_columns(samples, is_binary)
         models = self._models(columns, samples, is_binary)
-        model = next(models) if flaw else _until_no_better(models)
+        model = next(models) if untunable else _best_by_tuning_loss(models)
 
         def scores(rows: Array) -> Array:
             raw = self._raw_scores(model, columns, rows)
             return raw if is_binary else np.interp(raw, normal, values)
 
-        if flaw:
-            return Fit(scores, None, None, [f"default number of trees: the tuning split has {flaw}"])
+        if untunable:
+            return Fit(scores, None, None, [f"default number of trees: the tuning split has {untunable}"])
         return Fit(scores, None, headline_score(labels, scores(tuning.rows), is_binary), [])
 
-    def _columns(self, samples: Sequence[Sample], is_binary: bool) -> Array:
-        """The best for the labels may all say one thing. So the rest are the best for what small trees on them miss."""
+    def _screened_columns(self, samples: Sequence[Sample], is_binary: bool) -> Array:
+        """Screen against the labels, then against the residuals of small trees, as the first may all be redundant."""
         if not self.screen:
             return np.arange(self.features.shape[1])
         rows, labels = samples[0]
-        first = self.screen.widened(np.empty(0, np.intp), rows, labels, SCREENED_COLUMNS)
+        first = self.screen.add_best(np.empty(0, np.intp), rows, labels, SCREENED_COLUMNS)
         raw = self._raw_scores(next(self._models(first, samples, is_binary)), first, rows)
-        return self.screen.widened(first, rows, labels - (special.expit(raw) if is_binary else raw), SCREENED_COLUMNS)
+        return self.screen.add_best(first, rows, labels - (special.expit(raw) if is_binary else raw), SCREENED_COLUMNS)
 
     def _models(self, columns: Array, samples: Sequence[Sample], is_binary: bool) -> Iterator[lgb.Booster]:
-        """One for each of `LEAVES`, fitted to the first sample and stopped by the second, if there is one."""
+        """A model for each of `LEAVES`, fitted to the first sample and stopped early by the second, if any."""
         parameters = PARAMETERS | {
             "objective": "binary" if is_binary else "l2",
             "min_data_in_leaf": min(LEAF_ADMISSIONS, max(1, len(samples[0].rows) // 10)),
-            "feature_fraction": min(1, max(SHARE_OF_COLUMNS, LEAST_COLUMNS / len(columns))),
+            "feature_fraction": min(1, max(FEATURE_FRACTION, MIN_COLUMNS / len(columns))),
             "seed": self.seed,
         }
         train, *tuning = (lgb.Dataset(self.features[:, columns][rows], labels) for rows, labels in samples)
         parameters["early_stopping_round"] = PATIENCE if tuning else 0
         for leaves in LEAVES:
-            yield lgb.train(parameters | {"num_leaves": leaves}, train, MOST_TREES if tuning else DEFAULT_TREES, tuning)
+            yield lgb.train(parameters | {"num_leaves": leaves}, train, MAX_TREES if tuning else DEFAULT_TREES, tuning)
 
     def _raw_scores(self, model: lgb.Booster, columns: Array, rows: Array) -> Array:
         return np.asarray(model.predict(self.features[:, columns][rows], raw_score=True, num_threads=1))
 
 
-def _until_no_better(models: Iterator[lgb.Booster]) -> lgb.Booster:
+def _best_by_tuning_loss(models: Iterator[lgb.Booster]) -> lgb.Booster:
     best = next(models)
     for model in models:
         if _tuning_loss(model) >= _tuning_loss(best):

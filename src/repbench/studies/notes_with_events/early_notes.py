@@ -1,4 +1,4 @@
-"""The notes that were written by the cut of an admission of the event benchmark, and their leakage audit."""
+"""Choose the notes that were written by each admission's prediction time, and audit that choice for leakage."""
 
 import logging
 import tempfile
@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from repbench.checks.audit_sample import one_per_patient
 from repbench.cohort.linking import link
 from repbench.config.encoding import UTF8
 from repbench.config.patterns import matching
@@ -45,12 +46,14 @@ def with_recorded_deaths(admissions: pl.DataFrame, meds: Path, patterns: Sequenc
 
 @dataclass(frozen=True)
 class EarlyNotes:
+    """Filters notes down to those that were known within `window` of an admission, while the patient was alive."""
+
     stays: pl.DataFrame
     admissions: pl.DataFrame  # As `with_recorded_deaths` gives them.
     window: timedelta
 
-    def among(self, notes: pl.DataFrame, tally: Tally) -> pl.DataFrame:
-        """A note joins an admission by its `source_id`, or by its time where either side has no ids."""
+    def filter(self, notes: pl.DataFrame, tally: Tally) -> pl.DataFrame:
+        """The early ones of `notes`. A note joins an admission by its `source_id`, or by time if either has none."""
         notes = tally.without(
             notes, "notes", {"flagged as an error": pl.col("is_error"), "no time": pl.col("time").is_null()}
         )
@@ -81,25 +84,29 @@ class EarlyNotes:
         return known_at() > pl.col("death_from")
 
     def audit(self, notes: pl.DataFrame, sample: pl.DataFrame) -> None:
-        """Rewrite every note after each sampled admission's cut or death, plant more, and see that none is read."""
-        cuts = sample.select("subject_id", cut=pl.min_horizontal(pl.col("admitted") + self.window, "death_from"))
-        cut = pl.col("cut")
-        is_future = (pl.col("time") > cut) | (pl.col("stored") > cut) | pl.col("is_discharge")
-        rewritten = notes.join(cuts, on="subject_id").with_columns(
+        """Rewrite the sample's notes after the prediction time or the death, add more, and raise if any is read."""
+        deadlines = sample.select(
+            "subject_id", deadline=pl.min_horizontal(pl.col("admitted") + self.window, "death_from")
+        )
+        deadline = pl.col("deadline")
+        is_future = (pl.col("time") > deadline) | (pl.col("stored") > deadline) | pl.col("is_discharge")
+        rewritten = notes.join(deadlines, on="subject_id").with_columns(
             text=pl.when(is_future).then(pl.lit("Later")).otherwise("text")
         )
-        model = sample.select("subject_id", "source_id").join(cuts, on="subject_id")
-        model = model.with_columns(time=cut, stored=cut, is_discharge=False, is_error=False, text=pl.lit("Planted"))
-        just_after = cut + timedelta(microseconds=1)
+        template = sample.select("subject_id", "source_id").join(deadlines, on="subject_id")
+        template = template.with_columns(
+            time=deadline, stored=deadline, is_discharge=False, is_error=False, text=pl.lit("Planted")
+        )
+        just_after = deadline + timedelta(microseconds=1)
         changes = [{"time": just_after}, {"stored": just_after}, {"is_discharge": pl.lit(True)}]
-        rewritten = pl.concat([rewritten, *(model.with_columns(**change) for change in changes)], how="diagonal")
+        rewritten = pl.concat([rewritten, *(template.with_columns(**change) for change in changes)], how="diagonal")
         before, after = (
-            self.among(rows, Tally()).join(sample, on="admission_id", how="semi").sort(pl.all())
-            for rows in (notes, rewritten.drop("cut"))
+            self.filter(rows, Tally()).join(sample, on="admission_id", how="semi").sort(pl.all())
+            for rows in (notes, rewritten.drop("deadline"))
         )
         if not before.equals(after):
             raise RepbenchError(
-                "Leakage audit of the notes: those read by the cut changed when the later ones were rewritten. "
+                "Leakage audit of the notes: the early ones changed when the later ones were rewritten. "
                 "Report it as a fault in repbench."
             )
         log.info("The leakage audit passed on %s admissions", len(sample))
@@ -114,27 +121,25 @@ def write_early_notes(
     clock: Clock,
     encoding: str = UTF8,
 ) -> pl.DataFrame:
-    """Returns the counts of what was kept and left out. `clock` is that of the events."""
-    shuffled = early.admissions.sample(fraction=1, shuffle=True, seed=0)
-    sample = shuffled.unique("subject_id", keep="first", maintain_order=True).head(AUDITED_PATIENTS)
+    """Write the early notes to `path`, and return the counts of what was kept and left out. `clock` is the events'."""
+    sample = one_per_patient(early.admissions).head(AUDITED_PATIENTS)
     tally, audited, with_notes = Tally(), [], set[int]()
     schema = storage.stamped(SCHEMA.empty_table(), "early_notes", data_name).schema
     with atomic_write(path) as partial:
         with tempfile.TemporaryDirectory(dir=partial.parent) as scratch, pq.ParquetWriter(partial, schema) as writer:
             for batch in note_batches(kind, files, Path(scratch), clock, encoding):
                 # A table of notes has no admission ids, and repeats the patient's in their place.
-                notes = batch.with_columns(source_id=pl.when(kind != "table").then("admission_id")).drop(
-                    "admission_id", "split"
-                )
+                source_id = pl.when(kind != "table").then("admission_id")
+                notes = batch.with_columns(source_id=source_id).drop("admission_id", "split")
                 audited.append(notes.join(sample, on="subject_id", how="semi"))
-                if len(kept := early.among(notes, tally)):
+                if len(kept := early.filter(notes, tally)):
                     writer.write_table(kept.to_arrow().cast(schema))
                     with_notes.update(kept["admission_id"])
         without_notes = {"no note by the cut": ~pl.col("admission_id").is_in(list(with_notes))}
         tally.add_rows("admissions", KEPT, tally.without(early.admissions, "admissions", without_notes))
         if with_notes.isdisjoint(early.admissions.filter(split="train")["admission_id"]):
             raise RepbenchError(
-                f"No training admission has a note by the cut: {tally.summary()}. "
+                f"No training admission has a note by the prediction time: {tally.summary()}. "
                 "Give notes of the same patients as data, with their times."
             )
         early.audit(pl.concat(audited), sample)

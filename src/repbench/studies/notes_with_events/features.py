@@ -1,4 +1,4 @@
-"""Events, notes and the two together, on the admissions that have both."""
+"""The three sets of features that the study compares: events, notes, and the two together."""
 
 import numpy as np
 import polars as pl
@@ -6,8 +6,9 @@ import polars as pl
 EVENTS, NOTES, BOTH = FEATURES = ("events", "notes", "both")
 
 
-def states_of_each(events: pl.DataFrame, notes: pl.DataFrame) -> dict[str, pl.DataFrame]:
+def feature_sets(events: pl.DataFrame, notes: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """The states of each set, for the admissions that have both events and notes."""
     joined = events.join(notes, on="admission_id", suffix="_of_notes").sort("admission_id")
     states = {EVENTS: joined["state"].to_numpy(), NOTES: joined["state_of_notes"].to_numpy()}
     states[BOTH] = np.hstack(list(states.values()))
-    return {name: pl.DataFrame({"admission_id": joined["admission_id"], "state": own}) for name, own in states.items()}
+    return {name: pl.DataFrame({"admission_id": joined["admission_id"], "state": states[name]}) for name in FEATURES}

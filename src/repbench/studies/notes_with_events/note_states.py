@@ -22,7 +22,7 @@ WORDPIECES, SENTENCES_PER_PASS = 64, 256
 
 @torch.no_grad()
 def note_states(notes: StrPath, pretrained: Path, device: torch.device) -> pl.DataFrame:
-    """A sentence is the mean of its wordpieces, and an admission the mean and the maximum of its sentences."""
+    """Each admission's state: the mean and the maximum over its sentences, each the mean over its wordpieces."""
     transformers.logging.disable_progress_bar()
     bert = transformers.AutoModel.from_pretrained(pretrained / "bert").to(device).eval()
     tokenizer = Tokenizer.from_file(str(pretrained / "tokenizer" / TOKENIZER))
@@ -39,22 +39,23 @@ def note_states(notes: StrPath, pretrained: Path, device: torch.device) -> pl.Da
                 pl.DataFrame(file.read_row_group(group)).with_columns(pl.col("text").str.split("\n")).explode("text")
             )
             distinct = sorted(sentences["text"].unique(), key=lambda text: (len(text), text))
-            own = torch.from_numpy(sentences["text"].cast(pl.Enum(distinct)).to_physical().to_numpy().astype(int))
-            vectors, is_cropped = _encoded(distinct, tokenizer, bert, device)
+            index = torch.from_numpy(sentences["text"].cast(pl.Enum(distinct)).to_physical().to_numpy().astype(int))
+            vectors, is_cropped = _encode(distinct, tokenizer, bert, device)
             rows = torch.from_numpy(ids.search_sorted(sentences["admission_id"]).to_numpy().astype(int))
-            sums.index_add_(0, rows, vectors[own].double())
+            sums.index_add_(0, rows, vectors[index].double())
             counts += rows.bincount(minlength=len(ids))
-            highest.scatter_reduce_(0, rows[:, None].expand(-1, sums.shape[1]), vectors[own], "amax")
-            cropped += int(is_cropped[own].sum())
+            highest.scatter_reduce_(0, rows[:, None].expand(-1, sums.shape[1]), vectors[index], "amax")
+            cropped += int(is_cropped[index].sum())
             progress.report(group + 1)
     log.info("%s of %s sentences were cropped to %s wordpieces", f"{cropped:,}", f"{int(counts.sum()):,}", WORDPIECES)
     states = torch.cat([(sums / counts[:, None]).float(), highest], dim=1)
     return pl.DataFrame({"admission_id": ids, "state": states.numpy()})
 
 
-def _encoded(
+def _encode(
     sentences: list[str], tokenizer: Tokenizer, bert: torch.nn.Module, device: torch.device
 ) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each sentence's vector, and whether it was cropped."""
     vectors, is_cropped = [], []
     for start in range(0, len(sentences), SENTENCES_PER_PASS):
         encodings = tokenizer.encode_batch(sentences[start : start + SENTENCES_PER_PASS])

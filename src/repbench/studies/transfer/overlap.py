@@ -1,8 +1,8 @@
 """Find the admissions that two datasets share, whatever their ids, their zones and the names of their codes.
 
-Two admissions are one if they last equally long, begin a zone's offset apart, and hold the same events. Times alone
-would not do: two large hospitals share hundreds of them by chance. Each admission is reduced to a few hashes of its
-events, and admissions meet only through an equal hash, so time and memory grow linearly.
+Two admissions are the same if they last equally long, begin a zone's offset apart, and hold the same events. Times
+alone would not do: two large hospitals share hundreds of them by chance. Each admission is reduced to a MinHash
+sketch of its events, and only admissions with an equal hash are compared, so time and memory grow linearly.
 """
 
 from collections.abc import Iterable
@@ -14,19 +14,19 @@ from repbench.cohort.events import BODY_SLOT
 from repbench.errors import RepbenchError
 
 # In minutes. Zones differ by quarter hours, from UTC-12 to UTC+14.
-ZONE_STEP, WIDEST_SHIFT, DAY = 15, 26 * 60, 24 * 60
+ZONE_STEP, MAX_SHIFT, DAY = 15, 26 * 60, 24 * 60
 SKETCH_SIZE = 32
-# A minute is odd if it is on no quarter hour, by the clock or since admission. Equal values at this many are no
-# chance, unless they are a small share of those compared.
+# An odd minute is one that is on no quarter hour, by the clock or since admission. Equal values at this many odd
+# minutes are not chance, unless they are a small share of those compared.
 ODD_MINUTES, ODD_SHARE = 4, 0.25
 # Events on the hour or by date often agree by chance, so nearly all must, and there must be enough of them.
-LEAST_EVENTS, AGREEMENT = 10, 0.9
+MIN_EVENTS, AGREEMENT = 10, 0.9
 # Such events are matched in this many bands, since nearly any two admissions of one day share a single one.
 BANDS = 4
 # Admissions with fewer events count only together: this many, and this share of the smaller dataset.
-LEAST_SPARSE, SPARSE_SHARE = 3, 0.5
-# A hash that more admissions of about one day have tells none apart, and would make the pairs quadratic.
-MOST_HOLDERS = 50
+MIN_SPARSE, SPARSE_SHARE = 3, 0.5
+# A hash that more admissions of one period share tells none apart, and would make the pairs quadratic.
+MAX_PER_HASH = 50
 ADMISSIONS_PER_PART = 20_000
 
 
@@ -51,24 +51,20 @@ def refuse_shared_admissions(source: Records, target: Records) -> None:
 
 def count_shared(source: Records, target: Records) -> int:
     """How many of the target's admissions are in the source."""
-    ours, theirs = _sketches(source), _sketches(target)
-    by_odd_minutes = _pairs(ours, theirs, "odd", "odd", _odd_minutes_agree())
-    by_all = _pairs(ours, theirs, "events", "bands", _nearly_all_agree())
-    # Whole days may be dates, which any two hospitals share.
-    whole = [
-        rows.filter(pl.col("length") % DAY != 0).with_columns(
-            whole=pl.concat_list(pl.struct("length", pl.col("events").list.sum().fill_null(0)).hash())
-        )
-        for rows in (ours, theirs)
-    ]
-    enough = max(LEAST_SPARSE, SPARSE_SHARE * min(len(ours), len(theirs)))
-    together = _pairs(whole[0], whole[1], "whole", "whole", pl.lit(True))
-    together = together.filter(pl.n_unique("admission_id").over("shift") >= enough)
-    proven = pl.concat([by_odd_minutes, by_all, together]).unique()
+    sources, targets = _sketches(source), _sketches(target)
+    by_odd_minutes = _matching_pairs(sources, targets, "odd", "odd", _odd_minutes_agree())
+    by_all = _matching_pairs(sources, targets, "events", "bands", _nearly_all_agree())
+    # Admissions with few events must match in full. A length in whole days may come from dates, which proves nothing.
+    digest = pl.concat_list(pl.struct("length", pl.col("events").list.sum().fill_null(0)).hash())
+    timed = [rows.filter(pl.col("length") % DAY != 0).with_columns(digest=digest) for rows in (sources, targets)]
+    enough = max(MIN_SPARSE, SPARSE_SHARE * min(len(sources), len(targets)))
+    by_digest = _matching_pairs(timed[0], timed[1], "digest", "digest", pl.lit(True))
+    by_digest = by_digest.filter(pl.n_unique("admission_id").over("shift") >= enough)
+    proven = pl.concat([by_odd_minutes, by_all, by_digest]).unique()
     shared = set(proven["admission_id"])
     # Where most admissions with equal times are proven copies, so are the rest, which had too few events to tell.
     for shift, count in proven["shift"].value_counts().rows():
-        same_times = theirs.join(ours.with_columns(pl.col("start") + shift), on=["start", "length"], how="semi")
+        same_times = targets.join(sources.with_columns(pl.col("start") + shift), on=["start", "length"], how="semi")
         if 2 * count > len(same_times):
             shared.update(same_times["admission_id"])
     return len(shared)
@@ -79,7 +75,7 @@ def _odd_minutes_agree() -> pl.Expr:
 
 
 def _nearly_all_agree() -> pl.Expr:
-    return pl.col("equal") >= pl.max_horizontal(LEAST_EVENTS, AGREEMENT * pl.max_horizontal("size", "size_source"))
+    return pl.col("equal") >= pl.max_horizontal(MIN_EVENTS, AGREEMENT * pl.max_horizontal("size", "size_source"))
 
 
 def _minute(microseconds: pl.Expr) -> pl.Expr:
@@ -100,69 +96,73 @@ def _sketches(records: Records) -> pl.DataFrame:
 
 def _sketch(events: pl.DataFrame, stays: pl.DataFrame, names: pl.Series) -> pl.DataFrame:
     # Two extracts name a measurement differently, so it is known by its value. Any other event has only its name.
-    value, minute, mark = pl.col("value"), pl.col("minute"), pl.col("mark")
-    what = pl.when(value.is_null()).then(pl.lit(names).gather(pl.col("code"))).otherwise(value.hash())
-    body = events.lazy().filter(slot=BODY_SLOT).with_columns(what=what)
+    value, minute, hashed = pl.col("value"), pl.col("minute"), pl.col("hash")
+    content = pl.when(value.is_null()).then(pl.lit(names).gather(pl.col("code"))).otherwise(value.hash())
+    body = events.lazy().filter(slot=BODY_SLOT).with_columns(content=content)
     # One extract stamps a result when it was drawn, and another when it was stored.
     stamps = pl.concat([body, body.filter(pl.col("onset") != pl.col("offset")).with_columns(offset="onset")])
-    marks = (
+    hashes = (
         stamps.join(stays.lazy(), on="admission_id")
         .with_columns(minute=_minute(pl.col("admitted") + pl.col("offset")) - pl.col("start"))
         .select(
             "admission_id",
             "minute",
-            mark=pl.struct("length", "minute", "what").hash(),
+            hash=pl.struct("length", "minute", "content").hash(),
             is_odd=value.is_not_null() & (minute % ZONE_STEP != 0) & ((minute + pl.col("start")) % ZONE_STEP != 0),
         )
         .collect()
     )
-    smallest = mark.unique().sort().head(SKETCH_SIZE)
+    smallest = hashed.unique().sort().head(SKETCH_SIZE)
     # One for each minute, as a single panel can agree in several values by chance.
-    odd = marks.filter("is_odd").group_by("admission_id", "minute").agg(mark.min())
-    every = marks.group_by("admission_id").agg(events=smallest)
-    banded = every.explode("events").group_by("admission_id", band=pl.col("events") % BANDS).agg(pl.sum("events"))
+    odd = hashes.filter("is_odd").group_by("admission_id", "minute").agg(hashed.min())
+    all_events = hashes.group_by("admission_id").agg(events=smallest)
+    banded = all_events.explode("events").group_by("admission_id", band=pl.col("events") % BANDS).agg(pl.sum("events"))
     bands = banded.group_by("admission_id").agg(bands="events")
     odd = odd.group_by("admission_id").agg(odd=smallest)
-    return every.join(bands, on="admission_id").join(odd, on="admission_id", how="left")
+    return all_events.join(bands, on="admission_id").join(odd, on="admission_id", how="left")
 
 
-def _pairs(ours: pl.DataFrame, theirs: pl.DataFrame, sketch: str, keys: str, agree: pl.Expr) -> pl.DataFrame:
+def _matching_pairs(
+    sources: pl.DataFrame, targets: pl.DataFrame, sketch: str, keys: str, agree: pl.Expr
+) -> pl.DataFrame:
     """The target's admissions that begin a zone's `shift` from one of the source, share one of its `keys`, and agree.
 
     `agree` may use the `size` of each sketch and how many of their hashes are `equal`.
     """
-    shift, period, own, other = pl.col("shift"), pl.col("period"), pl.col(sketch), pl.col(f"{sketch}_source")
-    parts, pairs = 1 + max(len(ours), len(theirs)) // ADMISSIONS_PER_PART, []
+    shift, period, of_target, of_source = pl.col("shift"), pl.col("period"), pl.col(sketch), pl.col(f"{sketch}_source")
+    parts, pairs = 1 + max(len(sources), len(targets)) // ADMISSIONS_PER_PART, []
     for part in range(parts):
         near = pl.concat(
-            _hashes(theirs.filter((_period() + step) % parts == part), keys).with_columns(period + step)
+            _hashes(targets.filter((_period() + step) % parts == part), keys).with_columns(period + step)
             for step in (-1, 0, 1)
         )
         candidates = (
-            near.join(_hashes(ours.filter(_period() % parts == part), keys), on=["mark", "period"], suffix="_source")
+            near.join(_hashes(sources.filter(_period() % parts == part), keys), on=["hash", "period"], suffix="_source")
             .select("admission_id", "admission_id_source", shift=pl.col("start") - pl.col("start_source"))
-            .filter(shift.abs() <= WIDEST_SHIFT, shift % ZONE_STEP == 0)
+            .filter(shift.abs() <= MAX_SHIFT, shift % ZONE_STEP == 0)
             .unique()
         )
-        compared = (
-            candidates.join(theirs.select("admission_id", sketch), on="admission_id")
+        overlaps = (
+            candidates.join(targets.select("admission_id", sketch), on="admission_id")
             .join(
-                ours.select(admission_id_source="admission_id", **{f"{sketch}_source": sketch}),
+                sources.select(admission_id_source="admission_id", **{f"{sketch}_source": sketch}),
                 on="admission_id_source",
             )
             .with_columns(
-                size=own.list.len(), size_source=other.list.len(), equal=own.list.set_intersection(other).list.len()
+                size=of_target.list.len(),
+                size_source=of_source.list.len(),
+                equal=of_target.list.set_intersection(of_source).list.len(),
             )
         )
-        pairs.append(compared.filter(agree).select("admission_id", "shift"))
+        pairs.append(overlaps.filter(agree).select("admission_id", "shift"))
     return pl.concat(pairs)
 
 
 def _period() -> pl.Expr:
     """Admissions a zone's offset apart begin in the same period, or in neighbouring ones."""
-    return pl.col("start") // WIDEST_SHIFT
+    return pl.col("start") // MAX_SHIFT
 
 
 def _hashes(sketches: pl.DataFrame, keys: str) -> pl.DataFrame:
-    rows = sketches.drop_nulls(keys).select("admission_id", "start", period=_period(), mark=keys).explode("mark")
-    return rows.filter(pl.len().over("mark", "period") <= MOST_HOLDERS)
+    rows = sketches.drop_nulls(keys).select("admission_id", "start", period=_period(), hash=keys).explode("hash")
+    return rows.filter(pl.len().over("hash", "period") <= MAX_PER_HASH)

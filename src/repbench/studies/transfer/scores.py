@@ -1,54 +1,89 @@
-"""An arm's scores at a second site, and their change from the first."""
+"""An arm's scores at a second site, and their change from the first site's."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from repbench.config.settings import OVERALL
+from repbench.evaluation.held_out import held_out_scores, read_predictions
 from repbench.evaluation.probes import apply_probes
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.scores import OutcomeScores, mean_score, with_enough_cases
+from repbench.evaluation.tables import Row, columns
 from repbench.evaluation.terms import AT_HOME, FROZEN, REFITTED
+from repbench.io.frames import read_frame, read_hidden
 from repbench.io.schemas import HEADLINE_OF_TASK, PREDICTIONS
+
+TRANSFER = (
+    columns(pl.String, "arm code_map probes outcome metric")
+    | columns(pl.Int64, "outcomes")
+    | columns(pl.Float64, "value ci_low ci_high first_site change change_low change_high")
+    | columns(pl.String, "note")
+)
+
+
+def score_transfer(
+    first_admissions: pl.DataFrame,
+    second_admissions: pl.DataFrame,
+    second_labels: pl.DataFrame,
+    min_cases: int,
+    first_folders: Sequence[str],
+    second_folders: Sequence[str],
+    tasks: Mapping[str, str],
+    resampling: Mapping[str, Any],
+) -> Iterator[Row]:
+    """One arm's rows of the transfer table, from its folder for each seed at each site."""
+    predictions = read_predictions({AT_HOME: first_folders, REFITTED: second_folders})
+    predictions[FROZEN] = []
+    for first, second in zip(first_folders, second_folders, strict=True):
+        weights = read_frame(Path(first, "weights.parquet"), "probe_weights")
+        hidden = read_hidden(Path(second, "hidden.parquet"))
+        predictions[FROZEN].append(frozen_predictions(weights, hidden, second_admissions, second_labels))
+    scores = {}
+    for probes, frames in predictions.items():
+        admissions = first_admissions if probes == AT_HOME else second_admissions
+        scores[probes], resampler = held_out_scores({probes: frames}, admissions, tasks, resampling, min_cases)
+    for probes in (FROZEN, REFITTED):
+        yield from transfer_rows(probes, scores, tasks, resampler)
 
 
 def frozen_predictions(
     weights: pl.DataFrame, hidden: pl.DataFrame, admissions: pl.DataFrame, labels: pl.DataFrame
 ) -> pl.DataFrame:
-    """The first site's probes on the second site's held-out split, where the refitted ones are scored too."""
+    """Apply the first site's probes to the second site's held-out split, where the refitted ones are scored too."""
     held_out = hidden.join(admissions.filter(split="held_out").select("admission_id", "subject_id"), on="admission_id")
     # As log-odds. Far from the first site's states, probabilities round to 0 or 1 and lose their order.
-    labelled = apply_probes(weights.with_columns(task=pl.lit("regression")), held_out).join(
-        labels.rename({"value": "label"}), on=["admission_id", "outcome"]
-    )
+    predictions = apply_probes(weights.with_columns(task=pl.lit("regression")), held_out)
+    labelled = predictions.join(labels.rename({"value": "label"}), on=["admission_id", "outcome"])
     return labelled.select(PREDICTIONS.names())
 
 
 def transfer_rows(
     probes: str, scores: Mapping[str, Sequence[OutcomeScores]], tasks: Mapping[str, str], resampler: Resampler
-) -> Iterator[dict[str, Any]]:
-    """A mean is over the outcomes that both kinds of probe score, and the first site too if it has any."""
-    usable = {name: {own.outcome: own for own in with_enough_cases(each, name)} for name, each in scores.items()}
-    there, here = usable[probes], usable[AT_HOME]
+) -> Iterator[Row]:
+    """The rows of the frozen or the refitted `probes`: for each task its mean, then each outcome.
 
-    def row(outcomes: Sequence[str]) -> dict[str, Any]:
-        if not outcomes:
+    A mean is over the outcomes that both kinds of probe can score, and the first site too if it can score any.
+    """
+    usable = {name: {each.outcome: each for each in with_enough_cases(scores[name], name)} for name in scores}
+    first_site, second_site = usable[AT_HOME], usable[probes]
+
+    def cells(outcomes: Sequence[str]) -> Row:
+        if not (at_second := [name for name in outcomes if name in second_site]):
             return {"note": "no probe, or too few held-out cases at the second site"}
-        both = [name for name in outcomes if name in here]
-        mean = mean_score((there[name] for name in both or outcomes), probes)
-        found: dict[str, Any] = {"outcomes": len(both or outcomes)}
-        found["value"], found["ci_low"], found["ci_high"] = mean.value, *resampler.interval(mean)
-        if not both:
-            return found | {"note": "too few held-out cases at the first site"}
-        # The sites share no patients, so their resamples are independent and can be subtracted as they come.
-        before = mean_score((here[name] for name in both), AT_HOME)
-        change = mean.minus(before)
-        found["change"], found["change_low"], found["change_high"] = change.value, *resampler.interval(change)
-        return found | {"first_site": before.value}
+        at_both = [name for name in at_second if name in first_site]
+        mean = mean_score((second_site[name] for name in at_both or at_second), probes)
+        row: Row = {"outcomes": len(at_both or at_second), **resampler.columns(mean)}
+        if not at_both:
+            return row | {"note": "too few held-out cases at the first site"}
+        # The sites share no patients, so their resamples are independent and can be subtracted in any order.
+        before = mean_score((first_site[name] for name in at_both), AT_HOME)
+        return row | {"first_site": before.value, **resampler.columns(mean.minus(before), "change", "change")}
 
     for task, metric in HEADLINE_OF_TASK.items():
-        own = [name for name in tasks if tasks[name] == task]
-        shared = [name for name in own if name in usable[FROZEN] and name in usable[REFITTED]]
-        for outcome, names in {OVERALL: shared, **{name: [name] for name in own}}.items() if own else ():
-            yield {"probes": probes, "outcome": outcome, "metric": metric, **row([n for n in names if n in there])}
+        if outcomes := [name for name in tasks if tasks[name] == task]:
+            shared = [name for name in outcomes if name in usable[FROZEN] and name in usable[REFITTED]]
+            for outcome, group in {OVERALL: shared, **{name: [name] for name in outcomes}}.items():
+                yield {"probes": probes, "outcome": outcome, "metric": metric, **cells(group)}

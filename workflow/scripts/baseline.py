@@ -1,0 +1,43 @@
+from pathlib import Path
+
+import polars as pl
+
+from _job import job
+from repbench.checks.audit_sample import AuditSample
+from repbench.checks.baseline_audit import audit_baseline
+from repbench.cohort.admissions import in_cohort
+from repbench.cohort.labels import OUTCOME_SUMMARY
+from repbench.config.arms import Tokenization
+from repbench.evaluation.baselines.base import Events, StoredShards, Tokenizing
+from repbench.evaluation.prediction import feature_rows, predict_outcomes, reasons_unlabelled
+from repbench.io.frames import read_frame, read_table, write_frame, write_table
+from repbench.pipeline.fingerprints import import_unchanged
+from repbench.tokens.apply import Window
+from repbench.tokens.counts import TrainingCounts
+from repbench.tokens.fit import fit_tokenizer
+
+with job(snakemake):
+    inputs, output, params = snakemake.input, snakemake.output, snakemake.params
+    name, kind, import_path, fingerprint = params.baseline
+    reference, tokenizing = Tokenization(**params.reference), None
+    admissions = in_cohort(read_frame(inputs.admissions, "admissions"), reference.cohort)
+    if kind == "features":
+        admissions, counts = admissions.sort("admission_id"), TrainingCounts.load(Path(inputs.counts))
+        window = Window(**params.window)
+        tokenizing = Tokenizing(lambda spec: fit_tokenizer(counts, spec, params.categories, **params.fitting), window)
+
+    baseline = import_unchanged(import_path, fingerprint)(reference, **params.settings, tokenizing=tokenizing)
+    events = Events(admissions, StoredShards(inputs.events), read_frame(inputs.codes, "codes"))
+    features, ids = baseline.fit_transform(events), admissions["admission_id"]
+    audit_baseline(name, baseline, features, ids, AuditSample.load(Path(inputs.sample)))
+
+    if kind == "features":
+        states = pl.DataFrame({"admission_id": ids, "state": features.astype("float32", copy=False)})
+        write_frame(states, output[0], "hidden", params.data)
+    else:
+        rows, seed = feature_rows(ids, admissions), int(snakemake.wildcards.seed)
+        fitter = baseline.fitter(features, rows.filter(split="train")["row"].to_numpy(), params.tasks, seed)
+        reasons = reasons_unlabelled(read_table(inputs.summary, OUTCOME_SUMMARY))
+        predicted = predict_outcomes(rows, read_frame(inputs.labels, "labels"), params.tasks, fitter, reasons)
+        write_frame(predicted.predictions, output.predictions, "predictions", params.data)
+        write_table(predicted.probes, output.probes, params.data)
