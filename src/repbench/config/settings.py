@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from repbench.config.arms import Arm
 from repbench.config.base import FrozenModel, Name
+from repbench.config.baselines import BASELINES
 from repbench.config.encoding import UTF8, Encoding
 from repbench.config.notes import NotesArm, NotesExperiment, NotesSize, NotesTask, Phenotype
 from repbench.config.outcomes import Outcome
@@ -18,8 +19,6 @@ from repbench.errors import suggest
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Pooling = Literal["last", "mean", "max"]
-Baseline = Literal["trees", "bag_of_tokens", "untrained"]
-BASELINES: tuple[Baseline, ...] = get_args(Baseline)
 OVERALL = "overall"
 DEFAULT_SEEDS = (42,)
 Grid = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
@@ -160,7 +159,7 @@ class Settings(FrozenModel):
     size: Name
     experiments: tuple[Name, ...] = Field(min_length=1)
     seeds: tuple[Seed, ...] = Field(min_length=1)
-    baselines: tuple[Baseline, ...]
+    baselines: tuple[Name, ...]
     baseline_features: PositiveInt | None
     transfer_data: str | None
     transfer_site: str = Field(min_length=1)
@@ -213,7 +212,7 @@ class Settings(FrozenModel):
         _check_names("experiments", self.experiments, self.experiment_definitions)
         _check_names("seeds", self.seeds)
         _check_names(f"sizes.{self.size}.learning_rates", list(self.chosen_size.learning_rates), self.recipes)
-        _check_names("baselines", self.baselines)
+        _check_names("baselines", self.baselines, BASELINES)
         _check_names("transfer_arms", self.transfer_arms, self.arms)
         _check_names("notes_event_arm", [self.notes_event_arm], self.arms)
         if OVERALL in self.outcomes:

@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from repbench.config.settings import BASELINES
+from repbench.config.baselines import BASELINES
 
-IS_BASELINE = pl.col("arm").is_in(BASELINES)
+IS_BASELINE = pl.col("arm").is_in(list(BASELINES))
 
 PREDICTIONS = pl.Schema(
     {

@@ -7,6 +7,7 @@ import ast
 import hashlib
 import importlib.util
 import json
+import pkgutil
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -27,7 +28,8 @@ UNTRACKED_MODULES = {
     "repbench.training.progress",
 }
 # Adding a format must not rerun the jobs of other formats. A changed format also changes the code that writes it.
-UNTRACKED_CONSTANTS = {"FORMAT_VERSIONS"}
+# Adding a baseline must retrain nothing. Its own jobs get its entry as a param.
+UNTRACKED_CONSTANTS = {"FORMAT_VERSIONS", "BASELINES"}
 # A module that is named in a string counts as imported: another process runs it.
 MODULE_NAME = re.compile(r"repbench(\.\w+)+")
 WITH_DOCSTRINGS = (ast.Module, ast.ClassDef, ast.FunctionDef)
@@ -59,6 +61,22 @@ def code_fingerprint(script: Path) -> str:
         content = _parse(path).syntax_digest.encode() if path.suffix == ".py" else path.read_bytes()
         digest.update(name.encode() + hashlib.sha256(content).digest())
     return digest.hexdigest()[:16]
+
+
+def module_fingerprint(import_path: str) -> str:
+    """The fingerprint of the module that holds `repbench.some.module:name`, with all that it imports."""
+    _, *parts = import_path.partition(":")[0].split(".")
+    return code_fingerprint(PACKAGE.joinpath(*parts).with_suffix(".py"))
+
+
+def import_unchanged(import_path: str, fingerprint: str) -> Any:
+    """Import `repbench.some.module:name`, unless its code has changed since the run took its `fingerprint`."""
+    if module_fingerprint(import_path) != fingerprint:
+        raise RepbenchError(
+            f"The code of {import_path} has changed since this run began, so its results would not match the "
+            "others. Run the same command again."
+        )
+    return pkgutil.resolve_name(import_path)
 
 
 def encoder_fingerprint(import_path: str) -> str:

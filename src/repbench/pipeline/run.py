@@ -8,11 +8,12 @@ from typing import Any, Self
 
 from pydantic import TypeAdapter
 
+from repbench.config.baselines import BASELINES
 from repbench.config.settings import Settings
 from repbench.io.digests import digests
 from repbench.io.files import write_text
 from repbench.pipeline.dataset import Dataset, resolve
-from repbench.pipeline.fingerprints import stage_fingerprints
+from repbench.pipeline.fingerprints import module_fingerprint, stage_fingerprints
 from repbench.pipeline.notes_plan import FOLDER as NOTES_FOLDER
 from repbench.pipeline.notes_plan import NotesPlan
 from repbench.pipeline.plan import Plan
@@ -81,9 +82,11 @@ class RunPlan:
         def digests_of(data: Dataset) -> dict[str, str]:
             return {os.path.relpath(file, data.source.folder): found[file] for file in data.source.files}
 
+        baseline_code = {spec.code: module_fingerprint(spec.code) for spec in BASELINES.values()}
         return cls(
             plan=plan,
-            code=stage_fingerprints(sorted((workflow_folder / "workflow" / "scripts").glob("[!._]*.py"))),
+            code=stage_fingerprints(sorted((workflow_folder / "workflow" / "scripts").glob("[!._]*.py")))
+            | baseline_code,
             source_digests=digests_of(plan),
             label_digests={
                 name: {str(file): found[file] for file in files} for name, files in plan.label_files.items()

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
+from repbench.config.baselines import BASELINES
 from repbench.config.settings import Protocol
 from repbench.report.study import Study
 from repbench.report.wording import counted, listed, number
@@ -12,11 +13,7 @@ RECIPE_WORDS = {
     "adamw": "AdamW",
     "muon": "Muon and AdamW",
 }
-BASELINE_WORDS = {
-    "trees": "LightGBM on each code's counts and values over three windows before the prediction time",
-    "bag_of_tokens": "a linear probe on the counts of the reference arm's codes, each fused with its decile",
-    "untrained": "the reference arm at its initial weights",
-}
+BASELINE_WORDS = {name: spec.description for name, spec in BASELINES.items()}
 POOLING_WORDS = {
     "last": "at its last token",
     "mean": "averaged over its tokens",

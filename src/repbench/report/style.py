@@ -1,10 +1,11 @@
 """One colour and one marker for each value of an axis, in every figure."""
 
 from collections.abc import Mapping
-from itertools import chain, product
+from itertools import chain, cycle, product
 from typing import Any, NamedTuple
 
 from repbench.config.arms import Arm
+from repbench.config.baselines import BASELINES
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Its yellow is too faint to print.
 BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE, BLACK = PALETTE = (
@@ -48,7 +49,7 @@ class Look(NamedTuple):
     marker: str
 
 
-BASELINE_LOOKS = {"trees": Look(GREEN, "v"), "bag_of_tokens": Look(ORANGE, "P"), "untrained": Look(GREY, "X")}
+BASELINE_LOOKS = dict(zip(BASELINES, map(Look, cycle((GREEN, ORANGE, GREY, BLUE)), cycle("vPXs^")), strict=False))
 
 
 def looks(arms: Mapping[str, Arm]) -> dict[str, Look]:

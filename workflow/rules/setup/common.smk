@@ -60,7 +60,6 @@ def one_of(names):
 
 wildcard_constraints:
     arm=one_of(name for name in settings.arms if name not in plan.skipped),
-    baseline="bag_of_tokens|untrained",
     cohort="all|icu",
     experiment=one_of(name for name in settings.experiment_definitions if plan.arms_of(name)),
     recipe=one_of(settings.recipes),
