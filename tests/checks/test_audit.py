@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from helpers.hospitals import SECOND, event, hospital, personal, prepare, read_meds, stay, write_meds
-from repbench.checks import future
+from repbench.checks import audit_sample
 from repbench.checks.audit import audit
 from repbench.cohort import admissions, events
 from repbench.errors import RepbenchError
@@ -16,12 +16,12 @@ from repbench.tokens.apply import Window
 
 @pytest.fixture(autouse=True)
 def a_sample_that_the_simulator_can_fill(monkeypatch):
-    monkeypatch.setattr(future, "SAMPLED_PER_COHORT", 100)
+    monkeypatch.setattr(audit_sample, "SAMPLED_PER_COHORT", 100)
 
 
 def audited(data, source, scratch, stored=None, **axes):
     tokenizer, cohort, coding = data.fit(**axes), data.cohort.admissions, data.site.coding
-    rewritten = future.rewrite_sample(source, scratch / "sample", cohort, coding, 24)
+    rewritten = audit_sample.rewrite_sample(source, scratch / "sample", cohort, coding, 24)
     return audit(
         tokenizer, stored or data.timelines(tokenizer), cohort, data.codes, rewritten, coding, Window(24, 4096)
     )
@@ -47,7 +47,7 @@ def test_they_pass_where_one_family_joins_by_time(simulated, simulated_meds, tmp
     assert audited(data, source, tmp_path)["full_timelines_changed"] == 200
 
 
-def cut_a_microsecond_late(monkeypatch):
+def prediction_time_a_microsecond_late(monkeypatch):
     monkeypatch.setattr(apply, "microseconds", lambda hours: events.microseconds(hours) + 1)
 
 
@@ -66,7 +66,13 @@ def demographics_from_later(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "plant", [cut_a_microsecond_late, events_timed_by_when_they_began, discharge_in_the_prefix, demographics_from_later]
+    "plant",
+    [
+        prediction_time_a_microsecond_late,
+        events_timed_by_when_they_began,
+        discharge_in_the_prefix,
+        demographics_from_later,
+    ],
 )
 def test_a_leak_from_the_future_fails(simulated_meds, tmp_path, monkeypatch, plant):
     plant(monkeypatch)
@@ -83,7 +89,7 @@ def test_a_cohort_that_is_chosen_by_the_future_fails(simulated_meds, tmp_path, m
 
 def test_the_published_cohort_passes_under_its_own_switch(simulated_meds, tmp_path):
     data = prepare(simulated_meds, keep_settled=True)
-    again = future.rewrite_sample(
+    again = audit_sample.rewrite_sample(
         simulated_meds, tmp_path / "sample", data.cohort.admissions, data.site.coding, 24, True
     )
     assert again.admissions["icu"].sum() == 100

@@ -1,260 +1,107 @@
-from collections import Counter
+"""A baseline is one class and one entry in `BASELINES`."""
 
-import numpy as np
+import shutil
+import subprocess
+import sys
+
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import sparse
-from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
-from helpers.hospitals import SECOND, event, hospital, ingest, plan, stay
-from repbench.checks.future import rewrite_sample
-from repbench.cohort.events import BODY_SLOT, EVENT_SCHEMA, microseconds
-from repbench.config.arms import Tokenization
+from helpers.hospitals import ROOT, plan
+from helpers.workflow import SMALL, failure, jobs_to_run, snakemake, succeeded
+from repbench.config.baselines import BASELINES
 from repbench.errors import RepbenchError
-from repbench.evaluation.baselines.bag import audit_bag, bag_of_tokens, early_timelines, fused_deciles
-from repbench.evaluation.baselines.features import FEATURES, MEASURED_ZERO, Featurizer
-from repbench.evaluation.baselines.screening import SHRINKAGE, Screen
-from repbench.evaluation.baselines.trees import SCREENED_COLUMNS, Trees
-from repbench.evaluation.prediction import Sample, numbered, predict_outcomes
-from repbench.evaluation.probes import probe_outcomes
-from repbench.tokens.apply import Window
+from repbench.io.frames import read_frame
+from repbench.pipeline.fingerprints import code_fingerprint, import_unchanged, module_fingerprint
 
-ZERO = np.float32(MEASURED_ZERO)
-FIRST_DAY = Featurizer(Tokenization(), 24)
+MODULE = """
+import polars as pl
 
-
-def features_of(data, featurizer=FIRST_DAY, min_patients=1, most=None):
-    admissions = data.cohort.admissions
-    columns = featurizer.columns(data.shards, data.codes, admissions.filter(split="train"), min_patients, most)
-    return columns, featurizer.features(data.shards, data.codes, columns, admissions["admission_id"])
+from repbench.cohort.events import BODY_SLOT, microseconds
+from repbench.evaluation.baselines.base import Baseline, ModelBaseline
+from repbench.evaluation.prediction import Fit
 
 
-def of_code(columns, features, code):
-    ((column, width),) = columns.filter(code=code).select("column", "width").rows()
-    return features[:, column : column + width].toarray().tolist()
+class EventCount(Baseline):
+    is_leaky = False
+
+    def transform(self, events):
+        is_early = (pl.col("offset") <= microseconds(self.observation_hours)) | self.is_leaky
+        counts = pl.concat(events.shards).filter(is_early, slot=BODY_SLOT).group_by("admission_id").len()
+        rows = events.admissions.join(counts, on="admission_id", how="left", maintain_order="left")
+        return rows.select(pl.col("len").fill_null(0)).to_numpy()
 
 
-def fitted(features, labels, task="binary", tuning_rows=100):
-    """On the first 600 rows. Those from 700 on are left for the test."""
-    rows, tuning = np.arange(len(labels)), slice(600, 600 + tuning_rows)
-    trees = Trees(sparse.csr_matrix(features, dtype=np.float32), rows[:600], {"it": task}, 0)
-    fit = trees.fit("it", Sample(rows[:600], labels[:600]), Sample(rows[tuning], labels[tuning]))
-    return fit, fit.scores(rows[700:])
+class CountAsScore(EventCount, ModelBaseline):
+    def fitter(self, features, training_rows, tasks, seed):
+        return lambda outcome, train, tuning: Fit(lambda rows: features[rows, 0] / 1000, None, None, [])
 
 
-def test_the_features_of_the_trees_by_hand(tmp_path):
-    values = [event(1, "LAB//1", 5), event(12, "LAB//1", 9), event(21, "LAB//1", 2), event(23, "LAB//1", 4)]
-    first = stay(1, *values, event(24, "LAB//1"), event(24 + SECOND, "LAB//1", 99), event(5, "VITAL//1", 1))
-    second = stay(2, event(1, "LAB//2"), event(30, "LAB//3", 1), event(13, "LAB//1", 0))
-    data = hospital(tmp_path, first, second, stay(3, event(1, "LAB//4", 1)), splits={3: "held_out"})
-    columns, features = features_of(data, Featurizer(Tokenization(families=("lab",)), 24))
-    assert [code for code in columns["code"] if code.startswith(("LAB", "VITAL", "DISCHARGE"))] == ["LAB//1", "LAB//2"]
-    assert of_code(columns, features, "LAB//1") == [
-        [5, 3, 2, 4, 2, 9, 5, 3, 4],
-        [1, 1, 0, ZERO, ZERO, ZERO, ZERO, ZERO, 0],
-        [0] * 9,
-    ]
-    assert of_code(columns, features, "LAB//2") == [[0, 0, 0], [1, 0, 0], [0, 0, 0]]
+class Leaky(EventCount):
+    is_leaky = True
+"""
+ENTRIES = """
+    "count": BaselineSpec("features", "repbench.evaluation.baselines.mine:EventCount", "the number of events"),
+    "score": BaselineSpec("model", "repbench.evaluation.baselines.mine:CountAsScore", "that number as a score"),
+    "leaky": BaselineSpec("features", "repbench.evaluation.baselines.mine:Leaky", "the number of all events"),
+"""
 
 
-def plain_features(events):
-    """Of one admission's (hours, value) pairs for one code, in order of time."""
-    windows = [[value for hours, value in events if start < hours <= 24] for start in (-np.inf, 12, 21)]
-    whole, *recent = ([value for value in window if value is not None] for window in windows)
-    extremes = [whole[-1], min(whole), max(whole)] if whole else [None] * 3
-    values = [*extremes, *(np.mean(own) if own else None for own in (whole, *recent))]
-    return [*map(len, windows), *(0 if value is None else value or ZERO for value in values)]
+@pytest.fixture
+def extended(tmp_path):
+    """A copy of the project with three more baselines."""
+    root = tmp_path / "project"
+    for name in ("src", "workflow", "config", "profiles", "envs"):
+        shutil.copytree(ROOT / name, root / name)
+    shutil.copy(ROOT / "Snakefile", root)
+    (root / "src/repbench/evaluation/baselines/mine.py").write_text(MODULE)
+    registry = root / "src/repbench/config/baselines.py"
+    registry.write_text(registry.read_text().replace("BASELINES = {", "BASELINES = {" + ENTRIES))
+    return root
 
 
-@given(
-    events=st.lists(
-        st.tuples(
-            st.integers(0, 3),
-            st.sampled_from([-2, 0, 12, 13, 21, 22, 24, 25]),
-            st.integers(0, 1),
-            st.none() | st.integers(-2, 2),
-        ),
-        max_size=40,
-    ),
-    shard_of=st.lists(st.integers(0, 2), min_size=4, max_size=4),
-    ids=st.permutations(range(4)),
-)
-def test_the_features_equal_a_plain_loop_however_admissions_are_sharded_and_ordered(events, shard_of, ids):
-    events = sorted(events, key=lambda row: row[:2])
-    rows = [(admission, 0, 0, 2, None) for admission in ids]
-    rows += [(admission, BODY_SLOT, microseconds(hours), code, value) for admission, hours, code, value in events]
-    schema = dict(list(EVENT_SCHEMA.items())[:5])
-    shards = [pl.DataFrame([row for row in rows if shard_of[row[0]] == n], schema, orient="row") for n in range(3)]
-    codes = pl.DataFrame({"code": ["a", "b", "c"], "role": "event", "family": "lab"})
-    columns = pl.DataFrame({"code": ["b", "a"], "column": [0, len(FEATURES)], "width": len(FEATURES)})
-    features = FIRST_DAY.features(shards, codes, columns, pl.Series(ids))
-    for number, code in enumerate("ab"):
-        expected = [plain_features([(h, v) for a, h, c, v in events if (a, c) == (own, number)]) for own in ids]
-        np.testing.assert_allclose(of_code(columns, features, code), expected, rtol=1e-6)
+@pytest.mark.workflow
+def test_new_baselines_are_run_audited_and_judged(extended, tmp_path):
+    config = SMALL | {"root": extended, "baselines": "[count,score,leaky]", "shards": 1, "seeds": "[1]"}
+    names = ("count", "score", "leaky")
+    files = {name: f"results/arms/{name}_small/seed-1/predictions.parquet" for name in names}
+    output = failure(snakemake(tmp_path, *files.values(), "--keep-going", **config))
+    assert "Leakage audit of the baseline leaky" in output
+    assert not (tmp_path / files["leaky"]).exists()
+
+    # A linear probe on one feature keeps its order or reverses it.
+    probed, scored = (read_frame(tmp_path / files[name], "predictions") for name in names[:2])
+    outcome = scored.filter(pl.col("label").is_in([0, 1]).all().over("outcome"), label=1)["outcome"].mode().min()
+    aurocs = [roc_auc_score(*rows.filter(outcome=outcome).select("label", "prediction")) for rows in (probed, scored)]
+    assert abs(aurocs[0] - 0.5) == pytest.approx(abs(aurocs[1] - 0.5)) != 0
+
+    planned = succeeded(snakemake(tmp_path, "results/tables/small_verdicts.csv", "--dry-run", **config))
+    assert all(path in planned.partition("rule verdicts:")[2] for path in files.values())
+    assert "rule count:" not in planned
 
 
-def test_a_code_needs_enough_training_patients_and_so_do_its_values(tmp_path, caplog):
-    twice = [stay(n, event(200 * n + 1, "LAB//1", 1), start=200 * n, end=200 * n + 99, patient=1) for n in (1, 2)]
-    others = [stay(3, event(1, "LAB//2", 1)), stay(4, event(1, "LAB//2")), stay(5, event(1, "LAB//1", 1))]
-    data = hospital(tmp_path, *twice, *others, splits={5: "tuning"})
-    with caplog.at_level("INFO", "repbench"):
-        columns, features = features_of(data, min_patients=2)
-    assert "LAB//1" not in columns["code"]
-    assert of_code(columns, features, "LAB//2") == [[0, 0, 0], [0, 0, 0], [1, 0, 0], [1, 0, 0], [0, 0, 0]]
-    assert "1 of them without their values" in caplog.text
-    assert "Left out: 1 with too few patients" in caplog.text
-    assert "LAB" not in caplog.text
+def test_the_gpu_baseline_keeps_the_rule_name_that_the_slurm_profile_lists(tmp_path):
+    assert jobs_to_run(tmp_path, "results/arms/untrained_small/seed-42/probes.csv", **SMALL)["untrained_states"] == 1
 
 
-def test_the_rarest_codes_are_the_ones_left_out_and_they_are_counted(simulated, caplog):
-    every, _ = features_of(simulated)
-    with caplog.at_level("INFO", "repbench"):
-        few, features = features_of(simulated, most=20)
-    assert few.equals(every.head(len(few)))
-    assert 20 <= features.shape[1] < 20 + len(FEATURES)
-    assert f"{len(every) - len(few)} past baseline_features" in caplog.text
+def test_a_new_entry_changes_no_fingerprint(extended):
+    registry = "src/repbench/config/baselines.py"
+    assert code_fingerprint(extended / registry) == code_fingerprint(ROOT / registry)
 
 
-def test_without_any_common_code_the_trees_predict_the_prevalence(simulated):
-    _, features = features_of(simulated, min_patients=10_000)
-    _, scores = fitted(features, np.float64(np.arange(features.shape[0]) % 4 == 0))
-    assert scores == pytest.approx(np.log(1 / 3))
+def test_a_job_refuses_a_baseline_that_was_edited_during_the_run():
+    bag, trees = (BASELINES[name].code for name in ("bag_of_tokens", "trees"))
+    assert import_unchanged(bag, module_fingerprint(bag)).__name__ == "BagOfTokens"
+    with pytest.raises(RepbenchError, match="has changed since this run began"):
+        import_unchanged(bag, module_fingerprint(trees))
 
 
-@pytest.fixture(scope="module")
-def rewritten(simulated, simulated_meds, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("rewritten") / "meds"
-    return rewrite_sample(simulated_meds, folder, simulated.cohort.admissions, simulated.site.coding, 24)
+def test_the_trees_do_not_import_torch():
+    modules = "repbench.evaluation.baselines.trees, repbench.checks.baseline_audit"
+    subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'torch' not in sys.modules"], check=True)
 
 
-def test_the_audit_of_the_trees_fails_on_a_cut_that_is_one_second_late(simulated, rewritten):
-    def audit(hours):
-        columns, features = features_of(simulated, featurizer := Featurizer(Tokenization(), hours))
-        featurizer.audit(features, simulated.cohort.admissions["admission_id"], columns, rewritten)
-
-    audit(24)
-    with pytest.raises(RepbenchError, match="Leakage audit of the trees"):
-        audit(24 + SECOND)
-
-
-@pytest.mark.parametrize("feature", FEATURES)
-def test_the_audit_of_the_trees_sees_a_change_in_any_feature(simulated, rewritten, feature):
-    columns, features = features_of(simulated)
-    first = columns.filter(pl.col("code").str.starts_with("VITAL"), width=len(FEATURES))["column"][0]
-    features.data[features.indices == first + FEATURES.index(feature)] += 1
-    with pytest.raises(RepbenchError, match="Leakage audit of the trees"):
-        FIRST_DAY.audit(features, simulated.cohort.admissions["admission_id"], columns, rewritten)
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("has_tuning", [True, False])
-def test_trees_find_an_interaction_beside_an_empty_column_and_print_nothing(has_tuning, capfd):
-    features = np.column_stack([np.random.default_rng(0).normal(size=(900, 2)), np.zeros(900)])
-    labels = np.float64(features[:, 0] * features[:, 1] > 0)
-    fit, scores = fitted(features, labels, tuning_rows=100 * has_tuning)
-    assert roc_auc_score(labels[700:], scores) > 0.95
-    assert bool(fit.notes) != has_tuning
-    assert capfd.readouterr() == ("", "")
-
-
-def test_trees_tell_a_measured_zero_from_no_measurement():
-    values = np.random.default_rng(0).choice([-1, 0, ZERO, 1], size=(900, 1))
-    labels = np.float64(values[:, 0] == ZERO)
-    assert roc_auc_score(labels[700:], fitted(values, labels)[1]) == 1
-
-
-def test_a_regression_keeps_its_units_and_ignores_a_wild_label():
-    features = np.random.default_rng(0).normal(size=(900, 1))
-    labels = 100 + 10 * features[:, 0]
-    labels[0] = 1e6
-    assert np.median(np.abs(fitted(features, labels, "regression")[1] - labels[700:])) < 1
-
-
-def test_many_copies_of_one_signal_do_not_crowd_out_a_weaker_one():
-    rng = np.random.default_rng(0)
-    strong, weak = rng.normal(size=(2, 900, 1))
-    features = np.hstack([strong + 0.01 * rng.normal(size=(900, 3 * SCREENED_COLUMNS)), weak])
-    labels = (1.5 * strong + weak)[:, 0]
-    first, again = (fitted(features, labels, "regression")[1] for _ in range(2))
-    # The strong one alone reaches 0.83.
-    assert spearmanr(first, labels[700:]).statistic > 0.93
-    np.testing.assert_array_equal(first, again)
-
-
-@given(seed=st.integers(0, 1000), height=st.integers(1, 2500))
-def test_a_gain_is_the_sum_of_squares_between_quartiles_and_absence(seed, height):
-    rng = np.random.default_rng(seed)
-    dense, rows = np.float32(rng.integers(-3, 9, (height + 5, 3))), rng.permutation(height + 5)[:height]
-    target, expected = rng.normal(size=height), []
-    for column in dense[rows].T:
-        edges = np.quantile(column[column != 0], [0.25, 0.5, 0.75], method="lower") if column.any() else []
-        groups = np.where(column == 0, -1, np.searchsorted(edges, column))
-        parts = [(target - target.mean())[groups == group] for group in np.unique(groups)]
-        expected.append(sum(part.sum() ** 2 / (len(part) + SHRINKAGE) for part in parts))
-    assert Screen.fitted_on(sparse.csr_matrix(dense), rows).gains(rows, target) == pytest.approx(expected)
-
-
-def bag_of(data, reference, context=4096, min_patients=1):
-    tokenizer = data.fit(fused_deciles(reference), min_patients=min_patients)
-    return bag_of_tokens(
-        early_timelines(tokenizer, data.shards, data.cohort.admissions, data.codes, Window(24, context))
-    )
-
-
-@pytest.mark.parametrize("reference", [Tokenization(), Tokenization(values="xval"), Tokenization(bins=100, fused=True)])
-def test_the_bag_tells_whose_value_a_bin_is_whatever_the_reference(tmp_path, reference):
-    pairs = [(1, 9), (9, 1), (1, 9)]
-    stays = (
-        stay(n, event(1, "LAB//1", a), event(1, "LAB//2", b), event(25, "LAB//1", n))
-        for n, (a, b) in enumerate(pairs, 1)
-    )
-    first, swapped, same = bag_of(hospital(tmp_path, *stays), reference)["state"].to_list()
-    assert first == same != swapped
-
-
-def test_the_bag_keeps_the_cohort_and_codes_of_its_reference_and_not_its_bins():
-    shared = {"cohort": "icu", "families": ("lab",), "code_map": "mapped"}
-    assert fused_deciles(Tokenization(bins=20, anchoring=(5, 10, 5), **shared)) == Tokenization(fused=True, **shared)
-
-
-def test_the_bag_is_the_same_without_the_late_events(simulated):
-    whole = simulated.timelines(simulated.fit(fused=True), context=64)
-    assert bag_of(simulated, Tokenization(), context=64).equals(bag_of_tokens(whole))
-
-
-def test_the_audit_of_the_bag_fails_on_a_cut_that_is_one_second_late(simulated, rewritten):
-    tokenizer = simulated.fit(fused=True)
-
-    def audit(window):
-        timelines = early_timelines(tokenizer, simulated.shards, simulated.cohort.admissions, simulated.codes, window)
-        audit_bag(tokenizer, timelines, rewritten, window)
-
-    audit(Window(24, 256))
-    with pytest.raises(RepbenchError, match="Leakage audit of the bag"):
-        audit(Window(24 + SECOND, 256))
-
-
-def test_the_bag_counts_the_early_tokens_that_most_training_timelines_have(simulated):
-    timelines = simulated.timelines(simulated.fit())
-    spread = Counter(token for row in timelines.rows_in("train") for token in set(timelines.early(row).tokens.tolist()))
-    kept = sorted(spread, key=lambda token: (-spread[token], token))[:30]
-    bag, row = bag_of_tokens(timelines, 30), timelines.rows_in("held_out")[0]
-    counts = Counter(timelines.early(row).tokens.tolist())
-    state = bag.filter(pl.col("admission_id") == timelines.admission_ids[row])["state"].item()
-    assert np.expm1(state.to_numpy()).round().tolist() == [counts[token] for token in kept]
-
-
-def test_both_baselines_predict_peak_creatinine_on_eicu(real_data, tmp_path):
-    data, settings = ingest(tmp_path / "meds", data=str(real_data / "eicu-demo-meds")), plan().settings
-    admissions, labels, tasks = data.cohort.admissions, data.labelled().labels, {"peak_creatinine": "regression"}
-    rows, min_patients = numbered(admissions["admission_id"], admissions), settings.protocol.min_code_patients
-    _, features = features_of(data, min_patients=min_patients)
-    trees = Trees(features, rows.filter(split="train")["row"].to_numpy(), tasks, 42)
-    found = predict_outcomes(rows, labels, tasks, trees.fit).predictions
-    assert spearmanr(found["label"], found["prediction"]).statistic >= 0.8
-    bag = bag_of(data, Tokenization(), settings.chosen_size.context, min_patients)
-    found = probe_outcomes(bag, admissions, labels, tasks, settings.probes).predictions
-    assert spearmanr(found["label"], found["prediction"]).statistic >= 0.5
+def test_an_unknown_baseline_is_refused_with_a_suggestion():
+    with pytest.raises(RepbenchError, match=r"baselines: 'tres' is not defined.*trees"):
+        plan(baselines=["tres"])

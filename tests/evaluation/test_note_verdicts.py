@@ -72,8 +72,8 @@ def test_tfidf_stays_out_of_the_pooled_variance():
     predictions = task_of("mortality")[1]
     variances = [aurocs(predictions[arm], "death").var(ddof=1) for arm in ("htn", "han", "bigbird")]
     difference = comparisons_of("mortality")[-1].difference
-    assert (difference.noise.pooled, difference.noise.arms) == (pytest.approx(np.mean(variances)), 3)
-    assert difference.reach(0.05) >= t.isf(0.025, 4) * np.sqrt(2 * np.mean(variances) / 3)
+    assert (difference.variances.pooled, difference.variances.pooled_arms) == (pytest.approx(np.mean(variances)), 3)
+    assert difference.half_width(0.05) >= t.isf(0.025, 4) * np.sqrt(2 * np.mean(variances) / 3)
 
 
 def shown(seeds):

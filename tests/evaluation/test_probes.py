@@ -1,18 +1,23 @@
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.special import expit
 from scipy.stats import spearmanr
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import roc_auc_score
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.metrics import brier_score_loss, roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
 from helpers.hospitals import plan
+from repbench.config.settings import Probes
 from repbench.errors import RepbenchError
 from repbench.evaluation import linear
 from repbench.evaluation.experiment import ArmResults, evaluate_experiment
-from repbench.evaluation.prediction import headline_score
-from repbench.evaluation.probes import probe_outcomes
+from repbench.evaluation.prediction import as_prediction, headline_score
+from repbench.evaluation.probes import apply_probes, probe_outcomes, recalibration
 from repbench.evaluation.resampling import Resampler
 
 SETTINGS = plan().settings
@@ -63,29 +68,29 @@ def test_the_ridge_probe_is_scikit_learns():
 def test_every_penalty_of_outcomes_fitted_together_is_scikit_learns(rows, monkeypatch):
     monkeypatch.setattr(linear, "ROWS_PER_CHUNK", 7)
     states = np.column_stack([STATES, STATES[:, 0], np.ones(300, np.float32)])
-    standard, own = StandardScaler().fit(states[TRAIN].astype(float)).transform(states.astype(float)), np.arange(rows)
+    standard, train = StandardScaler().fit(states[TRAIN].astype(float)).transform(states.astype(float)), np.arange(rows)
     features, grid = linear.Features.standardized_on(states, np.flatnonzero(TRAIN)), [1e-4, 0.1, 100]
-    labels = np.array([np.median(SIGNAL[own]) < SIGNAL, standard[:, 1] > standard[0, 1], np.arange(300) == 0], float)[
-        :, own
+    labels = np.array([np.median(SIGNAL[train]) < SIGNAL, standard[:, 1] > standard[0, 1], np.arange(300) == 0], float)[
+        :, train
     ]
     labels[2, 1::2] = np.nan
-    for lines, given in zip(linear.logistic_lines(features, own, labels, grid), labels, strict=True):
-        kept = own[~np.isnan(given)]
-        for line, scores in zip(lines, features.scores(lines, np.arange(300)), strict=True):
-            model = LogisticRegression(C=line.penalty, solver="newton-cholesky", tol=1e-12).fit(
+    for fits, given in zip(linear.fit_logistic(features, train, labels, grid), labels, strict=True):
+        kept = train[~np.isnan(given)]
+        for fit, scores in zip(fits, features.scores(fits, np.arange(300)), strict=True):
+            model = LogisticRegression(C=fit.penalty, solver="newton-cholesky", tol=1e-12).fit(
                 standard[kept], given[kept]
             )
-            assert line.converged
+            assert fit.converged
             assert expit(scores) == pytest.approx(model.predict_proba(standard)[:, 1], abs=5e-3)
-    lines = linear.ridge_lines(features, own, SIGNAL[own], grid)
-    for line, scores in zip(lines, features.scores(lines, np.arange(300)), strict=True):
+    fits = linear.fit_ridge(features, train, SIGNAL[train], grid)
+    for fit, scores in zip(fits, features.scores(fits, np.arange(300)), strict=True):
         assert scores == pytest.approx(
-            Ridge(alpha=line.penalty).fit(standard[own], SIGNAL[own]).predict(standard), abs=1e-6
+            Ridge(alpha=fit.penalty).fit(standard[train], SIGNAL[train]).predict(standard), abs=1e-6
         )
 
 
 def test_a_probe_that_runs_out_of_iterations_says_so(monkeypatch):
-    monkeypatch.setattr(linear, "MOST_ITERATIONS", 1)
+    monkeypatch.setattr(linear, "MAX_ITERATIONS", 1)
     assert "had not converged" in probed(SICK).probes["note"].item()
 
 
@@ -152,3 +157,49 @@ def test_delta_is_the_arm_less_the_reference():
 def test_arms_scored_on_different_admissions_are_not_paired():
     with pytest.raises(RepbenchError, match="can't be paired"):
         evaluated({"a": probed(SICK), "b": probed(np.append(SICK[:-1], np.nan))})
+
+
+def test_recalibration_is_platts_method_and_least_squares():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(400, 1))
+    numbers = 2 * features[:, 0] + rng.normal(size=400) - 1
+    labels = (numbers > 0).astype(float)
+    shrunk = LogisticRegression(C=0.001).fit(features, labels)
+    scores = shrunk.decision_function(features)
+    slope, shift = recalibration(scores, labels, True)
+    platt = CalibratedClassifierCV(FrozenEstimator(shrunk), method="sigmoid").fit(features, labels)
+    assert expit(slope * scores + shift) == pytest.approx(platt.predict_proba(features)[:, 1], abs=1e-4)
+    fit = LinearRegression().fit(scores[:, None], numbers)
+    assert recalibration(scores, numbers, False) == pytest.approx((fit.coef_[0], fit.intercept_))
+
+
+@given(st.integers(0, 999), st.sampled_from([-50, -1, 0, 1, 50]), st.sampled_from([1e-6, 1, 1e3]), st.booleans())
+def test_recalibration_changes_no_rank_even_for_a_useless_a_reversed_or_a_perfect_probe(seed, skill, scale, is_binary):
+    rng = np.random.default_rng(seed)
+    labels = (np.arange(30) < 10).astype(float)
+    scores = scale * (skill * labels + rng.normal(size=30))
+    slope, shift = recalibration(scores, labels, is_binary)
+    others = np.linspace(-4, 4, 1000) * scores.std() + scores.mean()
+    predictions = as_prediction(slope * others + shift, "binary" if is_binary else "regression")
+    assert (np.diff(predictions.to_numpy()) > 0).all()
+
+
+def test_a_strong_penalty_no_longer_spoils_the_brier_score_and_the_stored_weights_carry_it():
+    rng = np.random.default_rng(0)
+    states = rng.normal(size=(3000, 3)).astype(np.float32)
+    risks = expit(2 * states[:, 0] - 1)
+    ids = pl.DataFrame(
+        {"admission_id": range(3000), "subject_id": range(3000), "split": ["train", "tuning", "held_out"] * 1000}
+    )
+    labels = ids.select("admission_id", outcome=pl.lit("it"), value=pl.Series(rng.random(3000) < risks).cast(float))
+    hidden = pl.DataFrame({"admission_id": range(3000), "state": states})
+    grids = {"logistic_c": [1e-4], "ridge_alpha": [1], "default_c": 1e-4, "default_alpha": 1}
+    plain, scaled = (
+        probe_outcomes(hidden, ids, labels, {"it": "binary"}, Probes(**grids, recalibrate=on)) for on in (False, True)
+    )
+    best = brier_score_loss(scaled.predictions["label"], risks[2::3])
+    assert brier_score_loss(*scaled.predictions.select("label", "prediction")) < best + 0.005
+    assert brier_score_loss(*plain.predictions.select("label", "prediction")) > best + 0.05
+    assert scaled.predictions["prediction"].rank().equals(plain.predictions["prediction"].rank())
+    again = apply_probes(scaled.weights, hidden[2::3])["prediction"]
+    assert again.to_numpy() == pytest.approx(scaled.predictions["prediction"].to_numpy())

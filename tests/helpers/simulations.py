@@ -5,12 +5,30 @@ import polars as pl
 from scipy.stats import norm
 
 from repbench.config.settings import Statistics
-from repbench.evaluation.resampling import Resampler
-from repbench.evaluation.scores import outcome_scores
-from repbench.evaluation.seeds import Difference, level_of_each, seed_noise
+from repbench.evaluation.banerjee import Difference, SeedVariances, SideVariance, bonferroni_level, seed_variances
+from repbench.evaluation.resampling import Estimate, Resampler
+from repbench.evaluation.scores import OutcomeScores, outcome_scores
 from repbench.evaluation.verdicts import pair_comparisons, verdicts_table
 
 CASES = 200
+SETTINGS = Statistics(resamples=20, seed=0, confidence=0.95)
+RESAMPLER = Resampler(np.arange(2), SETTINGS)
+
+
+def handmade(**by_seed):
+    """Scores on one outcome, with no error from patients."""
+    by_seed = {arm: np.array(own, dtype=float) for arm, own in by_seed.items()}
+    by_arm = {arm: Estimate(own.mean(), np.full(20, own.mean())) for arm, own in by_seed.items()}
+    return [OutcomeScores("auroc", False, by_arm, "death", by_seed, 100)]
+
+
+def judge(pairs, scores, arms, chosen_among=1):
+    comparisons = pair_comparisons(pairs, scores, {"death": "binary"}, arms, RESAMPLER)
+    return verdicts_table("it", comparisons, SETTINGS, chosen_among)
+
+
+def equal_variances(variance):
+    return SeedVariances((SideVariance(variance), SideVariance(variance)), variance, 2)
 
 
 def drawn_scores(runs, arms=12, seeds=3, noisy=None, patient_sd=0.0, ahead=()):
@@ -30,9 +48,12 @@ def signs(scores, patient_sd=0.0):
     """1 for better, -1 for worse and else 0: a row for each arm but the reference, and a column for each experiment."""
     (reference, *others), found = scores, []
     for arm in others:
-        delta, noise = (scores[arm] - scores[reference]).mean(axis=1), seed_noise(scores, [arm], [reference], [*scores])
+        delta, noise = (
+            (scores[arm] - scores[reference]).mean(axis=1),
+            seed_variances(scores, [arm], [reference], [*scores]),
+        )
         difference = Difference(delta, scores[arm].shape[1], noise, patient_sd * 2**0.5, CASES)
-        found.append(np.sign(delta) * (abs(delta) > difference.reach(level_of_each(0.95, len(others)))))
+        found.append(np.sign(delta) * (abs(delta) > difference.half_width(bonferroni_level(0.95, len(others)))))
     return np.array(found)
 
 
@@ -57,7 +78,7 @@ def from_predictions(rng, noisy=None, seed_sd=0.2, arm_noise=0.0, patients=150):
     resampler, tasks = Resampler(ids, Statistics(resamples=127, seed=0, confidence=0.95)), {"it": "binary"}
     scores, arms = list(outcome_scores(predictions, tasks, resampler, "subject_id", 11)), list(predictions)
     comparisons = pair_comparisons([(arm, "0") for arm in arms[1:]], scores, tasks, arms, resampler)
-    return verdicts_table("it", (own for own in comparisons if own.row["outcome"] == "overall"), resampler.settings)
+    return verdicts_table("it", (each for each in comparisons if each.row["outcome"] == "overall"), resampler.settings)
 
 
 if __name__ == "__main__":

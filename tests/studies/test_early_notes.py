@@ -1,4 +1,4 @@
-"""The notes that are read beside events."""
+"""The notes that are read together with events."""
 
 from datetime import timedelta
 
@@ -26,7 +26,7 @@ def note(text, hours, stored=None, admission=1, patient=1, category="Nursing", e
 
 
 NOTES = [
-    note("At the cut. Second sentence", 24, stored=24),
+    note("In time. Second sentence", 24, stored=24),
     note("Charted late", 24 + SECOND),
     note("Stored late", 2, stored=24 + SECOND),
     note("Summary", 2, category="Discharge summary"),
@@ -54,9 +54,9 @@ def written(tmp_path, notes=NOTES, kind="mimic_iii", others=()):
     }
 
 
-def test_only_notes_charted_and_stored_by_the_cut_are_read_and_the_rest_are_counted(tmp_path):
+def test_only_notes_charted_and_stored_by_the_prediction_time_are_read_and_the_rest_are_counted(tmp_path):
     texts, counts = written(tmp_path)
-    assert texts == {1: "At the cut\nSecond sentence", 2: "Next stay"}
+    assert texts == {1: "In time\nSecond sentence", 2: "Next stay"}
     assert counts["notes", "left out: charted or stored after the cut"] == 2
     assert counts["admissions", "left out: no note by the cut"] == 1
     assert sum(n for (unit, fate), n in counts.items() if unit == "notes" and not fate.startswith("among")) == len(
@@ -69,7 +69,7 @@ def test_a_table_of_notes_joins_admissions_by_time(tmp_path):
     assert written(tmp_path, notes, "table")[0] == {2: "Second stay"}
 
 
-# Admitted at hour 10, so the cut is at hour 34. The date of death is the day that begins at hour 24.
+# Admitted at hour 10, so the prediction time is at hour 34. The date of death is the day that begins at hour 24.
 DIES_ON_SECOND_DAY = [stay(4, start=10, end=40, to="DIED"), personal(4, 48 - SECOND, "MEDS_DEATH")]
 
 
@@ -110,7 +110,7 @@ def test_the_audit_fails_on_a_planted_leak_and_leaves_no_file(tmp_path, monkeypa
 
 
 def test_notes_of_other_patients_are_refused(tmp_path):
-    with pytest.raises(RepbenchError, match="No training admission has a note by the cut"):
+    with pytest.raises(RepbenchError, match="No training admission has a note by the prediction time"):
         written(tmp_path, NOTES[-1:])
     with pytest.raises(RepbenchError, match="not of the patients in the data"):
         NotesPlan.from_events(plan(notes=str(tmp_path / "notes.csv"), notes_with_events=True), [tmp_path])
@@ -123,7 +123,7 @@ def test_a_state_is_stock_berts_mean_and_maximum_over_sentences(tmp_path):
     fetch_tokenizer(bert, tmp_path / "it" / "tokenizer", "it")
     states = note_states(tmp_path / "early.parquet", tmp_path / "it", torch.device("cpu"))
     model, tokenizer = AutoModel.from_pretrained(bert), AutoTokenizer.from_pretrained(bert)
-    outputs = (model(**tokenizer(text, return_tensors="pt")) for text in ("At the cut", "Second sentence"))
+    outputs = (model(**tokenizer(text, return_tensors="pt")) for text in ("In time", "Second sentence"))
     vectors = np.array([output.last_hidden_state[0].mean(dim=0).tolist() for output in outputs])
     assert states["admission_id"].to_list() == [1, 2]
     assert states["state"][0].to_list() == pytest.approx([*vectors.mean(axis=0), *vectors.max(axis=0)], abs=1e-4)

@@ -1,79 +1,25 @@
-"""Metrics against scikit-learn and SciPy, and the paired test against brute force and simulation."""
+"""The bootstrap and the paired test, against brute force and simulation."""
 
 import itertools
 
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import assume, given
-from hypothesis import strategies as st
 from scipy.special import expit
-from scipy.stats import binom, false_discovery_control, rankdata, spearmanr
+from scipy.stats import binom, false_discovery_control, rankdata
 from sklearn import metrics as reference
-from sklearn.calibration import calibration_curve
 
 from helpers.hospitals import plan
+from helpers.reference_metrics import REFERENCE
 from repbench.config.settings import Statistics
 from repbench.errors import RepbenchError
 from repbench.evaluation.experiment import ArmResults, evaluate_experiment
-from repbench.evaluation.metrics import Weightings, all_metrics
-from repbench.evaluation.multiplicity import with_adjusted_p
 from repbench.evaluation.resampling import Resampler
 from repbench.io.schemas import PROBES
 
 
-def calibration_error(labels, predictions):
-    observed, predicted = calibration_curve(labels, predictions, n_bins=15)
-    sizes = np.unique(np.digitize(predictions, np.linspace(0, 1, 16)[1:-1], right=True), return_counts=True)[1]
-    return np.average(np.abs(observed - predicted), weights=sizes)
-
-
-REFERENCE = {
-    "binary": {
-        "auroc": reference.roc_auc_score,
-        "auprc": reference.average_precision_score,
-        "brier": reference.brier_score_loss,
-        "ece": calibration_error,
-    },
-    "regression": {
-        "spearman": lambda labels, predictions: spearmanr(labels, predictions).statistic,
-        "mae": reference.mean_absolute_error,
-        "rmse": reference.root_mean_squared_error,
-        "r2": reference.r2_score,
-    },
-}
-
-
 def resampler(ids, resamples=2000, seed=123):
     return Resampler(ids, Statistics(resamples=resamples, seed=seed, confidence=0.95))
-
-
-@pytest.mark.parametrize("task", REFERENCE)
-@given(
-    rows=st.lists(st.tuples(st.integers(0, 5), st.integers(0, 30), st.integers(0, 7)), min_size=4, max_size=40),
-    weights=st.lists(st.integers(0, 3), min_size=8, max_size=8),
-)
-def test_metrics_equal_the_reference_on_repeated_rows_with_ties(task, rows, weights):
-    labels, predictions, units = np.array(rows).T
-    labels, predictions = (labels % 2 if task == "binary" else labels * 1.5), predictions / 30
-    weightings = np.uint8([[1] * 8, weights])
-    found = all_metrics(task, labels.astype(float), predictions, units, Weightings.of(weightings))
-    for number, weighting in enumerate(weightings):
-        repeated = [np.repeat(values, weighting[units]) for values in (labels, predictions)]
-        assume(all(len(set(values)) > 1 for values in repeated))
-        for metric, function in REFERENCE[task].items():
-            assert found[metric][number] == pytest.approx(function(*repeated), abs=1e-9), metric
-
-
-def test_an_undefined_metric_is_nan():
-    one_class = all_metrics(
-        "binary", np.array([0.0, 1]), np.array([0.2, 0.4]), np.arange(2), Weightings.of(np.uint8([[2, 0], [0, 2]]))
-    )
-    assert np.isnan([one_class["auroc"], one_class["auprc"]]).all()
-    flat = all_metrics(
-        "regression", np.array([0.1, 0.1, 5]), np.arange(3.0), np.arange(3), Weightings.of(np.uint8([[1, 2, 0]]))
-    )
-    assert np.isnan([flat["spearman"], flat["r2"]]).all()
 
 
 def test_the_interval_equals_a_plain_bootstrap_over_patients():
@@ -178,27 +124,6 @@ def test_swapping_admissions_instead_of_patients_would_not():
 def test_power_does_not_depend_on_the_scale_of_the_scores():
     power = [rejections("regression", True, gain=1, scale=scale, runs=100)["spearman"] for scale in (1, 0.01)]
     assert power[0] == power[1] > 0.4
-
-
-def test_benjamini_hochberg_runs_within_experiment_and_metric_and_skips_empty_tests():
-    rng = np.random.default_rng(0)
-    keys = list(itertools.product(["a", "b"], ["auroc", "ece"], map(str, range(9))))
-    table = pl.DataFrame(keys, schema=["experiment", "metric", "outcome"], orient="row")
-    table = table.with_columns(p=pl.Series(rng.random(len(keys)) ** 4).scatter([3, 20], None)).sample(
-        fraction=1, seed=0
-    )
-    adjusted = with_adjusted_p(table)
-    assert adjusted["p_adjusted"].is_null().equals(table["p"].is_null())
-    for _, family in adjusted.drop_nulls().group_by("experiment", "metric"):
-        assert family["p_adjusted"].to_list() == pytest.approx(false_discovery_control(family["p"].to_numpy()))
-
-
-def test_the_published_grouping_gives_the_authors_adjusted_p(real_data):
-    published = pl.read_csv(real_data / "published" / "comparisons.csv")
-    table = published.select("metric", "outcome", experiment=pl.col("family_name").str.slice(0, 4), p="p_raw")
-    primary = ["same_admission_death", "long_length_of_stay", "icu_admission", "prolonged_icu_stay", "imv_event"]
-    adjusted = with_adjusted_p(table, [*primary, "length_of_stay"])
-    assert adjusted["p_adjusted"].to_list() == pytest.approx(published["p_adj"].to_list())
 
 
 @pytest.mark.parametrize("task", ["binary", "regression"])
