@@ -74,11 +74,11 @@ def test_every_penalty_of_outcomes_fitted_together_is_scikit_learns(rows, monkey
         :, train
     ]
     labels[2, 1::2] = np.nan
-    for fits, given in zip(linear.fit_logistic(features, train, labels, grid), labels, strict=True):
-        kept = train[~np.isnan(given)]
+    for fits, known in zip(linear.fit_logistic(features, train, labels, grid), labels, strict=True):
+        kept = train[~np.isnan(known)]
         for fit, scores in zip(fits, features.scores(fits, np.arange(300)), strict=True):
             model = LogisticRegression(C=fit.penalty, solver="newton-cholesky", tol=1e-12).fit(
-                standard[kept], given[kept]
+                standard[kept], known[kept]
             )
             assert fit.converged
             assert expit(scores) == pytest.approx(model.predict_proba(standard)[:, 1], abs=5e-3)

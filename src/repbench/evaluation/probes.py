@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from repbench.config.settings import Probes
-from repbench.evaluation.linear import Features, LinearModel, fit_logistic, fit_ridge
+from repbench.evaluation.linear import MAX_ITERATIONS, Features, LinearModel, fit_logistic, fit_ridge
 from repbench.evaluation.prediction import (
     Array,
     Fit,
