@@ -64,9 +64,8 @@ def rewrite_sample(
     with writing_meds(target, description["data"], shards=1, split_seed=0) as writer:
         writer.add("audit", layout.with_meds_names(rewritten))
         # Neither the sampling nor the rewriting may change how a family joins its admissions.
-        writer.codes_with_ids = set(all_codes) - codes_joined_by_time(
-            all_codes, layout.read_codes_with_ids(source), coding
-        )
+        joined_by_time = codes_joined_by_time(all_codes, layout.read_codes_with_ids(source), coding)
+        writer.codes_with_ids = set(all_codes) - joined_by_time
         writer.own_splits = dict.fromkeys(sample["subject_id"], "train")
 
     cohort = build_cohort(target, coding, hours, keep_settled=keep_settled)
@@ -95,15 +94,11 @@ def _rewrite_future(
     rows = rows.remove(pl.col("code").is_in(matching(codes, coding.death)), pl.col("time") <= prediction_time)
     discharge_codes = matching(codes, coding.discharge)
     # These decide who is in which cohort. They are delayed, and a discharge gets another code, but they stay.
-    cohort_codes = {
-        *matching(codes, [*coding.admission, *(coding.icu_admission if keep_settled else ())]),
-        *discharge_codes,
-    }
+    admission_codes = matching(codes, [*coding.admission, *(coding.icu_admission if keep_settled else ())])
+    cohort_codes = {*admission_codes, *discharge_codes}
     other_codes = pl.Series(sorted(set(codes) - cohort_codes - set(matching(codes, coding.birth))), dtype=pl.String)
-    is_late, defines_cohort = (
-        (pl.col("time") > prediction_time).fill_null(False),
-        pl.col("code").is_in(list(cohort_codes)),
-    )
+    is_late = (pl.col("time") > prediction_time).fill_null(False)
+    defines_cohort = pl.col("code").is_in(list(cohort_codes))
     next_discharge = dict(zip(discharge_codes, [*discharge_codes[1:], *discharge_codes[:1]], strict=True))
     rows = rows.with_columns(
         code=pl.when(pl.col("time") >= prediction_time).then(pl.col("code").replace(next_discharge)).otherwise("code")

@@ -123,18 +123,12 @@ class _Logistic:
         step = last_gradient = np.zeros_like(self.weights)
         for iteration in range(MAX_ITERATIONS):
             p_wrong = -np.expm1(-losses)
-            gradient = (p_wrong * self.signs[active]).astype(np.float32) @ self.features + penalty * self.weights[
-                active
-            ]
+            residuals = (p_wrong * self.signs[active]).astype(np.float32)
+            gradient = residuals @ self.features + penalty * self.weights[active]
             scales = 1 / (self.variances * _dots(p_wrong, 1 - p_wrong) + penalty + 1e-12)
             history = [*history, (step, gradient - last_gradient)][-HISTORY_SIZE:] if iteration else []
             if not (is_active := _dots(gradient, scales * gradient)[:, 0] > TOLERANCE).all():
-                active, losses, gradient, scales = (
-                    active[is_active],
-                    losses[is_active],
-                    gradient[is_active],
-                    scales[is_active],
-                )
+                active, losses, gradient, scales = (each[is_active] for each in (active, losses, gradient, scales))
                 history = [(s[is_active], y[is_active]) for s, y in history]
             if not len(active):
                 break
