@@ -80,9 +80,8 @@ def _tokenized_values(tokenizer: Tokenizer, codes: pl.DataFrame, values: pl.Data
     conversions = {
         code: conversion for code in matching(codes["code"], concept.codes) if (conversion := concept.conversion(code))
     }
-    codes = codes.filter(
-        pl.col("renamed").is_in(codes.filter(pl.col("code").is_in(list(conversions)))["renamed"].implode())
-    )
+    token_names = codes.filter(pl.col("code").is_in(list(conversions)))["renamed"]
+    codes = codes.filter(pl.col("renamed").is_in(token_names.implode()))
     values = values.join(codes.select("code").with_row_index("row"), on="code")
     row, value = values["row"].to_numpy(), values["value"].to_numpy()
     converted = np.full(len(value), np.nan, np.float32)

@@ -164,19 +164,14 @@ class _Scorer:
 
     def p_values(self, pairs: Sequence[tuple[Scored, Scored]], family: int) -> dict[str, float]:
         """The paired test of the mean over outcomes. A unit's predictions are swapped for all of them at once."""
-        outcomes = [
-            (
-                *(
-                    column.to_numpy()
-                    for column in (one.rows["label"], one.rows["prediction"], other.rows["prediction"])
-                ),
-                self.resampler.units(one.rows[self.unit_column].to_numpy()),
-            )
-            for one, other in pairs
-        ]
+        arguments = []
+        for one, other in pairs:
+            first, second = one.rows["prediction"].to_numpy(), other.rows["prediction"].to_numpy()
+            units = self.resampler.units(one.rows[self.unit_column].to_numpy())
+            arguments.append((self.task, one.rows["label"].to_numpy(), first, second, units))
 
         def mean_metrics(swaps: Swaps) -> Swapped:
-            results = [self.resampler.swapped(self.task, y, a, b, units, swaps) for y, a, b, units in outcomes]
+            results = [self.resampler.swapped(*of_outcome, swaps) for of_outcome in arguments]
             means = {metric: np.mean([result[metric] for result in results], axis=0) for metric in results[0]}
             return {metric: (first, second) for metric, (first, second) in means.items()}
 

@@ -48,9 +48,8 @@ def probe_outcomes(
     training = rows.filter(split="train").select("admission_id", "row")
     features = Features.standardized_on(hidden["state"].to_numpy(), training["row"].to_numpy())
     binary = labels.filter(pl.col("outcome").is_in([name for name, task in tasks.items() if task == "binary"]))
-    logistic = _logistic_by_outcome(
-        features, training.join(binary, on="admission_id"), {*settings.logistic_c, settings.default_c}
-    )
+    all_c = {*settings.logistic_c, settings.default_c}
+    logistic = _logistic_by_outcome(features, training.join(binary, on="admission_id"), all_c)
     chosen: dict[str, LinearModel] = {}
 
     def fit(outcome: str, train: Sample, tuning: Sample) -> Fit:

@@ -114,10 +114,8 @@ class Resampler:
         settings, units = self.settings, len(self.unit_ids)
         max_permutations = math.ceil(family / (1 - settings.confidence)) if settings.extend_permutations else 0
         for done in range(settings.resamples, max_permutations, settings.resamples):
-            rng, count = (
-                np.random.default_rng([settings.seed, done]),
-                1 + min(settings.resamples, max_permutations - done),
-            )
+            rng = np.random.default_rng([settings.seed, done])
+            count = 1 + min(settings.resamples, max_permutations - done)
             bits = rng.integers(256, size=(math.ceil(count / WEIGHTINGS), units, WEIGHTINGS // 8), dtype=np.uint8)
             blocks = np.unpackbits(bits, axis=-1)
             blocks[0, :, 0] = 0
