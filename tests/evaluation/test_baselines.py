@@ -72,7 +72,7 @@ def test_new_baselines_are_run_audited_and_judged(extended, tmp_path):
 
     # A linear probe on one feature keeps its order or reverses it.
     probed, scored = (read_frame(tmp_path / files[name], "predictions") for name in names[:2])
-    outcome = scored.filter(pl.col("label").is_in([0, 1]).all().over("outcome"), label=1)["outcome"].mode().min()
+    outcome = scored.filter(pl.col("label").is_in([0.0, 1.0]).all().over("outcome"), label=1)["outcome"].mode().min()
     aurocs = [roc_auc_score(*rows.filter(outcome=outcome).select("label", "prediction")) for rows in (probed, scored)]
     assert abs(aurocs[0] - 0.5) == pytest.approx(abs(aurocs[1] - 0.5)) != 0
 
