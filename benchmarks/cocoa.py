@@ -13,9 +13,9 @@ from benchmarks import peers, stages
 from benchmarks.inputs import Inputs
 from benchmarks.measure import TRIES, Measured, require_agreement, seconds, seconds_and_peak
 from benchmarks.tokenizing import Tokenizing
+from repbench.config.time_encodings import MINUTE, PAPER_GAPS
 from repbench.io.frames import read_frame
 from repbench.io.timelines import Timelines
-from repbench.tokens.time_gaps import LOWER_EDGES, MINUTE
 from repbench.tokens.tokenizer import Tokenizer
 
 # cocoa cuts at the value nearest to a quantile, and we interpolate. So a few values get the bin next door.
@@ -60,7 +60,7 @@ def seconds_of_cocoa(work: Tokenizing, arm: str, theirs: Path) -> float:
         "fused": tokenizer.spec.fused,
         "ordering": ["BOS", "TIME", "LAB", "VITAL", "EOS"],
         "insert_spacers": True,
-        "spacers": {gap: edge // MINUTE for gap, edge in LOWER_EDGES.items()},
+        "spacers": {gap: edge // MINUTE for gap, edge in PAPER_GAPS.items()},
     }
     (theirs / "settings.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
     taken = seconds(partial(peers.call, [cocoa, "tokenize", "-c", theirs / "settings.yaml", "-p", theirs]))

@@ -14,10 +14,10 @@ from benchmarks.measure import timed
 from repbench.io.storage import write_csv
 from repbench.io.timelines import Layout
 from repbench.model.extract import hidden_states
-from repbench.model.learning import Learner
 from repbench.model.network import initial_model
+from repbench.model.pretrain import Pretraining
 from repbench.model.random_timelines import random_timelines
-from repbench.model.schedule import forward_flops, schedule_of
+from repbench.model.schedule import build_schedule, forward_flops
 from repbench.model.settings import Architecture, Training
 from repbench.training import compilation
 
@@ -43,13 +43,13 @@ class Contest(NamedTuple):
     sides: dict[str, Side]
 
 
-def training(recipe: Training, layout: Layout, **baselines: Callable[[Learner], list[float]]) -> Contest:
+def training(recipe: Training, layout: Layout, **baselines: Callable[[Pretraining], list[float]]) -> Contest:
     timelines = random_timelines(ADMISSIONS, layout)
 
-    def side(work: Callable[[Learner], list[float]]) -> Side:
-        return lambda: partial(work, Learner(timelines, recipe, RATE, 0, DEVICE))
+    def side(work: Callable[[Pretraining], list[float]]) -> Side:
+        return lambda: partial(work, Pretraining(timelines, recipe, RATE, 0, DEVICE))
 
-    schedule = schedule_of(timelines, recipe, 0)
+    schedule = build_schedule(timelines, recipe, 0)
     sides = {name: side(work) for name, work in {"ours": stock.our_training, **baselines}.items()}
     return Contest(schedule.tokens, schedule.flops, sides)
 
@@ -112,7 +112,7 @@ def main() -> None:
     card, rows = torch.cuda.get_device_name(DEVICE), []
     peak = options.peak_tflops or next((tflops for name, tflops in PEAK_TFLOPS.items() if name in card), None)
     # These few steps stand for a long job, which would be compiled.
-    compilation.LEAST_FLOPS = 0
+    compilation.MIN_FLOPS = 0
     for name in options.only:
         # As in a job of its own, which has compiled for no other shapes.
         torch.compiler.reset()

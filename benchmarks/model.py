@@ -12,9 +12,9 @@ from benchmarks.inputs import Inputs
 from benchmarks.measure import CORES, TRIES, Measured, require_agreement, timed
 from repbench.io.memory import peak_mb
 from repbench.model.extract import hidden_states
-from repbench.model.learning import Learner
 from repbench.model.network import initial_model
-from repbench.model.schedule import steps_of
+from repbench.model.pretrain import Pretraining
+from repbench.model.schedule import split_into_steps
 from repbench.model.sequences import Windowed
 from repbench.model.settings import Training
 
@@ -26,7 +26,7 @@ WINDOWS, EXTRACTED_ADMISSIONS = 16, 96
 
 def narrow_training() -> Training:
     torch.set_num_threads(CORES)
-    training = Training.from_plain(stages.planned().training(ARM))
+    training = Training.from_dict(stages.planned().training(ARM))
     widths = {
         name: getattr(training.architecture, name) // NARROWER_BY for name in ("hidden_size", "mlp_size", "heads")
     }
@@ -42,10 +42,11 @@ def train(inputs: Inputs) -> list[Measured]:
     tokens = epoch.sizes()[0].sum()
     print(f"  {tokens:,} real tokens, which fill {tokens / WINDOWS / training.architecture.context:.0%} of the windows")
 
-    def timed_on(work: Callable[[Learner], list[float]]) -> tuple[float, list[float]]:
-        learner = Learner(timelines, training, RATE, 0, CPU)
-        learner.steps = [(epoch, step) for step in steps_of(epoch, training)]
-        return timed(partial(work, learner))
+    def timed_on(work: Callable[[Pretraining], list[float]]) -> tuple[float, list[float]]:
+        task = Pretraining(timelines, training, RATE, 0, CPU)
+        task.schedule.steps = [(epoch, step) for step in split_into_steps(epoch, training)]
+        task.max_steps = len(task.schedule.steps)
+        return timed(partial(work, task))
 
     sides = (stock.our_training, partial(stock.train, padded=True), partial(stock.train, padded=False))
     tries, memory = [timed_on(sides[0])], peak_mb()

@@ -15,10 +15,11 @@ from benchmarks.measure import Measured, seconds
 from repbench.io.frames import write_frame
 from repbench.io.memory import peak_mb
 from repbench.notes.examples import LABELS, NOTES, Examples, Patient, Reading
-from repbench.notes.learning import Learner, Schedule
 from repbench.notes.models import Hierarchy, htn
 from repbench.notes.parameters import bert_of_size
 from repbench.notes.ragged import TOKENS, Array, write_tokens
+from repbench.notes.training import NotesTraining, Schedule
+from repbench.training.trainer import Trainer
 
 DOCUMENTS, SENTENCES, WORDPIECES = 22, 50, 64
 MARKS, VOCABULARY = (101, 102), 30_522
@@ -78,14 +79,18 @@ def run(_: Inputs) -> list[Measured]:
         examples = examples_in(Path(folder))
         torch.manual_seed(0)
         model = htn(bert_of_size("tiny"), 1, MARKS)
-        learner = Learner(model, examples, Schedule(5e-5, PER_STEP, 30_000, 1, 1, 0, 1), seed=0)
-        learner.step(model, [0])
+        task = NotesTraining(model, examples, Schedule(5e-5, PER_STEP, 30_000, 1, 1, 0, 1), seed=0)
+        trainer = Trainer(task)
+        trainer.step(model, trainer.load([0]))
         steps = np.arange(PATIENTS).reshape(-1, PER_STEP).tolist()
-        ours, memory = seconds(lambda: [learner.step(model, rows) for rows in steps]) / PATIENTS, peak_mb()
+        ours, memory = (
+            seconds(lambda: [trainer.step(model, trainer.load(rows)) for rows in steps]) / PATIENTS,
+            peak_mb(),
+        )
 
         # With no optimizer step charged to it.
         def padded_step(row: int) -> Tensor:
-            loss = binary_cross_entropy_with_logits(padded_logits(model, examples[row])[0], learner.labels[row])
+            loss = binary_cross_entropy_with_logits(padded_logits(model, examples[row])[0], task.labels[row])
             loss.backward()
             return loss.detach()
 

@@ -22,8 +22,8 @@ from repbench.io.frames import read_frame
 from repbench.io.memory import own_mb
 from repbench.io.storage import write_csv
 from repbench.io.timelines import Timelines
-from repbench.model.learning import batches_of
-from repbench.model.schedule import schedule_of
+from repbench.model.pretrain import training_batches
+from repbench.model.schedule import build_schedule
 from repbench.model.settings import Training
 from repbench.sources.synthetic.simulation import simulations
 from repbench.tokens.tokenizer import Tokenizer
@@ -80,7 +80,7 @@ def synthetic(inputs: Inputs, size: int) -> Iterator[Row]:
     yield from jobs(data, [*COHORT_TARGETS, f"results/audit/{name}.json"], directory)
     check_quantiles(directory / "results", name)
     for arm in (ARM, "discrete_tt"):
-        training = Training.from_plain(plan.training(arm))
+        training = Training.from_dict(plan.training(arm))
         time, memory = in_own_process(partial(load_an_epoch, [directory / file for file in timelines], training))
         yield {"stage": f"{training.sequences} loader", "seconds": time, "peak_mb": memory}
     shutil.rmtree(data)
@@ -103,8 +103,8 @@ def load_an_epoch(files: list[Path], training: Training) -> tuple[float, float]:
     def load() -> float:
         timelines, most = Timelines.open(files), 0.0
         timelines.digest()
-        for epoch, indices in schedule_of(timelines, training, 0).steps:
-            list(batches_of([epoch[index] for index in indices], training, torch.device("cpu")))
+        for epoch, indices in build_schedule(timelines, training, 0).steps:
+            list(training_batches([epoch[index] for index in indices], training, torch.device("cpu")))
             most = most if indices.start % 1000 else max(most, own_mb())
         return most
 

@@ -13,8 +13,8 @@ from benchmarks.sparse_events import SparseCohort
 from helpers.hospitals import event, rows_of, stay
 from repbench.io.timelines import Layout
 from repbench.model.extract import hidden_states
-from repbench.model.learning import Learner
 from repbench.model.network import initial_model
+from repbench.model.pretrain import Pretraining
 from repbench.model.random_timelines import random_timelines
 from repbench.model.settings import Architecture, Training
 
@@ -26,7 +26,7 @@ WINDOWED = Training(SMALL, "windowed", "muon", per_batch=1, accumulation=2, weig
 
 @pytest.mark.parametrize("training", [WINDOWED, replace(WINDOWED, sequences="packed", optimizer="adamw", per_batch=2)])
 def test_a_whole_training_equals_that_of_stock_transformers_on_padded_windows(training):
-    ours, theirs = (Learner(TIMELINES, training, 0.01, 0, CPU) for _ in range(2))
+    ours, theirs = (Pretraining(TIMELINES, training, 0.01, 0, CPU) for _ in range(2))
     losses = stock.our_training(ours)
     assert losses[-1] < losses[0] - 0.1
     assert losses == pytest.approx(stock.train(theirs, padded=True), abs=1e-4)

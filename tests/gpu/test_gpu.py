@@ -7,29 +7,30 @@ import numpy as np
 import pytest
 import torch
 
+from helpers.models import pretrain
+from repbench.config.components import ENCODERS
 from repbench.io.timelines import Layout
 from repbench.model import attention
 from repbench.model.batching import Batch
 from repbench.model.checkpoint import load_checkpoint, save_checkpoint
-from repbench.model.encoders import ENCODERS
 from repbench.model.extract import hidden_states
 from repbench.model.gpu_check import check_device
-from repbench.model.learning import Learner
 from repbench.model.network import initial_model
-from repbench.model.pretrain import pretrain
+from repbench.model.pretrain import Pretraining
 from repbench.model.random_timelines import random_timelines
 from repbench.model.settings import Architecture, Training
 from repbench.model.token_loss import LOGITS_PER_CHUNK, summed_cross_entropy
 from repbench.training import compilation
-from repbench.training.device import autocast, devices
+from repbench.training.device import autocast, claim_devices
 from repbench.training.optimizers import Muon
 from repbench.training.resume import Saver, StoppedError
-from repbench.training.torch_build import diagnosis, this_machine
+from repbench.training.torch_build import diagnose, this_machine
+from repbench.training.trainer import Trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
-SMALL = Architecture(128, 256, layers=2, heads=2, head_size=64, context=256, minute_positions=True)
+SMALL = Architecture(128, 256, layers=2, heads=2, head_size=64, context=256, time="rope")
 LAYOUT = Layout(301, first_value_token=6, value_tokens=4)
 RECIPES = {
     "packed": Training(SMALL, "packed", "adamw", per_batch=4, accumulation=2, weight_decay=0),
@@ -46,10 +47,10 @@ def timelines():
 
 @pytest.fixture(params=["eager", "compiled"])
 def either_way(request, monkeypatch):
-    monkeypatch.setattr(compilation, "LEAST_FLOPS", 0 if request.param == "compiled" else np.inf)
+    monkeypatch.setattr(compilation, "MIN_FLOPS", 0 if request.param == "compiled" else np.inf)
     torch.compiler.reset()
     with compilation.compiled(GPU, 1):
-        assert compilation._IS_FUSING.get() == (request.param == "compiled")
+        assert compilation._IS_COMPILING.get() == (request.param == "compiled")
 
 
 def error(found, expected):
@@ -60,7 +61,7 @@ def error(found, expected):
 def sharp_model(**changes):
     """At their initial size, attention weights are too flat to show a wrong position or boundary."""
     model = initial_model(replace(SMALL, **changes), LAYOUT, seed=0)
-    for layer in model.llama.model.layers:
+    for layer in model.backbone.stock.model.layers:
         for parameter in layer.self_attn.parameters():
             torch.nn.init.normal_(parameter, std=0.1)
     return model
@@ -69,8 +70,8 @@ def sharp_model(**changes):
 @pytest.mark.parametrize(
     ("kernel", "lengths"),
     [
-        (attention.one_by_one, [1, 700, 3, 129]),
-        (attention.side_by_side, [300] * 3),
+        (attention.sdpa_per_sequence, [1, 700, 3, 129]),
+        (attention.sdpa_batched, [300] * 3),
         (attention.torch_varlen, [1, 700, 3, 129, 4096]),
         (attention.flash_attn_varlen, [1, 700, 3, 129, 4096]),
     ],
@@ -86,7 +87,7 @@ def test_a_kernel_and_its_gradients_equal_a_dense_mask_in_float64(kernel, length
     allowed = torch.block_diag(*(torch.ones(length, length) for length in lengths)).tril()
     weights = (torch.einsum("qhd,khd->hqk", *exact[:2]) * 0.2 + allowed.log()).softmax(-1)
     expected = torch.einsum("hqk,khd->qhd", weights, exact[2])
-    found = kernel(*ours, attention.Boundaries.of(lengths, GPU), 0.2)
+    found = kernel(*ours, attention.Boundaries.from_lengths(lengths, GPU), 0.2)
     found.backward(upstream.to(GPU))
     expected.backward(upstream.double())
     assert error(found, expected) < ROUNDING
@@ -94,7 +95,7 @@ def test_a_kernel_and_its_gradients_equal_a_dense_mask_in_float64(kernel, length
 
 
 def test_a_fast_kernel_is_chosen():
-    assert attention.kernel_for(GPU, torch.bfloat16, 64) is not attention.one_by_one
+    assert attention.kernel_for(GPU, torch.bfloat16, 64) is not attention.sdpa_per_sequence
 
 
 def test_the_chunked_loss_and_its_gradients_equal_torchs(either_way, monkeypatch):
@@ -117,7 +118,7 @@ def test_losses_and_gradients_equal_the_cpus(timelines, encoder):
     for device in (CPU, GPU):
         model = sharp_model(encoder=encoder).to(device)
         with autocast(device):
-            losses = model(Batch.of([timelines.early(row) for row in range(20)], True, device))
+            losses = model(Batch.from_sequences([timelines.early(row) for row in range(20)], "rope", device))
         found[device] = [losses, *torch.autograd.grad(losses.sum(), list(model.parameters()))]
     assert max(map(error, found[GPU], found[CPU])) < 2 * ROUNDING
 
@@ -159,22 +160,22 @@ def test_a_training_follows_the_cpus_and_its_checkpoint_opens_there(timelines, e
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_stopped_training_goes_on_where_it_was(timelines, recipe, tmp_path):
-    whole, stopped, resumed = (Learner(timelines, RECIPES[recipe], 1e-3, 0, GPU) for _ in range(3))
+    unbroken, stopped, resumed = (Pretraining(timelines, RECIPES[recipe], 1e-3, 0, GPU) for _ in range(3))
     savers = [Saver(tmp_path, "same", 60, "synthetic") for _ in range(2)]
     savers[0].must_stop = True
-    whole.learn()
+    Trainer(unbroken).train()
     with pytest.raises(StoppedError, match="after step 1 of"):
-        stopped.learn(savers[0])
-    resumed.learn(savers[1])
-    assert resumed.position.curve[0] == stopped.position.curve[0]
-    assert max(map(error, resumed.model.parameters(), whole.model.parameters())) < 0.002
+        Trainer(stopped).train(savers[0])
+    Trainer(resumed).train(savers[1])
+    assert resumed.curve[0] == stopped.curve[0]
+    assert max(map(error, resumed.model.parameters(), unbroken.model.parameters())) < 0.002
 
 
 def test_without_a_compiler_a_training_warns_and_goes_on(timelines, monkeypatch, caplog):
     def broken(function):
         raise RuntimeError("Failed to find C compiler")
 
-    monkeypatch.setattr(compilation, "LEAST_FLOPS", 0)
+    monkeypatch.setattr(compilation, "MIN_FLOPS", 0)
     monkeypatch.setattr(compilation, "_can_compile", compilation._can_compile.__wrapped__)
     monkeypatch.setattr(compilation, "_compiled", broken)
     with caplog.at_level(logging.WARNING):
@@ -184,10 +185,10 @@ def test_without_a_compiler_a_training_warns_and_goes_on(timelines, monkeypatch,
 
 def test_the_check_finds_no_fault_and_times_muon(either_way):
     machine, found = this_machine(), check_device(RECIPES, GPU)
-    assert (diagnosis(machine), found["card"]) == (None, machine.card)
+    assert (diagnose(machine), found["card"]) == (None, machine.card)
     assert 0 == found["recipes"]["packed"]["muon_share"] < found["recipes"]["windowed"]["muon_share"] < 1
 
 
 def test_a_job_takes_the_gpu(tmp_path):
-    with devices(1, True, torch.get_num_threads(), tmp_path) as chosen:
+    with claim_devices(1, True, torch.get_num_threads(), tmp_path) as chosen:
         assert chosen == [GPU]

@@ -10,19 +10,20 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from helpers.models import CPU
 from helpers.workflow import SMALL, failure, jobs_to_run, snakemake, succeeded
-from repbench.checks.cost import Speed, arm_cost, speed_for
+from repbench.checks.cost import Speed, arm_cost, choose_speed
 from repbench.errors import RepbenchError
 from repbench.io.timelines import Layout
 from repbench.model import gpu_check
-from repbench.model.learning import Learner
+from repbench.model.pretrain import Pretraining
 from repbench.model.random_timelines import random_timelines
-from repbench.model.schedule import schedule_of
+from repbench.model.schedule import build_schedule, muon_flops
 from repbench.model.settings import Architecture, Training
 from repbench.pipeline.provenance import Provenance, first_stale
-from repbench.training.optimizers import muon_flops, orthogonalized
+from repbench.training.optimizers import orthogonalize
+from repbench.training.trainer import Trainer
 
-CPU = torch.device("cpu")
 MUON = Training(Architecture(8, 24, layers=2, heads=1, head_size=4, context=16), "windowed", "muon", 1, 2, 0)
 ADAMW = replace(MUON, sequences="packed", optimizer="adamw")
 TIMELINES = random_timelines(20, Layout(50, 6, 4), shortened_by=200)
@@ -33,10 +34,10 @@ AS_IF_ON_A_GPU = (*GIVEN_A_GPU, "--set-resources", "gpu_check:gpu_required=0", "
 
 
 def test_muons_operations_are_those_that_torch_counts():
-    muon = Learner(TIMELINES, MUON, 1e-3, 0, CPU).optimizers[1]
+    muon = Pretraining(TIMELINES, MUON, 1e-3, 0, CPU).optimizers[1]
     with FlopCounterMode(display=False) as counter:
         for group in muon.param_groups:
-            orthogonalized(torch.stack(group["params"]).detach())
+            orthogonalize(torch.stack(group["params"]).detach())
     assert (muon_flops(MUON), muon_flops(ADAMW)) == (counter.get_total_flops(), 0)
 
 
@@ -47,7 +48,7 @@ def test_each_recipe_takes_steps_and_muon_is_timed_apart(monkeypatch):
     # The clock moves one second at each reading: twice a step around Muon, and once at the end.
     steps = found["m"]["steps"]
     timelines = random_timelines(gpu_check.ADMISSIONS, gpu_check.LAYOUT)
-    flops = schedule_of(timelines, replace(MUON, tokens=8 * 2 * 16), 0).flops
+    flops = build_schedule(timelines, replace(MUON, tokens=8 * 2 * 16), 0).flops
     assert steps >= 8
     assert found["m"]["muon_share"] == steps / (2 * steps + 1)
     assert found["m"]["muon_tflops"] == pytest.approx(muon_flops(MUON) / 1e12)
@@ -63,7 +64,7 @@ def test_a_lack_of_memory_names_the_setting_to_lower(monkeypatch):
     def step(*_):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(Learner, "_step", step)
+    monkeypatch.setattr(Trainer, "step", step)
     with pytest.raises(RepbenchError, match=r"too little free memory .* recipes\.own\.per_batch"):
         gpu_check.check_device({"own": ADAMW}, CPU)
 
@@ -76,9 +77,9 @@ def test_a_nan_is_blamed_on_the_machine_and_not_on_the_users_rate(monkeypatch):
 
 def test_a_given_speed_outranks_a_measured_one_and_that_the_assumed():
     check = {"card": "H100", "recipes": {"windowed": {"tflops": 200, "muon_tflops": 500}}}
-    assert speed_for("windowed", 30, check) == speed_for("windowed", 30, None) == Speed(30, 30)
-    assert speed_for("windowed", None, check) == Speed(200, 500, "H100")
-    assert speed_for("windowed", None, None) == Speed(100, 100)
+    assert choose_speed("windowed", 30, check) == choose_speed("windowed", 30, None) == Speed(30, 30)
+    assert choose_speed("windowed", None, check) == Speed(200, 500, "H100")
+    assert choose_speed("windowed", None, None) == Speed(100, 100)
 
 
 def test_muon_adds_its_time_to_each_step_of_each_training():
@@ -87,7 +88,7 @@ def test_muon_adds_its_time_to_each_step_of_each_training():
     with_muon, without = (
         arm_cost(TIMELINES, replace(MUON, optimizer=name), [0, 1], 3, speed) for name in ("muon", "adamw")
     )
-    hours = 5 * len(schedule_of(TIMELINES, MUON, 0).steps)
+    hours = 5 * len(build_schedule(TIMELINES, MUON, 0).steps)
     assert with_muon["gpu_hours"] - without["gpu_hours"] == pytest.approx(hours)
     assert (with_muon["muon_share"], without["muon_share"]) == (pytest.approx(hours / with_muon["gpu_hours"]), 0)
 

@@ -17,10 +17,10 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 from helpers.notes import prepare, small_bert, table_of
 from repbench.errors import RepbenchError
 from repbench.notes import tokenizing
+from repbench.notes.examples import segments
 from repbench.notes.pretrained import fetch_bert, fetch_tokenizer
-from repbench.notes.segmentation import segments
 from repbench.notes.text import sentence_lines
-from repbench.notes.tfidf import features_of
+from repbench.notes.tfidf import tfidf_features
 from repbench.notes.word_vectors import learn_vectors, read_vectors
 from repbench.report.topics.note_cohorts import cohort_table
 from repbench.sources.notes import tables
@@ -116,7 +116,7 @@ def byte_pair_tokenizer(folder):
 
 @pytest.mark.parametrize("make", [small_bert, byte_pair_tokenizer])
 def test_the_stored_wordpieces_are_the_stock_tokenizers_across_batches(tmp_path, monkeypatch, make):
-    monkeypatch.setattr(tokenizing, "MOST_REMEMBERED", 3)
+    monkeypatch.setattr(tokenizing, "MAX_CACHED", 3)
     rng, words = (
         np.random.default_rng(0),
         ["The", "patient", "lungs,", "café", "[SEP]", "x-ray", "痛み", "clear.", "is"],
@@ -172,7 +172,7 @@ def test_vectors_and_tfidf_are_fitted_on_the_training_notes_alone(tmp_path):
     learnt = learn_vectors(one)
     assert learnt.vectors.shape == (6, 50)
     np.testing.assert_equal(vars(learn_vectors(other)), vars(learnt))
-    np.testing.assert_array_equal(features_of(one)[2:].toarray(), features_of(other)[2:].toarray())
+    np.testing.assert_array_equal(tfidf_features(one)[2:].toarray(), tfidf_features(other)[2:].toarray())
     cough, wheeze, rash = (learnt.vectors[learnt.words.index(word)] for word in ("cough", "wheeze", "rash"))
     assert cough @ wheeze > cough @ rash + 1
     vectors, rows = learnt.table_for(other.tokens.words())
@@ -185,7 +185,7 @@ def test_tfidf_features_equal_scikit_learns(tmp_path):
     examples = split_notes(tmp_path, "itch itch cough zebra")
     texts = pl.read_parquet(tmp_path / "in" / "notes.parquet")["text"].to_list()
     expected = TfidfVectorizer(sublinear_tf=True, min_df=2).fit(texts[2:]).transform(texts)
-    np.testing.assert_allclose(features_of(examples).toarray(), expected.toarray())
+    np.testing.assert_allclose(tfidf_features(examples).toarray(), expected.toarray())
 
 
 @pytest.mark.parametrize("header", ["", "3 2\n", "\ufeff"])

@@ -17,14 +17,15 @@ from repbench.errors import DivergedError, RepbenchError
 from repbench.notes import corpus
 from repbench.notes.checkpoint import load_checkpoint
 from repbench.notes.examples import Reading
-from repbench.notes.learning import Learner, Schedule
-from repbench.notes.predictions import outcomes_of, predictions_of, thresholds_of
-from repbench.notes.search import CANNOT_CHOOSE, chosen_value, search_rate
-from repbench.notes.tfidf import features_of, fit_tfidf
+from repbench.notes.predictions import outcome_table, prediction_table, threshold_table
+from repbench.notes.search import CANNOT_CHOOSE, chosen_value, finish_search
+from repbench.notes.tfidf import fit_tfidf, tfidf_features
 from repbench.notes.thresholds import align_thresholds
-from repbench.notes.training_job import NotesJob
+from repbench.notes.training import NotesSpec, Schedule, train_and_predict, trial_loss
 from repbench.notes.word_vectors import learn_vectors
+from repbench.training.job import TrainingJob
 from repbench.training.resume import StoppedError
+from repbench.training.trainer import Trainer
 
 CPU = torch.device("cpu")
 READING = Reading(22, 50, 64, segment_hours=2)
@@ -62,10 +63,10 @@ def job_of(bert, tmp_path):
         folder, start = tmp_path / name, None if model == "bigbird" else bert
         if model == "han":
             learn_vectors(prepared.examples()).write(start := folder / "vectors.parquet", "test")
-        training = {"model": model, "architecture": ARCHITECTURES[model], "reading": asdict(reading)}
-        training["schedule"] = asdict(replace(SCHEDULE, **schedule))
-        paths = prepared.task, prepared.tokens(None if model == "han" else bert)
-        return NotesJob(*map(str, paths), start and str(start), training, 1, "code", "test", str(folder / "resume"), 60)
+        schedule = asdict(replace(SCHEDULE, **schedule))
+        rate, paths = schedule.pop("rate"), (prepared.task, prepared.tokens(None if model == "han" else bert))
+        spec = NotesSpec(*map(str, paths), start and str(start), model, ARCHITECTURES[model], asdict(reading), schedule)
+        return TrainingJob(spec, rate, 1, "code", "test", str(folder / "resume"), 60, str(tmp_path / "log"))
 
     return build
 
@@ -74,7 +75,7 @@ def job_of(bert, tmp_path):
 def train(job_of, tmp_path):
     def run(prepared, name="a", model="htn", devices=(CPU,), **settings):
         job = job_of(prepared, name, model, **settings)
-        return job, job.run(devices, tmp_path / name / "checkpoint", str(tmp_path / "log"))
+        return job, train_and_predict(job, devices, tmp_path / name / "checkpoint")
 
     return run
 
@@ -86,14 +87,14 @@ def test_htn_learns_the_planted_signal_and_neither_the_first_512_tokens_nor_a_ba
     prepared = prepare(simulate(tmp_path / "in", 900), tmp_path, "death")
 
     def auroc(examples, fitted):
-        return roc_auc_score(*predictions_of(examples, fitted.logits).select("label", "prediction"))
+        return roc_auc_score(*prediction_table(examples, fitted.logits).select("label", "prediction"))
 
-    whole, limited = (
+    uncropped, limited = (
         train(prepared, str(limit), reading=replace(READING, first_tokens=limit), most_epochs=4)
         for limit in (None, 512)
     )
-    assert auroc(whole[0].examples, whole[1]) > 0.85
-    assert auroc(limited[0].examples, limited[1]) == pytest.approx(0.5, abs=0.1)
+    assert auroc(uncropped[0].spec.examples, uncropped[1]) > 0.85
+    assert auroc(limited[0].spec.examples, limited[1]) == pytest.approx(0.5, abs=0.1)
     words = prepared.examples(**asdict(READING))
     assert auroc(words, fit_tfidf(words, [1, 10, 100], 10, 2)) == pytest.approx(0.5, abs=0.1)
 
@@ -110,13 +111,13 @@ def test_training_stops_after_three_worse_epochs_and_tests_the_best(train, few):
     np.testing.assert_array_equal(
         fitted.logits, train(few, "b", most_epochs=best, rate=0.01, decay_per_epoch=1)[1].logits
     )
-    outcomes = outcomes_of(job.examples, fitted).select("outcome", "n_train", "n_held_out", "note").rows()
+    outcomes = outcome_table(job.spec.examples, fitted).select("outcome", "n_train", "n_held_out", "note").rows()
     assert outcomes == [
         ("partial", 9, 2, None),
         ("rare", 17, 4, "no model: the train split has one class"),
         ("sick", 17, 4, None),
     ]
-    assert predictions_of(job.examples, fitted.logits)["outcome"].to_list() == ["partial"] * 2 + ["sick"] * 4
+    assert prediction_table(job.spec.examples, fitted.logits)["outcome"].to_list() == ["partial"] * 2 + ["sick"] * 4
 
 
 @pytest.mark.parametrize("model", ARCHITECTURES)
@@ -124,23 +125,23 @@ def test_an_interrupted_training_ends_as_an_unbroken_one_and_its_checkpoint_pred
     train, few, tmp_path, monkeypatch, model
 ):
     job, unbroken = train(few, "unbroken", model)
-    step, taken = Learner.step, []
+    step, taken = Trainer.step, []
 
-    def interrupted(learner, *arguments):
-        taken.append(learner.position.steps_done)
+    def interrupted(trainer, *arguments):
+        taken.append(trainer.steps_done)
         if taken[-1] in (1, 2, 3):
             os.kill(os.getpid(), signal.SIGTERM)
-        return step(learner, *arguments)
+        return step(trainer, *arguments)
 
-    monkeypatch.setattr(Learner, "step", interrupted)
+    monkeypatch.setattr(Trainer, "step", interrupted)
     for _ in range(3):
         with pytest.raises(StoppedError):
             train(few, "broken", model)
     resumed = train(few, "broken", model)[1]
     assert (taken, resumed.summary) == (list(range(6)), unbroken.summary)
     np.testing.assert_array_equal(resumed.logits, unbroken.logits)
-    loaded = load_checkpoint(tmp_path / "broken" / "checkpoint", job.examples)
-    held_out = [job.examples[row] for row in job.examples.in_split("held_out")]
+    loaded = load_checkpoint(tmp_path / "broken" / "checkpoint", job.spec.examples)
+    held_out = [job.spec.examples[row] for row in job.spec.examples.in_split("held_out")]
     np.testing.assert_allclose(loaded(held_out).detach(), unbroken.logits, atol=1e-5)
 
 
@@ -171,18 +172,20 @@ def test_a_nan_loss_fails_loudly_and_leaves_no_checkpoint(train, few, tmp_path):
 def test_with_one_class_in_training_nothing_is_trained_and_the_reason_is_given(train, tmp_path):
     prepared = few_patients(tmp_path, ["train", "tuning", "held_out"])
     job, fitted = train(prepared)
-    assert predictions_of(job.examples, fitted.logits).is_empty()
-    assert set(outcomes_of(job.examples, fitted)["note"]) == {"no model: the train split has one class"}
+    assert prediction_table(job.spec.examples, fitted.logits).is_empty()
+    assert set(outcome_table(job.spec.examples, fitted)["note"]) == {"no model: the train split has one class"}
     assert json.loads((tmp_path / "a" / "checkpoint" / "repbench.json").read_text())["model"] == "htn"
-    assert predictions_of(job.examples, fit_tfidf(prepared.examples(), [1, 10], 10, 2).logits).is_empty()
-    assert align_thresholds(predictions_of(job.examples, fitted.logits), thresholds_of(job.examples, fitted)).is_empty()
+    assert prediction_table(job.spec.examples, fit_tfidf(prepared.examples(), [1, 10], 10, 2).logits).is_empty()
+    assert align_thresholds(
+        prediction_table(job.spec.examples, fitted.logits), threshold_table(job.spec.examples, fitted)
+    ).is_empty()
 
 
 def searched(job, grid, extensions):
     def try_rate(rate):
-        return job.at_rate(rate).trial([CPU], "unused")
+        return trial_loss(replace(job, rate=rate), [CPU])
 
-    return search_rate(job.examples, {rate: try_rate(rate) for rate in grid}, job.rate, extensions, try_rate)
+    return finish_search(job.spec.examples, {rate: try_rate(rate) for rate in grid}, job.rate, extensions, try_rate)
 
 
 def test_a_stopped_search_goes_on_and_its_winner_is_not_trained_again(job_of, train, few, tmp_path, monkeypatch):
@@ -190,23 +193,23 @@ def test_a_stopped_search_goes_on_and_its_winner_is_not_trained_again(job_of, tr
     grid, job = [1e-5, 1e-4], job_of(few, "broken", "han")
     unbroken = searched(job_of(few, "unbroken", "han"), grid, extensions=1)
     fresh = train(few, "fresh", "han", rate=chosen_value(unbroken))[1]
-    step, taken = Learner.step, []
+    step, taken = Trainer.step, []
 
-    def interrupted(learner, *arguments):
-        taken.append((learner.schedule.rate, learner.position.steps_done))
+    def interrupted(trainer, *arguments):
+        taken.append((trainer.task.peak_rate, trainer.steps_done))
         if len(taken) == 14:
             os.kill(os.getpid(), signal.SIGTERM)
-        return step(learner, *arguments)
+        return step(trainer, *arguments)
 
-    monkeypatch.setattr(Learner, "step", interrupted)
+    monkeypatch.setattr(Trainer, "step", interrupted)
     with pytest.raises(StoppedError):
         searched(job, grid, extensions=1)
     trials = searched(job, grid, extensions=1)
-    fitted = job.at_rate(chosen_value(trials)).run([CPU], tmp_path / "checkpoint", "unused")
+    fitted = train_and_predict(replace(job, rate=chosen_value(trials)), [CPU], tmp_path / "checkpoint")
     assert trials.equals(unbroken)
     assert sorted(taken) == [(rate, done) for rate in trials["value"] for done in range(6)]
     np.testing.assert_array_equal(fitted.logits, fresh.logits)
-    tuning = predictions_of(job.examples, fitted.tuning_logits, "tuning")
+    tuning = prediction_table(job.spec.examples, fitted.tuning_logits, "tuning")
     assert trials.filter("chosen")["tuning_loss"].item() == trials["tuning_loss"].min()
     assert trials["tuning_loss"].min() == pytest.approx(log_loss(tuning["label"], tuning["prediction"]), abs=1e-6)
 
@@ -223,7 +226,7 @@ def test_without_tuning_labels_every_arm_keeps_its_default_and_says_so(job_of, t
     prepared = prepare(table_of(tmp_path / "in", rows, [(n, "sick", n % 2) for n in range(5)]), tmp_path)
     fitted = fit_tfidf(prepared.examples(), [1, 10, 100], 10, 2)
     assert fitted.trials.rows() == [("c", 10, None, True, CANNOT_CHOOSE)]
-    assert thresholds_of(prepared.examples(), fitted)["threshold"].to_list() == [0.5]
+    assert threshold_table(prepared.examples(), fitted)["threshold"].to_list() == [0.5]
     trials = searched(job_of(prepared), [0.0003, 0.001, 0.003], extensions=2)
     assert trials.rows() == [("learning_rate", 0.001, None, True, CANNOT_CHOOSE)]
     assert not (tmp_path / "a" / "resume").exists()
@@ -236,13 +239,13 @@ def test_tfidf_is_searched_and_thresholded_on_the_tuning_split_as_scikit_learn_w
     texts = [["lungs clear", "shock"][(n + (split == "held_out")) % 2] for n, split in enumerate(splits)]
     rows = {"subject_id": range(40), "split": splits, "text": texts}
     examples = prepare(table_of(tmp_path / "in", rows), tmp_path).examples()
-    fitted, features, labels = fit_tfidf(examples, [0.1, 1], 1, extensions), features_of(examples), np.arange(40) % 2
+    fitted, features, labels = fit_tfidf(examples, [0.1, 1], 1, extensions), tfidf_features(examples), np.arange(40) % 2
     models = [LogisticRegression(C=c, tol=1e-6).fit(features[:20], labels[:20]) for c in tried]
     losses = [log_loss(labels[20:30], model.predict_proba(features[20:30])) for model in models]
     assert (fitted.trials["value"].to_list(), fitted.penalties) == (tried, {"sick": tried[-1]})
     assert fitted.trials["note"].str.contains("extends the grid").sum() == extensions
     np.testing.assert_allclose(fitted.trials["tuning_loss"], losses, rtol=1e-4)
     probabilities = models[-1].predict_proba(features)[:, 1]
-    np.testing.assert_allclose(predictions_of(examples, fitted.logits)["prediction"], probabilities[30:], rtol=1e-4)
-    _, threshold, f1, _ = thresholds_of(examples, fitted).row(0)
+    np.testing.assert_allclose(prediction_table(examples, fitted.logits)["prediction"], probabilities[30:], rtol=1e-4)
+    _, threshold, f1, _ = threshold_table(examples, fitted).row(0)
     assert f1 == f1_score(labels[20:30], probabilities[20:30] >= threshold) == 1

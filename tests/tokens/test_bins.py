@@ -4,7 +4,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from repbench.tokens import bins
-from repbench.tokens.time_gaps import TIME_TOKENS, gap_classes
 
 rounded_values = st.lists(st.integers(-30, 30).map(lambda tenths: tenths / 10), min_size=1, max_size=80)
 
@@ -18,13 +17,13 @@ def binned(breakpoints, values):
 
 
 def test_deciles_by_hand():
-    breakpoints = bins.population_breakpoints(*counted(range(0, 101, 10)), 10)
+    breakpoints = bins.quantile_breakpoints(*counted(range(0, 101, 10)), 10)
     assert breakpoints.tolist() == [10, 20, 30, 40, 50, 60, 70, 80, 90]
     assert binned(breakpoints, [-5, 9.99, 10, 19.99, 20, 89.99, 90, 1e6]) == [0, 0, 1, 1, 2, 8, 9, 9]
 
 
 def test_repeated_breakpoints_all_count():
-    breakpoints = bins.population_breakpoints(*counted([1, 5.1, 5.1, 5.1, 9]), 4)
+    breakpoints = bins.quantile_breakpoints(*counted([1, 5.1, 5.1, 5.1, 9]), 4)
     assert binned(breakpoints, [5.0, 5.1, 5.2]) == [0, 3, 3]
 
 
@@ -36,7 +35,7 @@ def test_quantiles_equal_numpys(values, parts):
 
 @given(rounded_values, rounded_values, st.integers(2, 100))
 def test_a_bin_is_the_number_of_breakpoints_at_or_below_and_is_reachable(training, values, parts):
-    breakpoints = bins.population_breakpoints(*counted(training), parts)
+    breakpoints = bins.quantile_breakpoints(*counted(training), parts)
     found = binned(breakpoints, values)
     assert found == [int((breakpoints <= np.float32(value)).sum()) for value in values]
     assert set(binned(breakpoints, [-99, *breakpoints])) == set(bins.reachable_bins(breakpoints)) >= set(found)
@@ -73,13 +72,3 @@ def test_xval_by_hand():
 def test_xval_scale_where_the_quartiles_coincide():
     assert bins.median_and_scale(*counted([15] * 50 + [13, 12, 999999])) == (15, 3)
     assert bins.median_and_scale(*counted([15] * 50)) == (15, 1)
-
-
-def test_time_tokens_at_every_edge():
-    day, month = 1440, 43830
-    minutes = [5, 15, 60, 120, 360, 720, day, 3 * day, 7 * day, 14 * day, month, 3 * month, 6 * month]
-    edges = np.array(minutes) * 60_000_000
-    assert len(TIME_TOKENS) == 13
-    assert gap_classes(edges).tolist() == list(range(13))
-    assert gap_classes(edges - 1).tolist() == list(range(-1, 12))
-    assert gap_classes(np.array([0, -edges[3], 100 * edges[-1]])).tolist() == [-1, -1, 12]

@@ -47,7 +47,7 @@ def other_held_out(simulated_meds, tmp_path_factory):
 
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("context", [48, 4096])
-def test_events_after_the_cut_change_no_early_timeline(simulated, other_future, name, context):
+def test_events_after_the_prediction_time_change_no_early_timeline(simulated, other_future, name, context):
     tokenizer = fitted(simulated, name)
     before, after = (data.timelines(tokenizer, context=context) for data in (simulated, other_future))
     assert before.admission_ids.tolist() == after.admission_ids.tolist()

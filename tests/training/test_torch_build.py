@@ -1,15 +1,14 @@
 """The diagnosis of a torch that doesn't fit the machine, on cases worked by hand."""
 
 import sys
-from types import SimpleNamespace
 
 import pytest
 import torch
 
 from helpers.hospitals import ROOT
 from repbench.errors import RepbenchError
-from repbench.training.device import devices, devices_of
-from repbench.training.torch_build import TORCH, Machine, diagnosis, this_machine
+from repbench.training.device import claim_devices
+from repbench.training.torch_build import TORCH, Machine, diagnose, this_machine
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
 CUDA_12 = ["sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_90"]
@@ -37,7 +36,7 @@ def command(tag):
     ],
 )
 def test_a_build_that_fits_is_not_blamed(facts):
-    assert diagnosis(machine(*facts)) is None
+    assert diagnose(machine(*facts)) is None
 
 
 @pytest.mark.parametrize(
@@ -56,7 +55,7 @@ def test_a_build_that_fits_is_not_blamed(facts):
     ],
 )
 def test_a_build_that_does_not_fit_is_named_with_the_one_that_does(facts, cause, fix):
-    found = diagnosis(machine(*facts))
+    found = diagnose(machine(*facts))
     assert cause in found
     assert found.endswith(fix)
 
@@ -96,7 +95,7 @@ def test_the_facts_come_from_nvidia_smi_when_torch_sees_nothing(nvidia_smi, scri
 
 def test_a_job_on_an_old_driver_fails_with_the_install_command(nvidia_smi, tmp_path):
     nvidia_smi("echo 'NVIDIA A100, 535.104.05, 8.0'")
-    with pytest.raises(RepbenchError, match="has driver 535") as raised, devices(1, True, 1, tmp_path):
+    with pytest.raises(RepbenchError, match="has driver 535") as raised, claim_devices(1, True, 1, tmp_path):
         pass
     assert f"{sys.executable} -m pip install torch==2.13.0+cu126" in str(raised.value)
 
@@ -105,6 +104,5 @@ def test_a_job_on_a_card_without_kernels_fails_with_the_install_command(nvidia_s
     answers = {"is_available": True, "device_count": 1, "set_device": None, "get_arch_list": CUDA_13}
     for name, answer in (answers | {"get_device_name": "Tesla V100", "get_device_capability": (7, 0)}).items():
         monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
-    job = SimpleNamespace(resources=SimpleNamespace(gpu=1, gpu_required=0), threads=1)
-    with pytest.raises(RepbenchError, match=r"no kernels for the Tesla V100 .*\+cu126"), devices_of(job):
+    with pytest.raises(RepbenchError, match=r"no kernels for the Tesla V100 .*\+cu126"), claim_devices(1, False, 1):
         pass

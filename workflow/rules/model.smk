@@ -7,7 +7,7 @@ NOTES_GPU_CHECK = "results/notes/gpu_check.json"
 
 
 def gpu_check_settings(path):
-    """A change to any of these repeats the check."""
+    """What the check at this path tries. A change to any of it repeats the check."""
     recipes = sorted({settings.arms[arm].recipe for arm in plan.arms}) if path == GPU_CHECK else []
     architecture = {**size.model.plain(), "context": size.context}
     trainings = {
@@ -58,69 +58,14 @@ rule gpu_check:
         "../scripts/gpu_check.py"
 
 
-rule search_trial:
-    """Train a recipe's search arm at one learning rate, and keep its tuning loss."""
-    input:
-        timelines=lambda w: timelines_of(search_arm(w)),
-        sized_by=lambda w: plan.sized_by(search_arm(w)),
-        audit=lambda w: audit_of(search_arm(w)),
-        gpu_check=after_gpu_check(GPU_CHECK),
-    output:
-        "results/search/{recipe}/rate-{rate}.json",
-    log:
-        "results/logs/search/{recipe}/rate-{rate}.log",
-    conda:
-        GPU_ENV
-    threads: TRAINING_THREADS
-    resources:
-        **TRAINING,
-    params:
-        code=code_of("search_trial"),
-        data=DATA,
-        training=lambda w: plan.training(search_arm(w)),
-        seed=lambda w: settings.recipes[w.recipe].search_seed,
-        resume="results/resume/search/{recipe}/rate-{rate}",
-    script:
-        "../scripts/search_trial.py"
-
-
-SEARCH_EXTENSIONS = settings.protocol.search_extensions
-
-
-rule choose_rate:
-    """Choose the rate that all arms of a recipe share. While the best is at the edge of the grid, try one beyond it."""
-    input:
-        trials=lambda w: [f"results/search/{w.recipe}/rate-{rate}.json" for rate in size.learning_rates[w.recipe]],
-        timelines=lambda w: timelines_of(search_arm(w)),
-        sized_by=lambda w: plan.sized_by(search_arm(w)),
-        gpu_check=after_gpu_check(GPU_CHECK) if SEARCH_EXTENSIONS else [],
-    output:
-        "results/search/{recipe}/choice.json",
-    log:
-        "results/logs/search/{recipe}/choice.log",
-    localrule: not SEARCH_EXTENSIONS
-    conda:
-        GPU_ENV if SEARCH_EXTENSIONS else CPU_ENV
-    threads: TRAINING_THREADS if SEARCH_EXTENSIONS else 1
-    resources:
-        **(EXTENDED_SEARCH if SEARCH_EXTENSIONS else TRIVIAL),
-    params:
-        code=code_of("choose_rate"),
-        data=DATA,
-        training=lambda w: plan.training(search_arm(w)),
-        seed=lambda w: settings.recipes[w.recipe].search_seed,
-        extensions={"most": SEARCH_EXTENSIONS},
-        resume="results/resume/search/{recipe}",
-    script:
-        "../scripts/choose_rate.py"
+def training_inputs(arm):
+    return {"timelines": timelines_of(arm), "sized_by": plan.sized_by(arm), "audit": audit_of(arm)}
 
 
 rule train:
     """Pretrain one arm with one seed."""
     input:
-        timelines=lambda w: timelines_of(w.arm),
-        sized_by=lambda w: plan.sized_by(w.arm),
-        audit=lambda w: audit_of(w.arm),
+        unpack(lambda w: training_inputs(w.arm)),
         gpu_check=after_gpu_check(GPU_CHECK),
         search=search_of,
     output:
@@ -145,8 +90,63 @@ rule train:
         "../scripts/train.py"
 
 
+SEARCH_EXTENSIONS = settings.protocol.search_extensions
+SEARCH_PARAMS = {
+    "data": DATA,
+    "training": lambda w: plan.training(search_arm(w)),
+    "seed": lambda w: settings.recipes[w.recipe].search_seed,
+    "resume": "results/resume/search/{recipe}",
+}
+
+
+rule search_trial:
+    """Train a recipe's search arm at one learning rate, and keep its tuning loss."""
+    input:
+        unpack(lambda w: training_inputs(search_arm(w))),
+        gpu_check=after_gpu_check(GPU_CHECK),
+    output:
+        "results/search/{recipe}/rate-{rate}.json",
+    log:
+        "results/logs/search/{recipe}/rate-{rate}.log",
+    conda:
+        GPU_ENV
+    threads: TRAINING_THREADS
+    resources:
+        **TRAINING,
+    params:
+        **SEARCH_PARAMS,
+        code=code_of("train"),
+    script:
+        "../scripts/train.py"
+
+
+rule choose_rate:
+    """Choose the rate that all arms of a recipe share. While the best is at the edge of the grid, try one beyond it."""
+    input:
+        trials=lambda w: expand(rules.search_trial.output[0], recipe=w.recipe, rate=size.learning_rates[w.recipe]),
+        timelines=lambda w: timelines_of(search_arm(w)),
+        sized_by=lambda w: plan.sized_by(search_arm(w)),
+        gpu_check=after_gpu_check(GPU_CHECK) if SEARCH_EXTENSIONS else [],
+    output:
+        "results/search/{recipe}/choice.json",
+    log:
+        "results/logs/search/{recipe}/choice.log",
+    localrule: not SEARCH_EXTENSIONS
+    conda:
+        GPU_ENV if SEARCH_EXTENSIONS else CPU_ENV
+    threads: TRAINING_THREADS if SEARCH_EXTENSIONS else 1
+    resources:
+        **(EXTENDED_SEARCH if SEARCH_EXTENSIONS else TRIVIAL),
+    params:
+        **SEARCH_PARAMS,
+        code=code_of("train"),
+        extensions={"max": SEARCH_EXTENSIONS},
+    script:
+        "../scripts/train.py"
+
+
 rule hidden_states:
-    """Take each admission's hidden state at the cut."""
+    """Take each admission's hidden state at the prediction time."""
     input:
         checkpoint=rules.train.output.checkpoint,
         timelines=lambda w: timelines_of(w.arm),

@@ -137,13 +137,18 @@ NOTES_MODEL = {
     "start": lambda w: notes_plan.start_of(w.task, w.notes_arm),
     "gpu_check": after_gpu_check(NOTES_GPU_CHECK),
 }
+NOTES_RESULTS = {
+    "predictions": f"{NOTES_RUN}/predictions.parquet",
+    "thresholds": f"{NOTES_RUN}/thresholds.csv",
+    "trials": f"{NOTES_RUN}/trials.csv",
+    "outcomes": f"{NOTES_RUN}/outcomes.csv",
+    "summary": f"{NOTES_RUN}/training.json",
+}
 NOTES_SEARCH = "results/notes/search/{task}/{notes_arm}"
 NEURAL_ARMS = one_of(name for name, arm in NOTES_ARMS.items() if arm.model != "tfidf")
-# Trials and trainings name their saves alike, so the search's seed finds the winning trial already trained.
 NOTES_TRAINING = {
     "data": NOTES_DATA,
     "training": lambda w: notes_plan.training(w.task, w.notes_arm),
-    "training_code": code_of("notes_train"),
     "resume": "results/notes/resume/{task}/{notes_arm}",
 }
 
@@ -188,10 +193,10 @@ rule notes_trial:
         **TRAINING,
     params:
         **NOTES_TRAINING,
-        code=code_of("notes_trial"),
+        code=code_of("notes_train"),
         seed=size.notes.search_seed,
     script:
-        "../scripts/notes_trial.py"
+        "../scripts/notes_train.py"
 
 
 rule notes_search:
@@ -212,11 +217,11 @@ rule notes_search:
         **EXTENDED_SEARCH,
     params:
         **NOTES_TRAINING,
-        code=code_of("notes_search"),
+        code=code_of("notes_train"),
         seed=size.notes.search_seed,
         extensions=settings.protocol.search_extensions,
     script:
-        "../scripts/notes_search.py"
+        "../scripts/notes_train.py"
 
 
 rule notes_train:
@@ -225,11 +230,7 @@ rule notes_train:
         **NOTES_MODEL,
         search=lambda w: f"{NOTES_SEARCH}/trials.csv".format(**w) if len(notes_plan.grid_of(w.notes_arm)) > 1 else [],
     output:
-        predictions=f"{NOTES_RUN}/predictions.parquet",
-        thresholds=f"{NOTES_RUN}/thresholds.csv",
-        trials=f"{NOTES_RUN}/trials.csv",
-        outcomes=f"{NOTES_RUN}/outcomes.csv",
-        summary=f"{NOTES_RUN}/training.json",
+        **NOTES_RESULTS,
         checkpoint=directory(f"{NOTES_RUN}/checkpoint"),
     log:
         "results/notes/logs/train/{task}/{notes_arm}/seed-{seed}.log",
@@ -252,11 +253,7 @@ rule notes_tfidf:
     input:
         **NOTES_TEXT,
     output:
-        predictions=f"{NOTES_RUN}/predictions.parquet",
-        thresholds=f"{NOTES_RUN}/thresholds.csv",
-        trials=f"{NOTES_RUN}/trials.csv",
-        outcomes=f"{NOTES_RUN}/outcomes.csv",
-        summary=f"{NOTES_RUN}/training.json",
+        **NOTES_RESULTS,
     log:
         "results/notes/logs/train/{task}/{notes_arm}/seed-{seed}.log",
     wildcard_constraints:

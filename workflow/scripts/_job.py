@@ -5,7 +5,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,22 @@ from repbench.pipeline.fingerprints import code_fingerprint
 USUAL_THRESHOLDS = gc.get_threshold()
 gc.set_threshold(200_000)
 STARTED = time.monotonic()
+
+
+def job_devices(snakemake: Any) -> AbstractContextManager[list[Any]]:
+    """Claim a torch device for each of the job's ranks."""
+    # Most scripts need no torch, which is slow to import.
+    from repbench.training.device import claim_devices
+
+    return claim_devices(snakemake.resources.gpu, bool(snakemake.resources.gpu_required), snakemake.threads)
+
+
+def training_job(snakemake: Any, spec: Any, rate: float, seed: int, resume_folder: str) -> Any:
+    """A `TrainingJob` with this job's fingerprint, log and interval between saves."""
+    from repbench.training.job import TrainingJob
+
+    params, minutes = snakemake.params, snakemake.config["save_every_minutes"]
+    return TrainingJob(spec, rate, seed, params.code, params.data, resume_folder, minutes, str(snakemake.log[0]))
 
 
 @contextmanager

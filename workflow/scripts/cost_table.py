@@ -1,7 +1,7 @@
 import polars as pl
 
 from _job import job
-from repbench.checks.cost import arm_cost, speed_for
+from repbench.checks.cost import arm_cost, choose_speed
 from repbench.io.frames import write_table
 from repbench.io.storage import read_json
 from repbench.io.timelines import Timelines
@@ -13,7 +13,7 @@ with job(snakemake):
     gpu_check = read_json(snakemake.input.gpu_check, "gpu_check") if snakemake.input.gpu_check else None
     for arm, (paths, training, trials) in params.arms.items():
         timelines = Timelines.open(paths)
-        training = Training.from_plain(sized(training, timelines.layout))
-        speed = speed_for(params.recipes[arm], params.gpu_tflops, gpu_check)
+        training = Training.from_dict(sized(training, timelines.layout))
+        speed = choose_speed(params.recipes[arm], params.gpu_tflops, gpu_check)
         rows.append({"arm": arm, **arm_cost(timelines, training, params.seeds, trials, speed)})
     write_table(pl.DataFrame(rows), snakemake.output[0], params.data)

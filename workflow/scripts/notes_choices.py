@@ -7,11 +7,11 @@ from repbench.notes.thresholds import read_thresholds
 
 with job(snakemake):
     inputs, params, thresholds, searches = snakemake.input, snakemake.params, [], []
-    for run, own_thresholds, trials in zip(params.runs, inputs.thresholds, inputs.trials, strict=True):
+    for run, thresholds_path, trials_path in zip(params.runs, inputs.thresholds, inputs.trials, strict=True):
         key = pl.DataFrame(run)
-        thresholds.append(key.join(read_thresholds(own_thresholds, params.tuned), how="cross", maintain_order="right"))
+        thresholds.append(key.join(read_thresholds(thresholds_path, params.tuned), how="cross", maintain_order="right"))
         # The seeds share one search.
         if run["seed"] == params.runs[0]["seed"]:
-            searches.append(key.drop("seed").join(read_trials(trials), how="cross", maintain_order="right"))
+            searches.append(key.drop("seed").join(read_trials(trials_path), how="cross", maintain_order="right"))
     write_table(pl.concat(thresholds), snakemake.output.thresholds, params.data)
     write_table(pl.concat(searches), snakemake.output.search, params.data)

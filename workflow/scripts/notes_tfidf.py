@@ -10,4 +10,4 @@ with job(snakemake):
     examples = Examples(Path(inputs.task), Path(inputs.tokens), Reading(**params.reading))
     key = {"task": wildcards.task, "arm": wildcards.notes_arm, "seed": int(wildcards.seed)}
     fitted = fit_tfidf(examples, params.grid, params.default, params.extensions)
-    write_results(examples, fitted, snakemake.output, key, params.data)
+    write_results(examples, fitted, dict(snakemake.output.items()), key, params.data)

@@ -8,6 +8,6 @@ from repbench.tokens.fit import fit_tokenizer
 
 with job(snakemake):
     params, counts = snakemake.params, TrainingCounts.load(Path(snakemake.input.counts))
-    ranged = [Concept(**plain) for plain in params.ranged_concepts]
+    ranged = [Concept(**concept) for concept in params.ranged_concepts]
     tokenizer = fit_tokenizer(counts, Tokenization(**params.spec), params.categories, **params.fitting, ranged=ranged)
     tokenizer.save(snakemake.output[0], params.data)

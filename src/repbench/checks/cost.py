@@ -5,22 +5,23 @@ from dataclasses import dataclass
 from typing import Any
 
 from repbench.io.timelines import Timelines
-from repbench.model.network import parameters_of
-from repbench.model.schedule import forward_flops, schedule_of
+from repbench.model.network import count_parameters
+from repbench.model.schedule import build_schedule, forward_flops, muon_flops
 from repbench.model.settings import Training
-from repbench.training.optimizers import muon_flops
 
 ASSUMED_TFLOPS = 100.0
 
 
 @dataclass(frozen=True)
 class Speed:
+    """A GPU's TFLOP/s in the model and in Muon, and its name if they were measured."""
+
     tflops: float
     muon_tflops: float
     measured_on: str | None = None
 
 
-def speed_for(recipe: str, gpu_tflops: float | None, gpu_check: Mapping[str, Any] | None) -> Speed:
+def choose_speed(recipe: str, gpu_tflops: float | None, gpu_check: Mapping[str, Any] | None) -> Speed:
     """The speed that the config gives, or else the one that the GPU check measured, or else an assumed one."""
     if gpu_tflops or not gpu_check:
         return Speed(gpu_tflops or ASSUMED_TFLOPS, gpu_tflops or ASSUMED_TFLOPS)
@@ -31,13 +32,14 @@ def speed_for(recipe: str, gpu_tflops: float | None, gpu_check: Mapping[str, Any
 def arm_cost(
     timelines: Timelines, training: Training, seeds: Sequence[int], trials: int, speed: Speed
 ) -> dict[str, Any]:
-    schedule, trainings = schedule_of(timelines, training, seeds[0]), len(seeds) + trials
+    """A row of the cost table: the arm's size, and the GPU hours of all its seeds and search trials."""
+    schedule, trainings = build_schedule(timelines, training, seeds[0]), len(seeds) + trials
     extraction = float(forward_flops(training.architecture, 0, timelines.early_lengths).sum())
     muon_hours = _hours(muon_flops(training) * len(schedule.steps) * trainings, speed.muon_tflops)
     hours = _hours(schedule.flops * trainings + extraction * len(seeds), speed.tflops) + muon_hours
     return {
         "vocab_size": timelines.layout.vocab_size,
-        "parameters": parameters_of(training.architecture, timelines.layout),
+        "parameters": count_parameters(training.architecture, timelines.layout),
         "train_tokens": schedule.tokens,
         "trainings": trainings,
         "all_tokens": schedule.tokens * trainings,

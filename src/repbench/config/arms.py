@@ -1,20 +1,35 @@
 """An arm is a point on independent axes. Its tokenization is the part of it that decides the tokens."""
 
 import re
-from typing import Literal, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import (
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from repbench.config.base import FrozenModel, Name
+from repbench.config.components import BACKBONES, ENCODERS, OBJECTIVES
+from repbench.config.time_encodings import TIME_ENCODINGS
 from repbench.errors import suggest
 
-# What each value encoder needs from the tokenizer: a bin, or a placeholder with a z-score.
-ENCODER_INPUTS: dict[str, Literal["bins", "xval"]] = {
-    "discrete": "bins",
-    "soft": "bins",
-    "xval": "xval",
-    "xval_affine": "xval",
-    "xval_by_code": "xval",
+# A rule is a function like this one. Training does not import this module, so a new line here retrains nothing.
+BINNING_RULES = {
+    "quantile": "repbench.tokens.bins:quantile_breakpoints",
+}
+# For each key of an arm that names a component: what it is called, its dict, and the form of a user's import path.
+COMPONENT_KEYS: dict[str, tuple[str, Mapping[str, Any], str | None]] = {
+    "binning": ("binning rule", BINNING_RULES, "module:function"),
+    "time": ("time encoding", TIME_ENCODINGS, None),
+    "encoder": ("encoder", ENCODERS, "module:Class"),
+    "objective": ("objective", OBJECTIVES, None),
+    "backbone": ("backbone", BACKBONES, None),
 }
 IMPORT_PATH = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*:[A-Za-z_]\w*")
 CONTROL_MAPS = ("randomized", "freqmatched")
@@ -24,6 +39,8 @@ Anchoring = tuple[PositiveInt, PositiveInt, PositiveInt]
 
 
 class Tokenization(FrozenModel):
+    """The settings that decide the tokens. Arms that agree in them share one tokenizer and its timelines."""
+
     values: Literal["bins", "xval"] = "bins"
     bins: int = 10
     anchoring: Anchoring | None = None
@@ -32,19 +49,30 @@ class Tokenization(FrozenModel):
     cohort: Cohort = "all"
     families: tuple[Name, ...] | None = None
     code_map: Name = "native"
+    binning: str = "quantile"
+    time_encoding: str = "tokens"  # Whose time tokens these are, if there are any.
+
+    @model_serializer(mode="wrap")
+    def _without_implied_keys(self, serialize: Any) -> dict[str, Any]:
+        implied = [("binning", "quantile"), ("time_encoding", "tokens")]
+        return dict(item for item in serialize(self).items() if item not in implied)
 
     @property
     def name(self) -> str:
-        """
+        """The name of its folders.
+
         >>> Tokenization(bins=20, anchoring=(5, 10, 5), fused=True).name
         'bins5_10_5-fused-tt'
         >>> Tokenization(time_tokens=False, cohort="icu", families=("lab", "vital"), code_map="mapped").name
         'bins10-unfused-icu-only_lab+vital-codes_mapped'
+        >>> Tokenization(binning="my_bins:equal_width", time_encoding="days").name
+        'bins10-unfused-by_my_bins.equal_width-tt_days'
         """
         bins = "_".join(map(str, self.anchoring or [self.bins]))
         parts = [
             "xval" if self.values == "xval" else f"bins{bins}-{'fused' if self.fused else 'unfused'}",
-            self.time_tokens and "tt",
+            self.binning != "quantile" and f"by_{self.binning.replace(':', '.')}",
+            self.time_tokens and ("tt" if self.time_encoding == "tokens" else f"tt_{self.time_encoding}"),
             self.cohort == "icu" and "icu",
             self.families and "only_" + "+".join(self.families),
             self.code_map != "native" and f"codes_{self.code_map}",
@@ -60,6 +88,8 @@ class Tokenization(FrozenModel):
 
 
 class ModelOverrides(FrozenModel):
+    """Where an arm's model differs from that of the size."""
+
     hidden_size: PositiveInt | None = None
     mlp_size: PositiveInt | None = None
     layers: PositiveInt | None = None
@@ -69,7 +99,7 @@ class ModelOverrides(FrozenModel):
 
 
 class Budget(FrozenModel):
-    """Without any of these, one epoch."""
+    """How long an arm trains. The default is one epoch."""
 
     epochs: PositiveInt | None = None
     tokens: PositiveFloat | None = None
@@ -83,36 +113,41 @@ class Budget(FrozenModel):
 
 
 class Arm(FrozenModel):
+    """One entry of `arms` in the config: a representation, and how a model is trained on it."""
+
     bins: int = Field(default=10, ge=2, le=1000)
     anchoring: Anchoring | None = None
+    binning: str = "quantile"
     fused: bool = False
     encoder: str = "discrete"
     reads: Literal["bins", "z_scores"] | None = None
-    time: Literal["order", "tokens", "rope"] = "tokens"
+    time: str = "tokens"
     minutes_per_position: PositiveFloat = 1
     code_map: Name = "native"
     cohort: Cohort = "all"
     families: tuple[Name, ...] | None = Field(default=None, min_length=1)
+    objective: str = "next_token"
+    backbone: str = "llama"
     recipe: Name = "windowed"
     budget: Budget = Budget()
     learning_rate: PositiveFloat | None = None
     model: ModelOverrides = ModelOverrides()
     as_large_as: Name | None = None
 
-    @field_validator("encoder")
+    @field_validator(*COMPONENT_KEYS)
     @classmethod
-    def _known_encoder(cls, encoder: str) -> str:
-        if encoder not in ENCODER_INPUTS and not IMPORT_PATH.fullmatch(encoder):
-            raise ValueError(
-                f"there is no encoder '{encoder}'. {suggest(encoder, ENCODER_INPUTS)} Name your own as module:Class."
-            )
-        return encoder
+    def _check_component(cls, name: str, field: ValidationInfo) -> str:
+        kind, known, path_form = COMPONENT_KEYS[str(field.field_name)]
+        if name in known or (path_form and IMPORT_PATH.fullmatch(name)):
+            return name
+        hint = f" Name your own as {path_form}." if path_form else ""
+        raise ValueError(f"there is no {kind} '{name}'. {suggest(name, known)}{hint}")
 
     @model_validator(mode="after")
-    def _possible(self) -> Self:
-        if self.has_own_encoder != bool(self.reads):
+    def _check_combination(self) -> Self:
+        if (self.encoder in ENCODERS) == bool(self.reads):
             raise ValueError("reads goes with an encoder of your own, and with no other. Give it bins or z_scores.")
-        if self.minutes_per_position != 1 and self.time != "rope":
+        if self.minutes_per_position != 1 and not TIME_ENCODINGS[self.time].positions:
             raise ValueError("minutes_per_position has no effect without time: rope. Set that, or remove it.")
         if self.as_large_as and self.model.mlp_size:
             raise ValueError("as_large_as chooses the mlp_size. Remove one of the two.")
@@ -121,8 +156,8 @@ class Arm(FrozenModel):
                 f"the {self.encoder} encoder needs the value in a token of its own, so it can't be fused. "
                 "Set fused: false, or choose an encoder with bins."
             )
-        if self.values == "xval" and (self.anchoring or self.bins != 10):
-            raise ValueError(f"the {self.encoder} encoder has no bins. Remove bins and anchoring.")
+        if self.values == "xval" and (self.anchoring or self.bins != 10 or self.binning != "quantile"):
+            raise ValueError(f"the {self.encoder} encoder has no bins. Remove bins, binning and anchoring.")
         if self.anchoring and sum(self.anchoring) != self.bins:
             raise ValueError(
                 f"anchoring {list(self.anchoring)} makes {sum(self.anchoring)} bins, not {self.bins}. "
@@ -131,21 +166,27 @@ class Arm(FrozenModel):
         return self
 
     @property
-    def has_own_encoder(self) -> bool:
-        return self.encoder not in ENCODER_INPUTS
+    def user_components(self) -> dict[str, str]:
+        """The import paths of the user's code that the arm names, each with what it is."""
+        named = ((getattr(self, key), kind, known) for key, (kind, known, _) in COMPONENT_KEYS.items())
+        return {name: kind for name, kind, known in named if name not in known}
 
     @property
     def values(self) -> Literal["bins", "xval"]:
-        return ENCODER_INPUTS.get(self.encoder) or ("xval" if self.reads == "z_scores" else "bins")
+        """What the tokenizer makes of a value: a bin, or a placeholder with a z-score."""
+        return "xval" if (self.reads or ENCODERS[self.encoder].reads) == "z_scores" else "bins"
 
     @property
     def tokenization(self) -> Tokenization:
+        has_time_tokens = bool(TIME_ENCODINGS[self.time].gaps)
         return Tokenization(
             values=self.values,
             bins=self.bins,
             anchoring=self.anchoring,
             fused=self.fused,
-            time_tokens=self.time == "tokens",
+            binning=self.binning,
+            time_tokens=has_time_tokens,
+            time_encoding=self.time if has_time_tokens else "tokens",
             cohort=self.cohort,
             families=tuple(sorted(set(self.families))) if self.families else None,
             code_map=self.code_map,

@@ -26,6 +26,8 @@ RATE_STEP, C_STEP = 3, 10
 
 
 class NotesArm(FrozenModel):
+    """One entry of `notes_arms`: a model, and how much of a patient's notes it reads."""
+
     model: Model = "htn"
     documents: PositiveInt = 22
     sentences: PositiveInt = 50
@@ -41,7 +43,7 @@ class NotesArm(FrozenModel):
     learning_rate: PositiveFloat | None = None
 
     @model_validator(mode="after")
-    def _keys_have_an_effect(self) -> Self:
+    def _check_keys_have_effect(self) -> Self:
         for key, models in MODELS_WITH_KEY.items():
             if self.model not in models and getattr(self, key) != type(self).model_fields[key].default:
                 raise ValueError(f"{key} has no effect on {self.model}, only on {', '.join(models)}. Remove it.")
@@ -49,6 +51,8 @@ class NotesArm(FrozenModel):
 
 
 class NotesTask(FrozenModel):
+    """One entry of `notes_tasks`: what is predicted, and from which notes."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     title: str | None = None
@@ -60,13 +64,13 @@ class NotesTask(FrozenModel):
 
     @property
     def reads_summaries(self) -> bool:
-        """A summary is written once the outcome is known, so by default only the coding of phenotypes reads it."""
+        """Whether discharge summaries are read. They state the outcome, so by default only phenotypes use them."""
         if self.discharge_summaries is None:
             return self.discharge_summary_only or self.labels == "phenotypes"
         return self.discharge_summaries
 
     @model_validator(mode="after")
-    def _death_is_not_read_off(self) -> Self:
+    def _check_death_task(self) -> Self:
         for key in ("discharge_summaries", "discharge_summary_only"):
             if self.labels == "death" and getattr(self, key):
                 raise ValueError(f"a discharge summary states the death. Remove {key}.")
@@ -75,13 +79,15 @@ class NotesTask(FrozenModel):
         return self
 
     @model_validator(mode="after")
-    def _something_is_read(self) -> Self:
+    def _check_summary_keys(self) -> Self:
         if self.discharge_summary_only and not self.reads_summaries:
             raise ValueError("discharge_summary_only needs the summaries. Remove discharge_summaries.")
         return self
 
 
 class Phenotype(FrozenModel):
+    """A diagnosis to predict, by its ICD-9 code."""
+
     title: str
     # As text, since a number would lose a leading zero.
     icd9: str = Field(pattern=r"^[VE]?\d{2,5}$")
@@ -89,6 +95,8 @@ class Phenotype(FrozenModel):
 
 
 class NotesExperiment(FrozenModel):
+    """Arms that are compared with a reference on some tasks."""
+
     title: str | None = None
     tasks: tuple[Name, ...] = Field(min_length=1)
     arms: tuple[Name, ...] = Field(min_length=1)
@@ -96,6 +104,8 @@ class NotesExperiment(FrozenModel):
 
 
 class Rates(FrozenModel):
+    """Each model's default learning rate."""
+
     htn: PositiveFloat = 5e-5
     bertlstm: PositiveFloat = 5e-5
     han: PositiveFloat = 1e-3
@@ -103,6 +113,8 @@ class Rates(FrozenModel):
 
 
 class BigBird(FrozenModel):
+    """The size of the BigBird model."""
+
     hidden_size: PositiveInt = 768
     mlp_size: PositiveInt = 3072
     layers: PositiveInt = 12
@@ -118,7 +130,7 @@ class BigBird(FrozenModel):
 
 
 class NotesSize(FrozenModel):
-    """The defaults are those of the `paper` size."""
+    """How the models of notes are trained at one size. The defaults are those of the `paper` size."""
 
     synthetic_patients: PositiveInt = 30_000
     per_step: PositiveInt = 32

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from repbench.config.time_encodings import TIME_ENCODINGS
 from repbench.io.timelines import PAD, Timeline
 from repbench.model.attention import Boundaries
 from repbench.training.device import to_device
@@ -15,12 +16,14 @@ from repbench.training.device import to_device
 
 @dataclass(frozen=True)
 class Batch:
+    """One entry for each token of all its sequences."""
+
     tokens: Tensor
     values: Tensor
     positions: Tensor
     boundaries: Boundaries
-    # The tokens to predict: all but PAD and the first of each sequence.
-    targets: Tensor
+    targets: Tensor  # The places of the tokens to predict: all but PAD and the first of each sequence.
+    sequences: Sequence[Timeline]  # On the host, for an objective or an encoder that needs their minutes.
 
     @property
     def previous_tokens(self) -> Tensor:
@@ -28,27 +31,30 @@ class Batch:
         return self.tokens.roll(1).index_fill(0, self.boundaries.offsets[:-1].long(), PAD)
 
     @classmethod
-    def of(cls, sequences: Sequence[Timeline], minute_positions: bool, device: torch.device) -> Self:
+    def from_sequences(cls, sequences: Sequence[Timeline], time_encoding: str, device: torch.device) -> Self:
         flat, lengths = Timeline.join(sequences), [sequence.length for sequence in sequences]
-        order = np.concatenate([np.arange(length) for length in lengths])
+        positions = order = np.concatenate([np.arange(length) for length in lengths])
+        if from_minutes := TIME_ENCODINGS[time_encoding].positions:
+            positions = np.concatenate([from_minutes(sequence.minutes) for sequence in sequences])
         return cls(
             tokens=to_device(torch.from_numpy(flat.tokens), device).long(),
             values=to_device(torch.from_numpy(flat.values), device),
-            positions=to_device(torch.from_numpy(flat.minutes if minute_positions else order), device).long(),
-            boundaries=Boundaries.of(lengths, device),
+            positions=to_device(torch.from_numpy(positions), device),
+            boundaries=Boundaries.from_lengths(lengths, device),
             targets=to_device(torch.from_numpy(np.flatnonzero((order > 0) & (flat.tokens != PAD))), device),
+            sequences=sequences,
         )
 
 
-def runs_within(lengths: list[int], most_tokens: int) -> Iterator[range]:
-    """Cut a list of lengths into runs that each fit a batch.
+def split_by_tokens(lengths: list[int], max_tokens: int) -> Iterator[range]:
+    """Split sequences of these lengths into consecutive batches. One that is too long gets a batch of its own.
 
-    >>> list(runs_within([3, 3, 5, 9, 1], 6))
+    >>> list(split_by_tokens([3, 3, 5, 9, 1], 6))
     [range(0, 2), range(2, 3), range(3, 4), range(4, 5)]
     """
     start = tokens = 0
     for row, length in enumerate(lengths):
-        if tokens and tokens + length > most_tokens:
+        if tokens and tokens + length > max_tokens:
             yield range(start, row)
             start, tokens = row, 0
         tokens += length

@@ -1,8 +1,9 @@
-"""A checkpoint is a Llama folder as transformers writes it, beside the value encoder and our settings."""
+"""Checkpoints: the backbone as transformers writes it, with the other weights and our settings in the same folder."""
 
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from safetensors.torch import load_file, save_file
 from torch import Tensor
@@ -10,36 +11,56 @@ from torch import Tensor
 from repbench.io import storage
 from repbench.io.files import atomic_write
 from repbench.io.timelines import Layout
-from repbench.model.network import EventModel, llama_config
+from repbench.model.network import EventModel
 from repbench.model.settings import Architecture
 
-BACKBONE, ENCODER, SETTINGS = "model.safetensors", "encoder.safetensors", "repbench.json"
+BACKBONE, ENCODER, OBJECTIVE = "model.safetensors", "encoder.safetensors", "objective.safetensors"
+SETTINGS = "repbench.json"
 HEAD, EMBEDDINGS = "lm_head.weight", "model.embed_tokens.weight"
+# The stored settings leave these out. Of the paper's time encodings, they say only whether positions are minutes.
+IMPLIED = {"objective": ["next_token"], "backbone": ["llama"], "time": ["order", "tokens", "rope"]}
 
 
 def save_checkpoint(model: EventModel, folder: Path, data_name: str) -> None:
-    with atomic_write(folder) as partial:
-        partial.mkdir()
-        _write(model, partial, data_name)
-
-
-def _write(model: EventModel, folder: Path, data_name: str) -> None:
-    weights = model.llama.state_dict()
+    weights, metadata = model.backbone.stock.state_dict(), {"format": "pt", "data": data_name}
     if model.architecture.tied_embeddings:
         del weights[HEAD]
-    metadata = {"format": "pt", "data": data_name}
-    _save_tensors(weights, folder / BACKBONE, metadata)
-    _save_tensors(model.encoder.state_dict(), folder / ENCODER, metadata)
-    config = llama_config(model.architecture, model.layout.vocab_size)
-    config.architectures = [type(model.llama).__name__]
-    config.update({"trained_on": data_name})
-    config.save_pretrained(folder)
-    settings = {"architecture": asdict(model.architecture), "layout": asdict(model.layout)}
-    storage.write_json(settings, folder / SETTINGS, "checkpoint", data_name)
+    config = model.backbone.config(model.architecture, model.layout.vocab_size)
+    config.update({"architectures": [type(model.backbone.stock).__name__], "trained_on": data_name})
+    settings = {"architecture": _stored_architecture(model.architecture), "layout": asdict(model.layout)}
+    with atomic_write(folder) as partial:
+        partial.mkdir()
+        _save_tensors(weights, partial / BACKBONE, metadata)
+        _save_tensors(model.encoder.state_dict(), partial / ENCODER, metadata)
+        if heads := model.objective.state_dict():
+            _save_tensors(heads, partial / OBJECTIVE, metadata)
+        config.save_pretrained(partial)
+        storage.write_json(settings, partial / SETTINGS, "checkpoint", data_name)
+
+
+def load_checkpoint(folder: Path) -> EventModel:
+    settings = storage.read_json(folder / SETTINGS, "checkpoint")
+    architecture = settings["architecture"]
+    architecture.setdefault("time", "rope" if architecture["minute_positions"] else "order")
+    del architecture["minute_positions"]
+    model = EventModel(Architecture(**architecture), Layout(**settings["layout"]))
+    weights = load_file(folder / BACKBONE)
+    if model.architecture.tied_embeddings:
+        weights[HEAD] = weights[EMBEDDINGS]
+    model.backbone.stock.load_state_dict(weights)
+    model.encoder.load_state_dict(load_file(folder / ENCODER))
+    if model.objective.state_dict():
+        model.objective.load_state_dict(load_file(folder / OBJECTIVE))
+    return model.eval()
+
+
+def _stored_architecture(architecture: Architecture) -> dict[str, Any]:
+    stored = {key: value for key, value in asdict(architecture).items() if value not in IMPLIED.get(key, [])}
+    return stored | {"minute_positions": architecture.time == "rope"}
 
 
 def _save_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str]) -> None:
-    """The same weights must give the same bytes, and safetensors writes its metadata in a random order."""
+    """Save so that the same weights give the same bytes. safetensors writes its metadata in a random order."""
     save_file(tensors, path, metadata)
     with path.open("r+b") as file:
         length = int.from_bytes(file.read(8), "little")
@@ -48,14 +69,3 @@ def _save_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, st
         assert len(ordered) <= length
         file.seek(8)
         file.write(ordered.ljust(length))
-
-
-def load_checkpoint(folder: Path) -> EventModel:
-    settings = storage.read_json(folder / SETTINGS, "checkpoint")
-    model = EventModel(Architecture(**settings["architecture"]), Layout(**settings["layout"]))
-    weights = load_file(folder / BACKBONE)
-    if model.architecture.tied_embeddings:
-        weights[HEAD] = weights[EMBEDDINGS]
-    model.llama.load_state_dict(weights)
-    model.encoder.load_state_dict(load_file(folder / ENCODER))
-    return model.eval()

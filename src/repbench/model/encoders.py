@@ -1,33 +1,35 @@
-"""Value encoders: how a number enters the model, and how predicting it is scored."""
+"""Value encoders: how a number enters the model, and how predicting it is scored.
 
-import importlib
+Each derives from `Discrete`. Those that an arm can name are listed in `config.components.ENCODERS`.
+"""
 
 import torch
 from torch import Tensor, nn
 
-from repbench.errors import RepbenchError
 from repbench.io.timelines import Layout
 from repbench.model.batching import Batch
 
-INITIAL_SPREAD = 0.02
+INIT_STD = 0.02
 
 
 class Discrete(nn.Module):
-    """A bin is a token like any other."""
+    """A bin is a token like any other. This is the base of all encoders, with the methods that they may override."""
 
     def __init__(self, layout: Layout, hidden_size: int) -> None:
         super().__init__()
         self.layout = layout
 
     def is_value(self, tokens: Tensor) -> Tensor:
+        """Whether each token is a shared bin or [NUM]."""
         first = self.layout.first_value_token
         return (tokens >= first) & (tokens < first + self.layout.value_tokens)
 
     def inputs(self, table: nn.Module, batch: Batch) -> Tensor:
-        """What the backbone reads. Most encoders need only change `embed`."""
+        """The backbone's input for each token, given its embedding table. Most encoders need only change `embed`."""
         return self.embed(table(batch.tokens), batch.tokens, batch.values)
 
     def embed(self, embeddings: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
+        """Put each token's value into its embedding."""
         return embeddings
 
     def targets(self, tokens: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
@@ -35,10 +37,11 @@ class Discrete(nn.Module):
         return tokens[:, None], torch.ones_like(values)[:, None]
 
     def has_value_loss(self, tokens: Tensor, values: Tensor) -> Tensor:
+        """Whether each token counts in `value_loss`."""
         return torch.zeros_like(tokens, dtype=torch.bool)
 
     def value_loss(self, hidden: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
-        """A sum over tokens. `hidden` holds the state just before each."""
+        """The loss of predicting the values, summed over tokens. `hidden` holds the state just before each."""
         return values.new_zeros(())
 
 
@@ -48,7 +51,7 @@ class Soft(Discrete):
     def __init__(self, layout: Layout, hidden_size: int) -> None:
         super().__init__(layout, hidden_size)
         self.bins = nn.Embedding(layout.value_tokens, hidden_size)
-        nn.init.normal_(self.bins.weight, std=INITIAL_SPREAD)
+        nn.init.normal_(self.bins.weight, std=INIT_STD)
 
     def targets(self, tokens: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """Each token's pair of the token below and itself, with their weights."""
@@ -77,13 +80,18 @@ class FusedSoft(Discrete):
         return (table(pairs) * weights[..., None]).sum(dim=1)
 
 
+def soft_encoder(layout: Layout, hidden_size: int) -> Discrete:
+    """Soft bins of the kind that the vocabulary has: shared, or fused with their codes."""
+    return (Soft if layout.value_tokens else FusedSoft)(layout, hidden_size)
+
+
 class XVal(Discrete):
     """The embedding of [NUM] is scaled by the z-score, which a head predicts. Without a z-score neither happens."""
 
     def __init__(self, layout: Layout, hidden_size: int) -> None:
         super().__init__(layout, hidden_size)
         self.head = nn.Linear(hidden_size, 1)
-        nn.init.normal_(self.head.weight, std=INITIAL_SPREAD)
+        nn.init.normal_(self.head.weight, std=INIT_STD)
         nn.init.zeros_(self.head.bias)
 
     def has_value_loss(self, tokens: Tensor, values: Tensor) -> Tensor:
@@ -114,33 +122,8 @@ class XValByCode(AffineXVal):
     def __init__(self, layout: Layout, hidden_size: int) -> None:
         super().__init__(layout, hidden_size)
         self.directions = nn.Embedding(layout.vocab_size, hidden_size)
-        nn.init.normal_(self.directions.weight, std=INITIAL_SPREAD)
+        nn.init.normal_(self.directions.weight, std=INIT_STD)
 
     def inputs(self, table: nn.Module, batch: Batch) -> Tensor:
-        own = self.directions(batch.previous_tokens) * self.is_value(batch.tokens)[:, None]
-        return self.embed(table(batch.tokens) + own, batch.tokens, batch.values)
-
-
-ENCODERS: dict[str, type[Discrete]] = {
-    "discrete": Discrete,
-    "soft": Soft,
-    "xval": XVal,
-    "xval_affine": AffineXVal,
-    "xval_by_code": XValByCode,
-}
-
-
-def encoder_class(name: str, layout: Layout) -> type[Discrete]:
-    """By its name in `ENCODERS`, or by an import path."""
-    if name in ENCODERS:
-        return FusedSoft if name == "soft" and not layout.value_tokens else ENCODERS[name]
-    module, _, attribute = name.partition(":")
-    try:
-        found = getattr(importlib.import_module(module), attribute, None)
-    except ImportError as error:
-        raise RepbenchError(
-            f"The encoder {name} can't be imported: {error}. Install that, or put its folder on PYTHONPATH."
-        ) from None
-    if not (isinstance(found, type) and issubclass(found, Discrete)):
-        raise RepbenchError(f"The encoder {name} is no subclass of {__name__}.Discrete. Check its name and its base.")
-    return found
+        direction = self.directions(batch.previous_tokens) * self.is_value(batch.tokens)[:, None]
+        return self.embed(table(batch.tokens) + direction, batch.tokens, batch.values)

@@ -8,7 +8,7 @@ import torch
 
 from repbench.errors import RepbenchError
 from repbench.io.timelines import Timelines
-from repbench.model.batching import Batch, runs_within
+from repbench.model.batching import Batch, split_by_tokens
 from repbench.model.network import EventModel
 from repbench.model.schedule import forward_flops
 from repbench.training.compilation import compiled
@@ -25,16 +25,17 @@ POOLINGS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
 
 @torch.no_grad()
 def hidden_states(model: EventModel, timelines: Timelines, device: torch.device, pooling: str = "last") -> pa.Table:
+    """A table of each admission's id and its state at the prediction time."""
     if model.layout != timelines.layout:
         raise RepbenchError("The checkpoint was trained on another vocabulary than these timelines. Train it again.")
     model.to(device).eval()
     architecture = model.architecture
     states = np.empty((len(timelines), architecture.hidden_size), dtype=np.float32)
-    most_tokens = TOKENS_PER_CUDA_BATCH if device.type == "cuda" else TOKENS_PER_BATCH
+    max_tokens = TOKENS_PER_CUDA_BATCH if device.type == "cuda" else TOKENS_PER_BATCH
     progress = Progress(len(timelines), "admission")
     with compiled(device, forward_flops(architecture, 0, timelines.early_lengths).sum()), autocast(device):
-        for rows in runs_within(timelines.early_lengths.tolist(), most_tokens):
-            batch = Batch.of([timelines.early(row) for row in rows], architecture.minute_positions, device)
+        for rows in split_by_tokens(timelines.early_lengths.tolist(), max_tokens):
+            batch = Batch.from_sequences([timelines.early(row) for row in rows], architecture.time, device)
             states[rows.start : rows.stop] = _pooled(model, batch, pooling).float().cpu().numpy()
             progress.report(rows.stop)
     if not np.isfinite(states).all():

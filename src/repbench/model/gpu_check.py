@@ -10,11 +10,12 @@ import torch
 
 from repbench.errors import DivergedError, RepbenchError
 from repbench.io.timelines import Layout
-from repbench.model.learning import Learner
+from repbench.model.pretrain import Pretraining
 from repbench.model.random_timelines import random_timelines
+from repbench.model.schedule import muon_flops
 from repbench.model.settings import Architecture, Training
-from repbench.training.compilation import compiled
-from repbench.training.optimizers import Muon, muon_flops
+from repbench.training.optimizers import Muon
+from repbench.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ def check_device(trainings: Mapping[str, Training], device: torch.device) -> dic
     speeds = {}
     for recipe, training in (trainings or {"small": SMALL}).items():
         try:
-            speeds[recipe] = speed = speed_of(training, device)
+            speeds[recipe] = speed = measure_speed(training, device)
         except torch.OutOfMemoryError:
             raise RepbenchError(
                 f"The {card} has too little free memory for a step of the recipe {recipe}. Use a larger card, lower "
@@ -48,17 +49,17 @@ def check_device(trainings: Mapping[str, Training], device: torch.device) -> dic
     return {"card": card, "torch": torch.__version__, "recipes": speeds}
 
 
-def speed_of(training: Training, device: torch.device) -> dict[str, Any]:
-    """Muon is timed apart from the rest, since its work grows with the steps and not with the tokens."""
+def measure_speed(training: Training, device: torch.device) -> dict[str, Any]:
+    """Time a few steps. Muon is timed apart, since its work grows with the steps and not with the tokens."""
     tokens = FULL_STEPS * training.per_batch * training.accumulation * training.architecture.context
     training, timelines = replace(training, tokens=tokens), random_timelines(ADMISSIONS, LAYOUT)
     # As in a job of its own, which has compiled for no other shapes.
     torch.compiler.reset()
     # The first time through compiles and warms up.
-    _timed_steps(Learner(timelines, training, RATE, 0, device))
-    learner = Learner(timelines, training, RATE, 0, device)
-    seconds, in_muon = _timed_steps(learner)
-    schedule = learner.schedule
+    _timed_steps(Pretraining(timelines, training, RATE, 0, device))
+    task = Pretraining(timelines, training, RATE, 0, device)
+    seconds, in_muon = _timed_steps(task)
+    schedule = task.schedule
     return {
         "steps": len(schedule.steps),
         "tokens_per_second": round(schedule.tokens / seconds),
@@ -68,19 +69,18 @@ def speed_of(training: Training, device: torch.device) -> dict[str, Any]:
     }
 
 
-def _timed_steps(learner: Learner) -> tuple[float, float]:
+def _timed_steps(task: Pretraining) -> tuple[float, float]:
     """The seconds of all its steps, and Muon's part of them."""
-    device, schedule = learner.device, learner.schedule
     starts: list[float] = []
     ends: list[float] = []
-    for optimizer in learner.optimizers:
+    for optimizer in task.optimizers:
         if isinstance(optimizer, Muon):
-            optimizer.register_step_pre_hook(lambda *_: starts.append(_now(device)))
-            optimizer.register_step_post_hook(lambda *_: ends.append(_now(device)))
-    with compiled(device, schedule.flops * LONG_TRAINING_TOKENS / schedule.tokens):
-        started = _now(device)
-        learner.take_remaining_steps()
-        return _now(device) - started, sum(ends) - sum(starts)
+            optimizer.register_step_pre_hook(lambda *_: starts.append(_now(task.device)))
+            optimizer.register_step_post_hook(lambda *_: ends.append(_now(task.device)))
+    task.flops *= LONG_TRAINING_TOKENS / task.schedule.tokens
+    started = _now(task.device)
+    Trainer(task).train()
+    return _now(task.device) - started, sum(ends) - sum(starts)
 
 
 def _now(device: torch.device) -> float:

@@ -1,93 +1,156 @@
-"""Train one model on next-token prediction, and score it on the tuning split."""
+"""Pretraining on timelines, as a task for the `Trainer`."""
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor, nn
 
 from repbench.errors import DivergedError, RepbenchError
-from repbench.io import storage
-from repbench.io.files import StrPath
-from repbench.io.timelines import Timelines
-from repbench.model.learning import Learner, batches_of
-from repbench.model.network import EventModel
-from repbench.model.schedule import epoch_of, steps_of
+from repbench.io.timelines import PAD, Timeline, Timelines
+from repbench.model.batching import Batch, split_by_tokens
+from repbench.model.network import EventModel, initial_model
+from repbench.model.objectives import TOKEN_TERM
+from repbench.model.schedule import build_epoch, build_schedule, split_into_steps
 from repbench.model.settings import Training
 from repbench.training.device import autocast
-from repbench.training.resume import Saver
+from repbench.training.distributed import Ranks
+from repbench.training.job import TaskSpec
+from repbench.training.optimizers import build_optimizers
+from repbench.training.trainer import TrainingTask
 
 log = logging.getLogger(__name__)
 
+MAX_CURVE_POINTS = 1000
 TUNING_SEED = 0
 
 
-@dataclass(frozen=True)
-class Trained:
+class Pretraining(TrainingTask):
+    """Train a new model on its objective, at a rate that decays linearly to zero. An example is one sequence."""
+
     model: EventModel
-    summary: dict[str, Any]
-    curve: list[dict[str, float]]
 
-    def write_curve(self, path: StrPath, data_name: str) -> None:
-        storage.write_csv(self.curve, list(self.curve[0]), path, data_name)
+    def __init__(self, timelines: Timelines, training: Training, rate: float, seed: int, device: torch.device) -> None:
+        self.timelines, self.training, self.peak_rate, self.device = timelines, training, rate, device
+        self.model = initial_model(training.architecture, timelines.layout, seed).to(device)
+        layers = self.model.backbone.stock.model.layers
+        for_muon = [weight for weight in layers.parameters() if weight.ndim == 2 and training.optimizer == "muon"]
+        self.optimizers = build_optimizers(self.model, for_muon, rate, training.weight_decay)
+        self.schedule = build_schedule(timelines, training, seed)
+        self.max_steps, self.flops = len(self.schedule.steps), self.schedule.flops
+        self.curve: list[dict[str, float]] = []
+        self.losses_since_point: list[float] = []
+        self.token_counts = np.zeros(timelines.layout.vocab_size, dtype=np.int64)
+
+    def examples_at(self, step: int) -> list[Timeline]:
+        epoch, indices = self.schedule.steps[step]
+        return [epoch[index] for index in indices]
+
+    def batches(self, examples: list[Timeline]) -> list[Batch]:
+        return list(training_batches(examples, self.training, self.device))
+
+    def target_counts(self, batch: Batch) -> Tensor:
+        return self.model.target_counts(batch)
+
+    def loss(self, model: nn.Module, batch: Batch, target_counts: Tensor) -> Tensor:
+        return (model(batch) / target_counts).sum()
+
+    def rate_at(self, step: int) -> float:
+        return self.peak_rate * (1 - step / self.max_steps)
+
+    def after_step(self, step: int, examples: list[Timeline], loss: float, ranks: Ranks) -> None:
+        for sequence in examples:
+            np.add.at(self.token_counts, sequence.tokens, 1)
+        self.token_counts[PAD] = 0
+        losses, done = self.losses_since_point, step + 1
+        losses.append(loss)
+        if done % math.ceil(self.max_steps / MAX_CURVE_POINTS) == 0 or done == self.max_steps:
+            tokens, mean_loss = int(self.token_counts.sum()), sum(losses) / len(losses)
+            self.curve.append({"step": done, "tokens": tokens, "rate": self.rate_at(step), "loss": mean_loss})
+            losses.clear()
+
+    def state_dict(self) -> dict[str, Any]:
+        counts = self.token_counts.tolist()
+        return {"curve": self.curve, "losses_since_point": self.losses_since_point, "token_counts": counts}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.curve, self.losses_since_point = state["curve"], state["losses_since_point"]
+        self.token_counts[:] = state["token_counts"]
+
+    def evaluate(self) -> dict[str, Any]:
+        return {
+            "vocab_size": self.timelines.layout.vocab_size,
+            "parameters": self.model.parameter_count(),
+            "train_tokens": int(self.token_counts.sum()),
+            "train_tokens_left_out": self.schedule.tokens_left_out,
+            "flops": self.schedule.flops,
+            "steps": self.max_steps,
+            "learning_rate": self.peak_rate,
+            **self._tuning_losses(),
+        }
+
+    @torch.no_grad()
+    def _tuning_losses(self) -> dict[str, float | None]:
+        """The objective, its next-token term, and that term for a model that knows only how often each token occurs."""
+        model, terms = self.model, self.model.objective.terms
+        losses: dict[str, float | None] = dict.fromkeys(("tuning_loss", "tuning_token_loss", "unigram_loss"))
+        epoch = build_epoch(self.timelines, "tuning", self.training, [TUNING_SEED])
+        if not len(epoch):
+            log.warning("The tuning split is empty, so there is no tuning loss")
+            return losses
+        smoothed = torch.from_numpy(self.token_counts).to(self.device) + 1
+        unigram, unigram_sum = (smoothed / smoothed.sum()).log(), 0.0
+        sums, counts = torch.zeros(2, len(terms), dtype=torch.float64, device=self.device)
+        for indices in split_into_steps(epoch, self.training):
+            for batch in self.batches([epoch[index] for index in indices]):
+                with autocast(self.device):
+                    sums += model(batch)
+                counts += model.target_counts(batch)
+                targets, weights = model.encoder.targets(batch.tokens[batch.targets], batch.values[batch.targets])
+                unigram_sum -= (unigram[targets] * weights).sum().item()
+        means = (sums / counts.clamp(min=1)).tolist()
+        if not math.isfinite(sum(means)):
+            raise DivergedError("The tuning loss is NaN. No checkpoint was written. Lower the learning rate.")
+        losses["tuning_loss"] = sum(means)
+        if TOKEN_TERM in terms:
+            term = terms.index(TOKEN_TERM)
+            token_loss, unigram_loss = means[term], unigram_sum / counts[term].item()
+            log.info("Tuning loss per token %.3f, against %.3f for a unigram model", token_loss, unigram_loss)
+            losses.update(tuning_token_loss=token_loss, unigram_loss=unigram_loss)
+        return losses
 
 
-def pretrain(
-    timelines: Timelines, training: Training, rate: float, seed: int, device: torch.device, saver: Saver | None = None
-) -> Trained:
-    learner = Learner(timelines, training, rate, seed, device)
-    learner.learn(saver)
-    summary = {
-        "vocab_size": timelines.layout.vocab_size,
-        "parameters": learner.model.parameter_count(),
-        "train_tokens": int(learner.token_counts.sum()),
-        "train_tokens_left_out": learner.schedule.tokens_left_out,
-        "flops": learner.schedule.flops,
-        "steps": len(learner.steps),
-        "learning_rate": rate,
-        **tuning_losses(learner.model, timelines, training, torch.from_numpy(learner.token_counts).to(device)),
-    }
-    return Trained(learner.model, summary, learner.position.curve)
+@dataclass(frozen=True)
+class PretrainingSpec(TaskSpec):
+    """The files of the timelines, and `Training` as a dict."""
+
+    paths: list[str]
+    training: dict[str, Any]
+
+    @cached_property
+    def timelines(self) -> Timelines:
+        return Timelines.open(self.paths)
+
+    def build(self, rate: float, seed: int, device: torch.device) -> Pretraining:
+        return Pretraining(self.timelines, Training.from_dict(self.training), rate, seed, device)
+
+    def identity(self) -> list[Any]:
+        return [self.timelines.digest(), self.training]
+
+    def require_tuning_split(self) -> None:
+        if not len(self.timelines.rows_in("tuning")):
+            raise RepbenchError(
+                "The tuning split is empty, so no rate can be chosen. Give learning_rate to skip the search."
+            )
 
 
-def trial(timelines: Timelines, rate: float, train: Callable[[], Trained]) -> dict[str, Any]:
-    """One trial of a search. To find that a rate is too high is a result, not a failure."""
-    if not len(timelines.rows_in("tuning")):
-        raise RepbenchError(
-            "The tuning split is empty, so no rate can be chosen. Give learning_rate to skip the search."
-        )
-    try:
-        return train().summary
-    except DivergedError:
-        log.warning("Warning: training diverged at learning rate %g, so the search will not choose it", rate)
-        return {"learning_rate": rate, "tuning_loss": None}
-
-
-@torch.no_grad()
-def tuning_losses(
-    model: EventModel, timelines: Timelines, training: Training, token_counts: torch.Tensor
-) -> dict[str, float | None]:
-    """The objective, its next-token part, and that part for a model that knows only how often each token occurs."""
-    device = token_counts.device
-    epoch = epoch_of(timelines, "tuning", training, [TUNING_SEED])
-    if not len(epoch):
-        log.warning("The tuning split is empty, so there is no tuning loss")
-        return dict.fromkeys(("tuning_loss", "tuning_token_loss", "unigram_loss"))
-    unigram = ((token_counts + 1) / (token_counts + 1).sum()).log()
-    sums, counts = torch.zeros(2, 2, dtype=torch.float64, device=device)
-    unigram_sum = 0.0
-    for step in steps_of(epoch, training):
-        for batch in batches_of([epoch[index] for index in step], training, device):
-            with autocast(device):
-                sums += model(batch)
-            counts += model.target_counts(batch)
-            targets, weights = model.encoder.targets(batch.tokens[batch.targets], batch.values[batch.targets])
-            unigram_sum -= (unigram[targets] * weights).sum().item()
-    token_loss, value_loss = (sums / counts.clamp(min=1)).tolist()
-    if not math.isfinite(token_loss + value_loss):
-        raise DivergedError("The tuning loss is NaN. No checkpoint was written. Lower the learning rate.")
-    unigram_loss = unigram_sum / counts[0].item()
-    log.info("Tuning loss per token %.3f, against %.3f for a unigram model", token_loss, unigram_loss)
-    return {"tuning_loss": token_loss + value_loss, "tuning_token_loss": token_loss, "unigram_loss": unigram_loss}
+def training_batches(sequences: list[Timeline], training: Training, device: torch.device) -> Iterator[Batch]:
+    """Batch the sequences. Short ones share a batch, while it has no more tokens than `per_batch` full ones."""
+    architecture, lengths = training.architecture, [sequence.length for sequence in sequences]
+    for rows in split_by_tokens(lengths, training.per_batch * architecture.context):
+        yield Batch.from_sequences(sequences[rows.start : rows.stop], architecture.time, device)

@@ -10,10 +10,12 @@ from repbench.io.timelines import CONTINUE, PAD, Timeline, Timelines
 Sizes = tuple[NDArray[np.int64], NDArray[np.int64]]
 
 MEAN_PAD_RUN = 7
-MOST_WINDOWS = 128
+MAX_WINDOWS = 128
 
 
 class Epoch(Protocol):
+    """One pass over a split, as a list of sequences that are made on demand."""
+
     tokens_left_out: int
 
     def __len__(self) -> int: ...
@@ -42,18 +44,18 @@ class Packed:
     def __getitem__(self, index: int) -> Timeline:
         start, end = index * self.context, min((index + 1) * self.context, self.starts[-1])
         parts = []
-        for turn in range(np.searchsorted(self.starts, start, side="right") - 1, np.searchsorted(self.starts, end)):
-            timeline, at = self.timelines.full(self.rows[turn]), self.starts[turn]
+        for place in range(np.searchsorted(self.starts, start, side="right") - 1, np.searchsorted(self.starts, end)):
+            timeline, at = self.timelines.full(self.rows[place]), self.starts[place]
             parts.append(timeline.part(max(start - at, 0), end - at))
-            pads = min(self.starts[turn + 1], end) - max(at + timeline.length, start)
+            pads = min(self.starts[place + 1], end) - max(at + timeline.length, start)
             parts.append(Timeline.filler(PAD, max(pads, 0), timeline.minutes[-1]))
         return Timeline.join(parts)
 
     def sizes(self) -> Sizes:
         edges, lengths = np.minimum(np.arange(len(self) + 1) * self.context, self.starts[-1]), self.timelines.lengths
-        turn = np.searchsorted(self.starts[:-1], edges, side="right") - 1
-        pads_before = (np.cumsum(self.pads) - self.pads)[turn]
-        pads_before += np.maximum(edges - self.starts[turn] - lengths[self.rows[turn]], 0)
+        place = np.searchsorted(self.starts[:-1], edges, side="right") - 1
+        pads_before = (np.cumsum(self.pads) - self.pads)[place]
+        pads_before += np.maximum(edges - self.starts[place] - lengths[self.rows[place]], 0)
         return np.diff(edges), np.diff(edges - pads_before)
 
 
@@ -66,10 +68,10 @@ class Windowed:
         for row in rows.tolist():
             length = int(timelines.lengths[row])
             starts = [0, *range(context, length, context - 1)]
-            if len(starts) > MOST_WINDOWS:
+            if len(starts) > MAX_WINDOWS:
                 # The first and the last are kept, so each one left out is a full continuation.
-                self.tokens_left_out += (len(starts) - MOST_WINDOWS) * (context - 1)
-                starts = [starts[i] for i in np.linspace(0, len(starts) - 1, MOST_WINDOWS).round().astype(int)]
+                self.tokens_left_out += (len(starts) - MAX_WINDOWS) * (context - 1)
+                starts = [starts[i] for i in np.linspace(0, len(starts) - 1, MAX_WINDOWS).round().astype(int)]
             windows += [(row, start) for start in starts]
         self.windows = rng.permutation(np.array(windows, dtype=np.int64).reshape(-1, 2))
 

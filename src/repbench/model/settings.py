@@ -1,4 +1,4 @@
-"""Plain settings for one model and its training."""
+"""The settings of one model and its training. They are dataclasses, since a GPU image has no pydantic."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,6 +7,8 @@ from typing import Any, Literal, Self
 
 @dataclass(frozen=True)
 class Architecture:
+    """All that is needed to build a model, but for its vocabulary."""
+
     hidden_size: int
     mlp_size: int
     layers: int
@@ -15,13 +17,17 @@ class Architecture:
     context: int
     tied_embeddings: bool = True
     encoder: str = "discrete"
-    minute_positions: bool = False
+    time: str = "order"
     minutes_per_position: float = 1
-    encoder_code: str | None = None  # A fingerprint, for an encoder of the user's own.
+    encoder_code: str | None = None  # The fingerprint of a user's encoder.
+    objective: str = "next_token"
+    backbone: str = "llama"
 
 
 @dataclass(frozen=True)
 class Training:
+    """An architecture with its recipe and its budget."""
+
     architecture: Architecture
     sequences: Literal["packed", "windowed"]
     optimizer: Literal["adamw", "muon"]
@@ -34,5 +40,5 @@ class Training:
     flops: float | None = None
 
     @classmethod
-    def from_plain(cls, plain: Mapping[str, Any]) -> Self:
-        return cls(**{**plain, "architecture": Architecture(**plain["architecture"])})
+    def from_dict(cls, settings: Mapping[str, Any]) -> Self:
+        return cls(**{**settings, "architecture": Architecture(**settings["architecture"])})

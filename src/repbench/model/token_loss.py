@@ -12,64 +12,70 @@ from repbench.training.compilation import compilable
 
 # On a CPU a chunk should stay in the cache. On a GPU it should fill the device.
 LOGITS_PER_CHUNK = {"cpu": 1 << 18, "cuda": 1 << 27}
-FEWEST_ROWS = 64
+MIN_ROWS = 64
 # A GPU's matrix units are several times slower on a size that is no multiple of 8.
 VOCABULARY_STEP = 64
 # Below this a probability underflows. It caps one token's reported loss at 87, and leaves its gradient exact.
-LEAST_PROBABILITY = torch.finfo(torch.float32).tiny
+MIN_PROBABILITY = torch.finfo(torch.float32).tiny
 
 # The loss, and its gradients for the states and the head. These are made while each chunk's probabilities are at hand.
-Scored = tuple[Tensor, Tensor, Tensor]
+LossAndGradients = tuple[Tensor, Tensor, Tensor]
 
 
 def _chunks(hidden: Tensor, head: Tensor) -> Iterator[slice]:
     # Each chunk passes over the whole head, so one with fewer logits than the head has weights would save nothing.
-    rows = max(FEWEST_ROWS, head.shape[1], LOGITS_PER_CHUNK[hidden.device.type] // len(head))
+    rows = max(MIN_ROWS, head.shape[1], LOGITS_PER_CHUNK[hidden.device.type] // len(head))
     return (slice(start, start + rows) for start in range(0, len(hidden), rows))
 
 
-def _in_place(hidden: Tensor, head: Tensor, targets: Tensor, weights: Tensor, learn: bool) -> Scored:
+def _in_float32(
+    hidden: Tensor, head: Tensor, targets: Tensor, weights: Tensor, with_gradients: bool
+) -> LossAndGradients:
     loss, for_hidden, for_head = hidden.new_zeros(()), torch.empty_like(hidden), torch.zeros_like(head)
-    room = hidden.new_empty(0)
+    buffer = hidden.new_empty(0)
     for chunk in _chunks(hidden, head):
-        logits = torch.mm(hidden[chunk], head.T, out=room.resize_(0))
+        logits = torch.mm(hidden[chunk], head.T, out=buffer.resize_(0))
         probabilities = torch.softmax(logits, dim=1, out=logits)
-        loss -= (probabilities.gather(1, targets[chunk]).clamp(min=LEAST_PROBABILITY).log() * weights[chunk]).sum()
-        if learn:
-            errors = probabilities.scatter_add_(1, targets[chunk], -weights[chunk])
-            for_hidden[chunk] = errors @ head
-            for_head.addmm_(errors.T, hidden[chunk])
+        loss -= (probabilities.gather(1, targets[chunk]).clamp(min=MIN_PROBABILITY).log() * weights[chunk]).sum()
+        if with_gradients:
+            for_logits = probabilities.scatter_add_(1, targets[chunk], -weights[chunk])
+            for_hidden[chunk] = for_logits @ head
+            for_head.addmm_(for_logits.T, hidden[chunk])
     return loss, for_hidden, for_head
 
 
-def _under_autocast(hidden: Tensor, head: Tensor, targets: Tensor, weights: Tensor, learn: bool) -> Scored:
+def _under_autocast(
+    hidden: Tensor, head: Tensor, targets: Tensor, weights: Tensor, with_gradients: bool
+) -> LossAndGradients:
     loss, for_hidden, for_head = hidden.new_zeros(()), torch.empty_like(hidden), torch.zeros_like(head)
-    vocab_size, narrow = len(head), torch.get_autocast_dtype(hidden.device.type)
-    hidden, head = hidden.to(narrow), pad(head.to(narrow), (0, 0, 0, -vocab_size % VOCABULARY_STEP))
+    vocab_size, dtype = len(head), torch.get_autocast_dtype(hidden.device.type)
+    hidden, head = hidden.to(dtype), pad(head.to(dtype), (0, 0, 0, -vocab_size % VOCABULARY_STEP))
     for chunk in _chunks(hidden, head):
-        own_loss, errors = _loss_and_errors(hidden[chunk] @ head.T, targets[chunk], weights[chunk], vocab_size)
-        loss += own_loss
-        if learn:
-            for_hidden[chunk] = errors @ head
-            for_head += (errors.T @ hidden[chunk])[:vocab_size]
+        chunk_loss, for_logits = _chunk_loss(hidden[chunk] @ head.T, targets[chunk], weights[chunk], vocab_size)
+        loss += chunk_loss
+        if with_gradients:
+            for_hidden[chunk] = for_logits @ head
+            for_head += (for_logits.T @ hidden[chunk])[:vocab_size]
     return loss, for_hidden, for_head
 
 
 @compilable
-def _loss_and_errors(logits: Tensor, targets: Tensor, weights: Tensor, vocab_size: int) -> tuple[Tensor, Tensor]:
+def _chunk_loss(logits: Tensor, targets: Tensor, weights: Tensor, vocab_size: int) -> tuple[Tensor, Tensor]:
     tokens = torch.arange(logits.shape[1], device=logits.device)
     log_probabilities = logits.float().masked_fill(tokens >= vocab_size, -math.inf).log_softmax(dim=1)
-    errors = log_probabilities.exp()
+    for_logits = log_probabilities.exp()
     for column in range(targets.shape[1]):
-        errors = errors - (tokens == targets[:, column, None]) * weights[:, column, None]
-    return -(log_probabilities.gather(1, targets) * weights).sum(), errors.to(logits.dtype)
+        for_logits = for_logits - (tokens == targets[:, column, None]) * weights[:, column, None]
+    return -(log_probabilities.gather(1, targets) * weights).sum(), for_logits.to(logits.dtype)
 
 
 class _ChunkedCrossEntropy(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, hidden: Tensor, head: Tensor, targets: Tensor, weights: Tensor, learn: bool) -> Tensor:
-        scored = _under_autocast if torch.is_autocast_enabled(hidden.device.type) else _in_place
-        loss, *gradients = scored(hidden.detach(), head.detach(), targets, weights, learn)
+    def forward(
+        context: Any, hidden: Tensor, head: Tensor, targets: Tensor, weights: Tensor, with_gradients: bool
+    ) -> Tensor:
+        compute = _under_autocast if torch.is_autocast_enabled(hidden.device.type) else _in_float32
+        loss, *gradients = compute(hidden.detach(), head.detach(), targets, weights, with_gradients)
         context.save_for_backward(*gradients)
         return loss
 
@@ -80,5 +86,5 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
 
 
 def summed_cross_entropy(hidden: Tensor, head: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-    """Each row's target is a mix of the tokens in its row of `targets`, with `weights` that sum to 1."""
+    """The cross-entropy of `hidden @ head.T`, summed. A row's target mixes its `targets` by `weights` that sum to 1."""
     return _ChunkedCrossEntropy.apply(hidden, head, targets, weights, torch.is_grad_enabled())

@@ -7,22 +7,24 @@ import torch
 from numpy.typing import NDArray
 
 from repbench.io.timelines import Timelines
-from repbench.model.batching import Batch, runs_within
+from repbench.model.batching import Batch, split_by_tokens
 from repbench.model.network import EventModel
 
 Array = NDArray[Any]
-MOST_ADMISSIONS = 500
+MAX_ADMISSIONS = 500
 # About 25 TFLOP at the paper's size, which a few CPU cores do in minutes.
-MOST_TOKENS = 200_000
+MAX_TOKENS = 200_000
 
 
 @torch.no_grad()
 def norms_at_values(model: EventModel, timelines: Timelines) -> tuple[Array, dict[int, Array], Array]:
     """Each z-score in the first held-out early timelines, the L2 norm there by layer, and its admission's id."""
-    rows = timelines.rows_in("held_out")[:MOST_ADMISSIONS]
-    rows = rows[np.cumsum(timelines.early_lengths[rows]) <= MOST_TOKENS]
-    layers, architecture = model.llama.model.layers, model.architecture
-    following_norms = [*(layer.input_layernorm for layer in layers[1:]), model.llama.model.norm]
+    rows = timelines.rows_in("held_out")[:MAX_ADMISSIONS]
+    rows = rows[np.cumsum(timelines.early_lengths[rows]) <= MAX_TOKENS]
+    decoder, architecture = model.backbone.stock.model, model.architecture
+    layers = decoder.layers
+    # A layer's output is the input of the next norm.
+    following_norms = [*(layer.input_layernorm for layer in layers[1:]), decoder.norm]
     watched = {following_norms[number]: number for number in (0, len(layers) - 1)}
     latest: dict[int, torch.Tensor] = {}
     hooks = [
@@ -32,9 +34,9 @@ def norms_at_values(model: EventModel, timelines: Timelines) -> tuple[Array, dic
     scores, norms = [np.empty(0)], {number: [np.empty(0)] for number in watched.values()}
     is_kept = [np.empty(0, bool)]
     try:
-        for run in runs_within(timelines.early_lengths[rows].tolist(), architecture.context):
-            sequences = [timelines.early(rows[turn]) for turn in run]
-            batch = Batch.of(sequences, architecture.minute_positions, torch.device("cpu"))
+        for indices in split_by_tokens(timelines.early_lengths[rows].tolist(), architecture.context):
+            sequences = [timelines.early(rows[index]) for index in indices]
+            batch = Batch.from_sequences(sequences, architecture.time, torch.device("cpu"))
             model.hidden_states(batch)
             has_score = model.encoder.has_value_loss(batch.tokens, batch.values)
             is_kept.append(has_score.numpy().ravel())

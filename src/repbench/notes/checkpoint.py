@@ -20,8 +20,8 @@ WEIGHTS, SETTINGS, VECTORS, BERT_CONFIG = "model.safetensors", "repbench.json", 
 
 
 @dataclass(frozen=True)
-class Blueprint:
-    """`start` is what the model starts from: the folder of a BERT, a file of word vectors, or nothing."""
+class ModelSpec:
+    """How to build a model. It starts from `start`: the folder of a BERT, a file of word vectors, or nothing."""
 
     model: str
     architecture: Mapping[str, Any]
@@ -36,9 +36,9 @@ class Blueprint:
             vectors, rows = map(torch.from_numpy, WordVectors.read(self.start).table_for(tokens.words()))
             return models.han(vectors, rows, outcomes, **settings)
         bert = _bert(self.start, is_pretrained)
-        if examples.reading.wordpieces > (most := bert.config.max_position_embeddings):
+        if examples.reading.wordpieces > (limit := bert.config.max_position_embeddings):
             raise RepbenchError(
-                f"The BERT in {self.start} reads {most} wordpieces at most. Lower the arm's wordpieces."
+                f"The BERT in {self.start} reads {limit} wordpieces at most. Lower the arm's wordpieces."
             )
         return (models.htn if self.model == "htn" else models.bertlstm)(bert, outcomes, tokens.marks, **settings)
 
@@ -53,19 +53,19 @@ def _bert(folder: Path, is_pretrained: bool) -> Any:
 
 
 def save_checkpoint(
-    model: models.NotesModel | None, blueprint: Blueprint, examples: Examples, folder: Path, data_name: str
+    model: models.NotesModel | None, model_spec: ModelSpec, examples: Examples, folder: Path, data_name: str
 ) -> None:
-    """Where there was nothing to learn there is no model, and only the settings are written."""
+    """Write the model and its settings. Where there was nothing to learn, there are only the settings."""
     with atomic_write(folder) as partial:
-        settings = {"model": blueprint.model, "architecture": blueprint.architecture, "outcomes": examples.outcomes}
+        settings = {"model": model_spec.model, "architecture": model_spec.architecture, "outcomes": examples.outcomes}
         storage.write_json({**settings, "reading": vars(examples.reading)}, partial / SETTINGS, "note_model", data_name)
         if model is None:
             return
         save_file({name: tensor.clone() for name, tensor in model.state_dict().items()}, partial / WEIGHTS)
-        if blueprint.start and blueprint.model == "han":
-            shutil.copyfile(blueprint.start, partial / VECTORS)
-        elif blueprint.start:
-            shutil.copyfile(blueprint.start / BERT_CONFIG, partial / BERT_CONFIG)
+        if model_spec.start and model_spec.model == "han":
+            shutil.copyfile(model_spec.start, partial / VECTORS)
+        elif model_spec.start:
+            shutil.copyfile(model_spec.start / BERT_CONFIG, partial / BERT_CONFIG)
 
 
 def load_checkpoint(folder: Path, examples: Examples) -> models.NotesModel:
@@ -73,6 +73,6 @@ def load_checkpoint(folder: Path, examples: Examples) -> models.NotesModel:
     if settings["outcomes"] != examples.outcomes or not (folder / WEIGHTS).exists():
         raise RepbenchError(f"{folder} holds no model of these outcomes. Train the arm again.")
     start = {"han": folder / VECTORS, "bigbird": None}.get(settings["model"], folder)
-    model = Blueprint(settings["model"], settings["architecture"], start).build(examples, is_pretrained=False)
+    model = ModelSpec(settings["model"], settings["architecture"], start).build(examples, is_pretrained=False)
     model.load_state_dict(load_file(folder / WEIGHTS))
     return model.eval()

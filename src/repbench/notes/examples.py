@@ -1,7 +1,7 @@
 """A task's patients as one model sees them: their labels, and their notes segmented and cropped."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -11,7 +11,6 @@ import polars as pl
 
 from repbench.io.frames import read_frame
 from repbench.notes.ragged import Array, NoteTokens
-from repbench.notes.segmentation import segments
 
 Document = list[Array]
 Patient = list[Document]
@@ -22,6 +21,8 @@ MICROSECONDS_PER_HOUR = 3_600_000_000
 
 @dataclass(frozen=True)
 class Reading:
+    """How a patient's notes are grouped into documents, and how much of them a model reads."""
+
     documents: int
     sentences: int
     wordpieces: int  # With CLS and SEP, where there are such.
@@ -34,7 +35,7 @@ UNCROPPED = Reading(sys.maxsize, sys.maxsize, sys.maxsize, segment_hours=None)
 
 
 class Examples:
-    """Patients are numbered in order of their id. `labels` has a column for each outcome, and NaN for no label."""
+    """A task's patients, numbered in order of id. `labels` has a column for each outcome, and NaN for no label."""
 
     def __init__(self, task_folder: Path, tokens_folder: Path, reading: Reading) -> None:
         self.tokens, self.reading = NoteTokens(tokens_folder), reading
@@ -71,39 +72,56 @@ class Examples:
 
     def grouped_notes(self, patient: int) -> list[list[int]]:
         """The notes of each document, before any cropping."""
-        own, hours = slice(*self._starts[patient : patient + 2]), self.reading.segment_hours
-        notes = self._notes[own].tolist()
+        rows, hours = slice(*self._starts[patient : patient + 2]), self.reading.segment_hours
+        notes = self._notes[rows].tolist()
         if hours is None:
             return [[note] for note in notes]
-        groups = segments(self._times[own].tolist(), round(hours * MICROSECONDS_PER_HOUR))
+        groups = segments(self._times[rows].tolist(), round(hours * MICROSECONDS_PER_HOUR))
         return [notes[group.start : group.stop] for group in groups]
 
     def __getitem__(self, patient: int) -> Patient:
         reading, groups = self.reading, self.grouped_notes(patient)
-        whole: list[Iterator[Array]] = [chain.from_iterable(map(self.tokens.sentences, group)) for group in groups]
+        documents: list[Iterator[Array]] = [chain.from_iterable(map(self.tokens.sentences, group)) for group in groups]
         if reading.first_tokens:
-            whole = [iter(document) for document in _first(whole, reading.first_tokens)]
+            documents = [iter(document) for document in _first_tokens(documents, reading.first_tokens)]
         room = reading.wordpieces - len(self.tokens.marks)
         cropped = [
             [sentence[:room] for sentence in islice(document, reading.sentences)]
-            for document in whole[-reading.documents :]
+            for document in documents[-reading.documents :]
         ]
         if reading.document_tokens:
             room = reading.document_tokens - len(self.tokens.marks)
-            return [_first([iter(document)], room)[0] for document in cropped]
+            return [_first_tokens([iter(document)], room)[0] for document in cropped]
         return cropped
 
     def token_counts(self) -> dict[str, int]:
-        read = sum(tokens_of(self[patient]) for patient in range(len(self)))
+        """How many tokens the model reads, and how many are cropped away."""
+        read = sum(count_tokens(self[patient]) for patient in range(len(self)))
         total = sum(int(np.ptp(self.tokens.offsets(note)[0])) for note in self._notes.tolist())
         return {"tokens_read": read, "tokens_cropped": total - read}
 
 
-def tokens_of(patient: Patient) -> int:
+def segments(times: Sequence[float], span: float) -> Iterator[range]:
+    """Group notes that come in a burst: the fewest runs of these sorted times that each last `span` or less.
+
+    A time that is NaN stands alone.
+
+    >>> list(segments([0, 1, 2, 2.5, 9], span=2))
+    [range(0, 3), range(3, 4), range(4, 5)]
+    """
+    start = 0
+    for index in range(1, len(times) + 1):
+        if index == len(times) or not times[index] - times[start] <= span:
+            yield range(start, index)
+            start = index
+
+
+def count_tokens(patient: Patient) -> int:
     return sum(len(sentence) for document in patient for sentence in document)
 
 
-def _first(documents: list[Iterator[Array]], room: int) -> Patient:
+def _first_tokens(documents: list[Iterator[Array]], room: int) -> Patient:
+    """The documents as far as their first `room` tokens."""
     kept: Patient = []
     for document in documents:
         kept.append([])

@@ -1,4 +1,4 @@
-"""A level turns each padded sequence into one vector. No level looks at the padding."""
+"""The levels of a hierarchical model. Each turns padded sequences into one vector each, and ignores the padding."""
 
 from collections.abc import Callable
 from typing import Any
@@ -37,13 +37,15 @@ def sinusoids(length: int, width: int, device: torch.device) -> Tensor:
 
 
 def glorot(layer: nn.Linear) -> nn.Linear:
-    """As in the paper's Keras. From torch's smaller weights, little of the words reaches the output at first."""
+    """Initialize as the paper's Keras does. With torch's smaller weights, little reaches the output at first."""
     nn.init.xavier_uniform_(layer.weight)
     nn.init.zeros_(layer.bias)
     return layer
 
 
 class BertLevel(nn.Module):
+    """A BERT's pooled output."""
+
     def __init__(self, bert: Any) -> None:
         super().__init__()
         self.bert = bert
@@ -56,6 +58,8 @@ class BertLevel(nn.Module):
 
 
 class TransformerLevel(nn.Module):
+    """Transformer layers, then pooling and a dense layer."""
+
     def __init__(self, width: int, layers: int, pooling: str, positions: bool) -> None:
         super().__init__()
         self.poolings, self.positions = POOLINGS[pooling], positions

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from repbench.notes.buckets import by_length, take
+from repbench.notes.buckets import encode_by_length, take
 from repbench.notes.examples import Patient
 from repbench.notes.levels import BertLevel, LstmLevel, TransformerLevel, WordVectorLevel, glorot
 from repbench.notes.ragged import Array
@@ -17,10 +17,12 @@ from repbench.notes.ragged import Array
 HAN_DROPOUT = 0.5
 BLOCK, RANDOM_BLOCKS, BIGBIRD_DROPOUT = 16, 3, 0.1
 # After one batch of 176 tokens or fewer, transformers' BigBird would change to full attention for good.
-FEWEST_BIGBIRD_TOKENS, BIGBIRD_LENGTH_STEP = 192, 64
+MIN_BIGBIRD_TOKENS, BIGBIRD_LENGTH_STEP = 192, 64
 
 
 class NotesModel(nn.Module):
+    """A linear head on a subclass's embedding of each patient. `marks` are CLS and SEP, if it uses them."""
+
     def __init__(self, width: int, outcomes: int, marks: Sequence[int]) -> None:
         super().__init__()
         self.head = glorot(nn.Linear(width, outcomes))
@@ -46,14 +48,17 @@ class Hierarchy(NotesModel):
     def embed(self, patients: Sequence[Patient]) -> Tensor:
         documents = [document for patient in patients for document in patient]
         # Notes are full of copied sentences, and each is encoded once.
-        distinct: dict[bytes, tuple[int, Array]] = {}
-        rows = [distinct.setdefault(s.tobytes(), (len(distinct), s))[0] for document in documents for s in document]
-        sentences = [sentence for _, sentence in distinct.values()]
+        distinct = {sentence.tobytes(): sentence for document in documents for sentence in document}
+        row_by_bytes = {key: row for row, key in enumerate(distinct)}
+        rows = [row_by_bytes[sentence.tobytes()] for document in documents for sentence in document]
+        sentences = list(distinct.values())
         tokens = np.concatenate([part for sentence in sentences for part in (self.opening, sentence, self.closing)])
         lengths = _lengths(sentences) + len(self.opening) + len(self.closing)
-        states = by_length(self.words, torch.from_numpy(tokens).to(self.head.weight.device), lengths, self.words.embed)
-        states = by_length(self.sentences, take(states, np.array(rows)), _lengths(documents))
-        return by_length(self.documents, states, _lengths(patients))
+        states = encode_by_length(
+            self.words, torch.from_numpy(tokens).to(self.head.weight.device), lengths, self.words.embed
+        )
+        states = encode_by_length(self.sentences, take(states, np.array(rows)), _lengths(documents))
+        return encode_by_length(self.documents, states, _lengths(patients))
 
 
 class FlatBigBird(NotesModel):
@@ -70,7 +75,7 @@ class FlatBigBird(NotesModel):
         rows_of_length = defaultdict(list)
         for row, document in enumerate(documents):
             steps = math.ceil(len(document) / BIGBIRD_LENGTH_STEP)
-            rows_of_length[max(FEWEST_BIGBIRD_TOKENS, steps * BIGBIRD_LENGTH_STEP)].append(row)
+            rows_of_length[max(MIN_BIGBIRD_TOKENS, steps * BIGBIRD_LENGTH_STEP)].append(row)
         pooled = []
         for length, rows in rows_of_length.items():
             mask = np.arange(length) < _lengths([documents[row] for row in rows])[:, None]
@@ -81,7 +86,7 @@ class FlatBigBird(NotesModel):
             with torch.autocast(device.type, enabled=False):
                 pooled.append(self.bigbird(input_ids=inputs[0], attention_mask=inputs[1]).pooler_output)
         in_order = take(torch.cat(pooled), np.argsort(np.concatenate(list(rows_of_length.values()))))
-        return self.dropout(torch.stack([own.mean(dim=0) for own in in_order.split(_lengths(patients).tolist())]))
+        return self.dropout(torch.stack([part.mean(dim=0) for part in in_order.split(_lengths(patients).tolist())]))
 
 
 def _lengths(sequences: Sequence[Any]) -> Array:
@@ -91,17 +96,20 @@ def _lengths(sequences: Sequence[Any]) -> Array:
 def htn(
     bert: Any, outcomes: int, marks: Sequence[int], layers: int = 1, pooling: str = "mean_max", positions: bool = True
 ) -> Hierarchy:
+    """The hierarchical transformer network: a BERT under two transformer levels."""
     width = bert.config.hidden_size
     upper = [TransformerLevel(width, layers, pooling, positions) for _ in range(2)]
     return Hierarchy([BertLevel(bert), *upper], width, outcomes, marks)
 
 
 def bertlstm(bert: Any, outcomes: int, marks: Sequence[int]) -> Hierarchy:
+    """A BERT under two LSTM levels."""
     upper = [LstmLevel(bert.config.hidden_size, 200, attention=200), LstmLevel(400, 150, attention=100)]
     return Hierarchy([BertLevel(bert), *upper], 300, outcomes, marks)
 
 
 def han(vectors: Tensor, rows: Tensor, outcomes: int, size: int) -> Hierarchy:
+    """The hierarchical attention network: three LSTM levels on word vectors."""
     words = WordVectorLevel(vectors, rows, LstmLevel(vectors.shape[1], size, size, HAN_DROPOUT))
     upper = [LstmLevel(2 * size, size, attention, HAN_DROPOUT) for attention in (size, size // 2)]
     return Hierarchy([words, *upper], 2 * size, outcomes, marks=())
@@ -110,6 +118,7 @@ def han(vectors: Tensor, rows: Tensor, outcomes: int, size: int) -> Hierarchy:
 def bigbird(
     outcomes: int, marks: Sequence[int], vocab_size: int, hidden_size: int, mlp_size: int, layers: int, heads: int
 ) -> FlatBigBird:
+    """A BigBird with random weights, which reads each document as one sequence."""
     from transformers import BigBirdConfig, BigBirdModel
 
     settings = {

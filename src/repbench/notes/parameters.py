@@ -12,7 +12,7 @@ UPPER_LAYERS = (1, 2, 4, 6, 8)
 
 
 def bert_of_size(name: str) -> BertModel:
-    """With random weights."""
+    """A BERT of one of `BERT_SIZES`, with random weights."""
     layers, width = BERT_SIZES[name]
     sizes = {"num_hidden_layers": layers, "num_attention_heads": width // 64, "intermediate_size": 4 * width}
     return BertModel(BertConfig.from_dict({"hidden_size": width, **sizes}))

@@ -1,4 +1,4 @@
-"""What every arm hands to the evaluation: held-out predictions, thresholds, and notes on each outcome."""
+"""What every arm hands to the evaluation: held-out predictions, thresholds, and a row on each outcome."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,47 +18,54 @@ from repbench.sources.layout import SPLITS
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FitResult:
+    """What training one arm on one task gives. `remarks` and `penalties` are by outcome."""
+
     logits: Array  # For each held-out patient and each outcome.
     summary: dict[str, Any]
-    notes: dict[str, str] = field(default_factory=dict)
+    remarks: dict[str, str] = field(default_factory=dict)
     penalties: dict[str, float] = field(default_factory=dict)
     tuning_logits: Array = field(kw_only=True)
     trials: pl.DataFrame = field(kw_only=True)
 
 
-def learnt_outcomes(examples: Examples) -> list[str]:
+def learnable_outcomes(examples: Examples) -> list[str]:
     return [name for name, is_learnt in zip(examples.outcomes, examples.learnable(), strict=True) if is_learnt]
 
 
-def predictions_of(examples: Examples, logits: Array, split: str = "held_out") -> pl.DataFrame:
-    rows = examples.rows.filter(pl.col("outcome").is_in(learnt_outcomes(examples)), split=split)
+def prediction_table(examples: Examples, logits: Array, split: str = "held_out") -> pl.DataFrame:
+    """A probability for each label of the split, from the logits of its patients."""
+    rows = examples.rows.filter(pl.col("outcome").is_in(learnable_outcomes(examples)), split=split)
     patients, columns = examples.cells(rows)
-    own = logits[np.searchsorted(examples.in_split(split), patients), columns].astype(np.float64)
-    if not np.isfinite(own).all():
+    labelled = logits[np.searchsorted(examples.in_split(split), patients), columns].astype(np.float64)
+    if not np.isfinite(labelled).all():
         raise RepbenchError("Some predictions are NaN. Train the arm again with a lower learning rate.")
     identified = rows.select("subject_id", "admission_id", "outcome", label="value")
-    return identified.with_columns(prediction=pl.Series(np.exp(-np.logaddexp(0, -own))))
+    return identified.with_columns(prediction=pl.Series(np.exp(-np.logaddexp(0, -labelled))))
 
 
-def thresholds_of(examples: Examples, fitted: Fitted) -> pl.DataFrame:
-    return tune_thresholds(predictions_of(examples, fitted.tuning_logits, "tuning"), learnt_outcomes(examples))
+def threshold_table(examples: Examples, fitted: FitResult) -> pl.DataFrame:
+    return tune_thresholds(prediction_table(examples, fitted.tuning_logits, "tuning"), learnable_outcomes(examples))
 
 
-def outcomes_of(examples: Examples, fitted: Fitted) -> pl.DataFrame:
-    """In the columns of a probe's summary."""
+def outcome_table(examples: Examples, fitted: FitResult) -> pl.DataFrame:
+    """Each outcome's numbers of labels and its remarks, in the columns of a probe's summary."""
     counts = [np.isfinite(examples.labels[examples.in_split(split)]).sum(axis=0).tolist() for split in SPLITS]
     rows = []
     for name, is_learnt, *sizes in zip(examples.outcomes, examples.learnable(), *counts, strict=True):
-        flaw = f"no model: the train split has {'one class' if sizes[0] else 'no label'}"
-        rows.append((name, *sizes, fitted.penalties.get(name), None, fitted.notes.get(name) if is_learnt else flaw))
+        no_model = f"no model: the train split has {'one class' if sizes[0] else 'no label'}"
+        rows.append(
+            (name, *sizes, fitted.penalties.get(name), None, fitted.remarks.get(name) if is_learnt else no_model)
+        )
     return pl.DataFrame(rows, schema=PROBES, orient="row")
 
 
-def write_results(examples: Examples, fitted: Fitted, paths: Any, key: Mapping[str, Any], data_name: str) -> None:
-    """`paths` has the attributes predictions, thresholds, trials, outcomes and summary."""
-    write_frame(predictions_of(examples, fitted.logits), paths.predictions, "predictions", data_name)
-    write_table(thresholds_of(examples, fitted), paths.thresholds, data_name)
-    write_table(fitted.trials, paths.trials, data_name)
-    write_table(outcomes_of(examples, fitted), paths.outcomes, data_name)
-    write_json({**key, **fitted.summary, **examples.token_counts()}, paths.summary, "note_training", data_name)
+def write_results(
+    examples: Examples, fitted: FitResult, paths: Mapping[str, str], key: Mapping[str, Any], data_name: str
+) -> None:
+    """Write an arm's five files of results. `key` names its task, arm and seed."""
+    write_frame(prediction_table(examples, fitted.logits), paths["predictions"], "predictions", data_name)
+    write_table(threshold_table(examples, fitted), paths["thresholds"], data_name)
+    write_table(fitted.trials, paths["trials"], data_name)
+    write_table(outcome_table(examples, fitted), paths["outcomes"], data_name)
+    write_json({**key, **fitted.summary, **examples.token_counts()}, paths["summary"], "note_training", data_name)

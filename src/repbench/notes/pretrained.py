@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def _explaining(location: str) -> Iterator[None]:
+def _explain_load_errors(location: str) -> Iterator[None]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
@@ -36,7 +36,8 @@ def _explaining(location: str) -> Iterator[None]:
 
 
 def fetch_tokenizer(location: str, folder: Path, name: str) -> None:
-    with _explaining(location):
+    """Copy a tokenizer into the folder, with the numbers of its CLS and SEP."""
+    with _explain_load_errors(location):
         tokenizer = transformers.AutoTokenizer.from_pretrained(location, trust_remote_code=False)
     marks = [tokenizer.cls_token_id, tokenizer.sep_token_id]
     # Given a config alone, transformers makes a tokenizer that knows no word.
@@ -51,8 +52,9 @@ def fetch_tokenizer(location: str, folder: Path, name: str) -> None:
 
 
 def fetch_bert(location: str, folder: Path, name: str) -> None:
+    """Copy a BERT's weights into the folder, once they are known to suit our models."""
     torch.manual_seed(0)
-    with _explaining(location):
+    with _explain_load_errors(location):
         bert, loading = transformers.AutoModel.from_pretrained(
             location, trust_remote_code=False, output_loading_info=True, dtype=torch.float32
         )

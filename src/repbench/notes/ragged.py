@@ -20,7 +20,7 @@ SCHEMA = pa.schema({"sentences": pa.list_(pa.list_(pa.int32()))})
 def write_tokens(
     batches: Iterable[pa.ListArray], path: Path, data_name: str, marks: Sequence[int] = (), vocab_size: int = 0
 ) -> None:
-    """`marks` are the tokens that a model puts before and after a sentence. They are not stored with each."""
+    """Write batches of notes. `marks` are the tokens that a model puts around a sentence, and are stored only once."""
     schema = storage.stamped(SCHEMA.empty_table(), "note_tokens", data_name, marks=marks, vocab_size=vocab_size).schema
     with pa.ipc.new_file(str(path), schema) as writer:
         for batch in batches:
@@ -28,7 +28,7 @@ def write_tokens(
 
 
 class NoteTokens:
-    """The file is mapped, not read."""
+    """The tokens of a corpus, memory-mapped."""
 
     def __init__(self, folder: Path) -> None:
         file = pa.ipc.open_file(pa.memory_map(str(folder / TOKENS)))
@@ -48,8 +48,8 @@ class NoteTokens:
     def offsets(self, note: int) -> tuple[Array, Array]:
         """Where each of the note's sentences begins and the last one ends, and the array that these point into."""
         batch = bisect_right(self._firsts, note) - 1
-        (of_notes, of_sentences, tokens), row = self._batches[batch], note - self._firsts[batch]
-        return of_sentences[of_notes[row] : of_notes[row + 1] + 1], tokens
+        (note_offsets, sentence_offsets, tokens), row = self._batches[batch], note - self._firsts[batch]
+        return sentence_offsets[note_offsets[row] : note_offsets[row + 1] + 1], tokens
 
     def sentences(self, note: int) -> list[Array]:
         offsets, tokens = self.offsets(note)

@@ -7,7 +7,7 @@ import polars as pl
 from repbench.io.files import StrPath
 from repbench.io.frames import read_table
 from repbench.notes.examples import Examples
-from repbench.training.search import Losses, best_rate, extended, next_rate
+from repbench.training.search import Losses, best_rate, extend_search, next_rate
 
 TRIALS = {
     "parameter": pl.String,
@@ -21,17 +21,18 @@ NOT_SEARCHED = "no search: only this value was given"
 CANNOT_CHOOSE = "no search: no outcome has both classes in the train split and a tuning label"
 
 
-def search_rate(
+def finish_search(
     examples: Examples, losses: Losses, default: float, extensions: int, try_rate: Callable[[float], float | None]
 ) -> pl.DataFrame:
     """Finish a search from the trials of its grid."""
     if not examples.can_tune():
         return single_trial(RATE, default, None, CANNOT_CHOOSE)
-    tried = extended(losses, extensions, try_rate)
+    tried = extend_search(losses, extensions, try_rate)
     return trials_table(RATE, tried, list(losses), best_rate(tried))
 
 
 def trials_table(parameter: str, losses: Losses, grid: Sequence[float], chosen: float) -> pl.DataFrame:
+    """A row for each value that was tried."""
     rows = []
     for value, loss in sorted(losses.items()):
         notes = {
@@ -46,6 +47,7 @@ def trials_table(parameter: str, losses: Losses, grid: Sequence[float], chosen: 
 
 
 def single_trial(parameter: str, value: float, loss: float | None, why: str) -> pl.DataFrame:
+    """The table of trials where there was no search."""
     return pl.DataFrame([(parameter, value, loss, True, why)], schema=TRIALS, orient="row")
 
 

@@ -18,10 +18,11 @@ from repbench.notes.text import WORD
 Encode = Callable[[list[str]], list[list[int]]]
 
 TOKENIZER, ORIGIN = "tokenizer.json", "repbench.json"
-MOST_REMEMBERED = 500_000
+MAX_CACHED = 500_000
 
 
 def write_wordpieces(texts: Path, tokenizer_folder: Path, folder: Path, data_name: str) -> None:
+    """Tokenize the corpus with a pretrained tokenizer."""
     tokenizer = Tokenizer.from_file(str(tokenizer_folder / TOKENIZER))
     tokenizer.no_padding()
     tokenizer.no_truncation()
@@ -41,7 +42,7 @@ def write_wordpieces(texts: Path, tokenizer_folder: Path, folder: Path, data_nam
 
 
 def write_words(texts: Path, folder: Path, data_name: str) -> None:
-    """Every word gets a number. Which of them a model knows is decided later, on its training split."""
+    """Give every word a number. Which of them a model knows is decided later, on its training split."""
     numbers: dict[str, int] = {}
 
     def encode(units: list[str]) -> list[list[int]]:
@@ -55,7 +56,8 @@ def write_words(texts: Path, folder: Path, data_name: str) -> None:
 
 
 def _encoded(texts: Path, encode: Encode, separator: str) -> Iterator[pa.ListArray]:
-    remembered: dict[str, list[int]] = {}
+    """Each row group's notes as lists of sentences. Text is split at `separator`, and each piece encoded once."""
+    cached: dict[str, list[int]] = {}
     with pq.ParquetFile(texts) as file:
         storage.read_stamp(file.schema_arrow, "note_texts", texts)
         for group in range(file.num_row_groups):
@@ -63,10 +65,10 @@ def _encoded(texts: Path, encode: Encode, separator: str) -> Iterator[pa.ListArr
             sentences = pc.split_pattern(notes.values, separator)
             units = sentences.values.dictionary_encode()
             distinct = units.dictionary.to_pylist()
-            if len(remembered) > MOST_REMEMBERED:
-                remembered.clear()
-            new = [unit for unit in distinct if unit not in remembered]
-            remembered.update(zip(new, encode(new), strict=True))
-            tokens = pa.array([remembered[unit] for unit in distinct], pa.list_(pa.int32())).take(units.indices)
+            if len(cached) > MAX_CACHED:
+                cached.clear()
+            new = [unit for unit in distinct if unit not in cached]
+            cached.update(zip(new, encode(new), strict=True))
+            tokens = pa.array([cached[unit] for unit in distinct], pa.list_(pa.int32())).take(units.indices)
             by_sentence = pa.ListArray.from_arrays(tokens.offsets.take(sentences.offsets), tokens.values)
             yield pa.ListArray.from_arrays(notes.offsets, by_sentence)

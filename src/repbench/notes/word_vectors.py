@@ -21,13 +21,15 @@ from repbench.notes.ragged import Array
 
 log = logging.getLogger(__name__)
 
-WIDTH, WINDOW, LEAST_COUNT, MOST_WORDS = 50, 5, 2, 50_000
+WIDTH, WINDOW, MIN_COUNT, MAX_WORDS = 50, 5, 2, 50_000
 CONTEXT_SMOOTHING = 0.75
 SENTENCES_PER_BATCH = 100_000
 
 
 @dataclass(frozen=True)
 class WordVectors:
+    """A row of `vectors` for each word."""
+
     words: list[str]
     vectors: Array
 
@@ -52,7 +54,7 @@ def learn_vectors(examples: Examples) -> WordVectors:
     words = examples.tokens.words()
     counts = sum((np.bincount(tokens, minlength=len(words)) for tokens, _ in _training_text(examples)), np.zeros(1))
     # Ties go by the word, since its number depends on the notes of other splits.
-    known = sorted(np.flatnonzero(counts >= LEAST_COUNT).tolist(), key=lambda n: (-counts[n], words[n]))[:MOST_WORDS]
+    known = sorted(np.flatnonzero(counts >= MIN_COUNT).tolist(), key=lambda n: (-counts[n], words[n]))[:MAX_WORDS]
     rows = np.full(len(words), -1)
     rows[known] = np.arange(len(known))
     together = sparse.csr_array((len(known), len(known)))
@@ -90,7 +92,7 @@ def _training_text(examples: Examples) -> Iterator[tuple[Array, Array]]:
 
 
 def read_vectors(path: Path, wanted: Collection[str]) -> WordVectors:
-    """The text format of GloVe and word2vec. Letter case is ignored, and the first line for a word counts."""
+    """Read the text format of GloVe and word2vec. Letter case is ignored, and the first line for a word counts."""
     found: dict[str, Array] = {}
     width = None
     with open_bytes(path) as file:
@@ -105,7 +107,7 @@ def read_vectors(path: Path, wanted: Collection[str]) -> WordVectors:
             if not (is_phrase or len(cells) == width > 0) or (is_wanted and not _is_vector(cells)):
                 raise RepbenchError(
                     f"{path}, line {number}: expected a word and {width or 'some'} numbers, apart by spaces. "
-                    "Give whole vectors in the text format of GloVe or word2vec."
+                    "Give complete vectors in the text format of GloVe or word2vec."
                 )
             if is_wanted:
                 found.setdefault(word.lower(), np.array(cells, dtype=np.float32))

@@ -3,13 +3,16 @@
 Values and breakpoints are both float32, so a value equal to a breakpoint compares as equal.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
+# Takes a code's distinct training values in order, how often each occurs, and a number of bins. Returns one breakpoint
+# fewer than that, in order. Equal breakpoints leave a bin empty.
+BinningRule = Callable[[Floats, Ints, int], Floats]
 
 IQR_PER_STANDARD_DEVIATION = 1.35
 Z_LIMIT = 5.0
@@ -31,18 +34,26 @@ def quantiles(values: Floats, counts: Ints, parts: int) -> NDArray[np.float64]:
     return lower + (upper - lower) * remainder / parts
 
 
-def population_breakpoints(values: Floats, counts: Ints, bins: int) -> Floats:
+def quantile_breakpoints(values: Floats, counts: Ints, bins: int) -> Floats:
+    """The default binning rule: each bin holds an equal share of the values."""
     return quantiles(values, counts, bins).astype(np.float32)
 
 
-def anchored_breakpoints(values: Floats, counts: Ints, bins: tuple[int, int, int], low: float, high: float) -> Floats:
-    """Quantiles below, within and above the reference range. Both limits count as normal."""
+def anchored_breakpoints(
+    values: Floats,
+    counts: Ints,
+    bins: tuple[int, int, int],
+    low: float,
+    high: float,
+    rule: BinningRule = quantile_breakpoints,
+) -> Floats:
+    """The rule's bins below, within and above the reference range. Both limits count as normal."""
     first_normal, first_high = np.float32(low), np.nextafter(np.float32(high), np.float32(np.inf))
 
     def cuts(inside: NDArray[np.bool_], parts: int, if_empty: np.float32) -> Floats:
-        if not inside.any():
+        if parts == 1 or not inside.any():
             return np.full(parts - 1, if_empty)
-        return population_breakpoints(values[inside], counts[inside], parts)
+        return rule(values[inside], counts[inside], parts)
 
     is_low, is_high = values < first_normal, values >= first_high
     below, within, above = (
@@ -53,13 +64,13 @@ def anchored_breakpoints(values: Floats, counts: Ints, bins: tuple[int, int, int
     return np.array([*below, first_normal, *within, first_high, *above], dtype=np.float32)
 
 
-def with_own_bin_for_minimum(breakpoints: Floats, values: Floats, anchors: Sequence[int] = ()) -> Floats:
+def separate_tied_minimum(breakpoints: Floats, values: Floats, anchors: Sequence[int] = ()) -> Floats:
     """If ties at the lowest of the sorted values put them all in one bin, move a breakpoint to just above it.
 
     The breakpoints at the places `anchors` are the limits of normal, and stay.
 
     >>> values = np.float32([0, 5])
-    >>> np.searchsorted(with_own_bin_for_minimum(np.float32([0, 0, 0]), values), values, side="right").tolist()
+    >>> np.searchsorted(separate_tied_minimum(np.float32([0, 0, 0]), values), values, side="right").tolist()
     [2, 3]
     """
     lowest_bin, highest_bin = np.searchsorted(breakpoints, values[[0, -1]], side="right")
@@ -70,15 +81,16 @@ def with_own_bin_for_minimum(breakpoints: Floats, values: Floats, anchors: Seque
 
 
 def reachable_bins(breakpoints: Floats) -> Ints:
-    """
+    """The numbers of the bins that some value can fall in.
+
     >>> reachable_bins(np.float32([1, 2, 2, 2, 3])).tolist()
     [0, 1, 4, 5]
     """
-    return np.flatnonzero(can_be_reached(breakpoints))
+    return np.flatnonzero(is_reachable(breakpoints))
 
 
-def can_be_reached(breakpoints: Floats) -> NDArray[np.bool_]:
-    """For each bin along the last axis. No value lies between two equal breakpoints."""
+def is_reachable(breakpoints: Floats) -> NDArray[np.bool_]:
+    """Whether a value can fall in each bin along the last axis. None lies between two equal breakpoints."""
     is_reached = np.ones((*breakpoints.shape[:-1], breakpoints.shape[-1] + 1), dtype=bool)
     is_reached[..., 1:-1] = breakpoints[..., 1:] > breakpoints[..., :-1]
     return is_reached
@@ -105,7 +117,10 @@ def soft_weights(table: Floats, rows: NDArray[np.integer], values: Floats, bins:
 
 
 def median_and_scale(values: Floats, counts: Ints) -> tuple[float, float]:
-    """Where the quartiles coincide, the scale is the median distance of the values that differ, or else 1."""
+    """The median, and a robust standard deviation from the quartiles.
+
+    Where those coincide, the scale is the median distance of the values that differ, or else 1.
+    """
     first, median, third = quantiles(values, counts, 4).tolist()
     if third > first:
         return median, (third - first) / IQR_PER_STANDARD_DEVIATION

@@ -1,4 +1,4 @@
-"""Experiment 3's ways to rename codes: by CLIF category, and two controls that keep its compression only."""
+"""Code maps: rename codes by CLIF category, or by one of two controls that merge as many codes without its meaning."""
 
 import heapq
 from collections import Counter

@@ -18,6 +18,8 @@ GROUPS = {"codes": ["code"], "values": ["code", "value"], "ranges": ["code", "lo
 
 @dataclass(frozen=True)
 class TrainingCounts:
+    """How often each code, value and reference range occurs in one cohort's training split."""
+
     codes: pl.DataFrame  # code, count, role, family, patients, patients_with_values
     values: pl.DataFrame  # code, value, count
     ranges: pl.DataFrame  # code, low, high, count
@@ -37,7 +39,7 @@ class TrainingCounts:
 def count_training(
     shards: Iterable[pl.DataFrame], admissions: pl.DataFrame, codes: pl.DataFrame, cohort: str, min_patients: int
 ) -> TrainingCounts:
-    """Each patient must be in one shard."""
+    """Count shard by shard. Each patient must be in one shard."""
     training = in_cohort(admissions, cohort).filter(split=TRAIN).select("admission_id", "subject_id")
     patient_counts: list[pl.DataFrame] = []
     first_patients: list[pl.DataFrame] = []
@@ -51,21 +53,21 @@ def count_training(
         )
         counted = (kept.select(keys).drop_nulls().group_by(keys).len("count") for keys in GROUPS.values())
         for (name, keys), counts in zip(GROUPS.items(), pl.collect_all(counted), strict=True):
-            own = parts[name]
-            own.append(counts.cast({"count": pl.Int64}))
+            pending = parts[name]
+            pending.append(counts.cast({"count": pl.Int64}))
             # To merge after every shard would take time that grows with the square of the data.
-            if sum(map(len, own[1:])) > len(own[0]):
-                parts[name] = [_merged(own, keys)]
+            if sum(map(len, pending[1:])) > len(pending[0]):
+                parts[name] = [_sum_by(pending, keys)]
         patients = _patients_by_code(kept, training)
         patient_counts.append(
             patients.group_by("code").agg(patients=pl.len(), patients_with_values=pl.sum("has_value"))
         )
-        first_patients = [_first_few(pl.concat([*first_patients, patients]), min_patients)]
+        first_patients = [_lowest_ids(pl.concat([*first_patients, patients]), min_patients)]
     name_of_code = pl.lit(codes["code"]).gather("code")
     named = {
-        name: _merged(parts[name], keys).sort(keys).with_columns(code=name_of_code) for name, keys in GROUPS.items()
+        name: _sum_by(parts[name], keys).sort(keys).with_columns(code=name_of_code) for name, keys in GROUPS.items()
     }
-    totals = _merged(patient_counts, ["code"]).cast(pl.Int64).with_columns(code=name_of_code)
+    totals = _sum_by(patient_counts, ["code"]).cast(pl.Int64).with_columns(code=name_of_code)
     return TrainingCounts(
         named["codes"].join(codes, on="code").join(totals, on="code").sort("code"),
         named["values"],
@@ -80,9 +82,9 @@ def _patients_by_code(events: pl.LazyFrame, admissions: pl.DataFrame) -> pl.Data
     return by_patient.agg(pl.col("has_value").any()).select("code", "has_value", "subject_id").collect()
 
 
-def _first_few(patients: pl.DataFrame, count: int) -> pl.DataFrame:
+def _lowest_ids(patients: pl.DataFrame, count: int) -> pl.DataFrame:
     return patients.group_by("code", "has_value").agg(pl.col("subject_id").bottom_k(count)).explode("subject_id")
 
 
-def _merged(parts: list[pl.DataFrame], keys: list[str]) -> pl.DataFrame:
+def _sum_by(parts: list[pl.DataFrame], keys: list[str]) -> pl.DataFrame:
     return pl.concat(parts).group_by(keys).sum()

@@ -14,8 +14,8 @@ Array = NDArray[Any]
 NONE = -1
 
 
-class Coded(NamedTuple):
-    """Per event: its token, the value token that follows or NONE, and the number that goes with the later."""
+class EncodedEvents(NamedTuple):
+    """For each event: its token, the value token after it or NONE, its number, and whether its value was lost."""
 
     token: Array
     value_token: Array
@@ -42,7 +42,8 @@ class Encoding:
         self.code_tokens = np.append(vocabulary.code_tokens, np.int32(UNKNOWN))
         self.fused_tokens = np.pad(vocabulary.fused_tokens, ((0, 1), (0, 0)), constant_values=UNKNOWN)
 
-    def encode(self, code: Array, value: Array) -> Coded:
+    def encode(self, code: Array, value: Array) -> EncodedEvents:
+        """The number of an event is its z-score, or how far through its bin its value lies."""
         code, has_value = self.rows.take(code), np.isfinite(value)
         token, is_usable = self.code_tokens[code], has_value & self.has_statistics[code]
         value_token, number = np.full(len(code), NONE, np.int32), np.full(len(code), np.nan, np.float32)
@@ -58,4 +59,4 @@ class Encoding:
             else:
                 value_token[usable] = self.first_value_token + assigned
             number[usable] = bins.soft_weights(self.statistics, code, value, assigned)
-        return Coded(token, value_token, number, has_value & ~is_usable)
+        return EncodedEvents(token, value_token, number, has_value & ~is_usable)

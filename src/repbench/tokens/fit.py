@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import polars as pl
 
 from repbench.config import limits
-from repbench.config.arms import Tokenization
+from repbench.config.arms import BINNING_RULES, Tokenization
+from repbench.config.components import import_component
 from repbench.config.concepts import Concept
 from repbench.config.patterns import fits
 from repbench.config.site import ItemCategories
@@ -34,8 +36,9 @@ def fit_tokenizer(
     ranged: Sequence[Concept] = (),
     tied_minimum: str = "own_bin",
 ) -> Tokenizer:
-    """A code needs `min_patients` for a token, and as many with a value for statistics. Nothing is kept of a rarer one.
+    """Fit the code map, the vocabulary, and each code's breakpoints or scale.
 
+    A code needs `min_patients` for a token, and as many with a value for statistics. Nothing is kept of a rarer one.
     The reference ranges of the `ranged` concepts stand in for codes that have none in the data.
     """
     codes = counts.codes.filter(in_timeline(spec))
@@ -57,20 +60,26 @@ def fit_tokenizer(
     if spec.anchoring:
         common = names.filter("is_common").select("code", "renamed")
         ranges = _site_ranges(common, ranged) | _commonest_ranges(pooled(counts.ranges, common, "low", "high"))
-    breakpoints, scales = {}, {}
+    breakpoints, scales, rule = {}, {}, _binning_rule(spec)
     for code, values, value_counts in _by_code(pooled(counts.values, sources, "value")):
         if spec.values == "xval":
             scales[code] = list(bins.median_and_scale(values, value_counts))
             continue
         if spec.anchoring and code in ranges:
-            points = bins.anchored_breakpoints(values, value_counts, spec.anchoring, *ranges[code])
+            low, high = ranges[code]
+            points = bins.anchored_breakpoints(values, value_counts, spec.anchoring, low, high, rule)
             anchors = [spec.anchoring[0] - 1, sum(spec.anchoring[:2]) - 1]
         else:
-            points, anchors = bins.population_breakpoints(values, value_counts, spec.bins), []
+            points, anchors = rule(values, value_counts, spec.bins), []
+        if (points[1:] < points[:-1]).any():
+            raise RepbenchError(
+                f"The binning rule {spec.binning} gave breakpoints that do not ascend. Sort them, and for anchored "
+                "bins keep them between the lowest and the highest value given."
+            )
         if tied_minimum == "own_bin":
-            points = bins.with_own_bin_for_minimum(points, values, anchors)
+            points = bins.separate_tied_minimum(points, values, anchors)
         breakpoints[code] = points.tolist()
-    ranges = {code: limits for code, limits in ranges.items() if code in breakpoints}
+    ranges = {code: ranges[code] for code in ranges if code in breakpoints}
     if spec.anchoring and not ranges:
         raise RepbenchError(
             f"{spec.name}: no code in the training split has a usable reference range, so anchored bins would be "
@@ -83,6 +92,22 @@ def fit_tokenizer(
         "%s codes make %s tokens. %s are rare, and share their family's", *(f"{n:,}" for n in (len(names), size, rare))
     )
     return tokenizer
+
+
+def _binning_rule(spec: Tokenization) -> bins.BinningRule:
+    """The tokenization's rule, with a check of what it returns, since it may be a user's."""
+    rule = import_component(BINNING_RULES.get(spec.binning, spec.binning), "binning rule")
+
+    def checked(values: bins.Floats, counts: bins.Ints, bin_count: int) -> bins.Floats:
+        points = np.asarray(rule(values, counts, bin_count), np.float32)
+        if points.shape != (bin_count - 1,) or not np.isfinite(points).all():
+            raise RepbenchError(
+                f"The binning rule {spec.binning} must give {bin_count - 1} finite breakpoints for {bin_count} bins, "
+                f"and gave {np.isfinite(points).sum()} in the shape {points.shape}. Repeat one to leave a bin empty."
+            )
+        return points
+
+    return checked
 
 
 def _check_size(tokens: int, spec: Tokenization) -> None:
@@ -127,7 +152,7 @@ def _sources_of_statistics(names: pl.DataFrame, patients: pl.DataFrame, min_pati
 def _fit_code_map(
     codes: pl.DataFrame, spec: Tokenization, items: ItemCategories, seed: int, min_patients: int
 ) -> dict[str, str]:
-    """The map is stored with the tokenizer, so it lists no rare code."""
+    """The new name of each common code. The map is stored with the tokenizer, so it lists no rare code."""
     counts = {family: dict(codes.filter(family=family).select("code", "count").rows()) for family in items}
     if all(categorised(code, items[family]) == code for family in items for code in counts[family]):
         raise RepbenchError(
@@ -135,11 +160,12 @@ def _fit_code_map(
             "the native one under another name. Check code_maps in the site file, or leave the arm out."
         )
     common = set(codes.filter(pl.col("patients") >= min_patients)["code"])
-    counts = {family: {code: own[code] for code in own if code in common} for family, own in counts.items()}
+    counts = {family: {code: n for code, n in by_code.items() if code in common} for family, by_code in counts.items()}
     return fit_code_map(spec.code_map, counts, items, seed)
 
 
 def _site_ranges(names: pl.DataFrame, concepts: Sequence[Concept]) -> dict[str, list[float]]:
+    """The site file's reference ranges, each in the unit of its code."""
     return {
         renamed: [conversion.undo(limit) for limit in concept.reference_range]
         for concept in concepts
@@ -149,12 +175,14 @@ def _site_ranges(names: pl.DataFrame, concepts: Sequence[Concept]) -> dict[str, 
 
 
 def _commonest_ranges(ranges: pl.DataFrame) -> dict[str, list[float]]:
+    """Each code's most frequent reference range in the data, unless that one is empty."""
     commonest = ranges.sort("count", "low", "high", descending=[True, False, False]).unique("code", keep="first")
     usable = commonest.filter(pl.col("low") < pl.col("high")).sort("code")
     return {code: [low, high] for code, low, high in usable.select("code", "low", "high").rows()}
 
 
 def _by_code(table: pl.DataFrame) -> Iterator[tuple[str, bins.Floats, bins.Ints]]:
+    """Each code with its values and their counts, from a table that is sorted by code."""
     values, counts, start = table["value"].to_numpy(), table["count"].to_numpy(), 0
     for length, code in table["code"].rle().struct.unnest().select("len", "value").rows():
         yield code, values[start : start + length], counts[start : start + length]

@@ -20,19 +20,21 @@ NO_CODE = ""
 
 
 class Match(NamedTuple):
+    """How a code was matched, its name in the tokenizer, and the conversion of its values."""
+
     fate: str
     code: str = NO_CODE
     conversion: Conversion = Conversion()
 
 
-def _stem(code: str) -> str | None:
+def _without_unit(code: str) -> str | None:
     """All but the unit, for a code that can have one."""
     return code.rpartition(SEPARATOR)[0] if code.count(SEPARATOR) > 1 else None
 
 
 @dataclass(frozen=True)
 class Reconciler:
-    """A value only ever meets breakpoints in a unit that a site file converts it to."""
+    """Matches a second site's codes to a tokenizer's. A value only ever meets breakpoints in its own unit."""
 
     frozen: Tokenizer
     first_concepts: Concepts
@@ -41,34 +43,35 @@ class Reconciler:
 
     @property
     def tokenizer(self) -> Tokenizer:
-        """For reconciled codes, which need no more renaming."""
+        """The tokenizer for matched codes, which need no more renaming."""
         return replace(self.frozen, code_map={}, item_categories={})
 
     def matches(self, codes: pl.DataFrame) -> "Matches":
-        known, by_stem = set(self.frozen.codes), defaultdict(list)
+        """Match each row of the second site's code table."""
+        known, by_item = set(self.frozen.codes), defaultdict(list)
         for code in (*self.frozen.breakpoints, *self.frozen.medians_and_scales):
-            by_stem[_stem(code)].append(code)
+            by_item[_without_unit(code)].append(code)
         found = []
         for native, family in codes.select("code", "family").rows():
             name = self._renamed(native, family)
             if name in known:
-                match = self._as_it_is(native, name)
+                match = self._match_known_code(native, name)
             else:
-                match = self._in_another_unit(native, by_stem.get(_stem(name) or NO_CODE, []))
+                match = self._match_other_unit(native, by_item.get(_without_unit(name) or NO_CODE, []))
             # As in training, a code without a token of its own takes its family's.
             found.append(match._replace(code=match.code or rare_name(native, family)))
-        return Matches.of(codes, found)
+        return Matches.from_list(codes, found)
 
     def _renamed(self, native: str, family: str | None) -> str:
-        """By the site's own code map of the same name if it has one, and else by the tokenizer's."""
+        """Rename by the site's code map of the same name if it has one, and else by the tokenizer's."""
         spec = self.frozen.spec
-        own = {} if spec.code_map in CONTROL_MAPS else self.item_lists.get(spec.code_map, {})
-        if family in own:
-            return categorised(native, own[family])
+        site_map = {} if spec.code_map in CONTROL_MAPS else self.item_lists.get(spec.code_map, {})
+        if family in site_map:
+            return categorised(native, site_map[family])
         return self.frozen.rename(native, family) or NO_CODE
 
-    def _as_it_is(self, native: str, code: str) -> Match:
-        """A missing unit is the same at both sites only as long as neither site file says otherwise."""
+    def _match_known_code(self, native: str, code: str) -> Match:
+        """Match a code that the tokenizer has. A missing unit is the same at both sites unless a site file differs."""
         if unit_of(native) != UNKNOWN:
             return Match(KNOWN, code)
         if conversion := self._conversion(native, UNKNOWN):
@@ -76,7 +79,7 @@ class Reconciler:
         listed = {concept.from_unit(UNKNOWN) for concept in self.concepts.values() if fits(native, concept.codes)}
         return Match(KNOWN, code) if listed <= {None, Conversion()} else Match(OTHER_UNIT)
 
-    def _in_another_unit(self, native: str, candidates: list[str]) -> Match:
+    def _match_other_unit(self, native: str, candidates: list[str]) -> Match:
         unit = unit_of(native)
         for code in candidates:
             if unit != UNKNOWN and unit_key(unit_of(code)) == unit_key(unit):
@@ -88,14 +91,14 @@ class Reconciler:
         return Match(OTHER_UNIT if candidates else UNSEEN)
 
     def _conversion(self, native: str, unit: str) -> Conversion | None:
-        """To the unit of a token. Only the first site can say what a missing one stands for."""
+        """The conversion to a token's unit. Only the first site can say what a missing one stands for."""
         for name, concept in self.concepts.items():
-            if fits(native, concept.codes) and (to_own := concept.from_unit(unit_of(native))):
+            if fits(native, concept.codes) and (to_concept_unit := concept.from_unit(unit_of(native))):
                 if unit != UNKNOWN and (back := concept.from_unit(unit)):
-                    return to_own.then(back.inverse)
+                    return to_concept_unit.then(back.inverse)
                 first = self.first_concepts.get(name)
                 if first and (across := conversion_between(concept, first)) and (back := first.from_unit(unit)):
-                    return to_own.then(across).then(back.inverse)
+                    return to_concept_unit.then(across).then(back.inverse)
         return None
 
 
@@ -109,15 +112,16 @@ def conversion_between(source: Concept, target: Concept) -> Conversion | None:
 
 @dataclass(frozen=True)
 class Matches:
-    """The site's code table with each code's new name, its fate and its conversion."""
+    """The site's code table with each code's new name, how it was matched (`fate`) and its conversion."""
 
     codes: pl.DataFrame
 
     @classmethod
-    def of(cls, codes: pl.DataFrame, found: list[Match]) -> Self:
+    def from_list(cls, codes: pl.DataFrame, found: list[Match]) -> Self:
         rows = [(match.code, match.fate, match.conversion.multiply, match.conversion.add) for match in found]
         return cls(codes.drop("code").hstack(pl.DataFrame(rows, ["code", "fate", "multiply", "add"], orient="row")))
 
     def converted(self, events: pl.DataFrame) -> pl.DataFrame:
+        """The events, with their values in the units of their tokens."""
         multiply, add = (self.codes[name].gather(events["code"]) for name in ("multiply", "add"))
         return events.with_columns((pl.col("value") * multiply + add).cast(pl.Float32))

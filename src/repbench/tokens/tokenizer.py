@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from repbench.config.arms import CONTROL_MAPS, Tokenization
 from repbench.config.patterns import SEPARATOR
 from repbench.config.site import ItemCategories
+from repbench.config.time_encodings import TIME_ENCODINGS
 from repbench.io import storage
 from repbench.io.files import StrPath
 from repbench.io.timelines import SPECIAL_TOKENS, UNKNOWN, Layout
-from repbench.tokens.bins import can_be_reached
+from repbench.tokens.bins import is_reachable
 from repbench.tokens.code_maps import categorised
-from repbench.tokens.time_gaps import TIME_TOKENS
 
 FIRST_TIME_TOKEN = len(SPECIAL_TOKENS)
 RARE = "[RARE "
@@ -50,6 +50,8 @@ class Vocabulary:
 
 @dataclass(frozen=True)
 class Tokenizer:
+    """All that was fitted on the training split. `codes` and the keys of the statistics are names after renaming."""
+
     spec: Tokenization
     codes: list[str]
     breakpoints: dict[str, list[float]]
@@ -88,7 +90,7 @@ class Tokenizer:
     @cached_property
     def vocabulary(self) -> Vocabulary:
         spec = self.spec
-        names = [*SPECIAL_TOKENS, *(TIME_TOKENS if spec.time_tokens else ())]
+        names = [*SPECIAL_TOKENS, *(TIME_ENCODINGS[spec.time_encoding].token_names if spec.time_tokens else ())]
         first_value_token = len(names)
         if spec.values == "xval":
             names.append("[NUM]")
@@ -96,7 +98,7 @@ class Tokenizer:
             names += [f"[Q{number}]" for number in range(spec.bins)]
         is_reached = np.zeros((len(self.codes), spec.bins if spec.fused else 0), dtype=bool)
         if spec.fused and (rows := [row for row, code in enumerate(self.codes) if code in self.breakpoints]):
-            is_reached[rows] = can_be_reached(np.array([self.breakpoints[self.codes[row]] for row in rows], np.float32))
+            is_reached[rows] = is_reachable(np.array([self.breakpoints[self.codes[row]] for row in rows], np.float32))
         starts = np.cumsum([len(names), *1 + is_reached.sum(axis=1)], dtype=np.int32)
         fused_tokens = np.where(is_reached, starts[:-1, None] + is_reached.cumsum(axis=1, dtype=np.int32), UNKNOWN)
         layout = Layout(int(starts[-1]), first_value_token, len(names) - first_value_token)

@@ -1,1 +1,1 @@
-"""The training loop that events and notes share: devices, ranks, resuming and optimizers."""
+"""One trainer for events and notes, with its devices, ranks, saves, optimizers and learning-rate search."""

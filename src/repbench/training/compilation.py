@@ -15,27 +15,29 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 # A few minutes of an A100. A smaller job is unlikely to win back the time that compiling takes.
-LEAST_FLOPS = 2e16
-_IS_FUSING = ContextVar("is_fusing", default=False)
+MIN_FLOPS = 2e16
+_IS_COMPILING = ContextVar("is_compiling", default=False)
 _compiled = cache(torch.compile)
 
 
 def compilable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Mark a function to run through torch.compile inside `compiled`."""
+
     @wraps(function)
     def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        return (_compiled(function) if _IS_FUSING.get() else function)(*args, **kwargs)
+        return (_compiled(function) if _IS_COMPILING.get() else function)(*args, **kwargs)
 
     return run
 
 
 @contextmanager
 def compiled(device: torch.device, flops: float) -> Iterator[None]:
-    """For a job of this many operations."""
-    token = _IS_FUSING.set(device.type == "cuda" and flops >= LEAST_FLOPS and _can_compile(device))
+    """Compile the `compilable` functions in this block, if it runs on a GPU and takes enough FLOPs."""
+    token = _IS_COMPILING.set(device.type == "cuda" and flops >= MIN_FLOPS and _can_compile(device))
     try:
         yield
     finally:
-        _IS_FUSING.reset(token)
+        _IS_COMPILING.reset(token)
 
 
 @cache

@@ -7,15 +7,12 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from repbench.model.network import EventModel
-from repbench.model.settings import Training
-
 MOMENTUM = 0.95
 NEWTON_SCHULZ_STEPS = 5
 NEWTON_SCHULZ_COEFFICIENTS = (3.4445, -4.7750, 2.0315)
 
 
-def orthogonalized(matrices: Tensor) -> Tensor:
+def orthogonalize(matrices: Tensor) -> Tensor:
     """Push the singular values of each matrix in a stack towards 1."""
     is_tall = matrices.shape[1] > matrices.shape[2]
     wide = matrices.mT if is_tall else matrices
@@ -46,28 +43,26 @@ class Muon(torch.optim.Optimizer):
             momentum = state["momentum_of_group"]
             momentum.lerp_(gradients, 1 - MOMENTUM)
             nesterov = gradients.lerp_(momentum, MOMENTUM)
-            updates = gradients.copy_(orthogonalized(nesterov.bfloat16() if nesterov.is_cuda else nesterov)).unbind()
+            updates = gradients.copy_(orthogonalize(nesterov.bfloat16() if nesterov.is_cuda else nesterov)).unbind()
             rows, columns = parameters[0].shape
             torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
             torch._foreach_add_(parameters, updates, alpha=-group["lr"] * math.sqrt(max(1, rows / columns)))
 
 
-def muon_flops(training: Training) -> float:
-    """The matrix products of `orthogonalized` in one training step, which are the same for any number of tokens."""
-    if training.optimizer != "muon":
-        return 0
-    model = training.architecture
-    widths = 4 * [model.heads * model.head_size] + 3 * [model.mlp_size]
-    shapes = (sorted((model.hidden_size, width)) for width in widths)
-    return model.layers * NEWTON_SCHULZ_STEPS * sum(2 * short**2 * (2 * long + short) for short, long in shapes)
+def muon_flops_per_matrix(rows: int, columns: int) -> int:
+    """The FLOPs that `orthogonalize` takes for one matrix."""
+    short, long = sorted((rows, columns))
+    return NEWTON_SCHULZ_STEPS * 2 * short**2 * (2 * long + short)
 
 
-def build_optimizers(model: EventModel, training: Training, rate: float) -> list[torch.optim.Optimizer]:
-    for_muon = [p for p in model.llama.model.layers.parameters() if p.ndim == 2 and training.optimizer == "muon"]
+def build_optimizers(
+    model: nn.Module, for_muon: list[nn.Parameter], rate: float, weight_decay: float
+) -> list[torch.optim.Optimizer]:
+    """Muon for these matrices, if any, and AdamW for the model's other parameters. Vectors get no weight decay."""
     rest = [p for p in model.parameters() if not any(p is taken for taken in for_muon)]
     groups = [
-        {"params": [p for p in rest if p.ndim > 1], "weight_decay": training.weight_decay},
+        {"params": [p for p in rest if p.ndim > 1], "weight_decay": weight_decay},
         {"params": [p for p in rest if p.ndim == 1], "weight_decay": 0.0},
     ]
     adamw = torch.optim.AdamW(groups, lr=rate, fused=True)
-    return [adamw, Muon(for_muon, rate, training.weight_decay)] if for_muon else [adamw]
+    return [adamw, Muon(for_muon, rate, weight_decay)] if for_muon else [adamw]

@@ -1,4 +1,4 @@
-"""Progress as whole lines, which read well in a log and beside other jobs."""
+"""Progress as separate lines, which read well in a log and among the output of other jobs."""
 
 import logging
 import time
@@ -11,6 +11,8 @@ SECONDS_BETWEEN_LINES = 15
 
 
 class Progress:
+    """Logs a progress bar now and then, and at the end."""
+
     def __init__(self, total: int, unit: str, done_before: int = 0) -> None:
         self.total, self.unit, self.done_before = total, unit, done_before
         self.started = self.last_line = time.monotonic()

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -28,16 +28,12 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 class StoppedError(RepbenchError):
     """A signal ended the training, after it had saved."""
 
-    @classmethod
-    def after(cls, position: str) -> Self:
-        return cls(
-            f"A signal stopped the training after {position}. "
-            "It is saved, and the next attempt or the same command goes on from there."
-        )
-
 
 class Saver:
-    """`identity` is a digest of all that decides the result. It names the file, so no other training reads it."""
+    """Writes and reads one training's save.
+
+    `identity` is a digest of all that decides the result. It names the file, so no other training reads it.
+    """
 
     def __init__(self, folder: Path, identity: str, every_minutes: float, data_name: str) -> None:
         self.path = folder / f"{identity}.safetensors"
@@ -50,8 +46,8 @@ class Saver:
         return time.monotonic() - self._saved_at >= 60 * self.every_minutes
 
     @contextmanager
-    def watching(self, is_writer: bool) -> Iterator[None]:
-        """Within this, a signal only sets `must_stop`. Slurm sends two, and the second must not cut the save short."""
+    def catching_signals(self, is_writer: bool) -> Iterator[None]:
+        """Lock the folder, and let a signal only set `must_stop`. Slurm sends two, and the second must not end a save."""
         with ExitStack() as stack:
             if is_writer and not stack.enter_context(claim(self.path.with_name(".lock"))):
                 raise RepbenchError(
@@ -67,6 +63,7 @@ class Saver:
         self.must_stop = True
 
     def save(self, model: nn.Module, optimizers: Sequence[Optimizer], position: dict[str, Any]) -> None:
+        """Write the weights, the optimizers' and the random state, and the trainer's `position` in the run."""
         tensors = {f"model/{name}": parameter.detach() for name, parameter in model.named_parameters()}
         for number, optimizer in enumerate(optimizers):
             for index, state in optimizer.state_dict()["state"].items():
@@ -80,7 +77,7 @@ class Saver:
         self._saved_at = time.monotonic()
 
     def restore(self, model: nn.Module, optimizers: Sequence[Optimizer]) -> dict[str, Any] | None:
-        """The position that was saved, or None if there is nothing to go on from."""
+        """Load the save into the model and the optimizers, and return its position. None if there is no save."""
         if not self.path.exists():
             if any(self.path.parent.glob("[!.]*.safetensors")):
                 log.info("The saved training has other settings, data or code, so this one starts afresh")

@@ -25,9 +25,9 @@ def next_rate(losses: Losses) -> float | None:
     return None if rates[0] <= beyond <= rates[-1] else beyond
 
 
-def extended(losses: Losses, most_steps: int, try_rate: Callable[[float], float | None]) -> Losses:
+def extend_search(losses: Losses, max_steps: int, try_rate: Callable[[float], float | None]) -> Losses:
     """These trials, and as many more as it takes to bring the best rate inside the grid."""
-    for _ in range(most_steps):
+    for _ in range(max_steps):
         if (rate := next_rate(losses)) is None:
             break
         log.info("The best rate is at the edge of the grid, so %g is tried too", rate)
@@ -36,6 +36,7 @@ def extended(losses: Losses, most_steps: int, try_rate: Callable[[float], float 
 
 
 def best_rate(losses: Losses) -> float:
+    """The rate with the lowest tuning loss. Warns if a better one may lie outside the grid."""
     if (best := _best(losses)) is None:
         raise RepbenchError(
             "The trials of the learning-rate search all diverged. "

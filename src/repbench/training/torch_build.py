@@ -15,12 +15,14 @@ BUILDS = {
     "12.9": ("sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"),
 }
 # By CUDA's major version.
-LEAST_DRIVERS = {"12": 525, "13": 580}
+MIN_DRIVERS = {"12": 525, "13": 580}
 SECONDS_FOR_NVIDIA_SMI = 60
 
 
 @dataclass(frozen=True)
 class Machine:
+    """The facts that decide whether torch can use a GPU."""
+
     torch_version: str
     cuda: str | None  # That torch was built for.
     kernels: Sequence[str]  # Such as sm_90 and compute_90. Empty if torch won't say.
@@ -31,51 +33,51 @@ class Machine:
     python: str = "python"
 
 
-def diagnosis(machine: Machine) -> str | None:
-    """Why this build of torch can't use the card, and the fix. None if these facts show no fault."""
-    if not (fault := _fault(machine)):
+def diagnose(machine: Machine) -> str | None:
+    """Why this build of torch can't use the card, and the fix. None if these facts show no mismatch."""
+    if not (mismatch := _mismatch(machine)):
         return None
     capability, driver = machine.capability, machine.driver
     for_card = [cuda for cuda, kernels in BUILDS.items() if capability is None or _runs_on(kernels, capability)]
     if not for_card:
-        return f"{fault} No build of torch {TORCH} has kernels for this card. Use another, or set gpus=0."
-    fitting = [cuda for cuda in for_card if driver is None or driver >= _least_driver(cuda)]
-    cuda = fitting[0] if fitting else min(for_card, key=_least_driver)
+        return f"{mismatch} No build of torch {TORCH} has kernels for this card. Use another, or set gpus=0."
+    fitting = [cuda for cuda in for_card if driver is None or driver >= _min_driver(cuda)]
+    cuda = fitting[0] if fitting else min(for_card, key=_min_driver)
     tag = f"cu{cuda.replace('.', '')}"
     # Without the tag in the version, pip would take the installed build for good enough.
     command = f"{machine.python} -m pip install torch=={TORCH}+{tag} --index-url https://download.pytorch.org/whl/{tag}"
-    first = "Install" if fitting else f"Have the driver upgraded to {_least_driver(cuda)} or newer, then install"
-    return f"{fault} {first} a build that fits: {command}"
+    first = "Install" if fitting else f"Have the driver upgraded to {_min_driver(cuda)} or newer, then install"
+    return f"{mismatch} {first} a build that fits: {command}"
 
 
-def _fault(machine: Machine) -> str | None:
+def _mismatch(machine: Machine) -> str | None:
     if machine.cuda is None:
         return None if machine.sees_gpu else f"torch {machine.torch_version} is built without CUDA."
     build = f"torch {machine.torch_version} is built for CUDA {machine.cuda}"
     # NVIDIA's compatibility libraries can make an old driver work, so the driver is blamed only if torch sees no GPU.
-    if not machine.sees_gpu and machine.driver and machine.driver < (least := _least_driver(machine.cuda)):
-        return f"{build}, which needs driver {least} or newer. The {machine.card} has driver {machine.driver}."
+    if not machine.sees_gpu and machine.driver and machine.driver < (minimum := _min_driver(machine.cuda)):
+        return f"{build}, which needs driver {minimum} or newer. The {machine.card} has driver {machine.driver}."
     if machine.kernels and machine.capability and not _runs_on(machine.kernels, machine.capability):
         return f"{build}, with no kernels for the {machine.card} (compute capability {machine.capability / 10})."
     return None
 
 
-def _least_driver(cuda: str) -> int:
-    return LEAST_DRIVERS.get(cuda.partition(".")[0], 0)
+def _min_driver(cuda: str) -> int:
+    return MIN_DRIVERS.get(cuda.partition(".")[0], 0)
 
 
 def _runs_on(kernels: Sequence[str], capability: int) -> bool:
     """Machine code (sm) runs on later cards of its major version, and PTX (compute) on all later cards."""
     for kernel in kernels:
         kind, _, number = kernel.partition("_")
-        least = int(number.rstrip("af"))
-        if least <= capability and (kind == "compute" or least // 10 == capability // 10):
+        minimum = int(number.rstrip("af"))
+        if minimum <= capability and (kind == "compute" or minimum // 10 == capability // 10):
             return True
     return False
 
 
 def this_machine(index: int = 0) -> Machine | None:
-    """None if there is no NVIDIA card. torch is asked about the card of this index, where it can see one."""
+    """Ask nvidia-smi and torch about the GPU of this index. None if there is no NVIDIA card."""
     card, capability, driver = _nvidia_smi()
     if sees_gpu := bool(torch.version.cuda and torch.cuda.is_available()):
         major, minor = torch.cuda.get_device_capability(index)

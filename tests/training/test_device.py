@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from repbench.errors import RepbenchError
-from repbench.training.device import devices
+from repbench.training.device import claim_devices
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def machine(monkeypatch, tmp_path):
         monkeypatch.setattr(torch.cuda, "is_available", lambda: visible > 0)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: visible)
         monkeypatch.setattr(torch.cuda, "set_device", lambda index: None)
-        return lambda gpus, is_required: devices(gpus, is_required, torch.get_num_threads(), tmp_path)
+        return lambda gpus, is_required: claim_devices(gpus, is_required, torch.get_num_threads(), tmp_path)
 
     return with_gpus
 

@@ -1,4 +1,4 @@
-"""Whole timelines worked by hand."""
+"""Complete timelines worked by hand."""
 
 import numpy as np
 import pytest
@@ -53,6 +53,17 @@ def test_unfused_with_time_tokens(data):
     assert body(data, early=False) == [*early, K, "[Q3]", "[GAP 2h]", *SUFFIX]
 
 
+def test_time_tokens_at_every_edge(tmp_path):
+    day, month = 1440, 43830
+    edges = np.array([5, 15, 60, 120, 360, 720, day, 3 * day, 7 * day, 14 * day, month, 3 * month, 6 * month]) * 60
+    names = [
+        f"[GAP {name}]" for name in ["5m", "15m", "1h", "2h", "6h", "12h", "1d", "3d", "1w", "2w", "1mo", "3mo", "6mo"]
+    ]
+    hours = np.cumsum([*edges, *(edges - 1), 10 * edges[-1]]) / 3600
+    data = held_out(tmp_path, *(event(each, DRUG) for each in hours), end=hours[-1])
+    assert [name for name in body(data, early=False)[:-2] if name != DRUG] == [*names, *names[:-1], names[-1]]
+
+
 def test_fused(data):
     assert body(data, fused=True, time_tokens=False) == [f"{K}[Q1]", DRUG, f"{K}[Q2]", K]
 
@@ -80,7 +91,7 @@ def test_age_is_a_value(tmp_path):
     assert ages == [["AGE", "[Q0]"], ["AGE", "[Q1]"], ["AGE", "[Q1]"]]
 
 
-def test_a_stay_that_ends_at_the_cut_shows_no_discharge(tmp_path):
+def test_a_stay_that_ends_at_the_prediction_time_shows_no_discharge(tmp_path):
     assert body(held_out(tmp_path, event(0, DRUG), end=24)) == [DRUG]
 
 
@@ -146,7 +157,7 @@ def test_a_long_timeline_keeps_the_same_latest_events_in_every_arm(tmp_path):
     assert (counts["early_timelines_cut_short"], counts["early_tokens_left_out"]) == (1, 3)
 
 
-def test_a_saved_tokenizer_and_its_timelines_come_back_whole(tmp_path, simulated):
+def test_a_saved_tokenizer_and_its_timelines_come_back_unchanged(tmp_path, simulated):
     tokenizer = simulated.fit(bins=20, anchoring=(5, 10, 5), fused=True)
     tokenizer.save(tmp_path / "tokenizer.json", "synthetic")
     loaded = Tokenizer.load(tmp_path / "tokenizer.json")

@@ -9,16 +9,16 @@ import pyarrow.compute as pc
 import pytest
 import torch
 
+from helpers.models import ARCHITECTURE, CPU, weights
 from repbench.errors import DivergedError, RepbenchError
 from repbench.io.files import claim
-from repbench.io.timelines import Timelines, write_timelines
-from repbench.model.learning import Learner
-from repbench.model.settings import Architecture, Training
-from repbench.model.training_job import TrainingJob
+from repbench.io.timelines import write_timelines
+from repbench.model.pretrain import PretrainingSpec
+from repbench.model.settings import Training
+from repbench.training.job import TrainingJob
 from repbench.training.resume import StoppedError
+from repbench.training.trainer import Trainer
 
-CPU = torch.device("cpu")
-ARCHITECTURE = Architecture(16, 32, layers=1, heads=2, head_size=8, context=128)
 PACKED = Training(replace(ARCHITECTURE, encoder="soft"), "packed", "adamw", 2, 2, weight_decay=0, epochs=2)
 WINDOWED = Training(replace(ARCHITECTURE, encoder="xval_affine"), "windowed", "muon", 1, 2, weight_decay=0.01)
 
@@ -42,8 +42,8 @@ def timeline_files(simulated, tmp_path_factory):
 @pytest.fixture
 def job_of(timeline_files, tmp_path):
     def make(training, folder="resume", **changes):
-        files, log = timeline_files[training.architecture.encoder], str(tmp_path / "train.log")
-        job = TrainingJob(files, asdict(training), 0.01, 1, "code", "synthetic", str(tmp_path / folder), 60, log)
+        spec = PretrainingSpec(timeline_files[training.architecture.encoder], asdict(training))
+        job = TrainingJob(spec, 0.01, 1, "code", "synthetic", str(tmp_path / folder), 60, str(tmp_path / "train.log"))
         return replace(job, **changes)
 
     return make
@@ -52,7 +52,7 @@ def job_of(timeline_files, tmp_path):
 @pytest.fixture
 def steps(monkeypatch):
     """Counts the steps taken, and does `steps.during[n]` in the nth of them."""
-    step = Learner._step
+    step = Trainer.step
 
     def counted(*arguments):
         counted.taken += 1
@@ -60,7 +60,7 @@ def steps(monkeypatch):
         return step(*arguments)
 
     counted.taken, counted.during = 0, {}
-    monkeypatch.setattr(Learner, "_step", counted)
+    monkeypatch.setattr(Trainer, "step", counted)
     return counted
 
 
@@ -73,20 +73,16 @@ def kill():
     raise KilledError
 
 
-def weights(trained):
-    return torch.cat([parameter.detach().flatten() for parameter in trained.model.parameters()])
-
-
 def assert_same(trained, expected):
     assert torch.equal(weights(trained), weights(expected))
-    assert (trained.summary, trained.curve) == (expected.summary, expected.curve)
+    assert (trained.evaluate(), trained.curve) == (expected.evaluate(), expected.curve)
 
 
 @pytest.mark.parametrize("training", [PACKED, WINDOWED])
 def test_after_two_signals_it_ends_as_if_it_had_never_stopped(job_of, steps, training, monkeypatch):
     # Several steps to a point of the curve, so that a stop can fall between two points.
-    monkeypatch.setattr("repbench.model.learning.MOST_LOGGED_POINTS", 4)
-    expected, handler = job_of(training, "whole").run([CPU]), signal.getsignal(signal.SIGTERM)
+    monkeypatch.setattr("repbench.model.pretrain.MAX_CURVE_POINTS", 4)
+    expected, handler = job_of(training, "unbroken").run([CPU]), signal.getsignal(signal.SIGTERM)
     total = steps.taken
     steps.during = {total + 3: terminate_twice, 2 * total - 2: terminate_twice}
     for stopped_after in (3, total - 2):
@@ -109,7 +105,7 @@ def test_random_state_is_restored(job_of, steps):
 
 @pytest.mark.parametrize(("minutes", "repeated"), [(1e-9, 1), (60, 5)])
 def test_a_kill_loses_only_the_steps_since_the_timer_last_saved(job_of, steps, minutes, repeated):
-    expected, total = job_of(WINDOWED, "whole").run([CPU]), steps.taken
+    expected, total = job_of(WINDOWED, "unbroken").run([CPU]), steps.taken
     steps.during = {total + 5: kill}
     with pytest.raises(KilledError):
         job_of(WINDOWED, save_every_minutes=minutes).run([CPU])
@@ -128,22 +124,28 @@ def test_state_from_other_settings_is_never_used_and_is_kept(job_of, steps, time
     steps.during = {3: terminate_twice}
     with pytest.raises(StoppedError):
         job_of(PACKED).run([CPU])
-    training, others = asdict(replace(PACKED, weight_decay=0.1)), timeline_files["others"]
-    value = {"rate": 0.02, "seed": 2, "code": "edited", "training": training, "timelines": others}[change]
-    other = replace(job_of(PACKED), **{change: value}).run([CPU])
-    assert steps.taken == 3 + other.summary["steps"]
+    spec = job_of(PACKED).spec
+    changes = {
+        "rate": {"rate": 0.02},
+        "seed": {"seed": 2},
+        "code": {"code": "edited"},
+        "training": {"spec": replace(spec, training=asdict(replace(PACKED, weight_decay=0.1)))},
+        "timelines": {"spec": replace(spec, paths=timeline_files["others"])},
+    }
+    other = job_of(PACKED, **changes[change]).run([CPU])
+    assert steps.taken == 3 + other.max_steps
     steps.taken, steps.during = 0, {}
-    assert job_of(PACKED).run([CPU]).summary["steps"] == 3 + steps.taken
+    assert job_of(PACKED).run([CPU]).max_steps == 3 + steps.taken
 
 
 def test_a_damaged_or_misplaced_save_is_refused(job_of, tmp_path):
     job_of(PACKED).run([CPU])
     job_of(PACKED, "other", seed=2).run([CPU])
-    (own,), (other,) = ((tmp_path / name).glob("*.safetensors") for name in ("resume", "other"))
-    own.write_bytes(own.read_bytes()[:-10])
-    with pytest.raises(RepbenchError, match=f"{own.name} is damaged. Delete it"):
+    (saved,), (other,) = ((tmp_path / name).glob("*.safetensors") for name in ("resume", "other"))
+    saved.write_bytes(saved.read_bytes()[:-10])
+    with pytest.raises(RepbenchError, match=f"{saved.name} is damaged. Delete it"):
         job_of(PACKED).run([CPU])
-    other.replace(own)
+    other.replace(saved)
     with pytest.raises(RepbenchError, match="saved by a training with other settings"):
         job_of(PACKED).run([CPU])
 
@@ -162,13 +164,13 @@ def test_two_ranks_take_the_steps_of_one(job_of, steps, training, tmp_path):
     assert steps.taken == alone
     assert "on 2 ranks of cpu" in (tmp_path / "train.log").read_text()
     assert [point["loss"] for point in two.curve] == pytest.approx([point["loss"] for point in one.curve], rel=1e-4)
-    assert two.summary == pytest.approx(one.summary, rel=1e-4)
+    assert two.evaluate() == pytest.approx(one.evaluate(), rel=1e-4)
     torch.testing.assert_close(weights(two), weights(one), atol=1e-3, rtol=0)
 
 
 def test_an_epoch_of_the_fixture_ends_with_a_step_that_leaves_a_rank_idle(job_of):
-    learner = Learner(Timelines.open(job_of(WINDOWED).timelines), WINDOWED, 0.01, 1, CPU)
-    assert len(learner.steps[-1][1]) == 1
+    task = job_of(WINDOWED).spec.build(0.01, 1, CPU)
+    assert len(task.examples_at(task.max_steps - 1)) == 1
 
 
 @pytest.mark.workflow

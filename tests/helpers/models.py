@@ -1,0 +1,75 @@
+"""Small models of events and their trainings. This needs only what `model/` needs."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from repbench.config.components import ENCODERS
+from repbench.io.timelines import Layout, Timeline, Timelines
+from repbench.model.batching import Batch
+from repbench.model.network import initial_model
+from repbench.model.pretrain import Pretraining
+from repbench.model.settings import Architecture, Training
+from repbench.training.trainer import Trainer
+
+CPU, NAN = torch.device("cpu"), math.nan
+BINNED, NUMERIC = Layout(20, first_value_token=5, value_tokens=4), Layout(20, first_value_token=5, value_tokens=1)
+ARCHITECTURE = Architecture(16, 32, layers=1, heads=2, head_size=8, context=128)
+PACKED = Training(ARCHITECTURE, "packed", "adamw", per_batch=4, accumulation=2, weight_decay=0)
+WINDOWED = Training(ARCHITECTURE, "windowed", "muon", per_batch=1, accumulation=2, weight_decay=0.01)
+
+
+class Trained(NamedTuple):
+    model: Any
+    summary: dict
+    curve: list
+
+
+def result_of(task):
+    return Trained(task.model, task.evaluate(), task.curve)
+
+
+def pretrain(timelines, training, rate, seed, device):
+    task = Pretraining(timelines, training, rate, seed, device)
+    Trainer(task).train()
+    return result_of(task)
+
+
+def weights(trained):
+    return torch.cat([parameter.detach().flatten() for parameter in trained.model.parameters()])
+
+
+def first_admissions(data, count):
+    """The timelines of each shard's first few admissions, in unfused deciles."""
+    tokenizer = data.fit()
+    return Timelines([table.slice(0, count) for table, _ in data.tokenized(tokenizer)], tokenizer.vocabulary.layout)
+
+
+def layout_for(encoder):
+    return BINNED if ENCODERS[encoder].reads == "bins" else NUMERIC
+
+
+def small_model(layout=BINNED, **changes):
+    model = initial_model(Architecture(24, 32, layers=2, heads=2, head_size=8, context=64, **changes), layout, seed=0)
+    # At their initial size, attention weights are too flat to show a wrong position.
+    for parameter in model.parameters():
+        if parameter.ndim == 2:
+            torch.nn.init.normal_(parameter, std=0.3)
+    return model
+
+
+def timeline(minutes, seed=0, tokens=None):
+    rng = np.random.default_rng(seed)
+    tokens = rng.integers(1, 20, len(minutes)) if tokens is None else tokens
+    return Timeline(np.int32(tokens), np.float32(rng.random(len(minutes))), np.int32(minutes))
+
+
+def batch_of(*sequences, minutes=None):
+    """From pairs of tokens and values. Positions are the minutes, if those are given."""
+    timelines = [Timeline(np.int32(t), np.float32(v), np.int32(minutes or [0] * len(t))) for t, v in sequences]
+    return Batch.from_sequences(timelines, "rope" if minutes else "order", CPU)
+
+
+WINDOWS = [timeline([0, 0, 0, 1, 1, 90, 90, 91, 1439], 1), timeline([7], 2), timeline([5000, 5000, 5001, 200_000], 3)]
