@@ -5,11 +5,9 @@ import json
 import pytest
 
 from helpers.hospitals import plan
-from repbench.config.arms import ENCODER_INPUTS
 from repbench.config.settings import Settings
 from repbench.errors import RepbenchError
 from repbench.io import storage
-from repbench.model.encoders import ENCODERS
 
 
 def test_the_defaults_are_28_arms_19_tokenizations_and_29_outcomes_each():
@@ -20,10 +18,6 @@ def test_the_defaults_are_28_arms_19_tokenizations_and_29_outcomes_each():
         tasks = list(planned.tasks_of_experiment(experiment).values())
         assert (tasks.count("binary"), tasks.count("regression")) == (16, 13)
     assert planned.tokenization_of("deciles_unfused") == planned.tokenization_of("soft_tt")
-
-
-def test_every_encoder_says_what_it_needs():
-    assert set(ENCODERS) == set(ENCODER_INPUTS)
 
 
 def test_a_given_rate_replaces_the_search_and_nothing_else():

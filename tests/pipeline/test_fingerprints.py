@@ -37,8 +37,12 @@ def test_any_other_edit_changes_the_fingerprint(tmp_path, old, new):
 
 def test_a_stage_covers_what_it_runs_however_that_is_reached():
     training = set(sources_of(SCRIPTS / "train.py"))
-    assert {"repbench.model.token_loss", "repbench.io.storage", "repbench.model.rank_program"} <= training
-    assert not [name for name in training if re.match(r"repbench\.(evaluation|report|cohort|tokens|config)", name)]
+    assert {"repbench.model.token_loss", "repbench.io.storage", "repbench.training.worker"} <= training
+    assert not [
+        name
+        for name in training
+        if re.match(r"repbench\.(evaluation|report|cohort|tokens|config\.(arms|settings))", name)
+    ]
     assert "template preflight.html" in sources_of(SCRIPTS / "preflight.py")
 
 

@@ -85,7 +85,9 @@ def test_seeds_share_a_search_whose_winner_is_reused(finished, tmp_path):
     for seed, is_reused in ((1, False), (42, True)):
         summary = json.loads((notes / f"arms/phenotypes/han/seed-{seed}/training.json").read_text())
         assert summary["learning_rate"] == search.filter("chosen", arm="han")["value"].item()
-        assert ("Finished after" in (notes / f"logs/train/phenotypes/han/seed-{seed}.log").read_text()) == is_reused
+        assert (
+            "so it is not repeated" in (notes / f"logs/train/phenotypes/han/seed-{seed}.log").read_text()
+        ) == is_reused
 
 
 @pytest.mark.parametrize(

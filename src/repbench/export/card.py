@@ -65,7 +65,7 @@ NOT_IN_TRANSFORMERS = "Its value encoder is no part of a plain Llama, so transfo
 def model_card(exported: ExportedArm, run: Path, min_count: int) -> str:
     """The text of an export's README.md. `run` is the arm's folder in the results."""
     training, architecture = storage.read_json(run / "training.json", "training"), exported.model.architecture
-    minutes = WITH_MINUTES.format(unit=architecture.minutes_per_position) if architecture.minute_positions else ""
+    minutes = WITH_MINUTES.format(unit=architecture.minutes_per_position) if architecture.time == "rope" else ""
     time = "time tokens" if exported.tokenizer.spec.time_tokens else "the order of events only"
     spec, predictions = exported.tokenizer.spec, read_frame(run / "predictions.parquet", "predictions")
     return CARD.format(

@@ -11,12 +11,12 @@ import polars as pl
 
 from repbench.cohort.events import BODY_SLOT, microseconds
 from repbench.config.settings import Settings
+from repbench.config.time_encodings import MINUTE
 from repbench.errors import RepbenchError, suggest
 from repbench.io.frames import read_frame
 from repbench.onboarding.draft import printable
 from repbench.onboarding.token_text import describe_events
 from repbench.pipeline.run_records import latest_record
-from repbench.tokens.time_gaps import MINUTE
 
 LATER_EVENTS_SHOWN = 5
 MIN_COLUMN_WIDTH, GUTTER = 22, " | "

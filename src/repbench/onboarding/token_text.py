@@ -14,8 +14,7 @@ from repbench.errors import RepbenchError
 from repbench.io.timeline_shards import stored_shards
 from repbench.io.timelines import END, START
 from repbench.tokens.fit import in_timeline
-from repbench.tokens.time_gaps import TIME_TOKENS
-from repbench.tokens.tokenizer import Tokenizer
+from repbench.tokens.tokenizer import FIRST_TIME_TOKEN, Tokenizer
 
 Row = Mapping[str, Any]
 NOT_READ = "(not read)"
@@ -50,12 +49,12 @@ def _stored_row(folder: Path, admission_id: int) -> Row | None:
 
 def _spans(tokenizer: Tokenizer, tokens: list[int]) -> Iterator[range]:
     """Each event's positions: its code, any [START] or time token before it, and any value or [END] after it."""
-    names, layout = tokenizer.vocabulary.names, tokenizer.vocabulary.layout
+    layout = tokenizer.vocabulary.layout
     start = 0
     for position in range(1, len(tokens)):
         before, token = tokens[position - 1 : position + 1]
         follows = token == END or 0 <= token - layout.first_value_token < layout.value_tokens
-        if not follows and before != START and names[before] not in TIME_TOKENS:
+        if not follows and before != START and not FIRST_TIME_TOKEN <= before < layout.first_value_token:
             yield range(start, position)
             start = position
     yield range(start, len(tokens))

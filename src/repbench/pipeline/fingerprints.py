@@ -28,8 +28,8 @@ UNTRACKED_MODULES = {
 }
 # Adding a format must not rerun the jobs of other formats. A changed format also changes the code that writes it.
 UNTRACKED_CONSTANTS = {"FORMAT_VERSIONS"}
-# A module that is named in a string counts as imported: another process runs it.
-MODULE_NAME = re.compile(r"repbench(\.\w+)+")
+# A module that is named in a string counts as imported: another process runs it, or an arm can name its class.
+MODULE_NAME = re.compile(r"repbench(\.\w+)+(:\w+)?")
 WITH_DOCSTRINGS = (ast.Module, ast.ClassDef, ast.FunctionDef)
 # Parsing all modules takes a second, which each call of Snakemake would otherwise spend again.
 PARSE_CACHE = Path(".snakemake/repbench/code.json")
@@ -61,8 +61,8 @@ def code_fingerprint(script: Path) -> str:
     return digest.hexdigest()[:16]
 
 
-def encoder_fingerprint(import_path: str) -> str:
-    """The fingerprint of the module that holds a user's encoder. What that module imports is not covered."""
+def encoder_fingerprint(import_path: str, kind: str = "encoder") -> str:
+    """The fingerprint of the module that holds a user's encoder or binning rule. What it imports is not covered."""
     module = import_path.partition(":")[0]
     try:
         spec = importlib.util.find_spec(module)
@@ -70,21 +70,25 @@ def encoder_fingerprint(import_path: str) -> str:
         spec = None
     if not (spec and spec.origin and spec.origin.endswith(".py")):
         raise RepbenchError(
-            f"The encoder {import_path}: Python finds no source for the module {module}. "
+            f"The {kind} {import_path}: Python finds no source for the module {module}. "
             "Install it, or put its folder on PYTHONPATH."
         )
     try:
         return _parse.__wrapped__(Path(spec.origin)).syntax_digest[:16]
     except SyntaxError as error:
-        raise RepbenchError(f"The encoder {import_path}: {spec.origin}, line {error.lineno}: {error.msg}.") from None
+        raise RepbenchError(f"The {kind} {import_path}: {spec.origin}, line {error.lineno}: {error.msg}.") from None
 
 
 def sources_of(script: Path) -> dict[str, Path]:
     """The modules and templates that a script's fingerprint covers, by name."""
-    found, unread = {"script": script}, [script]
+    found, unread, components = {"script": script}, [script], set[str]()
     while unread:
         module = unread.pop()
         imports = set(_parse(module).imports)
+        # The config lists every stage's components as module:name. Only a job that uses their package can run them.
+        components |= {name.partition(":")[0] for name in imports if ":" in name}
+        packages = {name.split(".")[1] for name in found if "." in name}
+        imports |= {name for name in components if name.split(".")[1] in packages}
         if "jinja2" in imports:
             found |= {f"template {path.name}": path for path in (module.parent / "templates").glob("[!.]*[!~]")}
         for name in imports - UNTRACKED_MODULES - set(found):

@@ -39,7 +39,7 @@ class Plan(Dataset):
     """The run's dataset and settings, with all that the rules derive from them."""
 
     settings: Settings
-    encoder_code: dict[str, str]  # The fingerprints of the user's encoders, by arm.
+    user_code: dict[str, str]  # The fingerprints of the user's encoders and binning rules, by import path.
     label_files: dict[str, list[Path]]
     skipped: dict[str, str]  # The arms that this data can't support, with the reason.
 
@@ -64,13 +64,14 @@ class Plan(Dataset):
             )
         refuse_unknown_names(settings, data, read_site(shipped_sites(config_folder)[PAPERS_SITE]))
         skipped = unsupported_arms(settings, data, files)
-        encoders = {name: encoder_fingerprint(arm.encoder) for name, arm in settings.arms.items() if arm.reads}
+        components = (item for arm in settings.arms.values() for item in arm.user_components.items())
+        user_code = {path: encoder_fingerprint(path, kind) for path, kind in components}
         labels = {
             name: label_files(resolve(outcome.file, search_from), outcome.label_column, settings.encoding)
             for name, outcome in settings.outcomes.items()
             if outcome.file
         }
-        plan = cls(source, data.site, data.site_name, data.item_lists, settings, encoders, labels, skipped)
+        plan = cls(source, data.site, data.site_name, data.item_lists, settings, user_code, labels, skipped)
         if not plan.arms:
             causes = "; ".join(sorted({why for _, _, why in plan.skipped_arms}))
             raise RepbenchError(f"experiments: {source.name} supports none of their arms: {causes}. Choose others.")
@@ -220,10 +221,8 @@ class Plan(Dataset):
             **size.model.plain(),
             **arm.model.model_dump(exclude_none=True),
             "context": size.context,
-            "encoder": arm.encoder,
-            "encoder_code": self.encoder_code.get(arm_name),
-            "minute_positions": arm.time == "rope",
-            "minutes_per_position": arm.minutes_per_position,
+            **arm.model_dump(include={"encoder", "time", "minutes_per_position", "objective", "backbone"}),
+            "encoder_code": self.user_code.get(arm.encoder),
         }
 
     def search_arm(self, recipe: str) -> str:

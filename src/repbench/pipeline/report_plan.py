@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
-from repbench.config.arms import CONTROL_MAPS, ENCODER_INPUTS, Arm
+from repbench.config.arms import CONTROL_MAPS, Arm
+from repbench.config.components import ENCODERS
 from repbench.errors import RepbenchError
 from repbench.pipeline.dataset import Dataset
 from repbench.pipeline.plan import Plan
@@ -55,7 +56,7 @@ def _granularities(arms: Arms) -> list[str]:
 
 def _one_of_each_xval(arms: Arms) -> list[str]:
     ordered = sorted(arms, key=lambda name: arms[name].time != "tokens")
-    encoders = (encoder for encoder, reads in ENCODER_INPUTS.items() if reads == "xval")
+    encoders = (name for name, encoder in ENCODERS.items() if encoder.reads == "z_scores")
     return [name for encoder in encoders for name in [name for name in ordered if arms[name].encoder == encoder][:1]]
 
 
