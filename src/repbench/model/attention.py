@@ -69,7 +69,7 @@ def torch_varlen(query: Tensor, key: Tensor, value: Tensor, boundaries: Boundari
 
 
 def check_kernel(kernel: Kernel, device: torch.device, dtype: torch.dtype, head_size: int) -> None:
-    """Compare a kernel with the reference. One that is not causal, or that looks across a boundary, would still train."""
+    """Compare a kernel with the reference. One that is not causal, or looks across a boundary, would still train."""
     boundaries, scale = Boundaries.from_lengths([5, 1, 26], device), head_size**-0.5
     drawn = torch.randn(4, 32, 2, head_size, generator=torch.Generator().manual_seed(0)).to(device, dtype)
 

@@ -55,7 +55,7 @@ def build_schedule(timelines: Timelines, training: Training, seed: int) -> Sched
 
 
 def forward_flops(architecture: Architecture, logits: int, lengths: NDArray[Any]) -> NDArray[np.float64]:
-    """The FLOPs of a forward pass on each sequence: two operations per token and matrix weight, plus causal attention."""
+    """The FLOPs of a forward pass on each sequence: two per token and matrix weight, plus causal attention."""
     hidden, attending = architecture.hidden_size, architecture.heads * architecture.head_size
     weights = hidden * (architecture.layers * (4 * attending + 3 * architecture.mlp_size) + logits)
     tokens = lengths.astype(np.float64)

@@ -50,9 +50,9 @@ def read_thresholds(path: StrPath, is_tuned: bool) -> pl.DataFrame:
 
 
 def align_thresholds(predictions: pl.DataFrame, thresholds: pl.DataFrame) -> pl.DataFrame:
-    """Replace each probability by a score in the same order that reaches THRESHOLD where it reaches its scored threshold.
+    """Replace each probability by a score in the same order that reaches THRESHOLD where it reaches its own threshold.
 
-    The metrics of a decision depend on nothing else. So a resample uses the arm's scored threshold, and a swap between two
+    The metrics of a decision depend on nothing else. So a resample uses the arm's own threshold, and a swap between two
     arms swaps their decisions. Ranks are shifted, since shifting the probabilities would round close ones into ties.
     """
     threshold = pl.col("outcome").replace_strict(thresholds["outcome"], thresholds["threshold"], default=None)

@@ -55,7 +55,7 @@ def _check_torch_build(index: int = 0) -> None:
 
 
 def autocast(device: torch.device) -> torch.autocast:
-    """Compute in bfloat16 on a GPU that has it. Weights stay in float32: casting the model would round the RoPE frequencies."""
+    """Compute in bfloat16 on a GPU that has it. Casting the model itself would round the RoPE frequencies."""
     enabled = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.autocast(device.type, dtype=torch.bfloat16 if enabled else None, enabled=enabled)
 

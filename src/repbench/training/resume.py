@@ -47,7 +47,7 @@ class Saver:
 
     @contextmanager
     def catching_signals(self, is_writer: bool) -> Iterator[None]:
-        """Lock the folder, and let a signal only set `must_stop`. Slurm sends two, and the second must not end a save."""
+        """Lock the folder, and let a signal only set `must_stop`. Slurm's second signal must not end a save."""
         with ExitStack() as stack:
             if is_writer and not stack.enter_context(claim(self.path.with_name(".lock"))):
                 raise RepbenchError(
