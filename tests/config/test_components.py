@@ -1,6 +1,7 @@
 """Each kind of component is added as one class or function and one line in a dict, and then named by an arm."""
 
 import json
+import os
 import sys
 
 import numpy as np
@@ -10,6 +11,7 @@ from transformers import AutoModelForCausalLM, Qwen3ForCausalLM
 
 from helpers.hospitals import ROOT, event, hospital, plan, spelled, stay
 from helpers.models import CPU, pretrain
+from helpers.workflow import SMALL, environment, jobs_to_run, snakemake, succeeded
 from repbench.config.arms import BINNING_RULES
 from repbench.config.components import BACKBONES, ENCODERS, OBJECTIVES, Encoder
 from repbench.config.time_encodings import DAY, HOUR, MINUTE, TIME_ENCODINGS, TimeEncoding
@@ -111,6 +113,21 @@ def test_a_users_binning_rule_is_used_and_fingerprinted_and_only_fitting_needs_i
     np.testing.assert_equal(data.timelines(Tokenizer.load(tmp_path / "tokenizer.json")).full(1), timelines.full(1))
     with pytest.raises(RepbenchError, match="binning rule users_bins:fixed: Python finds no source"):
         plan(arms={"new": arm})
+
+
+@pytest.mark.workflow
+def test_an_edit_to_a_users_binning_rule_fits_its_tokenizer_again_and_no_other(tmp_path, monkeypatch):
+    module = tmp_path / "users_bins.py"
+    module.write_text("def fixed(values, counts, bins):\n    return [2.5]\n")
+    paths = {"PYTHONPATH": os.pathsep.join([str(ROOT / "src"), str(tmp_path)])}
+    monkeypatch.setattr("helpers.workflow.environment", lambda root: environment(root) | paths)
+    config = {**SMALL, "arms": "{new: {binning: 'users_bins:fixed', bins: 2}}"}
+    names = "bins2-unfused-by_users_bins.fixed-tt", "bins10-unfused-tt"
+    targets = [f"results/vocab/{name}/tokenizer.json" for name in names]
+    succeeded(snakemake(tmp_path, *targets, **config))
+    assert {tuple(points) for points in Tokenizer.load(tmp_path / targets[0]).breakpoints.values()} == {(2.5,)}
+    module.write_text(module.read_text().replace("2.5", "3.5"))
+    assert jobs_to_run(tmp_path, *targets, **config) == {"vocabulary": 1}
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,12 @@
 
 import math
 
-import numpy as np
 import pytest
 import torch
 
 from helpers.hospitals import event, hospital, plan, spelled, stay
 from helpers.models import BINNED, CPU, NAN, NUMERIC, batch_of, small_model
 from repbench.errors import RepbenchError
-from repbench.io.timelines import Timeline
 from repbench.model.batching import Batch
 from repbench.model.checkpoint import load_checkpoint, save_checkpoint
 from repbench.model.encoders import AffineXVal, Soft, XVal, XValByCode
@@ -74,9 +72,7 @@ def test_xval_inputs_and_loss_by_hand(kind, embedded):
 
 def test_xval_predicts_z_from_the_token_before():
     model = small_model(NUMERIC, encoder="xval")
-    batch = Batch.from_sequences(
-        [Timeline(np.int32([2, 9, 5, 3]), np.float32([NAN, NAN, 1.5, NAN]), np.int32([0] * 4))], False, CPU
-    )
+    batch = batch_of(([2, 9, 5, 3], [NAN, NAN, 1.5, NAN]))
     predicted = model.encoder.head(model.hidden_states(batch)[1])[0]
     torch.testing.assert_close(model(batch)[1], (predicted - 1.5) ** 2)
     assert model.target_counts(batch).tolist() == [3, 1]

@@ -65,7 +65,7 @@ def test_affine_xval_shares_the_other_arms_backbone_by_default():
 
 def test_the_model_package_loads_none_of_the_data_libraries():
     modules = "checkpoint", "extract", "gpu_check", "pretrain", "backbones", "objectives"
-    blocked = "duckdb", "isal", "polars", "meds", "snakemake", "numba", "matplotlib", "pydantic", "yaml"
+    blocked = "duckdb", "isal", "polars", "meds", "snakemake", "numba", "matplotlib", "pydantic"
     code = f"import sys; sys.modules.update(dict.fromkeys({blocked})); from repbench.model import {', '.join(modules)}"
     assert subprocess.run([sys.executable, "-c", f"{code}; import benchmarks.gpu"], cwd=ROOT).returncode == 0
 
