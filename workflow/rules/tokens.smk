@@ -2,7 +2,7 @@ WINDOW = settings.window
 TOKENIZED = "results/tokens/{tokenization}/{shard}"
 
 
-def fit_options(tokenization):
+def fitting_of(tokenization):
     """The other arguments of `fit_tokenizer`, as a dict: Snakemake would miss two params that swap their values."""
     return {
         "code_map_seed": settings.code_map_seed if plan.tokenizations[tokenization].code_map == "randomized" else 0,
@@ -53,7 +53,7 @@ rule vocabulary:
         spec=lambda w: plan.tokenizations[w.tokenization].plain(),
         categories=lambda w: plan.items_for(w.tokenization),
         ranged_concepts=lambda w: plan.ranged_concepts_for(w.tokenization),
-        fitting=lambda w: fit_options(w.tokenization),
+        fitting=lambda w: fitting_of(w.tokenization),
         binning_code=lambda w: plan.user_code.get(plan.tokenizations[w.tokenization].binning),
     script:
         "../scripts/vocabulary.py"

@@ -1,4 +1,4 @@
-"""Build a model of notes from plain settings, and store it as safetensors beside those settings."""
+"""Build a model of notes from its settings, and store it as safetensors with those settings."""
 
 import shutil
 from collections.abc import Mapping

@@ -146,7 +146,7 @@ def _offsets(widths: Array) -> Array:
 
 
 def _latest_that_fit(widths: Array, first: Array, body: Array, after_window: Array, context: int) -> Array:
-    """For each admission, the earliest event from which the rest of the window fits beside the prefix."""
+    """For each admission, the earliest event from which the rest of the window fits after the prefix."""
     before = _offsets(widths)
     room = context - (before[body] - before[first])
     if (room < 0).any():
