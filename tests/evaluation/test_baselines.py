@@ -13,7 +13,7 @@ from helpers.workflow import SMALL, failure, jobs_to_run, snakemake, succeeded
 from repbench.config.baselines import BASELINES
 from repbench.errors import RepbenchError
 from repbench.io.frames import read_frame
-from repbench.pipeline.fingerprints import code_fingerprint, import_unchanged, module_fingerprint
+from repbench.pipeline.fingerprints import code_fingerprint, import_unchanged, module_fingerprint, sources_of
 
 MODULE = """
 import polars as pl
@@ -88,6 +88,12 @@ def test_the_gpu_baseline_keeps_the_rule_name_that_the_slurm_profile_lists(tmp_p
 def test_a_new_entry_changes_no_fingerprint(extended):
     registry = "src/repbench/config/baselines.py"
     assert code_fingerprint(extended / registry) == code_fingerprint(ROOT / registry)
+
+
+@pytest.mark.parametrize("script", ["train", "notes_train", "probe"])
+def test_an_edit_to_a_baseline_reruns_no_training_and_no_probe(script):
+    sources = sources_of(ROOT / "workflow" / "scripts" / f"{script}.py")
+    assert not [name for name in sources if name.startswith("repbench.evaluation.baselines")]
 
 
 def test_a_job_refuses_a_baseline_that_was_edited_during_the_run():

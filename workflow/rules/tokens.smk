@@ -3,7 +3,7 @@ TOKENIZED = "results/tokens/{tokenization}/{shard}"
 
 
 def fitting_of(tokenization):
-    """By name: Snakemake compares params as a set, and would miss two numbers that change places."""
+    """The other arguments of `fit_tokenizer`, as a dict: Snakemake would miss two params that swap their values."""
     return {
         "code_map_seed": settings.code_map_seed if plan.tokenizations[tokenization].code_map == "randomized" else 0,
         "min_patients": settings.protocol.min_code_patients,
@@ -54,6 +54,7 @@ rule vocabulary:
         categories=lambda w: plan.items_for(w.tokenization),
         ranged_concepts=lambda w: plan.ranged_concepts_for(w.tokenization),
         fitting=lambda w: fitting_of(w.tokenization),
+        binning_code=lambda w: plan.user_code.get(plan.tokenizations[w.tokenization].binning),
     script:
         "../scripts/vocabulary.py"
 

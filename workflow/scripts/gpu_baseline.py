@@ -1,10 +1,9 @@
-from _job import job
+from _job import job, job_devices
 from repbench.io.storage import write_parquet
 from repbench.io.timelines import Timelines
 from repbench.pipeline.fingerprints import import_unchanged
-from repbench.training.device import devices_of
 
-with job(snakemake), devices_of(snakemake) as devices:
+with job(snakemake), job_devices(snakemake) as devices:
     params, timelines = snakemake.params, Timelines.open(snakemake.input.timelines)
     *_, import_path, fingerprint = params.baseline
     compute_states = import_unchanged(import_path, fingerprint)

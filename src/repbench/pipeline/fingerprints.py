@@ -30,8 +30,8 @@ UNTRACKED_MODULES = {
 # Adding a format must not rerun the jobs of other formats. A changed format also changes the code that writes it.
 # Adding a baseline must retrain nothing. Its own jobs get its entry as a param.
 UNTRACKED_CONSTANTS = {"FORMAT_VERSIONS", "BASELINES"}
-# A module that is named in a string counts as imported: another process runs it.
-MODULE_NAME = re.compile(r"repbench(\.\w+)+")
+# A module that is named in a string counts as imported: another process runs it, or an arm can name its class.
+MODULE_NAME = re.compile(r"repbench(\.\w+)+(:\w+)?")
 WITH_DOCSTRINGS = (ast.Module, ast.ClassDef, ast.FunctionDef)
 # Parsing all modules takes a second, which each call of Snakemake would otherwise spend again.
 PARSE_CACHE = Path(".snakemake/repbench/code.json")
@@ -79,8 +79,8 @@ def import_unchanged(import_path: str, fingerprint: str) -> Any:
     return pkgutil.resolve_name(import_path)
 
 
-def encoder_fingerprint(import_path: str) -> str:
-    """The fingerprint of the module that holds a user's encoder. What that module imports is not covered."""
+def encoder_fingerprint(import_path: str, kind: str = "encoder") -> str:
+    """The fingerprint of the module that holds a user's encoder or binning rule. What it imports is not covered."""
     module = import_path.partition(":")[0]
     try:
         spec = importlib.util.find_spec(module)
@@ -88,21 +88,25 @@ def encoder_fingerprint(import_path: str) -> str:
         spec = None
     if not (spec and spec.origin and spec.origin.endswith(".py")):
         raise RepbenchError(
-            f"The encoder {import_path}: Python finds no source for the module {module}. "
+            f"The {kind} {import_path}: Python finds no source for the module {module}. "
             "Install it, or put its folder on PYTHONPATH."
         )
     try:
         return _parse.__wrapped__(Path(spec.origin)).syntax_digest[:16]
     except SyntaxError as error:
-        raise RepbenchError(f"The encoder {import_path}: {spec.origin}, line {error.lineno}: {error.msg}.") from None
+        raise RepbenchError(f"The {kind} {import_path}: {spec.origin}, line {error.lineno}: {error.msg}.") from None
 
 
 def sources_of(script: Path) -> dict[str, Path]:
     """The modules and templates that a script's fingerprint covers, by name."""
-    found, unread = {"script": script}, [script]
+    found, unread, components = {"script": script}, [script], set[str]()
     while unread:
         module = unread.pop()
         imports = set(_parse(module).imports)
+        # The config lists every stage's components as module:name. Only a job that uses their package can run them.
+        components |= {name.partition(":")[0] for name in imports if ":" in name}
+        packages = {name.split(".")[1] for name in found if "." in name}
+        imports |= {name for name in components if name.split(".")[1] in packages}
         if "jinja2" in imports:
             found |= {f"template {path.name}": path for path in (module.parent / "templates").glob("[!.]*[!~]")}
         for name in imports - UNTRACKED_MODULES - set(found):
@@ -140,7 +144,8 @@ def _parse_cache() -> dict[str, Any]:
 
 
 def _imports(tree: ast.Module) -> Iterator[str]:
-    for node in ast.walk(tree):
+    tracked = (statement for statement in tree.body if not _is_untracked(statement))
+    for node in (node for statement in tracked for node in ast.walk(statement)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module:
