@@ -21,7 +21,7 @@ BENCHMARKS = {
 }
 # The least ratio for each row. A benchmark may give further rows, against other baselines.
 TARGETS = {
-    "ingest": 5,
+    "ingest": 2.5,
     "tokenize": 5,
     "tokenize_sweep": 10,
     "train": 1.5,

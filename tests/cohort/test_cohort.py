@@ -1,3 +1,5 @@
+"""Which admissions are in the cohort, and which rows join each."""
+
 import numpy as np
 import polars as pl
 import pytest
@@ -34,16 +36,8 @@ def test_attrition_counts_each_reason(tmp_path):
         splits={8: "external", 9: "held_out"},
     )
     steps = data.cohort.attrition.drop_nulls("removed")
-    assert steps.select("admissions", "removed").rows() == [
-        (9, 0),
-        (8, 1),
-        (7, 1),
-        (6, 1),
-        (5, 1),
-        (4, 1),
-        (3, 1),
-        (2, 1),
-    ]
+    # Of the nine admissions, none fails the first criterion, and one fails each of the seven others.
+    assert steps.select("admissions", "removed").rows() == [(9, 0), *((9 - n, 1) for n in range(1, 8))]
     assert data.cohort.admissions.select("admission_id", "split", "icu").rows() == [
         (1, "train", True),
         (9, "held_out", False),
@@ -85,7 +79,7 @@ def test_every_row_is_accounted_for(tmp_path):
     assert sum(data.fates.values()) == len(rows_of(*rows))
 
 
-def test_the_prefix_comes_from_this_admission_and_from_before_the_cut(tmp_path):
+def test_the_prefix_comes_from_this_admission_and_from_before_the_prediction_time(tmp_path):
     data = hospital(
         tmp_path,
         stay(1, event(0, "INSURANCE//Medicaid"), event(25, "LANGUAGE//French")),

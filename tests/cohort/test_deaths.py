@@ -1,4 +1,4 @@
-"""Who died in hospital, and who was dead by the cut at hour 24. Stays end at hour 100, at 04:00 on the fifth day."""
+"""Who died in hospital, and who was dead by hour 24. Stays end at hour 100, at 04:00 on the fifth day."""
 
 import polars as pl
 import pytest

@@ -1,4 +1,4 @@
-"""Labels worked by hand, with values on every boundary. The cut is at hour 24."""
+"""Labels worked by hand, with values on every boundary. The prediction time is at hour 24."""
 
 import pytest
 
@@ -144,20 +144,20 @@ def test_osmolality_is_bnp_only_in_the_published_protocol(tmp_path):
     assert data.labels("peak_bnp", "paper.yaml") == {1: 90, 2: 290}
 
 
-def test_the_cut_follows_observation_hours(tmp_path):
+def test_the_prediction_time_follows_observation_hours(tmp_path):
     data = hospital(tmp_path, stay(1, event(48, SODIUM, 150), event(49, SODIUM, 140)), stay(2, end=47), hours=48)
     assert data.labels("max_sodium") == {1: 140}
     assert data.labels("long_stay") == {1: 0}
 
 
-def test_a_stay_that_has_ended_or_passed_its_threshold_by_the_cut_gets_no_label(tmp_path):
+def test_a_stay_that_has_ended_or_passed_its_threshold_by_the_prediction_time_gets_no_label(tmp_path):
     data = hospital(
         tmp_path,
-        stay(1, event(1, ICU_IN), event(72, ICU_OUT)),  # Ends at the cut.
-        stay(2, event(24, ICU_IN), event(73, ICU_OUT)),  # 48 hours by the cut, and still there.
+        stay(1, event(1, ICU_IN), event(72, ICU_OUT)),  # Ends at the prediction time.
+        stay(2, event(24, ICU_IN), event(73, ICU_OUT)),  # 48 hours by then, and still there.
         stay(3, event(24 + SECOND, ICU_IN), event(73, ICU_OUT)),
         stay(4, event(72, ICU_IN), event(80, ICU_OUT)),
-        stay(5, event(72 + SECOND, ICU_IN), event(130, ICU_OUT), end=140),  # Arrives after the cut.
+        stay(5, event(72 + SECOND, ICU_IN), event(130, ICU_OUT), end=140),  # Arrives later.
         stay(6, event(0, ICU_IN), event(47, ICU_OUT), event(70, ICU_IN), event(73, ICU_OUT)),
         stay(7, event(0, ICU_IN), event(5, ICU_OUT), event(80, ICU_IN), event(90, ICU_OUT)),  # On the ward then.
         stay(8, end=72, to="DIED"),
@@ -174,7 +174,7 @@ def test_a_stay_that_has_ended_or_passed_its_threshold_by_the_cut_gets_no_label(
     assert published.labels("los_hours", "paper.yaml")[9] == 72
 
 
-def test_the_icu_cohort_is_those_who_have_arrived_by_the_cut(tmp_path):
+def test_the_icu_cohort_is_those_who_have_arrived_by_the_prediction_time(tmp_path):
     arrivals = {1: 24, 2: 24 + SECOND, 3: -1, 4: -200 * 24}
     data = hospital(tmp_path, *(stay(n, event(hour, ICU_IN)) for n, hour in arrivals.items()))
     assert data.cohort.admissions["icu"].to_list() == [True, False, True, False]

@@ -146,5 +146,5 @@ def test_zeros_make_onsets_only_where_their_meaning_is_clear(tmp_path, values, z
     assert ("holds only zeros" in (counts["note"] or "")) == (not expected)
 
 
-def test_the_simulators_data_raises_no_doubt(simulated):
-    assert not simulated.labelled().summary["note"].count()
+def test_the_simulators_data_has_no_suspect_value(simulated):
+    assert set(simulated.labelled().summary["note"]) == {None}

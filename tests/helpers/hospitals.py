@@ -19,7 +19,7 @@ from repbench.config.site import Site, read_site
 from repbench.io.timelines import Timelines
 from repbench.pipeline.plan import Plan
 from repbench.sources import layout
-from repbench.sources.ingest import add_source
+from repbench.sources.registry import add_source
 from repbench.sources.writer import writing_meds
 from repbench.tokens.apply import Window, tokenize
 from repbench.tokens.counts import count_training
@@ -154,7 +154,7 @@ def ingest(folder, **overrides):
     planned = plan(**overrides)
     reading = planned.reading_of(planned)
     with writing_meds(folder, planned.data_name, shards=2, split_seed=0, threads=2, reading=reading) as writer:
-        add_source(writer, planned.source.kind, planned.source.folder)
+        add_source(writer, planned.source)
     return prepare(folder, planned.site)
 
 

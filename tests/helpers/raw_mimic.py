@@ -4,8 +4,8 @@ from datetime import datetime
 from pathlib import Path
 
 from helpers.hospitals import read_meds
-from repbench.sources.mimic.events import add_mimic
 from repbench.sources.reading import SourceReading
+from repbench.sources.registry import add_source, locate
 from repbench.sources.writer import writing_meds
 
 TABLES = {
@@ -104,7 +104,7 @@ def write_raw(folder, save=lambda path, text: path.write_bytes(text.encode()), s
     return folder
 
 
-def read_raw(raw, target, drop_missing_storetime=False, **settings):
+def read_raw(raw, target, **settings):
     with writing_meds(target, "raw", shards=2, split_seed=0, reading=SourceReading(**settings)) as writer:
-        add_mimic(writer, raw, drop_missing_storetime)
+        add_source(writer, locate(raw, writer.reading.encoding))
     return read_meds(target)

@@ -7,6 +7,7 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
+from helpers.mimic_iii import ADMISSIONS, NOTEEVENTS, mimic_iii
 from helpers.notes import NO_EVENTS, prepare, simulate, table_of
 from helpers.text_forms import TEXT_FORMS, encoding_of
 from repbench.errors import RepbenchError
@@ -16,49 +17,8 @@ from repbench.sources.locate import Source
 from repbench.sources.notes.files import locate_notes
 from repbench.sources.reading import SourceReading
 
-ADMISSIONS = """SUBJECT_ID,HADM_ID,ADMITTIME,DISCHTIME,DEATHTIME,HOSPITAL_EXPIRE_FLAG
-1,10,2150-01-01 08:00:00,2150-01-03 12:00:00,2150-01-03 10:00:00,1
-2,20,2150-01-01 08:00:00,2150-01-02 07:59:00,,0
-3,30,2150-01-01 08:00:00,2150-01-05 08:00:00,,0
-4,40,2150-01-01 08:00:00,2150-01-05 08:00:00,,0
-4,41,2151-01-01 08:00:00,2151-01-05 08:00:00,,0
-5,50,2150-01-01 08:00:00,2150-01-05 08:00:00,,0
-6,60,2150-01-01 08:00:00,2150-01-05 08:00:00,,0
-"""
-# The second turns 18 on the day of admission, and the third a day later. The first is over 89, as MIMIC shifts it.
-PATIENTS = "SUBJECT_ID,DOB\n1,1850-01-01\n2,2132-01-01\n3,2132-01-02\n4,2100-01-01\n5,2100-01-01\n6,2100-01-01\n"
-DIAGNOSES = "SUBJECT_ID,HADM_ID,ICD9_CODE\n1,10,4019\n1,10,V486\n2,20,486\n2,20,40190\n"
-NOTEEVENTS = """SUBJECT_ID,HADM_ID,CHARTDATE,CHARTTIME,STORETIME,CATEGORY,ISERROR,TEXT
-1,10,2150-01-03,2150-01-03 10:00:00,2150-01-03 11:00:00,Nursing,,at death
-1,10,2150-01-03,2150-01-03 10:00:01,,Nursing,,after death
-1,10,2150-01-03,,,Discharge summary,,summary
-1,10,2150-01-04,2150-01-04 00:00:00,,Nursing,,next day
-1,10,2150-01-01,,,ECG,,dated
-1,10,2150-01-01,2150-01-01 09:00:00,2150-01-02 08:00:00,Physician ,,"Dr [**Name 7**] said ""café"", twice.
-Hb 7.5 today"
-1,10,2150-01-01,2150-01-01 11:00:00,2150-01-02 08:00:01,Nursing,,stored late
-1,10,2150-01-01,2150-01-01 12:00:00,,Nursing,1,wrong
-1,10,2150-01-01,2150-01-01 12:00:00,,Nursing,," 12. "
-1,10,,,,Nursing,,untimed
-1,,2150-01-02,2150-01-02 12:00:00,,Radiology,,within
-1,,2149-06-01,2149-06-01 12:00:00,,Radiology,,outpatient
-1,99,2150-01-02,2150-01-02 12:00:00,,Nursing,,misfiled
-2,20,2150-01-01,2150-01-01 09:00:00,,Nursing,,adult
-3,30,2150-01-01,2150-01-01 09:00:00,,Nursing,,child
-4,40,2150-01-01,2150-01-01 09:00:00,,Nursing,,twice here
-5,50,2150-01-01,2150-01-01 09:00:00,,Nursing,,
-6,60,2150-01-05,,,Discharge summary,,summary alone
-"""
-TABLES = {"ADMISSIONS": ADMISSIONS, "PATIENTS": PATIENTS, "DIAGNOSES_ICD": DIAGNOSES, "NOTEEVENTS": NOTEEVENTS}
 FIRST = "dr said café twice|hb today"
 BEFORE_DEATH = {1: [FIRST, "stored late", "dated", "within", "at death"], 2: ["adult"]}
-
-
-def mimic_iii(folder, form="plain", rename=str):
-    folder.mkdir()
-    for name, text in TABLES.items():
-        (folder / rename(f"{name}.csv")).write_bytes(TEXT_FORMS[form](text))
-    return folder
 
 
 def test_mortality_as_published_reads_no_summary_and_nothing_charted_after_the_death(tmp_path):
@@ -95,7 +55,9 @@ def test_notes_within_the_span_are_one_document(tmp_path):
     ("labels", "cut_hours", "reason"),
     [("death", None, "discharged by the prediction time"), ("phenotypes", 24, "the stay ended before the cut")],
 )
-def test_the_cut_goes_by_storetime_and_needs_a_stay_that_lasts_until_it(tmp_path, labels, cut_hours, reason):
+def test_the_prediction_time_goes_by_storetime_and_needs_a_stay_that_lasts_until_it(
+    tmp_path, labels, cut_hours, reason
+):
     prepared = prepare(mimic_iii(tmp_path / "in"), tmp_path, labels, cut_hours)
     assert prepared.read() == {1: [FIRST, "dated"]}
     assert prepared.counts("task", "patients")[reason] == 1

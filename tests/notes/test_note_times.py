@@ -2,15 +2,15 @@
 
 import polars as pl
 import pytest
-from test_note_sources import mimic_iii
 
-from helpers.hospitals import SECOND, at
+from helpers.hospitals import SECOND, at, rows_of, stay, write_meds
+from helpers.mimic_iii import mimic_iii
 from helpers.notes import prepare
 from repbench.errors import RepbenchError
 from repbench.sources.clock import Clock
+from repbench.sources.layout import read_description
 from repbench.sources.notes.tables import note_batches
 from repbench.sources.reading import SourceReading
-from studies.test_early_notes import note, written
 
 NEW_YORK = "America/New_York"
 NOTEEVENTS = "subject_id,hadm_id,chartdate,charttime,storetime,category,iserror,text\n"
@@ -68,8 +68,10 @@ def test_a_date_of_death_begins_at_local_midnight(tmp_path):
 
 
 def test_notes_with_zones_beside_events_without_are_refused(tmp_path):
+    clock = Clock.from_description(read_description(write_meds(tmp_path / "meds", rows_of(stay(1)))))
+    (tmp_path / "notes.csv").write_text("subject_id,time,text\n1,2150-01-01T02:00:00+02:00,Early\n")
     with pytest.raises(RepbenchError, match=r"notes\.csv .* have a time zone, and times in the data handmade have"):
-        written(tmp_path, [note("Early", 2) | {"charttime": "2150-01-01T02:00:00+02:00"}], "table")
+        list(note_batches("table", {"notes": tmp_path / "notes.csv"}, tmp_path, clock))
 
 
 def test_one_table_of_notes_under_both_names_is_refused(tmp_path):

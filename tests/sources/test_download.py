@@ -10,7 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from helpers.hospitals import read_meds
-from helpers.raw_mimic import write_raw
+from helpers.raw_mimic import EVENTS, write_raw
 from helpers.workflow import jobs_to_run, snakemake, succeeded
 from repbench.errors import RepbenchError
 from repbench.sources.layout import read_description
@@ -44,7 +44,7 @@ def test_the_demo_is_fetched_once_by_a_local_rule(tmp_path, served, url):
     assert jobs_to_run(folder, data="mimic-iv-demo", demo_url=url)["download"] == 1
     succeeded(snakemake(folder, target, data="mimic-iv-demo", demo_url=url))
     assert read_description(folder / target)["data"] == "mimic-iv-demo"
-    assert len(read_meds(folder / target)) == 27
+    assert len(read_meds(folder / target)) == len(EVENTS)
     (record,) = (json.loads(path.read_text()) for path in (folder / "results/runs").iterdir())
     assert (
         record["inputs"]["hosp/emar.csv.gz"] == hashlib.sha256((served / "hosp/emar.csv.gz").read_bytes()).hexdigest()
@@ -56,7 +56,7 @@ def test_the_demo_is_fetched_once_by_a_local_rule(tmp_path, served, url):
     ("name", "content", "message"),
     [
         ("icu/chartevents.csv.gz", b"cut short", "chartevents.csv.gz does not match its published checksum"),
-        ("icu/chartevents.csv.gz", None, "Can't download .*chartevents.csv.gz: File not found"),
+        ("icu/chartevents.csv.gz", None, "Can't download .*chartevents.csv.gz: 404"),
         ("SHA256SUMS.txt", b"<html>Please log in</html>", "SHA256SUMS.txt has no checksum for LICENSE.txt"),
     ],
 )

@@ -1,17 +1,16 @@
-"""Rows become events with the codes and the fates that they would get one by one."""
+"""Rows become events with the codes and the counts that they would get one by one."""
 
 import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from helpers.hospitals import read_meds
-from repbench.config.site import Columns
-from repbench.io import plain_csv
-from repbench.sources import layout
-from repbench.sources.event_rules import Code, EventRule
-from repbench.sources.meds.events import add_meds, code_with_unit
-from repbench.sources.writer import writing_meds
+from helpers.hospitals import event, ingest, rows_of, stay, write_site
+from helpers.raw_mimic import TABLES, read_raw, write_raw
+from repbench.sources.event_rules import Code, EventRule, bound_in
+from repbench.sources.exclusions import RowCounts
+from repbench.sources.layout import read_description
+from repbench.sources.meds.events import code_with_unit
 
 PARTS = st.tuples(*map(st.sampled_from, ([None, 0, -1, 2**62], [None, "", "a", "a text too long to inline"], "xy")))
 
@@ -21,8 +20,8 @@ PARTS = st.tuples(*map(st.sampled_from, ([None, 0, -1, 2**62], [None, "", "a", "
 def test_a_code_spelled_once_is_the_code_of_each_row(parts):
     rows = pl.DataFrame(parts, {"item": pl.Int64, "unit": pl.String, "side": pl.String}, orient="row")
     texts = [pl.col(name).cast(pl.String).fill_null("None") for name in rows.columns]
-    codes, places = Code(pl.concat_str(texts, separator="/")).of(rows)
-    assert codes.gather(places).to_list() == ["/".join(map(str, row)) for row in parts]
+    codes, indices = Code(pl.concat_str(texts, separator="/")).encode(rows)
+    assert codes.gather(indices).to_list() == ["/".join(map(str, row)) for row in parts]
     assert len(codes) == len(set(parts))
 
 
@@ -36,34 +35,76 @@ def test_a_unit_joins_the_code_only_beside_a_value():
         ("K", "mg", 1.0, "K//in//mg"),
     ]
     rows = pl.DataFrame(cases, ["code", "unit", "numeric_value", "expected"], orient="row")
-    codes, places = code_with_unit("Unit").of(rows)
-    assert codes.gather(places).to_list() == rows["expected"].to_list()
+    codes, indices = code_with_unit("Unit").encode(rows)
+    assert codes.gather(indices).to_list() == rows["expected"].to_list()
 
 
-def test_each_event_meets_one_fate_and_the_first():
-    rows = pl.DataFrame({"subject_id": [None, *range(7)], "x": [1, 1, 2, 3, 4, 5, None, 9]})
-    x = pl.col("x")
+def test_each_row_is_counted_once_under_the_first_reason_that_it_meets():
+    rows = pl.DataFrame({"subject_id": [None, *range(8)], "x": [1, 1, 2, 3, 4, 5, None, 9, 6]})
+    x, counts = pl.col("x"), RowCounts()
     rule = EventRule(
         Code(pl.lit("A")),
         where=x.ne_missing(9),
         left_out={"one": x == 1, "small": x < 3, "never": x < 0},
         amended={"three": x == 3, "odd": x % 2 == 1, "unknown": x.is_null()},
     )
-    kept, fates = rule.kept_rows(rows)
-    assert kept["x"].to_list() == [3, 4, 5, None]
-    left_out, amended = ("no subject_id", "one", "small"), ("three", "odd", "unknown")
-    assert fates == {"kept": 1} | {f"left out: {why}": 1 for why in left_out} | {f"kept: {why}": 1 for why in amended}
+    assert rule.kept_rows(rows, counts, "table")["x"].to_list() == [3, 4, 5, None, 6]
+    once = dict.fromkeys(("left out: no subject_id", "one", "small", "three", "odd", "unknown"), 1)
+    assert {count.reason: count.rows for count in counts.nonzero()} == once | {"kept": 2}
 
 
-@pytest.mark.parametrize("title", ["", "Export\n"], ids=["quick reader", "careful reader"])
-def test_a_column_gives_one_event_however_many_blocks_repeat_it(tmp_path, monkeypatch, title):
-    monkeypatch.setattr(plain_csv, "BLOCK_BYTES", 30)
+@pytest.mark.parametrize(
+    ("text", "bound"),
+    [
+        ("<0.01", 0.01),
+        (" < .5", 0.5),
+        (">=1.035", 1.035),
+        ("≥ 60 mL/min", 60),
+        (">182*.", 182),
+        ("<5.  Values <5 are negative.", 5),
+        ("less than or equal to 2", 2),
+        ("GREATER THAN 500, VERIFIED", 500),
+        (">70,000", 70_000),
+        ("<0,010", 0.01),
+        ("<-30", -30),
+        (">1E5", 100_000),
+        ("<1:40", None),
+        ("<10-20", None),
+        ("<1.2.3", None),
+        ("Less than body requirements", None),
+        ("Hemolysed, >10", None),
+        ("4.5", None),
+        (None, None),
+    ],
+)
+def test_the_bound_that_opens_a_text(text, bound):
+    assert pl.DataFrame({"text": [text]}, {"text": pl.String}).select(bound_in("text")).item() == bound
+
+
+def test_in_raw_tables_the_number_comes_first_then_the_value_then_the_comments(tmp_path):
+    raw = write_raw(tmp_path / "raw")
+    header = TABLES["hosp/labevents"].partition("\n")[0] + ",value"
+    cells = [("5", ">9", ">8"), ("", ">9", ">8"), ("", ">9", "___"), ("", "Clotted", "")]
+    rows = [
+        f"1,11,{n},2150-01-01 09:00:00,,{number},u,,,{comment},{value}"
+        for n, (number, comment, value) in enumerate(cells)
+    ]
+    (raw / "hosp/labevents.csv").write_text("\n".join([header, *rows]))
+    labs = read_raw(raw, tmp_path / "meds").filter(pl.col("code").str.starts_with("LAB")).sort("code")
+    assert labs["numeric_value"].to_list() == [5, 8, 9, None]
+
+
+def test_in_meds_a_bound_makes_a_label_in_its_own_unit_and_is_counted(tmp_path):
+    texts = {1: "<2.5", 2: ">30", 3: "clotted"}
+    rows = rows_of(*(stay(n, event(30, "LAB//50931//mg/dL")) for n in texts))
+    is_lab = pl.col("code").str.starts_with("LAB")
+    rows = rows.with_columns(
+        text_value=pl.when(is_lab).then(pl.col("subject_id").replace_strict(texts)), unit=pl.lit("mmol/L")
+    )
     (tmp_path / "given").mkdir()
-    rows = "1,,A,WHITE\n+2,,A,ASIAN\n" * 10 + "3,,A,NA\n"
-    (tmp_path / "given" / "0.csv").write_text(f"{title}subject_id,time,code,Race\n{rows}")
-    with writing_meds(tmp_path / "meds", "given", shards=2, split_seed=0) as writer:
-        add_meds(writer, tmp_path / "given", Columns(as_events={"Race": "RACE"}))
-    made = read_meds(tmp_path / "meds").filter(pl.col("code") != "A")
-    assert made.select("subject_id", "code").rows() == [(1, "RACE//WHITE"), (2, "RACE//ASIAN")]
-    fates = {row["fate"]: row["events"] for row in layout.read_description(tmp_path / "meds")["event_counts"]}
-    assert fates == {"kept": 21, "kept: made from a column": 2}
+    rows.write_parquet(tmp_path / "given" / "0.parquet")
+    site = write_site(tmp_path / "site.yaml", columns={"unit": "unit"})
+    data = ingest(tmp_path / "meds", data=str(tmp_path / "given"), site=str(site))
+    assert data.labels("hypoglycemia") == {1: 1, 2: 0}
+    counts = {row["fate"]: row["events"] for row in read_description(tmp_path / "meds")["event_counts"]}
+    assert counts["kept: its value is a bound, given as text"] == 2

@@ -26,8 +26,9 @@ from repbench.errors import RepbenchError
 from repbench.sources.clock import Clock, to_utc
 from repbench.sources.label_files import read_labels
 from repbench.sources.layout import read_date_codes, read_description
-from repbench.sources.retiming import DATED, DELAYED
 
+DATED = "among those kept: stamped at midnight, so dated at the end of that day"
+DELAYED = "among those kept: delayed, as the site asks"
 NEW_YORK = "America/New_York"
 POTASSIUM, REPORT, PULSE = "LAB//50971//mEq/L", "LAB//59999//x", "VITAL//220045//bpm"
 
@@ -137,7 +138,7 @@ def test_raw_tables_in_a_zone_end_the_day_of_death_there(tmp_path):
 
 def test_labels_share_the_clock_of_the_events_and_outputs_return_to_it(tmp_path):
     def label_times():
-        clock = Clock.of(read_description(tmp_path / "meds"))
+        clock = Clock.from_description(read_description(tmp_path / "meds"))
         return read_labels([tmp_path / "labels.csv"], "boolean_value", tmp_path, clock)["time"].to_list()
 
     (tmp_path / "labels.csv").write_text("subject_id,prediction_time,boolean_value\n1,2150-01-02 08:00:00 -05:00,1\n")
@@ -146,12 +147,12 @@ def test_labels_share_the_clock_of_the_events_and_outputs_return_to_it(tmp_path)
         label_times()
     admitted = read(tmp_path, time_zone=NEW_YORK).cohort.admissions["admitted"]
     assert (admitted.item(), label_times()) == (at(13), [at(37)])
-    assert Clock.of(read_description(tmp_path / "meds")).as_given(admitted).item() == at(8)
+    assert Clock.from_description(read_description(tmp_path / "meds")).as_given(admitted).item() == at(8)
 
 
 def test_outputs_stay_in_utc_where_the_data_had_zones(tmp_path):
     admitted = read(tmp_path, ZONED_STAY, time_zone=NEW_YORK).cohort.admissions["admitted"]
-    assert Clock.of(read_description(tmp_path / "meds")).as_given(admitted).item() == at(13)
+    assert Clock.from_description(read_description(tmp_path / "meds")).as_given(admitted).item() == at(13)
 
 
 @pytest.mark.parametrize(("zone", "offset"), [(None, 0), (NEW_YORK, 5)])

@@ -8,47 +8,25 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from helpers.hospitals import event, ingest, personal, plan, read_meds, rows_of, stay, write_site
+from helpers.hospitals import (
+    event,
+    ingest,
+    plan,
+    read_meds,
+    rows_of,
+    stay,
+    write_site,
+)
+from helpers.meds_folders import CLEAN, NOT_DECODED, ROWS, SPLITS, as_csv, read, saved
 from helpers.text_forms import TEXT_FORMS, encoding_of
 from repbench.checks.findings import source_warnings
+from repbench.cohort.events import BODY_SLOT
 from repbench.config import limits
 from repbench.errors import RepbenchError
 from repbench.report.tables import FATES, events_table
 from repbench.sources.layout import read_description, read_splits
 
-SPLITS = {1: "train", 2: "tuning", 3: "held_out"}
-ROWS = rows_of(
-    *(
-        [
-            *personal(n, None, "GENDER//F"),
-            *stay(n, event(1.5, "LAB//50971//µEq/L", 4.1 + n, normal=(3.5, 5)), event(30, 'MEDICATION//"A", B;\nC')),
-        ]
-        for n in SPLITS
-    )
-)
-CLEAN = ROWS.sort(pl.all())
 IDS, TIMES, VALUES = pl.col("subject_id", "hadm_id"), pl.col(pl.Datetime), pl.col(pl.Float32)
-
-
-def saved(folder, shards, splits=SPLITS):
-    """A shard is a frame or the file's bytes."""
-    for name, content in shards.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content) if isinstance(content, bytes) else content.write_parquet(folder / name)
-    if splits:
-        (folder / "metadata").mkdir(exist_ok=True)
-        table = pl.DataFrame({"subject_id": list(splits), "split": list(splits.values())})
-        table.write_parquet(folder / "metadata" / "subject_splits.parquet")
-    return str(folder)
-
-
-def read(tmp_path, shards, splits=SPLITS, **config):
-    ingest(tmp_path / "meds", data=saved(tmp_path / "Hôpital St Jean", shards, splits), **config)
-    return read_meds(tmp_path / "meds")
-
-
-def as_csv(rows):
-    return rows.write_csv(datetime_format="%Y-%m-%d %H:%M:%S")
 
 
 def without_columns():
@@ -211,9 +189,57 @@ def test_a_file_that_might_be_a_shard_is_not_passed_over(tmp_path, name):
 
 def test_a_shard_without_values_beside_one_with_them_draws_a_warning(tmp_path):
     second = ROWS.drop("numeric_value")
-    warning = "numeric_value is empty in all 15 rows of MEDS shards without numeric_value"
+    warning = f"numeric_value is empty in all {len(ROWS)} rows of MEDS shards without numeric_value"
     data = ingest(tmp_path / "meds", data=saved(tmp_path / "in", {"data/0.parquet": ROWS, "data/1.parquet": second}))
     described = read_description(tmp_path / "meds")
     events = events_table(described["event_counts"], [pl.DataFrame(list(data.fates.items()), FATES, orient="row")])
     found = source_warnings(pl.DataFrame(described["column_counts"]), events, data.cohort.attrition)
     assert any(warning in text for text in found)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("name", ["data/0.csv", "0.csv"])
+def test_a_shard_in_another_encoding_is_named_and_read_once_that_is_set(tmp_path, encoding, name):
+    files = {name: as_csv(ROWS).encode(encoding)}
+    with pytest.raises(RepbenchError, match=rf"0\.csv {NOT_DECODED}"):
+        read(tmp_path, files)
+    assert read(tmp_path, files, encoding=encoding).equals(CLEAN)
+
+
+def test_meds_0_3_is_read_with_its_splits_and_in_any_arrow_types(tmp_path):
+    table = ROWS.rename({"subject_id": "patient_id"}).to_arrow()
+    table = table.set_column(2, "code", table["code"].cast(pa.large_string()).dictionary_encode())
+    splits = pl.DataFrame({"patient_id": list(SPLITS), "split": list(SPLITS.values())})
+    data = saved(tmp_path / "in", {"metadata/patient_splits.parquet": splits, "data/0.parquet": b""}, splits=None)
+    pq.write_table(table.append_column("text_value", pa.nulls(len(table))), tmp_path / "in/data/0.parquet")
+    ingest(tmp_path / "meds", data=data)
+    assert read_meds(tmp_path / "meds").equals(CLEAN)
+    assert dict(read_splits(tmp_path / "meds").rows()) == SPLITS
+
+
+@pytest.mark.parametrize(
+    ("site", "lab", "vital"),
+    [
+        ("mimic_iv", "LAB//50971//x", "VITAL//220045//bpm"),
+        ("mimic_iv_meds", "LAB//RESULT//50971//x", "LAB//220045//bpm"),
+        ("mimic_iv_meds_older", "LAB//50971//x", "LAB//220045//bpm"),
+    ],
+)
+def test_a_shipped_site_is_told_and_read_without_any_optional_column(tmp_path, site, lab, vital):
+    rows = rows_of(*(stay(n, event(1, lab), event(2, vital)) for n in SPLITS)).select("subject_id", "time", "code")
+    data = saved(tmp_path / "in", {"data/0.parquet": rows})
+    prepared = ingest(tmp_path / "meds", data=data)
+    assert (plan(data=data).site_name, len(prepared.cohort.admissions)) == (site, 3)
+    assert pl.concat(prepared.shards).filter(slot=BODY_SLOT).height == 6
+
+
+def test_a_stray_file_beside_the_shards_is_named(tmp_path):
+    with pytest.raises(RepbenchError, match=r"^\S*todo\.txt lies among the tables"):
+        plan(data=saved(tmp_path, {"0.parquet": ROWS, "todo.txt": b"ask"}))
+
+
+@pytest.mark.parametrize(("switch", "value"), [("use_bound", 10), ("no_value", None)])
+def test_the_protocol_decides_whether_a_bound_is_a_value(tmp_path, switch, value):
+    rows = ROWS.with_columns(numeric_value=None, text_value=pl.lit("<10"))
+    events = read(tmp_path, {"data/0.parquet": rows}, protocol={"bounded_results": switch})
+    assert set(events.filter(code="LAB//50971//µEq/L")["numeric_value"]) == {value}

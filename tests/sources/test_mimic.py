@@ -1,9 +1,15 @@
+"""Raw MIMIC-IV tables give the events worked by hand, however they were saved, or a clear error."""
+
 import gzip
 import re
 
 import polars as pl
 import pytest
 
+from helpers.hospitals import (
+    ingest,
+)
+from helpers.meds_folders import NOT_DECODED
 from helpers.raw_mimic import EVENTS, TABLES, january, read_raw, write_raw
 from helpers.text_forms import TEXT_FORMS, encoding_of
 from repbench.errors import RepbenchError
@@ -41,14 +47,15 @@ def test_a_zone_is_converted_to_utc(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("drop", "fate"), [(False, "kept: no storetime, timed by charttime"), (True, "left out: no storetime")]
+    ("setting", "reason"),
+    [("fall_back", "kept: no storetime, timed by charttime"), ("drop", "left out: no storetime")],
 )
-def test_what_is_dropped_or_amended_is_counted(tmp_path, drop, fate):
-    events = read_raw(write_raw(tmp_path / "raw"), tmp_path / "meds", drop)
-    assert ("LAB//50971//UNK" in events["code"]) != drop
+def test_what_is_dropped_or_amended_is_counted(tmp_path, setting, reason):
+    events = read_raw(write_raw(tmp_path / "raw"), tmp_path / "meds", missing_storetime=setting)
+    assert ("LAB//50971//UNK" in events["code"]) == (setting == "fall_back")
     counts = read_description(tmp_path / "meds")["event_counts"]
     assert [tuple(count.values()) for count in counts if count["fate"] != "kept"] == [
-        ("hosp/labevents", fate, 1, 1),
+        ("hosp/labevents", reason, 1, 1),
         ("icu/icustays", "left out: no outtime", 1, 1),
     ]
 
@@ -68,7 +75,7 @@ LONG = gzip.compress((LABS + "".join(f"2,,50912,2161-01-01 09:00:00,,{n},mg/dL,,
         (LONG[: len(LONG) * 3 // 4], "labevents.csv is truncated or corrupt"),
         (flipped_checksum(LONG), "labevents.csv is truncated or corrupt"),
         (LABS[:-20].encode(), r"labevents.csv, line \d+: the row does not have the header's 10 fields"),
-        (LABS[: LABS.index("slightly")].encode(), "labevents.csv"),
+        (LABS[: LABS.index("slightly")].encode(), "labevents.csv.*quote is left open"),
         (LABS.replace("valuenum", "result").encode(), "labevents.csv has no column valuenum"),
         (LABS.replace("comments", "valuenum").encode(), "has the column valuenum more than once"),
         (LABS.partition("\n")[2].encode(), "has no column subject_id"),
@@ -132,3 +139,11 @@ def test_a_row_past_the_limit_is_refused(tmp_path, megabytes):
     (raw / "hosp/labevents.csv").write_text(LABS.replace("___", "x" * megabytes * 10**6), "utf-8")
     with pytest.raises(RepbenchError, match=r"labevents\.csv has a row over the limit of 2,000,000 bytes"):
         read_raw(raw, tmp_path / "meds")
+
+
+def test_a_byte_that_does_not_decode_is_found_deep_in_a_table(tmp_path):
+    raw, header = write_raw(tmp_path / "raw"), TABLES["hosp/emar"].partition("\n")[0]
+    rows = "1,11,2150-01-01 11:00:00,Salt,,\n" * 20_000
+    (raw / "hosp/emar.csv").write_text(f"{header}\n{rows}1,11,2150-01-01 11:00:00,Café,,\n", "cp1252")
+    with pytest.raises(RepbenchError, match=rf"emar\.csv {NOT_DECODED}"):
+        ingest(tmp_path / "meds", data=str(raw))

@@ -1,3 +1,5 @@
+"""The simulator writes valid MEDS, with the traits of real records."""
+
 import json
 
 import meds
@@ -55,4 +57,5 @@ def test_it_has_the_awkward_traits_of_real_records(simulated, simulated_meds):
 
 def test_nobody_is_admitted_after_death(simulated):
     admissions = simulated.cohort.admissions
-    assert admissions.filter("died", pl.col("admitted") < pl.col("admitted").max().over("subject_id")).is_empty()
+    is_last = pl.col("admitted") == pl.col("admitted").max().over("subject_id")
+    assert set(admissions.with_columns(is_last=is_last).filter("died")["is_last"]) == {True}

@@ -1,5 +1,5 @@
 rule download:
-    """Fetch the open MIMIC-IV demo. Compute nodes may have no network."""
+    """Fetch the open MIMIC-IV demo. This runs locally, since compute nodes may have no network."""
     output:
         directory(DEMO_FOLDER),
     log:
@@ -102,7 +102,7 @@ EVENTS = expand(rules.events.output.events, shard=plan.shards)
 
 
 rule labels:
-    """Label every outcome, leaving out the admissions that had it before the cut."""
+    """Label every outcome, leaving out the admissions that had it by the prediction time."""
     input:
         meds=rules.meds.output[0],
         events=EVENTS,

@@ -14,20 +14,20 @@ from repbench.sources.layout import read_description
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
     admissions, stays = read_frame(inputs.admissions, "admissions"), read_frame(inputs.stays, "stays")
-    outcomes = {name: Outcome(**plain) for name, plain in params.outcomes.items()}
-    labelling, own = Labelling(**params.labelling), {}
-    clock, scratch = Clock.of(read_description(Path(inputs.meds))), Path(snakemake.output.labels).parent
+    outcomes = {name: Outcome(**fields) for name, fields in params.outcomes.items()}
+    labelling, from_files = Labelling(**params.labelling), {}
+    clock, scratch = Clock.from_description(read_description(Path(inputs.meds))), Path(snakemake.output.labels).parent
     for name, files in params.label_files.items():
         given = read_labels(list(map(Path, files)), outcomes[name].label_column, scratch, clock, params.encoding)
-        own[name] = match_labels(given, stays, admissions, labelling.observation_hours, outcomes[name].file)
+        from_files[name] = match_labels(given, stays, admissions, labelling.observation_hours, outcomes[name].file)
     labelled = label_cohort(
         admissions,
         lambda: (read_frame(path, "events", LABELLED_COLUMNS) for path in inputs.events),
         read_frame(inputs.codes, "codes"),
         outcomes,
-        {name: Concept(**plain) for name, plain in params.concepts.items()},
+        {name: Concept(**fields) for name, fields in params.concepts.items()},
         labelling,
-        own,
+        from_files,
     )
     write_frame(labelled.labels, snakemake.output.labels, "labels", params.data)
     write_table(labelled.summary, snakemake.output.summary, params.data)

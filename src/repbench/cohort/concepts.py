@@ -1,4 +1,4 @@
-"""Find a concept's events, with their values in the concept's own unit, and survey them."""
+"""Find a concept's events, with their values in the concept's unit, and survey them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -24,19 +24,21 @@ def with_lengths(admissions: pl.DataFrame) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class ConceptCodes:
+    """The codes that match a concept, and how each one's values convert to its unit."""
+
     concept: Concept
     # By the code's number. A code in a unit that the concept doesn't list has no conversion.
     names: dict[int, str]
     conversions: dict[int, Conversion | None]
 
     @classmethod
-    def among(cls, codes: pl.DataFrame, concept: Concept) -> Self:
+    def find(cls, codes: pl.DataFrame, concept: Concept) -> Self:
         events = codes.with_row_index().filter(role="event").select("index", "code").rows()
         names = {number: code for number, code in events if fits(code, concept.codes)}
         return cls(concept, names, {number: concept.conversion(code) for number, code in names.items()})
 
     def rows(self, events: pl.DataFrame, lengths: pl.DataFrame) -> pl.DataFrame:
-        """`value` is as recorded, and `converted` in the concept's unit. A time far outside its stay is null."""
+        """The concept's events, with `value` as recorded and `converted` to its unit. Far-off times are null."""
         multiply, add = (
             pl.col("code").replace_strict(
                 {number: getattr(conversion, part, None) for number, conversion in self.conversions.items()},
@@ -47,11 +49,11 @@ class ConceptCodes:
         )
         converted = (pl.col("value") * multiply + add).cast(pl.Float32)
         is_plausible = within(converted, self.concept.plausible) if self.concept.plausible else ~is_sentinel()
-        own = events.filter(pl.col("code").is_in(list(self.names)), slot=BODY_SLOT)
+        rows = events.filter(pl.col("code").is_in(list(self.names)), slot=BODY_SLOT)
         if self.concept.zero_is_absent:
-            own = own.filter(pl.col("value").ne_missing(0))
+            rows = rows.filter(pl.col("value").ne_missing(0))
         margin, times = microseconds(24 * limits.LABEL_DAYS_OUTSIDE_STAY), pl.col("offset", "onset")
-        return own.join(lengths, on="admission_id").with_columns(
+        return rows.join(lengths, on="admission_id").with_columns(
             pl.when((times >= -margin) & (times <= pl.col("length") + margin)).then(times).name.keep(),
             converted=converted,
             other_unit=pl.col("value").is_not_null() & multiply.is_null(),
@@ -60,7 +62,7 @@ class ConceptCodes:
 
 
 def within(values: pl.Expr, limits: tuple[float, float]) -> pl.Expr:
-    """The limits are rounded as the values were: 5.1 in float32 is below 5.1 in float64."""
+    """Whether each value is within the limits, rounded as the values were: 5.1 in float32 is below 5.1 in float64."""
     return values.is_between(pl.lit(limits[0], pl.Float32), pl.lit(limits[1], pl.Float32))
 
 
@@ -86,14 +88,15 @@ class Survey:
 def survey_concepts(
     shards: Iterable[pl.DataFrame], admissions: pl.DataFrame, codes: pl.DataFrame, concepts: Mapping[str, Concept]
 ) -> dict[str, Survey]:
-    found = {name: ConceptCodes.among(codes, concept) for name, concept in concepts.items()}
+    """Gather each concept's distinct values and its counts by admission, in one pass over the shards."""
+    found = {name: ConceptCodes.find(codes, concept) for name, concept in concepts.items()}
     lengths, keys = with_lengths(admissions), ["code", "value", "converted", "implausible"]
     scaled = pl.when(shows_scale()).then("converted")
     values: dict[str, list[pl.DataFrame]] = {name: [] for name in found}
     by_admission: dict[str, list[pl.DataFrame]] = {name: [] for name in found}
     for events in shards:
-        for name, own in found.items():
-            rows = own.rows(events, lengths).with_columns(scaled=scaled)
+        for name, concept_codes in found.items():
+            rows = concept_codes.rows(events, lengths).with_columns(scaled=scaled)
             values[name].append(rows.group_by(keys).agg(count=pl.len().cast(pl.Int64)))
             by_admission[name].append(
                 rows.group_by("subject_id", "admission_id", "code").agg(
@@ -107,6 +110,8 @@ def survey_concepts(
                 )
             )
     return {
-        name: Survey(own, pl.concat(values[name]).group_by(keys).sum().sort(keys), pl.concat(by_admission[name]))
-        for name, own in found.items()
+        name: Survey(
+            found[name], pl.concat(values[name]).group_by(keys).sum().sort(keys), pl.concat(by_admission[name])
+        )
+        for name in found
     }

@@ -10,11 +10,12 @@ import numpy as np
 import polars as pl
 
 from repbench.cohort.admissions import KEY, Cohort
-from repbench.cohort.exclusion_reasons import LEFT_OUT, admission_places
+from repbench.cohort.exclusion_reasons import LEFT_OUT, admission_indices
 from repbench.config.site import Coding
 from repbench.io.files import StrPath
 from repbench.io.storage import write_parquet_parts
 from repbench.sources import layout
+from repbench.sources.exclusions import RowCounts
 
 # A timeline has seven slots of prefix, then the events, then the discharge.
 PREFIX = ("race", "language", "sex", "age", "insurance", "marital_status", "admission_type")
@@ -35,7 +36,6 @@ EVENT_SCHEMA = pl.Schema(
     }
 )
 FATE_SCHEMA = {"fate": pl.String, "events": pl.Int64, "patients": pl.Int64}
-Fates = list[tuple[str, int, int]]
 
 
 def microseconds(hours: float) -> int:
@@ -44,8 +44,8 @@ def microseconds(hours: float) -> int:
 
 def code_table(source_codes: Sequence[str], cohort: Cohort, coding: Coding) -> pl.DataFrame:
     """Every code with its role, its family and whether it joins `by_time`. Its number is its row, in sorted order."""
-    framing = _frame(_placed(cohort.admissions))["code"].unique()
-    rows: dict[str, tuple[str, str | None]] = dict.fromkeys(framing, ("description", None))
+    static_codes = _static_events(_indexed(cohort.admissions))["code"].unique()
+    rows: dict[str, tuple[str, str | None]] = dict.fromkeys(static_codes, ("description", None))
     rows = {code: coding.role_and_family(code) for code in source_codes} | rows
     schema = {"code": pl.String, "role": pl.String, "family": pl.String}
     table = pl.DataFrame([(code, *rows[code]) for code in sorted(rows)], schema=schema, orient="row")
@@ -63,76 +63,79 @@ class Joining:
     drop_duplicates: bool
 
     def write(self, shard: int, path: StrPath, data_name: str) -> pl.DataFrame:
-        """Write the shard's events a block at a time, and return a count of what became of each of its rows."""
-        fates, schema = Fates(), EVENT_SCHEMA.to_frame().to_arrow().schema
-        parts = (events.to_arrow() for events in self.blocks(shard, fates))
+        """Write the shard's events a block at a time, and return the counts of its rows kept and left out."""
+        counts, schema = RowCounts(), EVENT_SCHEMA.to_frame().to_arrow().schema
+        parts = (events.to_arrow() for events in self.blocks(shard, counts))
         write_parquet_parts(parts, schema, path, "events", data_name)
-        return _fate_table(fates)
+        return _count_table(counts)
 
-    def blocks(self, shard: int, fates: Fates) -> Iterator[pl.DataFrame]:
-        """The events by patient and admission. The fates of the rows are added to `fates`."""
+    def blocks(self, shard: int, counts: RowCounts) -> Iterator[pl.DataFrame]:
+        """The shard's events, a few patients at a time. Each of its rows is added to `counts`."""
         names = self.codes["code"]
         patients = layout.scan_shard(self.folder, shard).select(pl.col("subject_id").rle().struct.field("value"))
-        is_own = pl.col("subject_id").is_in(patients.collect().to_series().implode())
-        stays, admissions = self.stays.filter(is_own), _placed(self.admissions.filter(is_own))
-        frame = _frame(admissions).with_columns(pl.col("code").cast(pl.Enum(names)).to_physical().cast(pl.Int32))
+        in_shard = pl.col("subject_id").is_in(patients.collect().to_series().implode())
+        stays, admissions = self.stays.filter(in_shard), _indexed(self.admissions.filter(in_shard))
+        code_number = pl.col("code").cast(pl.Enum(names)).to_physical().cast(pl.Int32)
+        static = _static_events(admissions).with_columns(code_number)
         for rows in layout.patient_blocks(self.folder, shard, names):
-            is_here = pl.col("subject_id").is_between(rows["subject_id"][0], rows["subject_id"][-1])
-            near = stays.filter(is_here), admissions.filter(is_here)
-            places, own_fates = admission_places(rows, *near, self.codes, self.drop_duplicates)
-            fates += own_fates
-            body = rows.drop("subject_id", "source_id").with_columns(place=places, slot=pl.lit(BODY_SLOT, pl.Int8))
-            yield _timed(_in_order(body, frame.filter(is_here).drop("subject_id")), admissions)
+            in_block = pl.col("subject_id").is_between(rows["subject_id"][0], rows["subject_id"][-1])
+            indices = admission_indices(
+                rows, stays.filter(in_block), admissions.filter(in_block), self.codes, self.drop_duplicates, counts
+            )
+            body = rows.drop("subject_id", "source_id")
+            body = body.with_columns(admission_index=indices, slot=pl.lit(BODY_SLOT, pl.Int8))
+            yield _timed(_in_timeline_order(body, static.filter(in_block).drop("subject_id")), admissions)
 
 
 def shard_events(
     folder: Path, shard: int, stays: pl.DataFrame, admissions: pl.DataFrame, codes: pl.DataFrame, drop_duplicates: bool
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """As `Joining.write`, with the events kept in memory."""
-    fates = Fates()
-    blocks = Joining(folder, stays, admissions, codes, drop_duplicates).blocks(shard, fates)
-    return pl.concat([EVENT_SCHEMA.to_frame(), *blocks]), _fate_table(fates)
+    """The shard's events and counts, as `Joining.write` makes them, but in memory."""
+    counts = RowCounts()
+    blocks = Joining(folder, stays, admissions, codes, drop_duplicates).blocks(shard, counts)
+    return pl.concat([EVENT_SCHEMA.to_frame(), *blocks]), _count_table(counts)
 
 
-def _fate_table(fates: Fates) -> pl.DataFrame:
-    """Blocks hold whole patients, so their numbers add up."""
-    return pl.DataFrame(fates, FATE_SCHEMA, orient="row").group_by("fate").sum().sort("fate")
+def _count_table(counts: RowCounts) -> pl.DataFrame:
+    rows = [(count.reason, count.rows, count.patients) for count in counts.nonzero()]
+    return pl.DataFrame(sorted(rows), FATE_SCHEMA, orient="row")
 
 
-def _placed(admissions: pl.DataFrame) -> pl.DataFrame:
-    return admissions.sort(KEY).with_columns(place=pl.int_range(pl.len(), dtype=pl.Int32))
+def _indexed(admissions: pl.DataFrame) -> pl.DataFrame:
+    return admissions.sort(KEY).with_columns(admission_index=pl.int_range(pl.len(), dtype=pl.Int32))
 
 
-def _in_order(body: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:
-    """Admission by admission, and less the rows that are left out."""
-    opening, closing = frame.filter(pl.col("slot") < BODY_SLOT), frame.filter(pl.col("slot") > BODY_SLOT)
+def _in_timeline_order(body: pl.DataFrame, static: pl.DataFrame) -> pl.DataFrame:
+    """Put the body and the static events in order, admission by admission, and drop the rows that are left out."""
+    opening, closing = static.filter(pl.col("slot") < BODY_SLOT), static.filter(pl.col("slot") > BODY_SLOT)
     rows = pl.concat([opening, body, closing], how="diagonal", rechunk=True)
-    places = rows["place"].to_numpy()
+    indices = rows["admission_index"].to_numpy()
     # An admission's rows are already in order of slot, time, code and value as given, and a stable sort keeps that.
-    return rows[np.argsort(places, kind="stable")[np.count_nonzero(places == LEFT_OUT) :]]
+    return rows[np.argsort(indices, kind="stable")[np.count_nonzero(indices == LEFT_OUT) :]]
 
 
 def _timed(rows: pl.DataFrame, admissions: pl.DataFrame) -> pl.DataFrame:
-    runs = rows["place"].rle().struct.unnest()
-    own = admissions.select("admission_id", pl.col("admitted").to_physical())[runs["value"]]
-    ids, admitted = (pl.Series(column.to_numpy().repeat(runs["len"].to_numpy())) for column in own)
+    """Give the rows their admission's id and their times since admission. A number that is not finite becomes null."""
+    runs = rows["admission_index"].rle().struct.unnest()
+    per_run = admissions.select("admission_id", pl.col("admitted").to_physical())[runs["value"]]
+    ids, admitted = (pl.Series(column.to_numpy().repeat(runs["len"].to_numpy())) for column in per_run)
     # A sum is the quickest way to see that all is finite, as it nearly always is.
-    numbers = (name for name in ("value", "low", "high") if not math.isfinite(rows[name].sum()))
+    not_finite = (name for name in ("value", "low", "high") if not math.isfinite(rows[name].sum()))
     onset = pl.when(slot=BODY_SLOT).then(pl.coalesce("onset_time", "time"))
     return rows.with_columns(
-        *(pl.when(pl.col(name).is_finite()).then(pl.col(name)) for name in numbers),
+        *(pl.when(pl.col(name).is_finite()).then(pl.col(name)) for name in not_finite),
         admission_id=ids,
         offset=pl.col("time").to_physical() - admitted,
         onset=onset.to_physical() - admitted,
     ).select(EVENT_SCHEMA.names())
 
 
-def _frame(admissions: pl.DataFrame) -> pl.DataFrame:
+def _static_events(admissions: pl.DataFrame) -> pl.DataFrame:
     """The prefix and the discharge of each admission, as events."""
     parts = [
         admissions.lazy().select(
             "subject_id",
-            "place",
+            "admission_index",
             slot=pl.lit(slot, pl.Int8),
             time="discharged" if slot == DISCHARGE_SLOT else "admitted",
             code=pl.lit("AGE") if name == "age" else f"{name.upper()}//" + pl.col(name),

@@ -1,4 +1,4 @@
-"""Label each admission for each outcome. Early means at or before the cut, and late means after it."""
+"""Label each admission for each outcome, and count the labels and what is left out."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,10 +9,11 @@ import polars as pl
 from repbench.cohort import value_checks
 from repbench.cohort.concepts import Survey, survey_concepts, with_lengths
 from repbench.cohort.events import microseconds
-from repbench.cohort.label_rules import digest, label_admissions
+from repbench.cohort.label_rules import label_admissions, summarize_concept
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Outcome
 from repbench.config.patterns import fits
+from repbench.sources.exclusions import RowCounts
 from repbench.sources.layout import SPLITS
 
 log = logging.getLogger(__name__)
@@ -51,6 +52,8 @@ class Labelling:
 
 @dataclass(frozen=True)
 class Labelled:
+    """A row for each label, and a row of counts for each outcome."""
+
     labels: pl.DataFrame
     summary: pl.DataFrame
 
@@ -60,9 +63,9 @@ class _Evidence:
     """All that the data holds of one concept."""
 
     survey: Survey
-    digest: pl.DataFrame
-    unit_doubts: list[value_checks.Doubt]
-    zero_doubts: list[value_checks.Doubt]
+    summary: pl.DataFrame
+    unit_problems: list[value_checks.ValueProblem]
+    zero_problems: list[value_checks.ValueProblem]
 
 
 def label_cohort(
@@ -72,44 +75,43 @@ def label_cohort(
     outcomes: Mapping[str, Outcome],
     concepts: Mapping[str, Concept],
     labelling: Labelling,
-    own: Mapping[str, tuple[pl.DataFrame, Mapping[str, pl.Series]]] | None = None,
+    from_files: Mapping[str, tuple[pl.DataFrame, RowCounts]] | None = None,
 ) -> Labelled:
-    """`own` holds the user's labels for each outcome that comes from a file, and the patients of the rows left out."""
-    evidence = _gather(admissions, read_shards, codes, outcomes, concepts, labelling)
-    cut, keep_settled = microseconds(labelling.observation_hours), labelling.settled_outcomes == "label"
+    """Label every outcome. `from_files` holds what `match_labels` gave for each outcome that comes from a file."""
+    evidence = _gather_evidence(admissions, read_shards, codes, outcomes, concepts, labelling)
+    prediction_time, keep_settled = microseconds(labelling.observation_hours), labelling.settled_outcomes == "label"
     labels, summary = [LABEL_SCHEMA.to_frame()], []
     for name, outcome in outcomes.items():
         used = {concept: evidence[concept] for concept in outcome.concepts if concept in evidence}
-        left_out: Mapping[str, pl.Series] = {}
+        left_out = RowCounts()
         if note := _why_unlabelled(outcome, used, admissions):
             log.warning("No labels for %s: %s", name, note)
             rows = admissions.select("admission_id", value=pl.lit(None, pl.Float64), early=False)
         elif outcome.kind == "labels":
-            given, left_out = (own or {})[name]
+            given, left_out = (from_files or {})[name]
             rows = given.with_columns(early=False)
-            note = "; ".join(f"rows {reason}: {len(ids):,} left out" for reason, ids in left_out.items()) or None
+            note = "; ".join(f"rows {each.reason}: {each.rows:,} left out" for each in left_out.nonzero())
         else:
-            digests = {concept: each.digest for concept, each in used.items()}
-            rows = label_admissions(outcome, admissions, digests, cut, keep_settled)
-            rows, left_out = _without_doubtful(rows, admissions, outcome, used)
-            note = (
-                "; ".join(f"{len(ids):,} left out of the admissions, as {why}" for why, ids in left_out.items()) or None
-            )
+            summaries = {concept: each.summary for concept, each in used.items()}
+            rows = label_admissions(outcome, admissions, summaries, prediction_time, keep_settled)
+            rows = _without_value_problems(rows, admissions, outcome, used, left_out)
+            note = "; ".join(f"{c.rows:,} left out of the admissions, as {c.reason}" for c in left_out.nonzero())
         rows = admissions.select("admission_id", "subject_id", "split").join(rows, on="admission_id", how="left")
         rows = rows.with_columns(pl.col("early").fill_null(False), value=pl.when(~pl.col("early")).then("value"))
         labels.append(
             rows.select("admission_id", outcome=pl.lit(name), value="value").drop_nulls().sort("admission_id")
         )
         ignored = {
-            column: sum(each.digest[column].sum() for each in used.values())
+            column: sum(each.summary[column].sum() for each in used.values())
             for column in ("implausible_values", "values_in_other_units", "events_outside_stay")
         }
-        noted = {"note": note, "note_patients": min((ids.n_unique() for ids in left_out.values()), default=None)}
-        summary.append({"outcome": name, "task": outcome.task, **_counts(rows, outcome), **ignored, **noted})
+        note_patients = min((count.patients or 0 for count in left_out.nonzero()), default=None)
+        notes = {"note": note or None, "note_patients": note_patients}
+        summary.append({"outcome": name, "task": outcome.task, **_count_labels(rows, outcome), **ignored, **notes})
     return Labelled(pl.concat(labels), pl.DataFrame(summary, schema=OUTCOME_SUMMARY | LABEL_DETAILS))
 
 
-def _gather(
+def _gather_evidence(
     admissions: pl.DataFrame,
     read_shards: Callable[[], Iterable[pl.DataFrame]],
     codes: pl.DataFrame,
@@ -117,31 +119,35 @@ def _gather(
     concepts: Mapping[str, Concept],
     labelling: Labelling,
 ) -> dict[str, _Evidence]:
-    """The shards are read twice: what a 0 or a -1 means shows only in all of a code's values."""
+    """Survey and summarize each concept. That takes two passes: what a 0 or a -1 means shows only in all values."""
     needed = {name for outcome in outcomes.values() for name in outcome.concepts}
-    with_spells = {name for outcome in outcomes.values() for name in outcome.between or ()}
+    with_onsets = {name for outcome in outcomes.values() for name in outcome.between or ()}
     ignored = [code for code in codes["code"] if fits(code, labelling.ignored_by_labels)]
     codes = codes.with_columns(role=pl.when(~pl.col("code").is_in(ignored)).then("role"))
     surveys = survey_concepts(read_shards(), admissions, codes, {n: c for n, c in concepts.items() if n in needed})
-    cut, lengths = microseconds(labelling.observation_hours), with_lengths(admissions)
+    prediction_time, lengths = microseconds(labelling.observation_hours), with_lengths(admissions)
     parts: dict[str, list[pl.DataFrame]] = {name: [] for name in surveys}
     for events in read_shards():
         for name, survey in surveys.items():
             rows = survey.codes.rows(events, lengths)
-            parts[name].append(digest(rows, survey, cut, labelling.onset_time == "stored", name in with_spells))
+            parts[name].append(
+                summarize_concept(rows, survey, prediction_time, labelling.onset_time == "stored", name in with_onsets)
+            )
     return {
         name: _Evidence(
             survey,
             pl.concat(parts[name]),
-            value_checks.unit_doubts(name, survey),
-            value_checks.zero_doubts(name, survey),
+            value_checks.unit_problems(name, survey),
+            value_checks.zero_problems(name, survey),
         )
         for name, survey in surveys.items()
     }
 
 
-def _doubts(outcome: Outcome, evidence: _Evidence) -> list[value_checks.Doubt]:
-    return evidence.unit_doubts if outcome.reads_values else evidence.zero_doubts if outcome.kind == "onset" else []
+def _value_problems(outcome: Outcome, evidence: _Evidence) -> list[value_checks.ValueProblem]:
+    if outcome.reads_values:
+        return evidence.unit_problems
+    return evidence.zero_problems if outcome.kind == "onset" else []
 
 
 def _why_unlabelled(outcome: Outcome, used: Mapping[str, _Evidence], admissions: pl.DataFrame) -> str | None:
@@ -151,35 +157,32 @@ def _why_unlabelled(outcome: Outcome, used: Mapping[str, _Evidence], admissions:
     for concept in outcome.concepts:
         if not (evidence := used.get(concept)):
             return f"the site has no concept {concept}"
-        if not evidence.digest["began"].count():
+        if not evidence.summary["began"].count():
             return f"no event in the cohort matches the concept {concept}"
-        for doubt in _doubts(outcome, evidence):
-            is_widespread = doubt.admission_ids.n_unique() > value_checks.SUSPECT_SHARE * len(evidence.digest)
-            if is_widespread and not doubt.spares_others:
-                return doubt.cause
-        if outcome.reads_values and not evidence.digest.select(pl.coalesce("early_max", "late_max").count()).item():
+        for problem in _value_problems(outcome, evidence):
+            is_widespread = problem.admission_ids.n_unique() > value_checks.SUSPECT_SHARE * len(evidence.summary)
+            if is_widespread and not problem.is_isolated:
+                return problem.cause
+        if outcome.reads_values and not evidence.summary.select(pl.coalesce("early_max", "late_max").count()).item():
             return f"the concept {concept} has no plausible value in a unit that the site lists"
     misplaced = (value_checks.misplaced_threshold(each, used[each.concept].survey) for each in outcome.conditions)
     return next(filter(None, misplaced), None)
 
 
-def _without_doubtful(
-    rows: pl.DataFrame, admissions: pl.DataFrame, outcome: Outcome, used: Mapping[str, _Evidence]
-) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
-    """A label from an admission's other values alone could miss the one that counts.
-
-    Also returns the `subject_id` of the admissions left out for each cause.
-    """
-    left_out = {}
-    for doubt in (doubt for evidence in used.values() for doubt in _doubts(outcome, evidence)):
-        is_doubtful = pl.col("admission_id").is_in(doubt.admission_ids.implode())
-        rows, dropped = rows.remove(is_doubtful), rows.filter(is_doubtful)
-        if len(dropped):
-            left_out[doubt.cause] = admissions.join(dropped, on="admission_id", how="semi")["subject_id"]
-    return rows, left_out
+def _without_value_problems(
+    rows: pl.DataFrame, admissions: pl.DataFrame, outcome: Outcome, used: Mapping[str, _Evidence], counts: RowCounts
+) -> pl.DataFrame:
+    """Leave out the admissions with a suspect value, since a label from their other values could miss the extreme."""
+    for problem in (problem for evidence in used.values() for problem in _value_problems(outcome, evidence)):
+        is_affected = pl.col("admission_id").is_in(problem.admission_ids.implode())
+        affected = admissions.join(rows.filter(is_affected), on="admission_id", how="semi")
+        counts.add_rows("admissions", problem.cause, affected)
+        rows = rows.remove(is_affected)
+    return rows
 
 
-def _counts(rows: pl.DataFrame, outcome: Outcome) -> dict[str, int]:
+def _count_labels(rows: pl.DataFrame, outcome: Outcome) -> dict[str, int]:
+    """The admissions and the patients that are eligible, positive, negative or left out, in all and by split."""
     value = pl.col("value")
     tests = {"left_out_early": pl.col("early"), "left_out_unmeasured": value.is_null() & ~pl.col("early")}
     classes = {"positive": value == 1, "negative": value == 0} if outcome.task == "binary" else {}

@@ -15,7 +15,7 @@ LAST_MOMENT = 2**63 - 1
 
 
 def codes_joined_by_time(codes: Collection[str], with_ids: set[str], coding: Coding) -> set[str]:
-    """Those of each family that never has an admission id, or all if the admissions have none.
+    """The codes that join a stay by time: those of each family that never has an admission id, or all if no stay has.
 
     In a family that has ids, a row without one is outside any admission, as an outpatient's lab is.
     """
@@ -27,7 +27,7 @@ def codes_joined_by_time(codes: Collection[str], with_ids: set[str], coding: Cod
 
 
 def link_events(rows: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
-    """Give the rows an `admission_id`: by their own id, or if they are marked `by_time`, by the stay they fall in."""
+    """Give the rows an `admission_id`: by their `source_id`, or if they are marked `by_time`, by their time."""
     linked = link(rows, stays, by_id=True)
     if not rows["by_time"].any():
         return linked
@@ -40,7 +40,7 @@ def link_events(rows: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
 
 
 def link(rows: pl.DataFrame, stays: pl.DataFrame, by_id: bool) -> pl.DataFrame:
-    """Give the rows an `admission_id`: by their own id, or if the dataset has none, by the stay they fall in."""
+    """Give the rows an `admission_id`: by their `source_id`, or else by the stay that their time falls in."""
     if not by_id:
         return link_by_time(rows, stays)
     key = ["subject_id", "source_id"]
@@ -48,26 +48,27 @@ def link(rows: pl.DataFrame, stays: pl.DataFrame, by_id: bool) -> pl.DataFrame:
 
 
 def link_by_time(rows: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
+    """Give each row the `admission_id` of the latest stay that had begun, and not ended, at its time."""
     timed = rows.with_row_index("row").sort("time", nulls_last=True)
-    owners = _owners(stays).sort("since", maintain_order=True)
-    linked = timed.join_asof(owners, left_on="time", right_on="since", by="subject_id", check_sortedness=False)
+    current = _current_stays(stays).sort("since", maintain_order=True)
+    linked = timed.join_asof(current, left_on="time", right_on="since", by="subject_id", check_sortedness=False)
     return linked.sort("row").drop("row", "since")
 
 
-def _owners(stays: pl.DataFrame) -> pl.DataFrame:
+def _current_stays(stays: pl.DataFrame) -> pl.DataFrame:
     """From each moment at which it can change, the latest stay that has begun and not ended."""
     spans = stays.drop_nulls("admitted").sort("subject_id", "admitted", "admission_id")
     spans = spans.select("subject_id", "admission_id", pl.col("admitted", "discharged").to_physical())
     changes = [
         (subject, *change)
-        for subject, own in groupby(spans.iter_rows(), itemgetter(0))
-        for change in _changes_of_owner(span[1:] for span in own)
+        for subject, patient_spans in groupby(spans.iter_rows(), itemgetter(0))
+        for change in _stay_changes(span[1:] for span in patient_spans)
     ]
     schema = dict.fromkeys(("subject_id", "since", "admission_id"), pl.Int64)
     return pl.DataFrame(changes, schema, orient="row").with_columns(pl.col("since").cast(pl.Datetime("us")))
 
 
-def _changes_of_owner(stays: Iterable[tuple[int, int, int | None]]) -> Iterator[tuple[float, int | None]]:
+def _stay_changes(stays: Iterable[tuple[int, int, int | None]]) -> Iterator[tuple[float, int | None]]:
     """Sweep one patient's stays in order of admission. Of two changes at one moment, the later holds."""
     # Each open stay with the microsecond after its end. Those that a later stay outlasts are dropped.
     open_stays: list[tuple[int, float]] = []

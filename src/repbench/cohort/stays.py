@@ -13,7 +13,11 @@ def pair_stays(admissions: pl.DataFrame, discharges: pl.DataFrame) -> pl.DataFra
     ends = discharges.select("subject_id", "source_id", discharged="time", discharge_code="code").unique()
     ends = ends.drop_nulls("discharged")
     by_id = bool(starts["source_id"].count())
-    paired = _by_id(starts, ends) if by_id and ends["source_id"].count() else _by_time(starts, ends.drop("source_id"))
+    paired = (
+        _pair_by_id(starts, ends)
+        if by_id and ends["source_id"].count()
+        else _pair_by_time(starts, ends.drop("source_id"))
+    )
     stays = paired.select(STAY_COLUMNS).sort("subject_id", "admitted", "source_id")
     numbered = _unique_ids(stays) if by_id else pl.int_range(1, pl.len() + 1, dtype=pl.Int64)
     return stays.with_columns(admission_id=numbered)
@@ -21,15 +25,17 @@ def pair_stays(admissions: pl.DataFrame, discharges: pl.DataFrame) -> pl.DataFra
 
 def _unique_ids(stays: pl.DataFrame) -> pl.Series:
     """The source's id. Where two patients share one, each gets a negative number made from both ids."""
-    rows = stays.select("subject_id", "source_id", pl.col("source_id").is_duplicated().alias("shared")).iter_rows()
+    rows = stays.select("subject_id", "source_id", pl.col("source_id").is_duplicated().alias("is_shared")).iter_rows()
     ids = [
-        -int(hashlib.sha256(f"{subject}:{own}".encode()).hexdigest()[:15], 16) if shared and own is not None else own
-        for subject, own, shared in rows
+        -int(hashlib.sha256(f"{subject}:{source_id}".encode()).hexdigest()[:15], 16)
+        if is_shared and source_id is not None
+        else source_id
+        for subject, source_id, is_shared in rows
     ]
     return pl.Series(ids, dtype=pl.Int64)
 
 
-def _by_id(starts: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
+def _pair_by_id(starts: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
     key = ["subject_id", "source_id"]
     pairs = starts.join(ends, on=key, how="left").sort(*key, "admitted", "admission_code", "discharge_code")
     disagree = (pl.col("admitted").n_unique() > 1) | (pl.col("discharged").n_unique() > 1)
@@ -37,24 +43,26 @@ def _by_id(starts: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
     return pairs.with_columns(ambiguous=disagree.over(key)).filter(first_of_stay)
 
 
-def _by_time(starts: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
-    """In order where that pairs them all, else each admission with the first discharge before the next one."""
+def _pair_by_time(starts: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
+    """Pair a patient's rows in order if that pairs them all, or else each admission with the discharge that follows."""
     starts = starts.sort("subject_id", "admitted", "admission_code").unique(
         ["subject_id", "admitted"], keep="first", maintain_order=True
     )
     ends = ends.sort("subject_id", "discharged", "discharge_code").unique(
         ["subject_id", "discharged"], keep="first", maintain_order=True
     )
-    turn = pl.int_range(pl.len()).over("subject_id")
+    position = pl.int_range(pl.len()).over("subject_id")
     starts = starts.with_columns(
-        turn=turn, starts=pl.len().over("subject_id"), next=pl.col("admitted").shift(-1).over("subject_id")
+        position=position, starts=pl.len().over("subject_id"), next=pl.col("admitted").shift(-1).over("subject_id")
     )
-    ends = ends.with_columns(end_turn=turn, ends=pl.len().over("subject_id"))
-    in_turn = starts.join(ends, left_on=["subject_id", "turn"], right_on=["subject_id", "end_turn"], how="left")
+    ends = ends.with_columns(end_position=position, ends=pl.len().over("subject_id"))
+    in_order = starts.join(
+        ends, left_on=["subject_id", "position"], right_on=["subject_id", "end_position"], how="left"
+    )
     # An extract cut to a range of dates can open with a discharge, and the counts may still agree.
     is_backwards = (pl.col("discharged") < pl.col("admitted")).any()
     pairs_all = (pl.col("starts").eq_missing(pl.col("ends")).all() & ~is_backwards).over("subject_id")
-    paired = in_turn.filter(pairs_all)
+    paired = in_order.filter(pairs_all)
     following = starts.join(paired, on="subject_id", how="anti", maintain_order="left").join_asof(
         ends,
         left_on="admitted",

@@ -22,65 +22,69 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 # Real data has stray values, but not this many.
 SUSPECT_SHARE = 0.05
 # A few values that keep coming back are placeholders, or the bounds of an assay.
-FEWEST_DISTINCT = 5
-FEWEST_VALUES = 11
+MIN_DISTINCT = 5
+MIN_VALUES = 11
 # Two units for one thing rarely differ by a smaller factor. Celsius and Fahrenheit do by 2.7.
-UNIT_FACTOR = 2.5
+MIN_UNIT_FACTOR = 2.5
 # Split one bell curve in two, and the halves lie 2.7 of their standard deviations apart.
-SEPARATION = 5
+MIN_SEPARATION = 5
 MANY_ZEROS = 0.25
 NEGATIVE_SENTINELS = (-1, -9, -99)
 
 
 @dataclass(frozen=True)
-class Doubt:
+class ValueProblem:
     """Why some admissions' events of a concept can't be trusted. `cause` ends with the fix, and quotes no data."""
 
     cause: str
     admission_ids: pl.Series
-    # If not, the other admissions are as doubtful, unless these are few.
-    spares_others: bool = False
+    # If not, and many admissions have the problem, the others are not trusted either.
+    is_isolated: bool = False
 
 
-def unit_doubts(name: str, survey: Survey) -> list[Doubt]:
-    """What stands against using the concept's values."""
+def unit_problems(name: str, survey: Survey) -> list[ValueProblem]:
+    """The signs that some of the concept's values are in a wrong, mixed or unlisted unit."""
     concept, rows = survey.codes.concept, survey.admissions.filter(pl.col("values") > 0)
     unlisted = [number for number, conversion in survey.codes.conversions.items() if not conversion]
     in_unlisted = rows.filter(pl.col("code").is_in(unlisted))["admission_id"]
-    doubts = [Doubt(f"values of {name} are in a unit that the site doesn't list. Add it to units", in_unlisted, True)]
+    problems = [
+        ValueProblem(f"values of {name} are in a unit that the site doesn't list. Add it to units", in_unlisted, True)
+    ]
     if concept.check_units:
         fix = "Give each unit a code of its own and a factor under units, or set check_units: false if they are right"
         if limits := concept.usual or concept.plausible:
             cause = f"values of {name} lie outside {limits[0]:g} to {limits[1]:g}, as in a wrong or mixed unit. {fix}"
-            doubts.append(Doubt(cause, _out_of_range(survey, limits)))
+            problems.append(ValueProblem(cause, _out_of_range(survey, limits)))
         if not concept.usual and _has_two_scales(rows.drop_nulls("median")):
-            doubts.append(Doubt(f"values of {name} are on two scales, as in mixed units. {fix}", rows["admission_id"]))
+            problems.append(
+                ValueProblem(f"values of {name} are on two scales, as in mixed units. {fix}", rows["admission_id"])
+            )
         units = {unit_key(unit_of(survey.codes.names[number])) for number in rows["code"].unique()}
         if not concept.units and len(units - {unit_key(UNKNOWN)}) > 1:
             cause = f"the codes of {name} name several units. List each under units, with its factor"
-            doubts.append(Doubt(cause, rows["admission_id"]))
-    return [doubt for doubt in doubts if len(doubt.admission_ids)]
+            problems.append(ValueProblem(cause, rows["admission_id"]))
+    return [problem for problem in problems if len(problem.admission_ids)]
 
 
 def _out_of_range(survey: Survey, limits: tuple[float, float]) -> pl.Series:
     """The admissions that have a code with many such values, or several values of a code and all of them such."""
     low, high = (pl.lit(limit, pl.Float32) for limit in limits)
     values = survey.values.filter(shows_scale()).with_columns(total=pl.sum("count").over("code"))
-    # Another unit moves values to one side. Slips of the finger fall on both.
-    odd = values.filter(~within(pl.col("converted"), limits), pl.col("total") >= FEWEST_VALUES)
-    sides = odd.group_by("code", pl.col("converted") > high).agg(
+    # Another unit moves values to one side. Typing errors fall on both.
+    outside = values.filter(~within(pl.col("converted"), limits), pl.col("total") >= MIN_VALUES)
+    sides = outside.group_by("code", pl.col("converted") > high).agg(
         share=pl.sum("count") / pl.first("total"), distinct=pl.len()
     )
-    is_varied = (pl.col("share") > SUSPECT_SHARE) & (pl.col("distinct") >= FEWEST_DISTINCT)
+    is_varied = (pl.col("share") > SUSPECT_SHARE) & (pl.col("distinct") >= MIN_DISTINCT)
     suspect = sides.filter(is_varied | (pl.col("share") > 0.5))["code"]
-    all_odd = (pl.col("scaled_values") >= 3) & ((pl.col("highest") < low) | (pl.col("lowest") > high))
-    return survey.admissions.filter(pl.col("code").is_in(suspect.implode()) | all_odd)["admission_id"]
+    all_outside = (pl.col("scaled_values") >= 3) & ((pl.col("highest") < low) | (pl.col("lowest") > high))
+    return survey.admissions.filter(pl.col("code").is_in(suspect.implode()) | all_outside)["admission_id"]
 
 
 def _has_two_scales(rows: pl.DataFrame) -> bool:
     """Whether the admissions' medians fall in two groups that lie far apart, and that hardly any admission spans."""
     logs = np.sort(np.log(rows["median"].to_numpy().astype(np.float64)))
-    if len(logs) < FEWEST_VALUES:
+    if len(logs) < MIN_VALUES:
         return False
     # Otsu's split: the one with the most variance between its two sides.
     sizes = np.arange(1, len(logs))
@@ -89,8 +93,8 @@ def _has_two_scales(rows: pl.DataFrame) -> bool:
     distance, middle = upper.mean() - lower.mean(), float(np.exp((upper.mean() + lower.mean()) / 2))
     spanning = rows.filter(pl.col("lowest") < middle, pl.col("highest") > middle)
     return bool(
-        min(len(np.unique(lower)), len(np.unique(upper))) >= FEWEST_DISTINCT
-        and distance > max(np.log(UNIT_FACTOR), SEPARATION * np.sqrt((lower.var() + upper.var()) / 2))
+        min(len(np.unique(lower)), len(np.unique(upper))) >= MIN_DISTINCT
+        and distance > max(np.log(MIN_UNIT_FACTOR), MIN_SEPARATION * np.sqrt((lower.var() + upper.var()) / 2))
         and len(spanning) < min(len(lower), len(upper)) / 4
     )
 
@@ -99,12 +103,14 @@ def misplaced_threshold(condition: Condition, survey: Survey) -> str | None:
     """Why the limit seems to be in another unit than the values. A `usual` range has settled their unit already."""
     name, comparison, limit = condition
     concept, values = survey.codes.concept, survey.values.filter(shows_scale(), ~pl.col("implausible"))
-    if concept.usual or not concept.check_units or (total := int(values["count"].sum())) < FEWEST_VALUES:
+    if concept.usual or not concept.check_units or (total := int(values["count"].sum())) < MIN_VALUES:
         return None
     meeting = values.filter(COMPARISONS[comparison](pl.col("converted"), limit))["count"].sum()
     # The shipped thresholds of the known concepts mark rare extremes.
     is_mostly_met = meeting > (0.25 if name in KNOWN else 0.9) * total
-    is_far = values.select((pl.min("converted") > limit * UNIT_FACTOR) | (pl.max("converted") * UNIT_FACTOR < limit))
+    is_far = values.select(
+        (pl.min("converted") > limit * MIN_UNIT_FACTOR) | (pl.max("converted") * MIN_UNIT_FACTOR < limit)
+    )
     if is_mostly_met or (limit > 0 and is_far.item()):
         return (
             f"{'too many values meet' if is_mostly_met else 'no value comes near'} {name} {comparison} {limit:g}, as "
@@ -121,8 +127,8 @@ def flag_codes(survey: Survey) -> list[int]:
     return [code for code, values in distinct.rows() if values == [0, 1]]
 
 
-def zero_doubts(name: str, survey: Survey) -> list[Doubt]:
-    """What stands against taking the concept's events for onsets: a 0 may mean no, or fill an empty cell."""
+def zero_problems(name: str, survey: Survey) -> list[ValueProblem]:
+    """The signs that the concept's events are not all onsets: a 0 may mean no, or fill an empty cell."""
     if survey.codes.concept.zero_is_absent is not None:
         return []
     by_code = survey.values.group_by("code").agg(share=pl.col("count").filter(value=0).sum() / pl.sum("count"))
@@ -132,7 +138,7 @@ def zero_doubts(name: str, survey: Survey) -> list[Doubt]:
         f"a code of {name} holds only zeros, or many. Set zero_is_absent: true if 0 means no, or false if every "
         "event is an onset"
     )
-    return [Doubt(cause, ids)] if len(ids) else []
+    return [ValueProblem(cause, ids)] if len(ids) else []
 
 
 def codes_without_negatives(survey: Survey) -> list[int]:

@@ -1,4 +1,4 @@
-"""Fingerprints of input files. They go by content, so a copy, a move or a `touch` reruns nothing."""
+"""Hash input files. A run goes by their content, so a copy, a move or a `touch` reruns nothing."""
 
 import hashlib
 import json
@@ -13,20 +13,20 @@ SLOW_BYTES = 2e9
 
 
 def digests(paths: Iterable[Path], cache_path: Path) -> dict[Path, str]:
-    """A file is read again only if its size or times have changed. Unlike mtime, ctime can't be set back."""
+    """The SHA-256 of each file, cached by its size, mtime and ctime. Unlike mtime, ctime can't be set back."""
     try:
         cache = json.loads(cache_path.read_bytes())
     except (FileNotFoundError, ValueError):
         cache = {}
     try:
-        states = {path: _state(path) for path in paths}
-        unknown = [path for path, state in states.items() if cache.get(str(path), {}).get("state") != state]
-        if (size := sum(states[path][0] for path in unknown)) > SLOW_BYTES:
+        states = {path: _file_state(path) for path in paths}
+        changed = [path for path, state in states.items() if cache.get(str(path), {}).get("state") != state]
+        if (size := sum(states[path][0] for path in changed)) > SLOW_BYTES:
             print(f"Reading {size / 1e9:.0f} GB of input once, for its fingerprints.", file=sys.stderr)
-        cache |= {str(path): {"state": states[path], "sha256": sha256(path)} for path in unknown}
+        cache |= {str(path): {"state": states[path], "sha256": sha256(path)} for path in changed}
     except OSError as error:
         raise RepbenchError(f"{error.filename} can't be read: {error.strerror}. Check the file.") from None
-    if unknown:
+    if changed:
         write_text(cache_path, json.dumps(cache))
     return {path: cache[str(path)]["sha256"] for path in states}
 
@@ -36,6 +36,6 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _state(path: Path) -> list[int]:
+def _file_state(path: Path) -> list[int]:
     status = path.stat()
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]

@@ -1,4 +1,4 @@
-"""Write so that a crash or a second process leaves nothing that passes for finished."""
+"""Write and lock files so that a crash or a second process leaves nothing that passes for finished."""
 
 import fcntl
 import glob
@@ -15,11 +15,11 @@ PARTIAL = ".partial."
 
 @contextmanager
 def atomic_write(path: StrPath) -> Iterator[Path]:
-    """Make a file or a folder at the path that this yields. It replaces `path` once it is whole and on the disk."""
+    """Yield a path to make a file or a folder at. That replaces `path` once it is complete and on the disk."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    for left_over in path.parent.glob(f"{PARTIAL}*@{glob.escape(path.name)}"):
-        remove(left_over)
+    for leftover in path.parent.glob(f"{PARTIAL}*@{glob.escape(path.name)}"):
+        remove(leftover)
     # A job of an earlier run may still be alive, and must not rename our half-written file into place.
     partial = path.with_name(f"{PARTIAL}{secrets.token_hex(4)}@{path.name}")
     try:
@@ -42,7 +42,7 @@ def write_text(path: StrPath, text: str) -> None:
 
 @contextmanager
 def claim(path: Path) -> Iterator[bool]:
-    """False if another live process has claimed this path. The claim ends with the process, however that ends."""
+    """Try to lock the path, and yield False if another process holds it. No lock outlives its process."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
         is_free = True
@@ -54,13 +54,14 @@ def claim(path: Path) -> Iterator[bool]:
         yield is_free
 
 
-def has_locks(claimed: Path) -> bool:
-    """Whether our claim on this path keeps others out."""
-    with claim(claimed) as is_free:
+def has_locks(locked: Path) -> bool:
+    """Whether the file system has locks, tested on a path that this process has locked."""
+    with claim(locked) as is_free:
         return not is_free
 
 
 def remove(path: Path) -> None:
+    """Delete a file, a link or a folder, if it is there."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:

@@ -18,13 +18,14 @@ def write_frame(frame: pl.DataFrame, path: StrPath, kind: str, data_name: str) -
 
 
 def read_frame(path: StrPath, kind: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
+    """Read a parquet file that repbench wrote, once its stamp shows that it is of this kind."""
     storage.read_stamp(pq.read_schema(path), kind, path)
     rows = pl.scan_parquet(Path(path), glob=False, hive_partitioning=False)
     return (rows if columns is None else rows.select(columns)).collect()
 
 
 def read_hidden(path: StrPath) -> pl.DataFrame:
-    """As `read_frame`, which would hold the states more than once."""
+    """Read hidden states a batch at a time, since `read_frame` would hold them in memory more than once."""
     with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
         storage.read_stamp(file.schema_arrow, "hidden", path)
         column = file.schema_arrow.field("state").type
@@ -41,7 +42,7 @@ def write_table(frame: pl.DataFrame, path: StrPath, data_name: str) -> None:
 
 
 def read_table(path: StrPath, schema: Mapping[str, type[pl.DataType]] | None = None) -> pl.DataFrame:
-    """Without a schema, the types are inferred."""
+    """Read a CSV table that repbench wrote. Without a schema, the types are inferred."""
     frame = pl.read_csv(Path(path).read_bytes(), infer_schema=schema is None, infer_schema_length=None)
     for version in frame["format_version"].unique():
         storage.check_stamp({"format": "table", "format_version": int(version)}, "table", path)

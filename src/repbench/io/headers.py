@@ -20,12 +20,14 @@ DELIMITERS = ",;\t|"
 HEADER_SEARCH_BYTES = 1 << 16
 HEADER_SEARCH_LINES = 20
 GZIP_MAGIC = b"\x1f\x8b"
-# Its stub declares an instance, and it is a class.
-NOT_INFLATABLE = cast(type[Exception], isal_zlib.error)
+# The type stub declares an instance, but it is a class.
+INFLATE_ERROR = cast(type[Exception], isal_zlib.error)
 
 
 @dataclass(frozen=True)
 class Header:
+    """A table's column names and, for a CSV, how its text is laid out."""
+
     path: Path
     columns: tuple[str, ...]
     delimiter: str = ","
@@ -35,35 +37,40 @@ class Header:
 
     @property
     def is_parquet(self) -> bool:
-        return self.path.suffix.lower() == ".parquet"
+        return is_parquet(self.path)
 
 
 class MissingColumnError(RepbenchError):
-    pass
+    """A table lacks a column that is required."""
 
 
-def damaged(path: Path) -> RepbenchError:
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() == ".parquet"
+
+
+def corrupt_file_error(path: Path) -> RepbenchError:
     return RepbenchError(f"{path} is truncated or corrupt. Download or export it again.")
 
 
 def encoding_of(tables: Iterable[Path], encoding: str) -> str:
-    """The setting means nothing to parquet files, and so must not make them be read again."""
-    return UTF8 if all(Header(path, ()).is_parquet for path in tables) else encoding
+    """The encoding that these tables depend on. For parquet that is none, so the setting never rereads them."""
+    return UTF8 if all(map(is_parquet, tables)) else encoding
 
 
 def is_gzipped(path: Path) -> bool:
-    """By content, since browsers unpack a download and keep its name."""
+    """Whether the content is gzip. Browsers unpack a download and keep its name."""
     with path.open("rb") as file:
         return file.read(2) == GZIP_MAGIC
 
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
+    """Open a file that may be gzipped. A failure to read it becomes a clear error."""
     try:
         with igzip.open(path) if is_gzipped(path) else path.open("rb") as file:
             yield file
-    except (EOFError, NOT_INFLATABLE, igzip.BadGzipFile):
-        raise damaged(path) from None
+    except (EOFError, INFLATE_ERROR, igzip.BadGzipFile):
+        raise corrupt_file_error(path) from None
     except OSError as error:
         raise RepbenchError(f"{path} can't be read: {error.strerror}. Check the file and its permissions.") from None
 
@@ -75,8 +82,8 @@ def open_text(path: Path, encoding: str, newline: str | None = None) -> Iterator
 
 
 def read_header(path: Path, required: Collection[str], encoding: str = UTF8) -> Header:
-    """Column names come back trimmed and in lower case, with patient_id as subject_id."""
-    if path.suffix.lower() == ".parquet":
+    """Find the header that has the required columns. Names come back trimmed and in lower case."""
+    if is_parquet(path):
         header = _parquet_header(path)
     else:
         header = max(_csv_candidates(path, encoding), key=lambda found: len(set(required) & set(found.columns)))
@@ -93,18 +100,20 @@ def read_header(path: Path, required: Collection[str], encoding: str = UTF8) -> 
 
 def read_any_header(path: Path, layouts: Sequence[tuple[str, ...]], encoding: str) -> tuple[str, ...]:
     """The first of these sets of columns that the table has."""
+    errors = []
     for columns in layouts:
-        with suppress(MissingColumnError):
+        try:
             read_header(path, columns, encoding)
             return columns
-    read_header(path, layouts[0], encoding)
-    return layouts[0]
+        except MissingColumnError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def estimated_rows(path: Path) -> float:
-    """From a parquet file's footer, or from the start of a CSV. A damaged file is left for its reader to report."""
-    with suppress(pa.ArrowException, OSError, NOT_INFLATABLE):
-        if Header(path, ()).is_parquet:
+    """Estimate the rows from a parquet footer or the start of a CSV. A damaged file is left for its reader."""
+    with suppress(pa.ArrowException, OSError, INFLATE_ERROR):
+        if is_parquet(path):
             return pq.read_metadata(path).num_rows
         with path.open("rb") as file:
             start = file.read(HEADER_SEARCH_BYTES)
@@ -119,11 +128,11 @@ def estimated_rows(path: Path) -> float:
 def _parquet_header(path: Path) -> Header:
     try:
         with pq.ParquetFile(path) as file:
-            return Header(path, _our_names(file.schema_arrow.names), has_rows=file.metadata.num_rows > 0)
+            return Header(path, _standard_names(file.schema_arrow.names), has_rows=file.metadata.num_rows > 0)
     except PermissionError:
         raise RepbenchError(f"{path} can't be read. Check its permissions.") from None
     except (pa.ArrowException, OSError):
-        raise damaged(path) from None
+        raise corrupt_file_error(path) from None
 
 
 def _csv_candidates(path: Path, encoding: str) -> Iterator[Header]:
@@ -136,10 +145,10 @@ def _csv_candidates(path: Path, encoding: str) -> Iterator[Header]:
     for number, line in enumerate(lines[:HEADER_SEARCH_LINES]):
         for delimiter in DELIMITERS:
             names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            yield Header(path, _our_names(names), delimiter, number, encoding, has_rows=number + 1 < len(lines))
+            yield Header(path, _standard_names(names), delimiter, number, encoding, has_rows=number + 1 < len(lines))
 
 
-def _our_names(given: Sequence[str]) -> tuple[str, ...]:
-    """MEDS 0.3 called the subject a patient, as many tables of notes do."""
+def _standard_names(given: Sequence[str]) -> tuple[str, ...]:
+    """Trim and lower the names. MEDS 0.3, like many tables of notes, calls subject_id patient_id."""
     names = [name.strip().lower() for name in given]
     return tuple("subject_id" if name == "patient_id" and "subject_id" not in names else name for name in names)

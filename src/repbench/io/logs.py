@@ -8,8 +8,8 @@ from pathlib import Path
 
 from repbench.errors import RepbenchError
 
-# Arrow, DuckDB, Polars and safetensors each raise an error of their own, with the system's words in it.
-NO_ROOM = ("No space left on device", "Disk quota exceeded", "File too large")
+# Arrow, DuckDB, Polars and safetensors each raise their own type of error, which quotes the system's message.
+DISK_FULL_MESSAGES = ("No space left on device", "Disk quota exceeded", "File too large")
 
 
 @contextmanager
@@ -34,7 +34,7 @@ def job_logging(log_path: str) -> Iterator[None]:
         logger.error("Error: %s", error)
         sys.exit(1)
     except Exception as error:
-        if cause := next((words for words in NO_ROOM if words in str(error)), None):
+        if cause := next((words for words in DISK_FULL_MESSAGES if words in str(error)), None):
             logger.error(
                 "Error: can't write under %s: %s. Make room, and run the same command again.", Path.cwd(), cause
             )

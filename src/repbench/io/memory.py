@@ -5,12 +5,12 @@ from pathlib import Path
 
 
 def peak_mb() -> float:
-    """getrusage would also count the peak of the parent."""
+    """This process's peak resident memory. getrusage would also count that of its parent."""
     return _status_mb("VmHWM")
 
 
 def own_mb() -> float:
-    """Now, and without mapped files, whose pages the system takes back when it needs them."""
+    """Its resident memory now, less mapped files, whose pages the system takes back when it needs them."""
     return _status_mb("RssAnon")
 
 

@@ -29,7 +29,7 @@ PROBES = {
     "note": pl.String,
 }
 
-# They apply to a state as it is stored: the standardization is folded in.
+# A probe's weights apply to a state as it is stored: the standardization is folded in.
 WEIGHTS: dict[str, Any] = {
     "outcome": pl.String,
     "task": pl.String,
@@ -80,11 +80,13 @@ FEW_CASES = 10
 
 
 def by_outcome(rows: pl.DataFrame) -> defaultdict[str, pl.DataFrame]:
-    """An outcome without rows has an empty frame. A filter for each outcome would read all rows each time."""
-    return defaultdict(rows.clear, {name: own for (name,), own in rows.partition_by("outcome", as_dict=True).items()})
+    """Split the rows by outcome in one pass. An outcome without rows gets an empty frame."""
+    return defaultdict(
+        rows.clear, {name: group for (name,), group in rows.partition_by("outcome", as_dict=True).items()}
+    )
 
 
 def case_patients(rows: pl.DataFrame, task: str) -> int:
     """How many patients one outcome's predictions rest on: all for a regression, or else the class with fewer."""
     classes = [rows] if task == "regression" else [rows.filter(label=label) for label in (0, 1)]
-    return min(own["subject_id"].n_unique() for own in classes)
+    return min(group["subject_id"].n_unique() for group in classes)

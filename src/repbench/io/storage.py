@@ -1,4 +1,4 @@
-"""Stored files carry a stamp: their format, its version, and the name of the data they came from."""
+"""Read and write stored files. Each has a stamp: its format, that format's version, and the name of its data."""
 
 import csv
 import json
@@ -62,6 +62,7 @@ def stamp(kind: str, data_name: str) -> dict[str, Any]:
 
 
 def check_stamp(found: Mapping[str, Any], kind: str, path: StrPath) -> None:
+    """Refuse a file of another kind, or one that a newer repbench wrote."""
     if found.get("format") != kind:
         raise RepbenchError(f"{path} is not a repbench {kind} file. Delete it and run again.")
     if found["format_version"] > FORMAT_VERSIONS[kind]:
@@ -83,11 +84,7 @@ def read_json(path: StrPath, kind: str) -> dict[str, Any]:
 
 
 def stamped(table: pa.Table, kind: str, data_name: str, **extra: Any) -> pa.Table:
-    return table.replace_schema_metadata(_stamp_metadata(kind, data_name, **extra))
-
-
-def _stamp_metadata(kind: str, data_name: str, **extra: Any) -> dict[bytes, str]:
-    return {STAMP_KEY: json.dumps({**stamp(kind, data_name), **extra})}
+    return table.replace_schema_metadata({STAMP_KEY: json.dumps({**stamp(kind, data_name), **extra})})
 
 
 def read_stamp(schema: pa.Schema, kind: str, path: StrPath) -> dict[str, Any]:
@@ -101,11 +98,12 @@ def write_parquet(table: pa.Table, path: StrPath, kind: str, data_name: str) -> 
 
 
 def write_parquet_parts(parts: Iterable[pa.Table], schema: pa.Schema, path: StrPath, kind: str, data_name: str) -> None:
+    """Write tables one after another into one parquet file."""
     # A dictionary of numbers takes time to build, and saves nothing that compression would not.
     texts = [field.name for field in schema if "string" in str(field.type)]
     # Every arm reads the events again, and LZ4 unpacks them in half the time.
     options = {"compression": "lz4", "write_statistics": False} if kind == "events" else {"compression": "zstd"}
-    schema = schema.with_metadata(_stamp_metadata(kind, data_name))
+    schema = schema.with_metadata({STAMP_KEY: json.dumps(stamp(kind, data_name))})
     with atomic_write(path) as partial, pq.ParquetWriter(partial, schema, use_dictionary=texts, **options) as file:
         for part in parts:
             file.write_table(part, max(1, BYTES_PER_ROW_GROUP * len(part) // max(1, part.nbytes)))
@@ -118,13 +116,15 @@ def read_parquet(path: StrPath, kind: str) -> pa.Table:
 
 
 def write_csv(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], path: StrPath, data_name: str) -> None:
-    """The stamp goes in the last two columns."""
+    """Write a table that is safe to open in a spreadsheet, with the stamp in its last two columns."""
 
-    def inert(cell: Any) -> Any:
+    def escape_formula(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
 
     with atomic_write(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow([*columns, "data", "format_version"])
         for row in rows:
-            writer.writerow(map(inert, [*(row[name] for name in columns), data_name, FORMAT_VERSIONS["table"]]))
+            writer.writerow(
+                map(escape_formula, [*(row[name] for name in columns), data_name, FORMAT_VERSIONS["table"]])
+            )

@@ -1,10 +1,10 @@
-"""The timelines file: what the tokenizer writes and the model reads.
+"""Read and write the timelines file, which the tokenizer makes and the model trains on.
 
 It is an uncompressed Arrow file with one row per admission, so that training can map it instead of loading it.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Self
 
@@ -26,7 +26,8 @@ SCHEMA = pa.schema(
         # At a bin, fused or not, its weight against the one below. At [NUM], the z-score. Elsewhere NaN.
         "values": pa.large_list(pa.float32()),
         "minutes": pa.large_list(pa.int32()),
-        # The early timeline is tokens[:prefix_end] followed by tokens[early_start:early_end].
+        # The early timeline, which is what is known at the prediction time, is
+        # tokens[:prefix_end] followed by tokens[early_start:early_end].
         "prefix_end": pa.int64(),
         "early_start": pa.int64(),
         "early_end": pa.int64(),
@@ -44,6 +45,8 @@ class Layout:
 
 
 class Timeline(NamedTuple):
+    """One admission's tokens, with the value and the minute of each."""
+
     tokens: NDArray[np.int32]
     values: NDArray[np.float32]
     minutes: NDArray[np.int32]
@@ -61,6 +64,7 @@ class Timeline(NamedTuple):
 
     @classmethod
     def filler(cls, token: int, count: int, minute: int) -> Self:
+        """One token repeated, with no value."""
         return cls(
             np.full(count, token, np.int32), np.full(count, np.nan, np.float32), np.full(count, minute, np.int32)
         )
@@ -70,6 +74,14 @@ def write_timelines(table: pa.Table, layout: Layout, path: StrPath, data_name: s
     table = storage.stamped(table.combine_chunks(), "timelines", data_name, layout=asdict(layout))
     with atomic_write(path) as partial, pa.ipc.new_file(str(partial), table.schema) as file:
         file.write_table(table)
+
+
+def stored_shards(paths: Iterable[StrPath]) -> Iterator[pa.Table]:
+    """Map each timelines file from disk, as a table with the columns of `SCHEMA`."""
+    for path in paths:
+        shard = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+        storage.read_stamp(shard.schema, "timelines", path)
+        yield shard
 
 
 class Timelines:
@@ -95,15 +107,14 @@ class Timelines:
 
     @classmethod
     def open(cls, paths: Sequence[StrPath]) -> Self:
-        shards = [pa.ipc.open_file(pa.memory_map(str(path))).read_all() for path in paths]
-        stamps = [storage.read_stamp(s.schema, "timelines", path) for s, path in zip(shards, paths, strict=True)]
-        return cls(shards, Layout(**stamps[0]["layout"]))
+        shards = list(stored_shards(paths))
+        return cls(shards, Layout(**storage.read_stamp(shards[0].schema, "timelines", paths[0])["layout"]))
 
     def __len__(self) -> int:
         return len(self.admission_ids)
 
     def digest(self) -> str:
-        """Of all that decides a training's weights. The sharding and the cut are no part of that."""
+        """A hash of all that decides a training's weights. The sharding and the prediction time play no part."""
         rows = self.rows_in("train")
         digest = hashlib.sha256(repr((self.layout, self.lengths[rows].tolist())).encode())
         for row in rows:
@@ -115,9 +126,11 @@ class Timelines:
         return np.flatnonzero(self.splits == split)
 
     def full(self, row: int) -> Timeline:
+        """The timeline of the entire stay."""
         return self._flat[self._batch[row]].part(self._start[row], self._start[row] + self.lengths[row])
 
     def early(self, row: int) -> Timeline:
+        """The timeline as it is known at the prediction time."""
         full = self.full(row)
         prefix, events = full.part(0, self._prefix_end[row]), full.part(self._early_start[row], self._early_end[row])
         return Timeline.join([prefix, events])

@@ -1,4 +1,4 @@
-"""A task's labels, as subject_id, outcome and value."""
+"""Make a task's labels, as subject_id, outcome and value."""
 
 import difflib
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,8 @@ import polars as pl
 from repbench.config import limits
 from repbench.errors import RepbenchError
 from repbench.io.schemas import MACRO
-from repbench.notes.tally import Tally
+from repbench.notes.exclusion_reasons import LabelReason, PatientReason
+from repbench.sources.exclusions import RowCounts
 
 DEATH = "mortality"
 
@@ -19,21 +20,22 @@ def death_labels(patients: pl.DataFrame) -> pl.DataFrame:
 
 
 def phenotype_labels(
-    patients: pl.DataFrame, diagnoses: pl.DataFrame, codes: Mapping[str, str], tally: Tally
+    patients: pl.DataFrame, diagnoses: pl.DataFrame, codes: Mapping[str, str], counts: RowCounts
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The patients whose diagnoses are known in ICD-9, and their labels. No other is taken for a negative."""
     has_code = {f"has {name}": (pl.col("code") == code).any() for name, code in codes.items()}
     coded = diagnoses.group_by("admission_id").agg(pl.col("is_icd9").all(), **has_code)
-    reasons = {"no diagnosis": pl.col("is_icd9").is_null(), "coded in ICD-10": ~pl.col("is_icd9")}
-    known = tally.without(patients.join(coded, on="admission_id", how="left"), "patients", reasons)
+    tests = {PatientReason.NO_DIAGNOSIS: pl.col("is_icd9").is_null(), PatientReason.ICD_10: ~pl.col("is_icd9")}
+    known = counts.exclude(patients.join(coded, on="admission_id", how="left"), "patients", tests)
     labels = [known.select("subject_id", outcome=pl.lit(name), value=f"has {name}") for name in codes]
     return known.select(patients.columns), pl.concat(labels)
 
 
-def own_labels(
-    patients: pl.DataFrame, rows: pl.DataFrame, outcomes: Sequence[str] | None, path: Path, tally: Tally
+def file_labels(
+    patients: pl.DataFrame, rows: pl.DataFrame, outcomes: Sequence[str] | None, path: Path, counts: RowCounts
 ) -> pl.DataFrame:
-    complete = tally.without(rows, "labels", {"an empty cell": pl.any_horizontal(pl.all().is_null())})
+    """The labels in the user's file, in order of outcome."""
+    complete = counts.exclude(rows, "labels", {LabelReason.EMPTY_CELL: pl.any_horizontal(pl.all().is_null())})
     names = complete["outcome"].unique()
     if not len(names):
         raise RepbenchError(f"{path} has no complete row. Give each a subject_id, an outcome and a value of 0 or 1.")
@@ -46,12 +48,12 @@ def own_labels(
         raise RepbenchError(f"{path} has no outcome {unknown[0]}. {fix}")
     if MACRO in names:
         raise RepbenchError(f"{path} has an outcome called {MACRO}, which is our name for their mean. Rename it.")
-    reasons = {
-        "another outcome": ~pl.col("outcome").is_in(list(outcomes or names)),
-        "a repeated row": ~pl.struct(pl.all()).is_first_distinct(),
-        "no such patient has a usable note": ~pl.col("subject_id").is_in(patients["subject_id"].implode()),
+    tests = {
+        LabelReason.OTHER_OUTCOME: ~pl.col("outcome").is_in(list(outcomes or names)),
+        LabelReason.REPEATED: ~pl.struct(pl.all()).is_first_distinct(),
+        LabelReason.NO_USABLE_NOTE: ~pl.col("subject_id").is_in(patients["subject_id"].implode()),
     }
-    labels = tally.without(complete, "labels", reasons)
+    labels = counts.exclude(complete, "labels", tests)
     if labels.is_empty():
         raise RepbenchError(
             f"No subject_id in {path} is that of a patient with a usable note. Write the ids as the notes do."

@@ -1,4 +1,4 @@
-"""Cut notes into sentences, without their numbers and the masks of de-identification."""
+"""Split notes into sentences, and drop their numbers and de-identification masks."""
 
 import polars as pl
 

@@ -1,15 +1,16 @@
-"""Make sense of the times of a stay and its notes: placeholders, and deaths that are known only by their date."""
+"""Interpret the times of a stay and its notes: placeholders, and deaths that are known only by their date."""
 
 from datetime import datetime, timedelta
 
 import polars as pl
 
 from repbench.config import limits
-from repbench.notes.tally import Tally
+from repbench.notes.exclusion_reasons import NoteReason
 from repbench.sources.clock import has_time_of_day, midnight_as_date, on_column, start_of_day
+from repbench.sources.exclusions import RowCounts
 
-FAR = timedelta(days=limits.DAYS_OUTSIDE_STAY)
-LONGEST_STAY = timedelta(days=365.25 * limits.STAY_YEARS)
+MARGIN = timedelta(days=limits.DAYS_OUTSIDE_STAY)
+MAX_STAY = timedelta(days=365.25 * limits.STAY_YEARS)
 # Spreadsheets and databases write a missing time as 1900, or as an earlier year.
 FIRST_REAL_TIME = datetime(1901, 1, 1)
 
@@ -21,8 +22,8 @@ def with_death_bounds(stays: pl.DataFrame, zone: str | None = None) -> pl.DataFr
     time is dated at the discharge. A placeholder for either time counts as no time.
     """
     admitted, discharged, died = pl.col("admitted"), pl.col("discharged"), pl.col("died")
-    stays = stays.with_columns(_between("discharged", admitted - FAR, admitted + LONGEST_STAY))
-    recorded = _between("death_time", admitted - FAR, discharged.fill_null(admitted + LONGEST_STAY) + FAR)
+    stays = stays.with_columns(_between("discharged", admitted - MARGIN, admitted + MAX_STAY))
+    recorded = _between("death_time", admitted - MARGIN, discharged.fill_null(admitted + MAX_STAY) + MARGIN)
     stays = stays.with_columns(died=died.fill_null(on_column(_earliest, recorded, zone) <= discharged))
     death = pl.when(died.fill_null(recorded.is_not_null())).then(recorded.fill_null(discharged))
     return stays.with_columns(
@@ -30,14 +31,14 @@ def with_death_bounds(stays: pl.DataFrame, zone: str | None = None) -> pl.DataFr
     )
 
 
-def without_placeholders(notes: pl.DataFrame, tally: Tally, admitted: pl.Expr | None) -> pl.DataFrame:
-    """A time long before the admission is no time, and a note that was charted at one goes by its storetime.
+def without_placeholders(notes: pl.DataFrame, counts: RowCounts, admitted: pl.Expr | None) -> pl.DataFrame:
+    """Blank each time that is long before the admission. A note that was charted at one goes by its storetime.
 
-    One long after the admission stands: it may be a late addendum, and can't pass for early.
+    A time long after the admission stands: it may be a late addendum, and can't pass for early.
     """
-    first = pl.lit(FIRST_REAL_TIME) if admitted is None else admitted - FAR
+    first = pl.lit(FIRST_REAL_TIME) if admitted is None else admitted - MARGIN
     bad_time, bad_stored = pl.col("time") < first, pl.col("stored") < first
-    tally.add_rows("notes", "among all: a placeholder time, taken as none", notes.filter(bad_time | bad_stored))
+    counts.add_rows("notes", NoteReason.PLACEHOLDER_TIME, notes.filter(bad_time | bad_stored))
     stored = pl.when(~bad_stored).then("stored")
     return notes.with_columns(stored=stored, time=pl.when(bad_time).then(stored).otherwise("time"))
 
@@ -52,4 +53,5 @@ def _between(column: str, first: pl.Expr, last: pl.Expr) -> pl.Expr:
 
 
 def _earliest(times: pl.Series, zone: str | None) -> pl.Series:
+    """The earliest that each time can mean: for a date, the start of that day."""
     return times.zip_with(has_time_of_day(times, zone), start_of_day(times, zone))

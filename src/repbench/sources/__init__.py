@@ -1,1 +1,1 @@
-"""From raw MIMIC-IV, any MEDS folder or the simulator to one MEDS dataset. No other code knows source columns."""
+"""Turn each kind of data into one MEDS dataset. `registry` lists the kinds. No other code knows source columns."""

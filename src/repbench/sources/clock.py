@@ -1,4 +1,4 @@
-"""Bring the times of several inputs to one clock, or refuse them if nothing says how."""
+"""Convert the times of several inputs to UTC, or refuse them if nothing says how they compare."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ import duckdb
 import polars as pl
 
 from repbench.errors import RepbenchError
-from repbench.io.conversions import FORM_OF, LAST_SECOND, TimeForm
+from repbench.io.conversions import FORM_PREFIX, LAST_SECOND, TimeForm
 
 ZONED = (TimeForm.UTC, TimeForm.OFFSET, TimeForm.OFFSET_MIDNIGHT)
 # A date beside times in UTC is a day in UTC. Beside other offsets, nothing says when its day ends.
@@ -21,7 +21,7 @@ MICROSECOND = timedelta(microseconds=1)
 
 @dataclass
 class Clock:
-    """Every table whose times will be compared passes through one clock."""
+    """Converts times to UTC and notes how they were written. Tables whose times are compared share one clock."""
 
     time_zone: str | None = None
     # Each form of time met so far, and where it was first met.
@@ -30,22 +30,19 @@ class Clock:
     is_utc: bool = False
 
     @classmethod
-    def of(cls, description: Mapping[str, Any]) -> Self:
+    def from_description(cls, description: Mapping[str, Any]) -> Self:
         """The clock of a dataset that repbench wrote, from its dataset.json."""
         forms = description.get("time_forms", [])
         return cls(description.get("time_zone"), dict.fromkeys(forms, f"the data {description['data']}"))
 
-    def described(self) -> dict[str, Any]:
-        return {"time_zone": self.time_zone, "time_forms": sorted(self.seen)}
-
     def in_utc(self, rows: pl.DataFrame, origin: object, are_predictions: bool = False) -> pl.DataFrame:
-        """Of rows from `typed_rows` with `mark_forms`. The marks are dropped.
+        """Convert the times of rows from `typed_rows` with `mark_forms`, and drop the marks.
 
-        A time of prediction is never a date, and takes the earlier of two meanings: a later one would let the model
+        A prediction time is never a date, and takes the earlier of two meanings: a later one would let the model
         know more than the label allows.
         """
-        for mark in [name for name in rows.columns if name.startswith(FORM_OF)]:
-            times, forms = rows[mark.removeprefix(FORM_OF)], rows[mark]
+        for mark in [name for name in rows.columns if name.startswith(FORM_PREFIX)]:
+            times, forms = rows[mark.removeprefix(FORM_PREFIX)], rows[mark]
             found = forms.drop_nulls().unique().to_list() + [TimeForm.LOCAL] * (forms.count() < times.count())
             if TimeForm.OFFSET_MIDNIGHT in found and not (self.time_zone or are_predictions):
                 raise RepbenchError(
@@ -59,15 +56,15 @@ class Clock:
                 is_zoned = forms.is_in(ZONED).fill_null(False)
                 rows = rows.with_columns(times.zip_with(is_zoned, to_utc(times, self.time_zone, are_predictions)))
             rows = rows.drop(mark)
-        self._check()
+        self._refuse_mixed_forms()
         return rows
 
     def as_given(self, times: pl.Series) -> pl.Series:
-        """On the clock of the user's own files: local, unless their times had zones."""
+        """Convert times back to how the user's files give them: local, unless those had zones."""
         is_zoned = TimeForm.LOCAL not in self.seen and any(form in self.seen for form in ZONED)
         return times if is_zoned else to_local(times, self.time_zone)
 
-    def _check(self) -> None:
+    def _refuse_mixed_forms(self) -> None:
         for zoned, bare in CONFLICTS:
             if not self.time_zone and zoned in self.seen and bare in self.seen:
                 raise RepbenchError(
@@ -78,7 +75,7 @@ class Clock:
 
 
 def to_utc(times: pl.Series, zone: str | None, earliest: bool = False) -> pl.Series:
-    """In an hour that daylight saving repeats or skips, the later of the two meanings unless `earliest`."""
+    """Convert local times. An hour that daylight saving repeats or skips takes its later meaning, unless `earliest`."""
     later = "timezone($zone, t)::TIMESTAMP"
     # By the offset of the day before or after, where that gives another instant for the same reading.
     before = "timezone($zone, t - INTERVAL 1 DAY)::TIMESTAMP + INTERVAL 1 DAY"
@@ -87,20 +84,20 @@ def to_utc(times: pl.Series, zone: str | None, earliest: bool = False) -> pl.Ser
         f"CASE WHEN timezone($zone, ({before})::TIMESTAMPTZ) = t THEN {before} "
         f"WHEN timezone($zone, ({later})::TIMESTAMPTZ) != t THEN {after} ELSE {later} END"
     )
-    return _converted(times, zone, earlier if earliest else later)
+    return _convert(times, zone, earlier if earliest else later)
 
 
 def to_local(times: pl.Series, zone: str | None) -> pl.Series:
-    return _converted(times, zone, "timezone($zone, t::TIMESTAMPTZ)")
+    return _convert(times, zone, "timezone($zone, t::TIMESTAMPTZ)")
 
 
 def end_of_day(times: pl.Series, zone: str | None) -> pl.Series:
     """The last second of each time's local day."""
-    return to_utc(to_local(times, zone).dt.truncate("1d") + LAST_SECOND, zone).zip_with(_is_real(times), times)
+    return to_utc(to_local(times, zone).dt.truncate("1d") + LAST_SECOND, zone).zip_with(_is_finite(times), times)
 
 
 def start_of_day(times: pl.Series, zone: str | None) -> pl.Series:
-    return to_utc(to_local(times, zone).dt.truncate("1d"), zone).zip_with(_is_real(times), times)
+    return to_utc(to_local(times, zone).dt.truncate("1d"), zone).zip_with(_is_finite(times), times)
 
 
 def on_column(function: Callable[[pl.Series, str | None], pl.Series], times: pl.Expr, zone: str | None) -> pl.Expr:
@@ -113,12 +110,13 @@ def is_midnight(times: pl.Series, zone: str | None) -> pl.Series:
 
 
 def has_time_of_day(times: pl.Series, zone: str | None) -> pl.Series:
-    """False for midnight, for the last second, which is how a date alone is read, and for no time."""
+    """Whether each time is more than a date. Midnight is not, nor the last second, which a date alone is read as."""
     since = _since_midnight(times, zone)
     return ((since != 0) & (since != LAST_SECOND // MICROSECOND)).fill_null(False)
 
 
 def midnight_as_date(times: pl.Series, zone: str | None) -> pl.Series:
+    """Move each midnight to the end of the day that it begins."""
     return end_of_day(times, zone).zip_with(is_midnight(times, zone).fill_null(False), times)
 
 
@@ -131,23 +129,23 @@ def _since_midnight(times: pl.Series, zone: str | None) -> pl.Series:
     return local.to_physical() % (DAY // MICROSECOND)
 
 
-def _is_real(times: pl.Series) -> pl.Series:
-    """Not a database's infinity, which would overflow."""
+def _is_finite(times: pl.Series) -> pl.Series:
+    """False for a database's infinity, which would overflow."""
     return times.to_physical().is_between(-(2**60), 2**60).fill_null(False)
 
 
-def _converted(times: pl.Series, zone: str | None, sql: str) -> pl.Series:
-    """DuckDB does this, since Polars knows no daylight saving after 2099, where de-identified dates lie."""
+def _convert(times: pl.Series, zone: str | None, sql: str) -> pl.Series:
+    """Apply the SQL to each time `t`. Polars knows no daylight saving after 2099, where de-identified dates lie."""
     if not zone or not times.count():
         return times
     # Most rows have the time of the row before.
     distinct = times.rle().struct.field("value")
-    is_real = _is_real(distinct)
+    is_finite = _is_finite(distinct)
     with _database().cursor() as db:
         db.execute("SET TimeZone = 'UTC'")
-        db.register("times", distinct.to_frame("t").select(t=pl.when(is_real).then("t")).to_arrow())
+        db.register("times", distinct.to_frame("t").select(t=pl.when(is_finite).then("t")).to_arrow())
         result = pl.DataFrame(db.sql(f"SELECT {sql} FROM times", params={"zone": zone}).to_arrow_table()).to_series()
-    return result.zip_with(is_real, distinct).gather(times.rle_id()).alias(times.name)
+    return result.zip_with(is_finite, distinct).gather(times.rle_id()).alias(times.name)
 
 
 @cache

@@ -17,7 +17,7 @@ from repbench.io.tables import read_small_table
 
 Entry = tuple[str, str, str]
 
-OWN_COLUMNS = ("family", "item", "category")
+TABLE_COLUMNS = ("family", "item", "category")
 CLIF_COLUMNS = {"lab": ("lab_category", "itemid", "decision"), "vital": ("vital_category", "itemid")}
 CLIF_ACCEPTS = ("TO MAP", "UNSURE")
 CLIF_NON_CATEGORIES = ("NO MAPPING", "MAPPED ELSEWHERE")
@@ -26,7 +26,7 @@ CLIF_NON_CATEGORIES = ("NO MAPPING", "MAPPED ELSEWHERE")
 def read_item_categories(
     names: Sequence[str], site_path: Path, config_folder: Path, encoding: str = UTF8
 ) -> ItemCategories:
-    """Each name is that of a shipped map, or a path from the site file."""
+    """Merge these code maps into each item's category, by family. A name is a shipped map, or a path from the site."""
     shipped = {path.stem: path for path in (config_folder / "code_maps").glob("*.yaml")}
     categories: ItemCategories = {}
     for name in names:
@@ -37,14 +37,16 @@ def read_item_categories(
         entries = list(read(path, UTF8 if name in shipped else encoding))
         if not entries:
             raise RepbenchError(f"{path} maps no item. Add rows, or take it out of {site_path}.")
-        for family, item, category in ((_plain(family), item, _plain(category)) for family, item, category in entries):
+        for family, item, category in (
+            (_normalized(family), item, _normalized(category)) for family, item, category in entries
+        ):
             if categories.setdefault(family, {}).setdefault(item, category) != category:
                 raise RepbenchError(f"{path} puts the {family} item {item} in a second category. Keep one.")
     return {family: dict(sorted(items.items())) for family, items in sorted(categories.items())}
 
 
-def _plain(name: str) -> str:
-    """Two spellings that look the same must not make two categories."""
+def _normalized(name: str) -> str:
+    """The name in one Unicode form, so that two spellings that look the same make one category."""
     return unicodedata.normalize("NFKC", name)
 
 
@@ -57,17 +59,17 @@ def _from_yaml(path: Path, encoding: str) -> Iterator[Entry]:
         raise RepbenchError(
             f"{path} is not a code map. Give each family its categories, like: lab: {{sodium: [50983, 50824]}}"
         ) from None
-    for family, items_of in families.items():
-        yield from ((family, item, category) for category, items in items_of.items() for item in items)
+    for family, items_by_category in families.items():
+        yield from ((family, item, category) for category, items in items_by_category.items() for item in items)
 
 
 def _from_table(path: Path, encoding: str) -> Iterator[Entry]:
-    columns = read_any_header(path, [OWN_COLUMNS, *CLIF_COLUMNS.values()], encoding)
+    columns = read_any_header(path, [TABLE_COLUMNS, *CLIF_COLUMNS.values()], encoding)
     kinds: dict[str, Kind] = {name: "item" if name in ("item", "itemid") else "text" for name in columns}
     with tempfile.TemporaryDirectory() as scratch:
         rows = read_small_table(path, Path(scratch), kinds, encoding).to_pylist()
     for row in rows:
-        if columns == OWN_COLUMNS:
+        if columns == TABLE_COLUMNS:
             if all(row.values()):
                 yield row["family"].lower(), row["item"], row["category"]
             elif any(row.values()):

@@ -1,78 +1,113 @@
-"""How a source's rows become events, and what is counted on the way."""
+"""Rules that say how a source's rows become events: their codes, their columns, and which rows are left out."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from repbench.sources.exclusions import KEPT, RowCounts
 from repbench.sources.layout import COLUMNS
 
-WITHOUT_CODE = {"no code": pl.col("code").is_null()}
+# A lab reports a result beyond its assay's range as text, such as <0.01. That bound stands in as the value.
+SIGN = r"[<>](?:/?=| OR =)?|[≤≥]|(?:GREATER|LESS) THAN(?: OR EQUAL TO)?"
+GROUPED = r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?"
+UNGROUPED = r"(?:\d+(?:[.,]\d+)?|\.\d+)(?:E[+-]?\d+)?"
+# What follows must not carry the number on, as a titre (1:40) or a range (5-10) does.
+ENDING = r"$|[^\d.,:/-]|[.,:/-](?:$|\D)"
+BOUND = rf"(?i)^\s*(?:{SIGN})\s*(?:(?<grouped>{GROUPED})|(?<ungrouped>-?{UNGROUPED}))(?:{ENDING})"
+
+
+class SourceReason(StrEnum):
+    """Why a row of any source is left out, or kept with a change."""
+
+    NO_SUBJECT = "left out: no subject_id"
+    NO_CODE = "left out: no code"
+    VALUE_FROM_BOUND = "kept: its value is a bound, given as text"
+    FROM_COLUMN = "kept: made from a column"
+    DELAYED = "among those kept: delayed, as the site asks"
+
+
+WITHOUT_CODE = {SourceReason.NO_CODE: pl.col("code").is_null()}
 
 
 @dataclass(frozen=True)
 class Code:
-    """Millions of rows share a few codes, so each is spelled once."""
+    """How a row's code is spelled. Millions of rows share a few codes, so each is spelled only once."""
 
     text: pl.Expr
     # Rows that agree in all of these have one code. By default they are the columns that `text` reads.
     decided_by: Sequence[pl.Expr] = ()
 
-    def of(self, rows: pl.DataFrame) -> tuple[pl.Series, NDArray[np.int32]]:
-        """Codes, which may repeat, and the place of each row's code among them."""
-        read = list(dict.fromkeys(self.text.meta.root_names()))
-        places, count = np.zeros(len(rows), np.int32), min(1, len(rows))
-        for part in self.decided_by or map(pl.col, read):
-            own, own_count = _numbered(rows.select(part).to_series())
-            places, count = _numbered(pl.Series(own + places * np.int64(own_count))) if count > 1 else (own, own_count)
-        examples = np.empty(count, np.uint32)
-        examples[places] = np.arange(len(rows), dtype=np.uint32)
-        return rows[examples].with_columns(code=self.text)["code"].cast(pl.String), places
+    def encode(self, rows: pl.DataFrame) -> tuple[pl.Series, NDArray[np.int32]]:
+        """A short list of codes, which may repeat, and the index of each row's code in it."""
+        parts = self.decided_by or map(pl.col, dict.fromkeys(self.text.meta.root_names()))
+        groups, group_count = np.zeros(len(rows), np.int32), min(1, len(rows))
+        for part in parts:
+            indices, count = _factorize(rows.select(part).to_series())
+            if group_count > 1:
+                indices, count = _factorize(pl.Series(indices + groups * np.int64(count)))
+            groups, group_count = indices, count
+        example_rows = np.empty(group_count, np.uint32)
+        example_rows[groups] = np.arange(len(rows), dtype=np.uint32)
+        return rows[example_rows].with_columns(code=self.text)["code"].cast(pl.String), groups
 
 
 @dataclass(frozen=True)
 class EventRule:
-    """One kind of event. Each row that meets `where` gives one."""
+    """One kind of event. Each row that meets `where` gives one, unless it is left out."""
 
     code: Code
-    # Any of `COLUMNS` beside the subject and the code, and where each comes from.
+    # Any of `COLUMNS` other than the subject and the code, and where each comes from.
     columns: Mapping[str, pl.Expr] = field(default_factory=dict)
     where: pl.Expr | None = None
-    # Each reason with its test. The first that an event meets is its fate. What is kept must have a code.
-    left_out: Mapping[str, pl.Expr] = field(default_factory=dict)
-    amended: Mapping[str, pl.Expr] = field(default_factory=dict)
-    # If given, equal events count as one, and are kept for this reason.
-    once_as: str | None = None
+    # Both give the test of each reason, which is an enum member. A row that is kept must have a code.
+    left_out: Mapping[Any, pl.Expr] = field(default_factory=dict)
+    amended: Mapping[Any, pl.Expr] = field(default_factory=dict)
+    # Whether equal events become one, as for an attribute that every row of a stay repeats.
+    is_distinct: bool = False
 
-    def kept_rows(
-        self, rows: pl.DataFrame, met: Callable[[str, pl.DataFrame, pl.Expr], None] = lambda *_: None
-    ) -> tuple[pl.DataFrame, Counter[str]]:
-        """The rows whose events are kept, and how many met each fate. `met` is told which rows those were."""
-        rows, fates = rows if self.where is None else rows.filter(self.where), Counter[str]()
-        for reason, test in {"no subject_id": pl.col("subject_id").is_null(), **self.left_out}.items():
-            before, rows = rows, rows.remove(test)
-            fates[f"left out: {reason}"] = len(before) - len(rows)
-            if len(rows) < len(before):
-                met(f"left out: {reason}", before, test)
-        fates["kept"], is_counted = len(rows), pl.lit(False)
-        for reason, test in self.amended.items():
-            fates[f"kept: {reason}"] = rows.select((test & ~is_counted).sum()).item()
-            fates["kept"] -= fates[f"kept: {reason}"]
-            if fates[f"kept: {reason}"]:
-                met(f"kept: {reason}", rows, test & ~is_counted)
-            is_counted |= test.fill_null(False)
-        met("kept", rows, ~is_counted)
-        return rows, +fates
+    def kept_rows(self, rows: pl.DataFrame, counts: RowCounts, table: str) -> pl.DataFrame:
+        """The rows that give an event. Distinct events are counted later, once the repeats are gone."""
+        rows = rows if self.where is None else rows.filter(self.where)
+        rows = counts.exclude(rows, table, {SourceReason.NO_SUBJECT: pl.col("subject_id").is_null(), **self.left_out})
+        if not self.is_distinct:
+            counts.add_rows(table, KEPT, counts.exclude(rows, table, self.amended))
+        return rows
 
     def events(self, kept_rows: pl.DataFrame) -> pl.DataFrame:
-        """Without their codes."""
+        """The events' columns, other than the code."""
         given = {"subject_id": pl.col("subject_id"), **self.columns}
         return kept_rows.select(value.cast(COLUMNS[name]).alias(name) for name, value in given.items())
 
+    def with_bounds(self, *text_columns: str) -> "EventRule":
+        """The same rule, in which an event without a value takes the first bound in these columns."""
+        given = self.columns["numeric_value"]
+        value = value_or_bound(given, *text_columns)
+        amended = {**self.amended, SourceReason.VALUE_FROM_BOUND: given.is_null() & value.is_not_null()}
+        return replace(self, columns={**self.columns, "numeric_value": value}, amended=amended)
 
-def _numbered(column: pl.Series) -> tuple[NDArray[np.int32], int]:
+
+def bound_in(column: str) -> pl.Expr:
+    """The bound that opens each text, or null.
+
+    >>> texts = ["<0.01.  Verified.", "GREATER THAN 70,000", "> 0,5 mg/L", "<1:40", "Normal <3"]
+    >>> pl.DataFrame({"text": texts}).select(bound_in("text")).to_series().to_list()
+    [0.01, 70000.0, 0.5, None, None]
+    """
+    found = pl.col(column).str.extract_groups(BOUND).struct
+    grouped, ungrouped = found.field("grouped"), found.field("ungrouped")
+    return pl.coalesce(grouped.str.replace_all(",", ""), ungrouped.str.replace(",", ".")).cast(pl.Float64)
+
+
+def value_or_bound(value: pl.Expr, *text_columns: str) -> pl.Expr:
+    return pl.coalesce(value, *map(bound_in, text_columns))
+
+
+def _factorize(column: pl.Series) -> tuple[NDArray[np.int32], int]:
+    """A number for each value, equal where the values are, and how many distinct values there are."""
     encoded = column.to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode(null_encoding="encode")
     return pl.Series(encoded.indices).to_numpy(), len(encoded.dictionary)

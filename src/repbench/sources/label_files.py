@@ -12,7 +12,7 @@ from repbench.io.conversions import Kind
 from repbench.io.headers import read_header
 from repbench.io.tables import read_small_table
 from repbench.sources.clock import Clock
-from repbench.sources.copies import Copies
+from repbench.sources.copies import CopyDetector
 from repbench.sources.meds.files import shard_files
 
 
@@ -30,13 +30,13 @@ def label_files(path: Path, column: str, encoding: str = UTF8) -> list[Path]:
 def read_labels(
     files: Sequence[Path], column: str, scratch_parent: Path, clock: Clock, encoding: str = UTF8
 ) -> pl.DataFrame:
-    """`clock` is that of the events."""
+    """The subject_id, time and value of each label in the files. `clock` is that of the events."""
     kinds: dict[str, Kind] = {
         "subject_id": "key",
         "prediction_time": "time",
         column: "flag" if column == "boolean_value" else "precise_number",
     }
-    tables, copies = list[pl.DataFrame](), Copies()
+    tables, copies = list[pl.DataFrame](), CopyDetector()
     with tempfile.TemporaryDirectory(dir=scratch_parent) as scratch:
         for file in files:
             rows = pl.DataFrame(read_small_table(file, Path(scratch), kinds, encoding, mark_forms=True))

@@ -1,4 +1,4 @@
-"""The MEDS dataset that every source is turned into, and that the rest of the package reads."""
+"""Name the parts of the MEDS dataset that every source is turned into, and read them."""
 
 import json
 from collections.abc import Iterator
@@ -42,12 +42,12 @@ def read_description(folder: Path) -> dict[str, Any]:
 
 
 def is_ours(folder: Path) -> bool:
+    """Whether repbench wrote this MEDS folder."""
     path = folder / DESCRIPTION_FILE
     description = json.loads(path.read_bytes()) if path.is_file() else None
-    return isinstance(description, dict) and (description.get("etl_name"), description.get("format")) == (
-        "repbench",
-        "meds",
-    )
+    if not isinstance(description, dict):
+        return False
+    return description.get("etl_name") == "repbench" and description.get("format") == "meds"
 
 
 def read_codes(folder: Path) -> list[str]:
@@ -73,19 +73,22 @@ def read_splits(folder: Path) -> pl.DataFrame:
 
 
 def scan_shard(folder: Path, shard: int) -> pl.LazyFrame:
+    """A shard's rows, with `SHORT_NAMES` for their columns."""
     rows = pl.scan_parquet(shard_path(folder, shard), glob=False, hive_partitioning=False)
     return rows.rename(SHORT_NAMES)
 
 
 def patient_blocks(folder: Path, shard: int, codes: pl.Series) -> Iterator[pl.DataFrame]:
-    """The shard's rows in order, a few whole patients at a time, with each code as its place in `codes`."""
-    known, others, unfinished, start = pl.Enum(codes), scan_shard(folder, shard).drop("code"), pl.DataFrame(), 0
+    """Yield the shard's rows in order, never splitting a patient, with each code as its index in `codes`."""
+    known, other_columns = pl.Enum(codes), scan_shard(folder, shard).drop("code")
+    unfinished, start = pl.DataFrame(), 0
     # Arrow can leave the codes as numbers, and Polars is quicker with the rest.
     with pq.ParquetFile(shard_path(folder, shard), read_dictionary=["code"]) as file:
         for batch in file.iter_batches(ROWS_PER_BLOCK, columns=["code"]):
-            places = pl.Series(batch["code"].dictionary).cast(known).to_physical().cast(pl.Int32)
-            rows, start = others.slice(start, len(batch)).collect(), start + len(batch)
-            rows = pl.concat([unfinished, rows.with_columns(code=places.gather(pl.Series(batch["code"].indices)))])
+            indices = pl.Series(batch["code"].dictionary).cast(known).to_physical().cast(pl.Int32)
+            rows = other_columns.slice(start, len(batch)).collect()
+            start += len(batch)
+            rows = pl.concat([unfinished, rows.with_columns(code=indices.gather(pl.Series(batch["code"].indices)))])
             subjects, is_last = rows["subject_id"], start == file.metadata.num_rows
             finished = len(rows) if is_last else int(subjects.search_sorted(subjects[-1], side="left"))
             if finished:

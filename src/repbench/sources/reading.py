@@ -18,7 +18,7 @@ class Timing(FrozenModel):
     delays: tuple[tuple[Patterns, float], ...] = ()
 
     @classmethod
-    def of(cls, coding: Coding) -> Self:
+    def from_coding(cls, coding: Coding) -> Self:
         names = ("birth", "death", "death_flag", "admission", "discharge", "icu_admission")
         roles = {name: getattr(coding, name) for name in names} | coding.attributes
         delays = [((*coding.billing, *coding.descriptions), 0.0)]
@@ -32,11 +32,13 @@ class Timing(FrozenModel):
 
 
 class SourceReading(FrozenModel):
+    """How a source is read. Each kind of source lists the fields that apply to it."""
+
     encoding: Encoding = UTF8
     time_zone: TimeZone | None = None
     missing_storetime: Literal["fall_back", "drop"] = "fall_back"
     bounded_results: Literal["use_bound", "no_value"] = "use_bound"
-    # Of a code that has no other time of day. A death at midnight is a date either way.
+    # What midnight means in a code that has no other time of day. A death at midnight is a date either way.
     midnight: Literal["end_of_day", "as_stamped"] = "end_of_day"
     columns: Columns = Field(default_factory=Columns)
     # Without it, no event is moved.
@@ -44,11 +46,11 @@ class SourceReading(FrozenModel):
 
     def at(self, site: Site) -> Self:
         """The same settings, for the data that this site describes."""
-        own = {"columns": site.columns, "timing": Timing.of(site.coding), "time_zone": site.time_zone or self.time_zone}
-        return self.model_copy(update=own)
+        timing, time_zone = Timing.from_coding(site.coding), site.time_zone or self.time_zone
+        return self.model_copy(update={"columns": site.columns, "timing": timing, "time_zone": time_zone})
 
     def only(self, *names: str) -> Self:
-        """The other settings go back to their defaults, so that a change to one of them reruns nothing."""
+        """Keep these settings and put the others at their defaults, so that a change to those reruns nothing."""
         kept: dict[str, Any] = {name: getattr(self, name) for name in names}
         return type(self)(**kept)
 

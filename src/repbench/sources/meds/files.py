@@ -1,4 +1,4 @@
-"""The files of an existing MEDS dataset, and a look inside them that reads no further than it must."""
+"""Find the files of a MEDS dataset, and look at their codes without reading further than is needed."""
 
 import csv
 import re
@@ -13,21 +13,30 @@ import pyarrow.parquet as pq
 from repbench.config import limits
 from repbench.config.encoding import UTF8
 from repbench.errors import RepbenchError
-from repbench.io.headers import SUFFIXES, Header, damaged, open_text, read_header
+from repbench.io.headers import (
+    SUFFIXES,
+    Header,
+    MissingColumnError,
+    corrupt_file_error,
+    is_parquet,
+    open_text,
+    read_header,
+)
 
 REQUIRED_COLUMNS = ("subject_id", "time", "code")
 NOT_DATA = re.compile(
     r"^(readme|licen[sc]e|sha256sums)|\.(md|json|ya?ml|html|log|crc|lock|done|ini|db)$", re.IGNORECASE
 )
-ROWS_PER_LOOK = 500_000
+ROWS_PER_BATCH = 500_000
 
 
 def shard_root(folder: Path) -> Path:
+    """The folder that holds the shards."""
     return folder / "data" if (folder / "data").is_dir() else folder
 
 
 def shard_files(folder: Path) -> list[Path]:
-    """Tables at any depth, less hidden files and the markers that Spark leaves."""
+    """The tables at any depth, less hidden files and the markers that Spark leaves."""
 
     def under(parent: Path) -> Iterator[Path]:
         for path in sorted(parent.iterdir()):
@@ -51,7 +60,7 @@ def metadata_table(folder: Path, name: str) -> Path | None:
 
 
 def splits_table(folder: Path) -> Path | None:
-    """MEDS 0.3 has the second name."""
+    """The table of splits, if there is one. MEDS 0.3 calls it patient_splits."""
     return metadata_table(folder, "subject_splits") or metadata_table(folder, "patient_splits")
 
 
@@ -63,10 +72,12 @@ def too_many_codes(where: object) -> RepbenchError:
 
 
 class MedsFiles:
+    """The shards' headers, and their codes, which are read a batch at a time as they are asked for."""
+
     def __init__(self, folder: Path, encoding: str = UTF8) -> None:
         self.folder = folder
         self.headers = [
-            read_header(path, REQUIRED_COLUMNS, encoding) for path in shard_files(folder) if not _is_blank(path)
+            read_header(path, REQUIRED_COLUMNS, encoding) for path in shard_files(folder) if not _is_empty_parquet(path)
         ]
         self.columns = {name for header in self.headers for name in header.columns}
         self._codes: set[str] = set()
@@ -74,16 +85,18 @@ class MedsFiles:
 
     @cached_property
     def first_codes(self) -> set[str]:
+        """The codes of the first batch of rows."""
         rows = 0
-        while rows < ROWS_PER_LOOK and (read := self._read_on()) is not None:
+        while rows < ROWS_PER_BATCH and (read := self._read_next_codes()) is not None:
             rows += read
         return set(self._codes)
 
     def has_code(self, test: Callable[[str], bool]) -> bool:
+        """Whether any code passes the test. Reading stops at the first that does."""
         tested: set[str] = set()
         while not any(map(test, self._codes - tested)):
             tested = set(self._codes)
-            if self._read_on() is None:
+            if self._read_next_codes() is None:
                 return False
         return True
 
@@ -100,7 +113,8 @@ class MedsFiles:
                 return True
         return False
 
-    def _read_on(self) -> int | None:
+    def _read_next_codes(self) -> int | None:
+        """Read one more batch, and return how many rows it had, or None at the end."""
         batch = next(self._unread, None)
         if batch is None:
             return None
@@ -117,9 +131,20 @@ class MedsFiles:
                 yield from (_parquet_batches if header.is_parquet else _csv_batches)(header, positions)
 
 
-def _is_blank(path: Path) -> bool:
+def why_not_meds(folder: Path, encoding: str) -> str | None:
+    """Why the folder's tables are not MEDS shards, or None if they are. A damaged or stray file is an error."""
+    try:
+        return None if MedsFiles(folder, encoding).headers else "it has no table."
+    except RepbenchError as error:
+        has_tables = any(path.name.lower().endswith(SUFFIXES) for path in folder.iterdir())
+        if has_tables and not isinstance(error, MissingColumnError):
+            raise
+        return str(error)
+
+
+def _is_empty_parquet(path: Path) -> bool:
     """Some tools write an empty shard without its columns."""
-    if not Header(path, ()).is_parquet:
+    if not is_parquet(path):
         return False
     try:
         with pq.ParquetFile(path) as file:
@@ -132,20 +157,20 @@ def _parquet_batches(header: Header, positions: list[int]) -> Iterator[pa.Table]
     try:
         with pq.ParquetFile(header.path) as file:
             names = [file.schema_arrow.names[position] for position in positions]
-            for batch in file.iter_batches(ROWS_PER_LOOK, columns=names):
+            for batch in file.iter_batches(ROWS_PER_BATCH, columns=names):
                 yield pa.table({name: batch[name].cast(pa.string()) for name in names})
     except (pa.ArrowException, OSError):
-        raise damaged(header.path) from None
+        raise corrupt_file_error(header.path) from None
 
 
 def _csv_batches(header: Header, positions: list[int]) -> Iterator[pa.Table]:
-    """Lenient, since the reader proper reports what is wrong with a file."""
+    """Read these columns leniently. What is wrong with a file is reported when it is ingested."""
     csv.field_size_limit(limits.ROW_BYTES)
     with open_text(header.path, header.encoding) as text:
         lines = iter(lambda: text.readline(limits.ROW_BYTES), "")
         rows = csv.reader(islice(lines, header.lines_above + 1, None), delimiter=header.delimiter)
         try:
-            while batch := list(islice((row for row in rows if len(row) > max(positions)), ROWS_PER_LOOK)):
+            while batch := list(islice((row for row in rows if len(row) > max(positions)), ROWS_PER_BATCH)):
                 yield pa.table({str(position): [row[position] for row in batch] for position in positions})
         except csv.Error:
             return

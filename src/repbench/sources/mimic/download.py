@@ -1,11 +1,8 @@
 """Fetch the open MIMIC-IV demo, and check each file against the checksums that are published with it."""
 
-import hashlib
 import logging
 import re
-from http.client import HTTPException
 from pathlib import Path
-from urllib.request import urlopen
 
 from repbench.errors import RepbenchError
 from repbench.io.files import atomic_write
@@ -13,51 +10,46 @@ from repbench.sources.mimic.tables import TABLES
 
 log = logging.getLogger(__name__)
 
-CHECKSUMS = "SHA256SUMS.txt"
-FILES = ("LICENSE.txt", *(f"{table}.csv.gz" for table in TABLES))
+CHECKSUMS, LICENSE = "SHA256SUMS.txt", "LICENSE.txt"
+FILES = (LICENSE, *(f"{table}.csv.gz" for table in TABLES))
 CHECKSUM_LINE = re.compile(r"^([0-9a-fA-F]{64})[ \t]+\*?(?:\./)?(\S+)[ \t\r]*$", re.MULTILINE)
-SECONDS_TO_WAIT = 60
-MOST_BYTES = 200_000_000
+TIMEOUT_SECONDS = 60
 
 
 def download_demo(url: str, folder: Path) -> None:
+    """Download the tables that repbench reads. The folder appears only if every checksum matches."""
     base = url.rstrip("/")
-    listing = _fetch(f"{base}/{CHECKSUMS}")
-    published = _parse(listing)
-    if missing := [name for name in FILES if name not in published]:
-        raise RepbenchError(f"{base}/{CHECKSUMS} has no checksum for {missing[0]}. Check demo_url.")
     with atomic_write(folder) as partial:
+        _fetch(base, CHECKSUMS, None, partial)
+        published = downloaded_digests(partial)
+        if missing := [name for name in FILES if name not in published]:
+            raise RepbenchError(f"{base}/{CHECKSUMS} has no checksum for {missing[0]}. Check demo_url.")
         for name in FILES:
-            content = _fetch(f"{base}/{name}")
-            if hashlib.sha256(content).hexdigest() != published[name]:
-                raise RepbenchError(
-                    f"{base}/{name} does not match its published checksum, so nothing was kept. Run again, or "
-                    "download the demo by hand and give its folder as data."
-                )
-            (partial / name).parent.mkdir(parents=True, exist_ok=True)
-            (partial / name).write_bytes(content)
-        (partial / CHECKSUMS).write_bytes(listing)
-    log.info("Downloaded %s files and verified their checksums. Their terms are in %s", len(FILES), folder / FILES[0])
+            _fetch(base, name, published[name], partial)
+    log.info("Downloaded %s files and verified their checksums. Their terms are in %s", len(FILES), folder / LICENSE)
 
 
 def downloaded_digests(folder: Path) -> dict[str, str]:
-    published = _parse((folder / CHECKSUMS).read_bytes()) if (folder / CHECKSUMS).exists() else {}
+    """The published SHA-256 of each file that we download."""
+    listing = (folder / CHECKSUMS).read_text("utf-8-sig", "replace") if (folder / CHECKSUMS).exists() else ""
+    published = {name: digest.lower() for digest, name in CHECKSUM_LINE.findall(listing)}
     return {name: published[name] for name in FILES if name in published}
 
 
-def _parse(listing: bytes) -> dict[str, str]:
-    return {name: digest.lower() for digest, name in CHECKSUM_LINE.findall(listing.decode("utf-8-sig", "replace"))}
+def _fetch(base: str, name: str, sha256: str | None, folder: Path) -> None:
+    # It is slow to import, and this module is loaded whenever the workflow is parsed.
+    import pooch
 
-
-def _fetch(url: str) -> bytes:
+    pooch.get_logger().setLevel(logging.WARNING)
     try:
-        with urlopen(url, timeout=SECONDS_TO_WAIT) as response:
-            content: bytes = response.read(MOST_BYTES + 1)
-    except (OSError, HTTPException) as error:
+        pooch.retrieve(f"{base}/{name}", sha256, name, folder, downloader=pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS))
+    except OSError as error:
         raise RepbenchError(
-            f"Can't download {url}: {getattr(error, 'reason', error)}. Check this machine's network, or download the "
+            f"Can't download {base}/{name}: {error}. Check demo_url and this machine's network, or download the "
             "demo elsewhere and give its folder as data."
         ) from None
-    if len(content) > MOST_BYTES:
-        raise RepbenchError(f"{url} is over {MOST_BYTES:,} bytes, far more than any file of the demo. Check demo_url.")
-    return content
+    except ValueError:
+        raise RepbenchError(
+            f"{base}/{name} does not match its published checksum, so nothing was kept. Run again, or "
+            "download the demo by hand and give its folder as data."
+        ) from None

@@ -1,18 +1,21 @@
-"""Turn raw MIMIC-IV tables into events."""
+"""Recognise raw MIMIC-IV tables, and turn them into events."""
 
 import logging
 from dataclasses import replace
 from datetime import MAXYEAR, MINYEAR
+from enum import StrEnum
 from pathlib import Path
 
 import polars as pl
 
 from repbench.errors import RepbenchError
 from repbench.io.tables import read_small_table
-from repbench.sources.bounds import with_bounds
 from repbench.sources.clock import end_of_day, on_column, to_utc
 from repbench.sources.event_rules import Code, EventRule
-from repbench.sources.mimic.tables import OPTIONAL, TABLES, checked_tables
+from repbench.sources.kind import SourceKind
+from repbench.sources.locate import DEMO, DEMO_FOLDER, Source
+from repbench.sources.mimic.tables import OPTIONAL, TABLES, checked_tables, present_tables
+from repbench.sources.reading import SourceReading
 from repbench.sources.writer import MedsWriter
 
 log = logging.getLogger(__name__)
@@ -20,17 +23,47 @@ log = logging.getLogger(__name__)
 ESSENTIAL_TABLES = ("hosp/admissions", "hosp/patients")
 
 
-def add_mimic(writer: MedsWriter, folder: Path, drop_missing_storetime: bool, use_bounds: bool = True) -> None:
-    paths = checked_tables(folder, writer.reading.encoding)
-    deaths = _times_of_death(writer, paths["hosp/admissions"])
-    rules = _rules(deaths, drop_missing_storetime, use_bounds, writer.clock.time_zone)
-    for table, path in paths.items():
-        log.info("Reading %s", path)
-        count = writer.add_table(table, path, TABLES[table], OPTIONAL.get(table, {}), rules[table])
-        if not count and table in ESSENTIAL_TABLES:
-            raise RepbenchError(f"{path} has a header and no rows. Download or export it again.")
-        if not count:
-            log.warning("Warning: %s has a header and no rows, so no timeline or label will draw on it.", path)
+class MimicReason(StrEnum):
+    """Why a row of a raw table is left out, or is timed otherwise than usual. A name ends with its column's."""
+
+    NO_ADMITTIME = "left out: no admittime"
+    NO_DISCHTIME = "left out: no dischtime"
+    NO_INTIME = "left out: no intime"
+    NO_OUTTIME = "left out: no outtime"
+    NO_ENDTIME = "left out: no endtime"
+    NO_STORETIME = "left out: no storetime"
+    NO_BIRTH_YEAR = "left out: no birth year"
+    TIMED_BY_CHARTTIME = "kept: no storetime, timed by charttime"
+    TIMED_BY_STARTTIME = "kept: no storetime, timed by starttime"
+    TIMED_BY_ENDTIME = "kept: no storetime, timed by endtime"
+
+
+class RawMimic(SourceKind):
+    """The tables of MIMIC-IV as PhysioNet gives them, or its open demo, which is downloaded."""
+
+    description = "raw MIMIC-IV (hosp/ and icu/)"
+    reading_settings = (*SourceKind.reading_settings, "bounded_results", "missing_storetime")
+
+    def built_in(self, name: str, patients: int, seed: int) -> Source | None:
+        return Source("mimic", DEMO, Path(DEMO_FOLDER), is_downloaded=True) if name == DEMO else None
+
+    def recognises(self, folder: Path) -> bool:
+        return bool(present_tables(folder))
+
+    def files(self, folder: Path, encoding: str) -> list[Path]:
+        return list(checked_tables(folder, encoding).values())
+
+    def add_events(self, writer: MedsWriter, source: Source) -> None:
+        assert source.folder
+        paths = checked_tables(source.folder, writer.reading.encoding)
+        rules = _rules(_times_of_death(writer, paths["hosp/admissions"]), writer.reading)
+        for table, path in paths.items():
+            log.info("Reading %s", path)
+            count = writer.add_table(table, path, TABLES[table], OPTIONAL.get(table, {}), rules[table])
+            if not count and table in ESSENTIAL_TABLES:
+                raise RepbenchError(f"{path} has a header and no rows. Download or export it again.")
+            if not count:
+                log.warning("Warning: %s has a header and no rows, so no timeline or label will draw on it.", path)
 
 
 def _times_of_death(writer: MedsWriter, admissions: Path) -> pl.DataFrame:
@@ -42,23 +75,26 @@ def _times_of_death(writer: MedsWriter, admissions: Path) -> pl.DataFrame:
 
 
 def _code(prefix: str, *parts: str) -> Code:
+    """The prefix and these columns, joined by //."""
     texts = (pl.col(part).cast(pl.String).fill_null("UNK") for part in parts)
     return Code(pl.concat_str(pl.lit(prefix), *texts, separator="//"))
 
 
 def _timed(code: Code, time: str) -> EventRule:
+    """An event of an admission that is known at the time in this column."""
     columns = {"hadm_id": pl.col("hadm_id"), "time": pl.col(time)}
-    return EventRule(code, columns, left_out={f"no {time}": pl.col(time).is_null()})
+    return EventRule(code, columns, left_out={MimicReason[f"NO_{time.upper()}"]: pl.col(time).is_null()})
 
 
 def _birth(zone: str | None) -> EventRule:
     year = pl.col("anchor_year") - pl.col("anchor_age")
     time = pl.datetime(pl.when(year.is_between(MINYEAR, MAXYEAR)).then(year), 1, 1)
     time = on_column(to_utc, time, zone)
-    return EventRule(_code("MEDS_BIRTH"), {"time": time}, left_out={"no birth year": time.is_null()})
+    return EventRule(_code("MEDS_BIRTH"), {"time": time}, left_out={MimicReason.NO_BIRTH_YEAR: time.is_null()})
 
 
 def _death(times: pl.DataFrame, zone: str | None) -> EventRule:
+    """A death at its `deathtime`, or else at the end of its date."""
     timed = pl.col("subject_id").replace_strict(times["subject_id"], times["time"], default=None)
     # A parquet export holds the date of death as a timestamp at midnight.
     time = pl.coalesce(timed, on_column(end_of_day, pl.col("dod"), zone))
@@ -71,24 +107,23 @@ def _death_flag() -> EventRule:
     return replace(_timed(code, "dischtime"), where=flag.is_not_null())
 
 
-def _rules(
-    times_of_death: pl.DataFrame, drop_missing_storetime: bool, use_bounds: bool, zone: str | None
-) -> dict[str, list[EventRule]]:
+def _rules(times_of_death: pl.DataFrame, reading: SourceReading) -> dict[str, list[EventRule]]:
     """For each table, the kinds of event that it gives."""
 
-    def stored(code: Code, began: str, value: str | None = None, *more: str) -> EventRule:
-        # Infusions and procedures are often stored while they still run, before their end is known.
-        time = (pl.max_horizontal if began == "endtime" else pl.coalesce)("storetime", began)
-        is_unstored, has_not_begun = pl.col("storetime").is_null(), pl.col(began).is_null()
-        columns = {"time": time, "onset_time": pl.col(began), **{name: pl.col(name) for name in ("hadm_id", *more)}}
-        unended = {"no endtime": has_not_begun} if began == "endtime" else {}
-        return EventRule(
-            code,
-            columns | ({"numeric_value": pl.col(value)} if value else {}),
-            left_out=unended | {"no storetime": is_unstored if drop_missing_storetime else is_unstored & has_not_begun},
-            amended={f"no storetime, timed by {began}": is_unstored},
-        )
+    def stored(code: Code, onset: str, value: str | None = None, *other_columns: str) -> EventRule:
+        """An event that began at `onset`, and was known at its storetime."""
+        no_storetime, no_onset = pl.col("storetime").is_null(), pl.col(onset).is_null()
+        is_dropped = no_storetime if reading.missing_storetime == "drop" else no_storetime & no_onset
+        time, left_out = pl.coalesce("storetime", onset), {MimicReason.NO_STORETIME: is_dropped}
+        if onset == "endtime":
+            # Infusions and procedures are often stored while they still run, before their end is known.
+            time, left_out = pl.max_horizontal("storetime", onset), {MimicReason.NO_ENDTIME: no_onset} | left_out
+        columns = {name: pl.col(name) for name in ("hadm_id", *other_columns)}
+        columns |= {"time": time, "onset_time": pl.col(onset)} | ({"numeric_value": pl.col(value)} if value else {})
+        amended = {MimicReason[f"TIMED_BY_{onset.upper()}"]: no_storetime}
+        return EventRule(code, columns, left_out=left_out, amended=amended)
 
+    zone, use_bounds = reading.time_zone, reading.bounded_results == "use_bound"
     attributes = ("race", "language", "insurance", "marital_status")
     lab = stored(_code("LAB", "itemid", "valueuom"), "charttime", "valuenum", "ref_range_lower", "ref_range_upper")
     return {
@@ -115,6 +150,6 @@ def _rules(
             stored(_code("SUBJECT_WEIGHT_AT_INFUSION//KG"), "starttime", "patientweight"),
         ],
         "hosp/emar": [stored(_code("MEDICATION", "medication", "event_txt"), "charttime")],
-        "hosp/labevents": [with_bounds(lab, "value", "comments") if use_bounds else lab],
+        "hosp/labevents": [lab.with_bounds("value", "comments") if use_bounds else lab],
         "icu/chartevents": [stored(_code("VITAL", "itemid", "valueuom"), "charttime", "valuenum")],
     }

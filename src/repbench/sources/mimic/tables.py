@@ -45,7 +45,7 @@ OPTIONAL: dict[str, Columns] = {
 
 
 def present_tables(folder: Path) -> dict[str, Path]:
-    """Look in the folder and in its hosp and icu folders, in any letter case."""
+    """The tables that are in the folder, or in its hosp and icu folders, in any letter case."""
     modules = [path for path in sorted(folder.iterdir()) if path.name.lower() in ("hosp", "icu") and path.is_dir()]
     files = {path.name.lower(): path for parent in (folder, *modules) for path in parent.iterdir() if path.is_file()}
     found = {}

@@ -48,12 +48,15 @@ LABELS: Columns = {"subject_id": "key", "outcome": "text", "value": "flag"}
 
 @dataclass(frozen=True)
 class NoteSource:
+    """One dataset of notes."""
+
     kind: NotesKind
     name: str
     files: dict[str, Path]  # By role.
 
 
 def locate_notes(path: Path, events: Source, encoding: str = UTF8) -> NoteSource:
+    """Find the tables of notes at this path. MIMIC-IV-Note takes its admissions from `events`."""
     if path.is_file():
         read_header(path, TABLE, encoding)
         # The name is printed, and a file may be named after a patient.
@@ -83,7 +86,7 @@ def locate_notes(path: Path, events: Source, encoding: str = UTF8) -> NoteSource
 
 
 def _tables_in(folder: Path, module: str) -> dict[str, Path]:
-    """In the folder or its module's folder, by name in lower case."""
+    """The tables in the folder or in its subfolder `module`, by name in lower case."""
     parents = [folder, *(path for path in folder.iterdir() if path.name.lower() == module and path.is_dir())]
     files = [path for parent in parents for path in sorted(parent.iterdir()) if path.is_file()]
     return {
@@ -95,6 +98,7 @@ def _tables_in(folder: Path, module: str) -> dict[str, Path]:
 
 
 def _checked(kind: str, tables: Mapping[str, Path], where: str, encoding: str) -> dict[str, Path]:
+    """Each role's file, once all that are needed are known to be there with their columns."""
     found = {}
     for role, (name, columns) in MIMIC_TABLES[kind].items():
         if name in tables:

@@ -1,4 +1,4 @@
-"""Bring MIMIC-III, MIMIC-IV-Note and a user's own tables to one set of columns."""
+"""Read MIMIC-III, MIMIC-IV-Note and a user's tables of notes into one set of columns."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,13 +8,13 @@ import pyarrow.parquet as pq
 
 from repbench.config.encoding import UTF8
 from repbench.errors import RepbenchError
-from repbench.io.conversions import FORM_OF
+from repbench.io.conversions import FORM_PREFIX
 from repbench.io.headers import read_header
 from repbench.io.tables import connect, literal, read_small_table, typed_rows
 from repbench.sources.clock import Clock, end_of_day, has_time_of_day, midnight_as_date, to_local
-from repbench.sources.copies import Copies
-from repbench.sources.meds.events import split_name
+from repbench.sources.copies import CopyDetector
 from repbench.sources.notes.files import LABELS, MIMIC_TABLES, NOTE_ROLES, TABLE, Columns, names_of
+from repbench.sources.splits import split_name
 
 NOTES_PER_BATCH = 2048
 # The text only passes through, so more would gain nothing.
@@ -32,36 +32,37 @@ def _is_summary(column: str) -> str:
     return f"coalesce(regexp_matches({column}, '^(discharge[ _-]?summar|ds$)', 'i'), false)"
 
 
-_OF_MIMIC = "hadm_id AS admission_id, NULL::VARCHAR AS split, note_type"
+MIMIC_COLUMNS = "hadm_id AS admission_id, NULL::VARCHAR AS split, note_type"
 SELECTIONS = {
     "table": f"subject_id AS admission_id, split, note_type, iserror AS is_error, "
     f"{_is_summary('category')} OR {_is_summary('note_type')} AS is_discharge",
-    "notes": f"{_OF_MIMIC}, {_is_summary('category')} AS is_discharge, iserror AS is_error",
-    "discharge": f"{_OF_MIMIC}, true AS is_discharge, false AS is_error",
-    "radiology": f"{_OF_MIMIC}, false AS is_discharge, false AS is_error",
+    "notes": f"{MIMIC_COLUMNS}, {_is_summary('category')} AS is_discharge, iserror AS is_error",
+    "discharge": f"{MIMIC_COLUMNS}, true AS is_discharge, false AS is_error",
+    "radiology": f"{MIMIC_COLUMNS}, false AS is_discharge, false AS is_error",
 }
 
 
 def note_batches(
     kind: str, files: Mapping[str, Path], scratch: Path, clock: Clock, encoding: str = UTF8
 ) -> Iterator[pl.DataFrame]:
-    """In the order of the files: subject_id, admission_id, time, stored, is_discharge, is_error, split and text.
+    """Yield the notes in the order of their files. `clock` is that of the admissions.
 
-    `is_dated` marks a note whose midnight was taken for a date. `clock` is that of the admissions.
+    The columns are subject_id, admission_id, time, stored, is_discharge, is_error, split, text and is_dated, which
+    marks a note whose midnight was taken for a date.
     """
-    paths, total, copies = {role: files[role] for role in NOTE_ROLES if role in files}, 0, Copies()
+    paths, total, copies = {role: files[role] for role in NOTE_ROLES if role in files}, 0, CopyDetector()
     for role, path in paths.items():
         staged, start = scratch / "staged.parquet", 0
-        time_columns = _stage(kind, role, path, staged, encoding)
+        time_columns = _copy_to_parquet(kind, role, path, staged, encoding)
         with pq.ParquetFile(staged) as file:
-            about = pl.DataFrame(file.read([name for name in file.schema_arrow.names if name != "text"]))
-            about = _timed(clock.in_utc(about, path), time_columns, kind, role, clock.time_zone)
-            copies.check(path, about.select("subject_id", "digest"))
-            names = {given: split_name(given) for given in about["split"].unique().drop_nulls()}
-            about = about.drop("digest").with_columns(pl.col("split").replace(names))
+            metadata = pl.DataFrame(file.read([name for name in file.schema_arrow.names if name != "text"]))
+            metadata = _with_times(clock.in_utc(metadata, path), time_columns, kind, role, clock.time_zone)
+            copies.check(path, metadata.select("subject_id", "digest"))
+            names = {given: split_name(given) for given in metadata["split"].unique().drop_nulls()}
+            metadata = metadata.drop("digest").with_columns(pl.col("split").replace(names))
             for group in range(file.num_row_groups):
                 texts = pl.DataFrame(file.read_row_group(group, ["text"]))
-                yield about.slice(start, len(texts)).hstack(texts)
+                yield metadata.slice(start, len(texts)).hstack(texts)
                 start += len(texts)
         total += start
         staged.unlink()
@@ -72,14 +73,14 @@ def note_batches(
         )
 
 
-def _stage(kind: str, role: str, path: Path, staged: Path, encoding: str) -> dict[str, str]:
-    """Returns the file's name for each of `TIME_COLUMNS` that it has."""
+def _copy_to_parquet(kind: str, role: str, path: Path, staged: Path, encoding: str) -> dict[str, str]:
+    """Convert a table of notes, and return its name for each of `TIME_COLUMNS` that it has."""
     required = TABLE if kind == "table" else MIMIC_TABLES[kind][role][1]
     columns = read_header(path, required, encoding).columns
     found = {ours: [name for name in names if name in columns] for ours, names in TIME_COLUMNS.items()}
     time_columns = {ours: names[0] for ours, names in found.items() if names}
     optional: Columns = OPTIONAL | dict.fromkeys(time_columns.values(), "time")
-    times = "".join(f'"{name}", "{FORM_OF}{name}", ' for name in time_columns.values())
+    times = "".join(f'"{name}", "{FORM_PREFIX}{name}", ' for name in time_columns.values())
     selection = (
         f"subject_id, {times}category, {SELECTIONS['table' if kind == 'table' else role]}, hash(text) AS digest, text"
     )
@@ -93,8 +94,10 @@ def _stage(kind: str, role: str, path: Path, staged: Path, encoding: str) -> dic
     return time_columns
 
 
-def _timed(notes: pl.DataFrame, columns: Mapping[str, str], kind: str, role: str, zone: str | None) -> pl.DataFrame:
-    """With `time`, `stored` and `is_dated` in place of the file's own times and categories."""
+def _with_times(
+    notes: pl.DataFrame, columns: Mapping[str, str], kind: str, role: str, zone: str | None
+) -> pl.DataFrame:
+    """Put `time`, `stored` and `is_dated` in place of the file's times and categories."""
     absent = pl.lit(None, pl.Datetime("us"))
     given = notes.select(**{ours: columns.get(ours, absent) for ours in TIME_COLUMNS}, rows="subject_id")
 
@@ -115,7 +118,7 @@ def _timed(notes: pl.DataFrame, columns: Mapping[str, str], kind: str, role: str
     )
 
 
-def _read(
+def _read_table(
     kind: str, role: str, files: Mapping[str, Path], scratch: Path, encoding: str, clock: Clock | None = None
 ) -> pl.DataFrame:
     table = read_small_table(files[role], scratch, MIMIC_TABLES[kind][role][1], encoding, mark_forms=bool(clock))
@@ -123,7 +126,7 @@ def _read(
 
 
 def _with_dates(admissions: pl.DataFrame, zone: str | None) -> pl.DataFrame:
-    """As for events: times that are all at midnight are dates, unless the data counts time from admission."""
+    """Read times that are all at midnight as dates, unless the data counts time from admission, as for events."""
     has_times = {name: has_time_of_day(admissions[name], zone).any() for name in ("admittime", "dischtime")}
     dates = [] if has_times["dischtime"] else [name for name, is_exact in has_times.items() if not is_exact]
     return admissions.with_columns(midnight_as_date(admissions[name], zone) for name in dates)
@@ -132,11 +135,11 @@ def _with_dates(admissions: pl.DataFrame, zone: str | None) -> pl.DataFrame:
 def read_admissions(
     kind: str, files: Mapping[str, Path], scratch: Path, clock: Clock, encoding: str = UTF8
 ) -> pl.DataFrame:
-    """subject_id, admission_id, admitted, discharged, death_time, died and age."""
-    admissions = _read(kind, "admissions", files, scratch, encoding, clock).drop_nulls("subject_id")
+    """Each admission's subject_id, admission_id, admitted, discharged, death_time, died and age."""
+    admissions = _read_table(kind, "admissions", files, scratch, encoding, clock).drop_nulls("subject_id")
     admissions = _with_dates(admissions.unique(maintain_order=True), clock.time_zone)
     admissions = admissions.with_columns(local_admission=to_local(admissions["admittime"], clock.time_zone))
-    patients = _read(kind, "patients", files, scratch, encoding).drop_nulls("subject_id").unique()
+    patients = _read_table(kind, "patients", files, scratch, encoding).drop_nulls("subject_id").unique()
     if patients["subject_id"].is_duplicated().any():
         raise RepbenchError(f"{files['patients']} gives a patient two ages. Keep one row for each patient.")
     admitted = pl.col("local_admission").dt
@@ -157,15 +160,15 @@ def read_admissions(
 
 
 def read_diagnoses(kind: str, files: Mapping[str, Path], scratch: Path, encoding: str = UTF8) -> pl.DataFrame:
-    """admission_id, is_icd9, and the code without its dot."""
-    rows = _read(kind, "diagnoses", files, scratch, encoding)
+    """Each diagnosis's admission_id, is_icd9, and code without its dot."""
+    rows = _read_table(kind, "diagnoses", files, scratch, encoding)
     code, is_icd9 = ("icd9_code", pl.lit(True)) if kind == "mimic_iii" else ("icd_code", pl.col("icd_version") == 9)
     # 428.0 is a code with its dot. But none has four digits before it, so beside 4019.0, 486.0 is a float for 486.
     ending = r"[.,]0$" if rows[code].str.contains(r"^\d{4,5}[.,]0$").any() else "$"
-    plain = pl.col(code).str.to_uppercase().str.replace(ending, "").str.replace(r"[.,]", "")
-    return rows.select(admission_id="hadm_id", is_icd9=is_icd9.fill_null(False), code=plain).drop_nulls()
+    bare_code = pl.col(code).str.to_uppercase().str.replace(ending, "").str.replace(r"[.,]", "")
+    return rows.select(admission_id="hadm_id", is_icd9=is_icd9.fill_null(False), code=bare_code).drop_nulls()
 
 
 def read_note_labels(path: Path, scratch: Path, encoding: str = UTF8) -> pl.DataFrame:
-    """subject_id, outcome and value."""
+    """A user's labels: subject_id, outcome and value."""
     return pl.DataFrame(read_small_table(path, scratch, LABELS, encoding))

@@ -18,7 +18,7 @@ from repbench.config.notes import MORTALITY_HOURS
 from repbench.io.files import atomic_write
 from repbench.io.frames import write_frame
 from repbench.sources.locate import SYNTHETIC
-from repbench.sources.synthetic.simulation import EPOCH, Simulation, simulations
+from repbench.sources.synthetic.simulation import Simulation, simulations, timestamps
 
 OBSERVATIONS = (
     "The lungs are clear on both sides, and the heart sounds are regular at {n} beats a minute,",
@@ -39,11 +39,11 @@ RECOVERY = "The patient is much better today, awake and comfortable."
 DECLINE = "Sudden collapse with shock, severe distress and failing organs."
 OTHER_DIAGNOSIS = "V700"
 OPENING_NOTES, SENTENCES_PER_OPENING_NOTE = 2, 9
-ORDER_MISLEADS, MENTIONED, WRONGLY_MENTIONED, SPOILT = 0.03, 0.9, 0.02, 0.05
+ORDER_MISLEADS, MENTIONED, WRONGLY_MENTIONED, UNUSABLE = 0.03, 0.9, 0.02, 0.05
 
 
 def write_synthetic_notes(folder: Path, patients: int, most: int, seed: int, phenotypes: Mapping[str, str]) -> None:
-    """The first `most` of the event benchmark's `patients`. `phenotypes` gives each ICD-9 code's title."""
+    """Write notes for the first `most` of the simulator's `patients`. `phenotypes` gives each ICD-9 code's title."""
     stays = pl.concat(_last_stays(simulation) for simulation in simulations(patients, seed, most)).head(most)
     notes, diagnoses = [], []
     for stay in stays.iter_rows(named=True):
@@ -52,12 +52,12 @@ def write_synthetic_notes(folder: Path, patients: int, most: int, seed: int, phe
         chances = np.linspace(0.4, 0.1, len(phenotypes))
         codes = [code for code, chance in zip(phenotypes, chances, strict=True) if rng.random() < chance]
         diagnoses += [{**ids, "icd9_code": code} for code in (*codes, OTHER_DIAGNOSIS)]
-        told = [
+        mentions = [
             f"History of {title.lower()}."
             for code, title in phenotypes.items()
             if rng.random() < (MENTIONED if code in codes else WRONGLY_MENTIONED)
         ]
-        notes += [ids | note for note in _notes_of(stay, told, rng)]
+        notes += [ids | note for note in _stay_notes(stay, mentions, rng)]
     tables = {
         "noteevents": pl.DataFrame(notes, infer_schema_length=None),
         "admissions": stays.drop("dob"),
@@ -71,7 +71,7 @@ def write_synthetic_notes(folder: Path, patients: int, most: int, seed: int, phe
 
 def _last_stays(simulation: Simulation) -> pl.DataFrame:
     def after_admission(hours: Any) -> Any:
-        return EPOCH + np.round((simulation.admitted + hours) * 60).astype("timedelta64[m]")
+        return timestamps(simulation.admitted + hours)
 
     stays = pl.DataFrame(
         {
@@ -87,7 +87,7 @@ def _last_stays(simulation: Simulation) -> pl.DataFrame:
     return last.with_columns(deathtime=pl.when("hospital_expire_flag").then("dischtime"))
 
 
-def _notes_of(stay: Mapping[str, Any], told: list[str], rng: np.random.Generator) -> Iterator[dict[str, Any]]:
+def _stay_notes(stay: Mapping[str, Any], mentions: list[str], rng: np.random.Generator) -> Iterator[dict[str, Any]]:
     def routine(count: int) -> list[str]:
         return [ROUTINE[index].format(n=rng.integers(10, 99)) for index in rng.integers(len(ROUTINE), size=count)]
 
@@ -101,15 +101,15 @@ def _notes_of(stay: Mapping[str, Any], told: list[str], rng: np.random.Generator
         yield note(admitted + timedelta(minutes=number), routine(SENTENCES_PER_OPENING_NOTE), "Physician")
     first, last = (RECOVERY, DECLINE) if dies != (rng.random() < ORDER_MISLEADS) else (DECLINE, RECOVERY)
     later = [[first], *([] for _ in range(rng.integers(1, 3))), [last]]
-    for sentence in told:
+    for sentence in mentions:
         later[rng.integers(1, len(later) - 1)].append(sentence)
     for share, sentences in zip(np.linspace(0.3, 0.95, len(later)).tolist(), later, strict=True):
         # These recur between patients, so they must stay too short to be taken for copies.
         yield note(admitted + share * span, sentences if len(sentences) > 1 else [*sentences, *routine(1)])
     # These two would give the outcome away, if they were read for mortality.
     outcome = "The patient died in hospital." if dies else "The patient went home."
-    yield note(stay["dischtime"], [outcome, *told], "Discharge summary") | {"charttime": None, "storetime": None}
-    if rng.random() < SPOILT:
+    yield note(stay["dischtime"], [outcome, *mentions], "Discharge summary") | {"charttime": None, "storetime": None}
+    if rng.random() < UNUSABLE:
         yield note(admitted + span / 2, [outcome], error=True)
-    if rng.random() < SPOILT:
+    if rng.random() < UNUSABLE:
         yield note(admitted + span / 2, [" "])

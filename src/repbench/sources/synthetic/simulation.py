@@ -1,5 +1,6 @@
 """Simulate hospital admissions. A hidden severity drives the measurements, the treatment and the outcomes."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -7,16 +8,38 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from repbench.sources.synthetic import catalog as catalog
+from repbench.sources.kind import SourceKind
+from repbench.sources.locate import SYNTHETIC, Source
+from repbench.sources.reading import SourceReading
+from repbench.sources.synthetic import catalog
 from repbench.sources.writer import MedsWriter
 
 Array = NDArray[Any]
 
 PATIENTS_PER_BATCH = 5000
+PATIENTS_PER_SHARD = 20_000
 FIRST_SUBJECT_ID = 10_000_000
-MOST_ADMISSIONS = 9
+MAX_ADMISSIONS = 9
 HOURS_PER_YEAR = 365.25 * 24
 EPOCH = np.datetime64("2150-01-01T00:00", "us")
+
+
+class Synthetic(SourceKind):
+    """The simulator, which `data=synthetic` asks for."""
+
+    def built_in(self, name: str, patients: int, seed: int) -> Source | None:
+        if name != SYNTHETIC:
+            return None
+        parameters = {"patients": patients, "seed": seed}
+        return Source(SYNTHETIC, SYNTHETIC, parameters=parameters, min_shards=math.ceil(patients / PATIENTS_PER_SHARD))
+
+    def relevant_reading(self, reading: SourceReading) -> SourceReading:
+        """Its midnights are exact, so the site's timing matters only if it has delays."""
+        timing = reading.timing if reading.timing and reading.timing.delays else None
+        return SourceReading(time_zone=reading.time_zone, midnight="as_stamped", timing=timing)
+
+    def add_events(self, writer: MedsWriter, source: Source) -> None:
+        add_synthetic(writer, source.parameters["patients"], source.parameters["seed"])
 
 
 def add_synthetic(writer: MedsWriter, patients: int, seed: int) -> None:
@@ -31,13 +54,14 @@ def simulations(patients: int, seed: int, wanted: int) -> Iterator["Simulation"]
         yield Simulation(subject_ids, np.random.default_rng([seed, first]))
 
 
-def _timestamps(hours: Array) -> Array:
-    """Whole minutes, as charted."""
+def timestamps(hours: Array) -> Array:
+    """Hours since `EPOCH` as times, in whole minutes, as they are charted."""
     return EPOCH + np.round(hours * 60).astype("timedelta64[m]")
 
 
 def _rank_within(counts: Array) -> Array:
-    """
+    """Number the members of each group from 0.
+
     >>> _rank_within(np.array([2, 0, 3])).tolist()
     [0, 1, 0, 1, 2]
     """
@@ -50,7 +74,7 @@ class Simulation:
     def __init__(self, subject_ids: Array, rng: np.random.Generator) -> None:
         self.rng = rng
         self.frames: list[pl.DataFrame] = []
-        visits = np.minimum(rng.geometric(0.7, len(subject_ids)), MOST_ADMISSIONS)
+        visits = np.minimum(rng.geometric(0.7, len(subject_ids)), MAX_ADMISSIONS)
         patient, visit = np.repeat(np.arange(len(visits)), visits), _rank_within(visits)
         age = rng.uniform(20, 88, len(visits))[patient]
         frailty = rng.normal(size=len(visits))[patient]
@@ -76,36 +100,39 @@ class Simulation:
         self.hours = np.where(self.in_icu, self.icu_start + self.icu_hours + ward_hours / 2, ward_hours)
 
     def run(self) -> pl.DataFrame:
+        """Draw the batch's events."""
         self._people()
         self._stays()
         self._medications()
         self._therapies()
         on_arrival = (self.everyone, self.rng.uniform(-2, 2, self.count))
-        for who, hours in (on_arrival, self._rounds(self.everyone, np.full(self.count, 12), self.hours, every=24)):
-            self._measure(catalog.LABS, who, hours, delay=self.rng.uniform(0.5, 2, len(who)))
+        for stays, hours in (on_arrival, self._rounds(self.everyone, np.full(self.count, 12), self.hours, every=24)):
+            self._measure(catalog.LABS, stays, hours, delay=self.rng.uniform(0.5, 2, len(stays)))
         icu = np.flatnonzero(self.in_icu)
-        who, hours = self._rounds(icu, self.icu_start[icu], (self.icu_start + self.icu_hours)[icu], every=6)
-        self._measure((*catalog.VITALS, *catalog.URINE), who, hours, delay=self.rng.uniform(0, 0.3, len(who)))
+        stays, hours = self._rounds(icu, self.icu_start[icu], (self.icu_start + self.icu_hours)[icu], every=6)
+        self._measure((*catalog.VITALS, *catalog.URINE), stays, hours, delay=self.rng.uniform(0, 0.3, len(stays)))
         return pl.concat(self.frames, how="diagonal")
 
     def _happens(self, log_odds: Array) -> Array:
         return self.rng.logistic(size=len(log_odds)) < log_odds
 
-    def _graded(self, options: Sequence[str], severity: Array, noise: float) -> Array:
+    def _pick_by_severity(self, options: Sequence[str], severity: Array, noise: float) -> Array:
         """Pick later options for sicker patients."""
         position = (severity + noise * self.rng.normal(size=len(severity))) / 4 + 0.5
         return np.array(options)[np.clip((position * len(options)).astype(int), 0, len(options) - 1)]
 
-    def _rounds(self, who: Array, start: Array, end: Array, every: float) -> tuple[Array, Array]:
+    def _rounds(self, stays: Array, start: Array, end: Array, every: float) -> tuple[Array, Array]:
+        """Repeat each of these stays about every so many hours, and return the repeats with their times."""
         counts = np.maximum(np.ceil((end - start) / every), 0).astype(int)
         hours = np.repeat(start, counts) + every * (_rank_within(counts) + self.rng.uniform(0, 0.3, counts.sum()))
-        return np.repeat(who, counts), np.minimum(hours, np.repeat(end, counts))
+        return np.repeat(stays, counts), np.minimum(hours, np.repeat(end, counts))
 
-    def _emit(self, who: Array, code: str | Array, hours: Array | float, **columns: Any) -> None:
-        frame = pl.DataFrame({"subject_id": self.subject_id[who], "time": _timestamps(self.admitted[who] + hours)})
+    def _add_events(self, stays: Array, code: str | Array, hours: Array | float, **columns: Any) -> None:
+        """Add an event to each of these stays."""
+        frame = pl.DataFrame({"subject_id": self.subject_id[stays], "time": timestamps(self.admitted[stays] + hours)})
         if "onset_hours" in columns:
-            columns["onset_time"] = _timestamps(self.admitted[who] + columns.pop("onset_hours"))
-        columns = {"code": code, "hadm_id": self.admission_id[who], **columns}
+            columns["onset_time"] = timestamps(self.admitted[stays] + columns.pop("onset_hours"))
+        columns = {"code": code, "hadm_id": self.admission_id[stays], **columns}
         self.frames.append(frame.with_columns(pl.lit(value).alias(name) for name, value in columns.items()))
 
     def _people(self) -> None:
@@ -113,61 +140,69 @@ class Simulation:
         sex = self.rng.choice(["GENDER//F", "GENDER//M"], len(first))
         self.frames.append(pl.DataFrame({"subject_id": self.subject_id[first], "code": sex}))
         no_admission = pl.Series([None], dtype=pl.Int64).new_from_index
-        self._emit(first, "MEDS_BIRTH", -self.age[first] * HOURS_PER_YEAR, hadm_id=no_admission(0, len(first)))
-        self._emit(dead, "MEDS_DEATH", self.hours[dead], hadm_id=no_admission(0, len(dead)))
+        self._add_events(first, "MEDS_BIRTH", -self.age[first] * HOURS_PER_YEAR, hadm_id=no_admission(0, len(first)))
+        self._add_events(dead, "MEDS_DEATH", self.hours[dead], hadm_id=no_admission(0, len(dead)))
         for prefix, shares in catalog.ATTRIBUTES.items():
             codes = self.rng.choice([f"{prefix}//{name}" for name in shares], len(first), p=list(shares.values()))
-            self._emit(self.everyone, codes[self.patient], 0)
+            self._add_events(self.everyone, codes[self.patient], 0)
 
     def _stays(self) -> None:
         everyone, icu = self.everyone, np.flatnonzero(self.in_icu)
-        self._emit(everyone, "HOSPITAL_ADMISSION//" + self._graded(catalog.ADMISSION_TYPES, self.severity, 2), 0)
-        destination = np.where(self.dies, "DIED", self._graded(catalog.DISCHARGE_LOCATIONS, self.severity, 0.7))
-        self._emit(everyone, "HOSPITAL_DISCHARGE//" + destination, self.hours)
-        self._emit(everyone, "TRANSFER_TO//admit//Medicine", 0)
-        self._emit(everyone, "TRANSFER_TO//discharge//UNK", self.hours)
+        self._add_events(
+            everyone, "HOSPITAL_ADMISSION//" + self._pick_by_severity(catalog.ADMISSION_TYPES, self.severity, 2), 0
+        )
+        destination = np.where(
+            self.dies, "DIED", self._pick_by_severity(catalog.DISCHARGE_LOCATIONS, self.severity, 0.7)
+        )
+        self._add_events(everyone, "HOSPITAL_DISCHARGE//" + destination, self.hours)
+        self._add_events(everyone, "TRANSFER_TO//admit//Medicine", 0)
+        self._add_events(everyone, "TRANSFER_TO//discharge//UNK", self.hours)
         unit = self.rng.choice(["Medical Intensive Care Unit (MICU)", "Surgical Intensive Care Unit (SICU)"], len(icu))
-        self._emit(icu, "TRANSFER_TO//transfer//" + unit, self.icu_start[icu])
-        self._emit(icu, "ICU_ADMISSION//" + unit, self.icu_start[icu])
-        self._emit(icu, "ICU_DISCHARGE//" + unit, (self.icu_start + self.icu_hours)[icu])
+        self._add_events(icu, "TRANSFER_TO//transfer//" + unit, self.icu_start[icu])
+        self._add_events(icu, "ICU_ADMISSION//" + unit, self.icu_start[icu])
+        self._add_events(icu, "ICU_DISCHARGE//" + unit, (self.icu_start + self.icu_hours)[icu])
 
     def _medications(self) -> None:
-        who, hours = self._rounds(self.everyone, np.full(self.count, 2), self.hours, every=9)
-        drug = self._graded(catalog.MEDICATIONS, self.severity[who], 0.6)
-        given = np.where(self.rng.random(len(who)) < 0.95, "//Administered", "//Not Given")
-        self._emit(who, "MEDICATION//" + drug + given, hours + 0.1, onset_hours=hours)
+        stays, hours = self._rounds(self.everyone, np.full(self.count, 2), self.hours, every=9)
+        drug = self._pick_by_severity(catalog.MEDICATIONS, self.severity[stays], 0.6)
+        given = np.where(self.rng.random(len(stays)) < 0.95, "//Administered", "//Not Given")
+        self._add_events(stays, "MEDICATION//" + drug + given, hours + 0.1, onset_hours=hours)
 
     def _therapies(self) -> None:
         weight = np.round(self.rng.lognormal(4.35, 0.2, self.count))
         for therapy in catalog.THERAPIES:
             log_odds = therapy.base + therapy.slope * self.severity + therapy.kidney * self.traits["kidney"]
-            who = np.flatnonzero(self.in_icu & self._happens(log_odds))
-            start, end = self.icu_start[who] + self.icu_hours[who] * np.sort(self.rng.random((2, len(who))), axis=0)
+            stays = np.flatnonzero(self.in_icu & self._happens(log_odds))
+            start, end = self.icu_start[stays] + self.icu_hours[stays] * np.sort(
+                self.rng.random((2, len(stays))), axis=0
+            )
             if therapy.typical_rate is None:
                 # As in MIMIC-IV, a procedure is stored when it ends.
-                self._emit(who, therapy.start, end, onset_hours=start)
+                self._add_events(stays, therapy.start, end, onset_hours=start)
             else:
-                rate = np.round(therapy.typical_rate * self.rng.lognormal(0.4 * self.severity[who], 0.4), 2)
-                self._emit(who, therapy.start, start, onset_hours=start, numeric_value=rate)
-                self._emit(who, "SUBJECT_WEIGHT_AT_INFUSION//KG", start, onset_hours=start, numeric_value=weight[who])
-            self._emit(who, therapy.end, end, onset_hours=end)
+                rate = np.round(therapy.typical_rate * self.rng.lognormal(0.4 * self.severity[stays], 0.4), 2)
+                self._add_events(stays, therapy.start, start, onset_hours=start, numeric_value=rate)
+                self._add_events(
+                    stays, "SUBJECT_WEIGHT_AT_INFUSION//KG", start, onset_hours=start, numeric_value=weight[stays]
+                )
+            self._add_events(stays, therapy.end, end, onset_hours=end)
 
     def _measure(self, panel: Sequence[catalog.Measure], rounds: Array, hours: Array, delay: Array) -> None:
-        """A panel shares one time. Rarer tests are ordered for sicker patients, and values drift as a stay goes on."""
+        """Draw a panel of tests. Rarer tests are ordered for sicker patients, and values drift as a stay goes on."""
         for measure in panel:
             ordered = self.rng.random(len(rounds)) < measure.chance ** np.exp(-0.3 * self.severity[rounds])
-            who, drawn = rounds[ordered], hours[ordered]
-            own_trait = np.sqrt(1 - measure.severity**2) * self.traits[measure.trait][who]
+            stays, drawn = rounds[ordered], hours[ordered]
+            trait = np.sqrt(1 - measure.severity**2) * self.traits[measure.trait][stays]
             drift = 1 + 0.3 * np.clip(drawn / 48, 0, 1)
-            state = 0.9 * drift * (measure.severity * self.severity[who] + own_trait)
-            change = measure.spread * (state + 0.35 * self.rng.standard_t(5, len(who)).clip(-8, 8))
+            state = 0.9 * drift * (measure.severity * self.severity[stays] + trait)
+            change = measure.spread * (state + 0.35 * self.rng.standard_t(5, len(stays)).clip(-8, 8))
             value = measure.typical * np.exp(change) if measure.skewed else measure.typical + change
             value = np.round(np.maximum(value, 0), measure.decimals)
-            value[self.rng.random(len(who)) < 0.005] = np.nan
+            value[self.rng.random(len(stays)) < 0.005] = np.nan
             columns: dict[str, Any] = {"numeric_value": pl.Series(value, nan_to_null=True)}
             if measure.reference_range:
                 # Laboratories revise their ranges, so one code has several.
-                revised = np.where(self.rng.random(len(who)) < 0.1, 1.05, 1.0)
-                columns["ref_range_lower"] = np.full(len(who), float(measure.reference_range[0]))
+                revised = np.where(self.rng.random(len(stays)) < 0.1, 1.05, 1.0)
+                columns["ref_range_lower"] = np.full(len(stays), float(measure.reference_range[0]))
                 columns["ref_range_upper"] = np.round(measure.reference_range[1] * revised, 3)
-            self._emit(who, measure.code, drawn + delay[ordered], onset_hours=drawn, **columns)
+            self._add_events(stays, measure.code, drawn + delay[ordered], onset_hours=drawn, **columns)
