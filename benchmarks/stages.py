@@ -7,7 +7,7 @@ from benchmarks.measure import CORES
 from benchmarks.tokenizing import Tokenizing
 from repbench.config.yaml_files import read_yaml
 from repbench.pipeline.plan import Plan
-from repbench.sources.ingest import add_source
+from repbench.sources.registry import add_source
 from repbench.sources.writer import writing_meds
 from repbench.tokens.apply import Window
 
@@ -21,11 +21,10 @@ def planned(data: Path | str = "synthetic", **changes: object) -> Plan:
 
 
 def ingest(plan: Plan, meds: Path) -> None:
-    assert plan.source.folder
     with writing_meds(
         meds, DATA, len(plan.shards), plan.settings.split_seed, threads=CORES, reading=plan.reading_of(plan)
     ) as writer:
-        add_source(writer, plan.source.kind, plan.source.folder)
+        add_source(writer, plan.source)
 
 
 def tokenizing(plan: Plan, meds: Path, arms: Sequence[str], results: Path) -> Tokenizing:

@@ -14,7 +14,6 @@ from repbench.evaluation.scores import outcome_scores
 from repbench.evaluation.terms import AT_HOME, FROZEN, REFITTED
 from repbench.evaluation.verdicts import pair_comparisons, verdicts_table
 from repbench.io.schemas import PROBES
-from repbench.notes.tally import KEPT, Tally
 from repbench.report.sheets import sheet_of
 from repbench.report.sweep import sweep
 from repbench.report.table_files import table_of
@@ -26,6 +25,7 @@ from repbench.report.topics.embeddings import Learned, boundary_table, geometry_
 from repbench.report.topics.lengths import length_tables
 from repbench.report.topics.value_norms import norms_table
 from repbench.report.view import View
+from repbench.sources.exclusions import KEPT, RowCounts
 from repbench.studies.transfer.coverage import coverage, events_by_code, patients_covered
 from repbench.studies.transfer.scores import transfer_rows
 from repbench.tokens.reconcile import Reconciler
@@ -174,8 +174,8 @@ def test_coverage_at_a_second_site(tmp_path, patients, is_one):
 
 
 def test_counts_of_notes(patients, is_one):
-    tally, notes = Tally(), pl.DataFrame({"subject_id": patients, "is_late": IS_UNUSUAL})
-    tally.add_rows("notes", KEPT, tally.without(notes, "notes", {"late": pl.col("is_late")}))
+    tally, notes = RowCounts(), pl.DataFrame({"subject_id": patients, "is_late": IS_UNUSUAL})
+    tally.add_rows("notes", KEPT, tally.exclude(notes, "notes", {"left out: late": pl.col("is_late")}))
     tally.add("notes", "of patients unknown", 50)
     printed = rows("notes_with_events_counts", notes_with_events_counts=tally.table_with_patients())
     assert [row[-1] for row in printed] == ["masked" if is_one else "30", "60", "masked"]

@@ -45,7 +45,7 @@ def written(tmp_path, notes=NOTES, kind="mimic_iii", others=()):
     table = pl.DataFrame(notes, infer_schema_length=None)
     (table.rename({"charttime": "time"}) if kind == "table" else table).write_csv(tmp_path / "notes.csv")
     early = EarlyNotes(cohort.stays, admissions, timedelta(hours=24))
-    clock = Clock.of(read_description(tmp_path / "meds"))
+    clock = Clock.from_description(read_description(tmp_path / "meds"))
     counts = write_early_notes(
         early, kind, {"notes": tmp_path / "notes.csv"}, tmp_path / "early.parquet", "handmade", clock
     )

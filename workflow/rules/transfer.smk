@@ -1,5 +1,5 @@
 second = this_run.transfer
-SECOND_SHARDS = range(second.source.shard_count(0))
+SECOND_SHARDS = range(second.source.shard_count())
 SECOND_CONCEPTS = {name: concept.plain() for name, concept in second.site.concepts.items()}
 
 config.update(transfer_data=str(second.source.folder))

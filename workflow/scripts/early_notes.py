@@ -14,6 +14,6 @@ with job(snakemake):
     admissions = with_recorded_deaths(admissions, Path(inputs.meds), params.death_codes)
     early = EarlyNotes(read_frame(inputs.stays, "stays"), admissions, timedelta(hours=params.observation_hours))
     files = {role: Path(path) for role, path in snakemake.config["notes_files"].items()}
-    clock = Clock.of(read_description(Path(inputs.meds)))
+    clock = Clock.from_description(read_description(Path(inputs.meds)))
     counts = write_early_notes(early, params.kind, files, snakemake.output.notes, params.data, clock, params.encoding)
     write_table(counts, snakemake.output.counts, params.data)

@@ -2,7 +2,7 @@ import numpy as np
 
 from _job import job
 from repbench.io.frames import read_frame, write_table
-from repbench.io.timeline_shards import stored_shards
+from repbench.io.timelines import stored_shards
 from repbench.report.topics.cohorts import patients_of
 from repbench.report.topics.lengths import length_tables, untruncated_lengths
 

@@ -13,7 +13,7 @@ with job(snakemake):
         read_frame(inputs.weights, "probe_weights"),
         read_frame(inputs.admissions, "admissions"),
         params.observation_hours,
-        Clock.of(read_description(Path(inputs.meds))),
+        Clock.from_description(read_description(Path(inputs.meds))),
         Path(snakemake.output[0]),
         params.data,
     )

@@ -26,9 +26,8 @@ from repbench.pipeline.dataset import Dataset, check_site_columns, meds_files
 from repbench.pipeline.fingerprints import encoder_fingerprint
 from repbench.sources import layout
 from repbench.sources.clock import Clock
-from repbench.sources.ingest import add_source
-from repbench.sources.locate import locate
 from repbench.sources.reading import SourceReading
+from repbench.sources.registry import add_source, locate
 from repbench.sources.writer import writing_meds
 from repbench.tokens.apply import Window, tokenize
 from repbench.tokens.reconcile import Reconciler
@@ -109,10 +108,10 @@ class ExportedArm:
         assert source.folder
         if layout.is_ours(source.folder):
             return source.folder
-        with writing_meds(target, source.name, source.shard_count(0), split_seed=0, reading=reading) as writer:
+        with writing_meds(target, source.name, source.shard_count(), split_seed=0, reading=reading) as writer:
             # A few patients can't show whether a code's midnight is a date.
             writer.is_date = is_date
-            add_source(writer, source.kind, source.folder, with_splits=False)
+            add_source(writer, source, with_splits=False)
         return target
 
     def _embed_shards(self, folder: Path, other: Dataset | None) -> Iterator[pl.DataFrame]:
@@ -132,7 +131,7 @@ class ExportedArm:
         identity = admissions.select(
             "subject_id", "admission_id", prediction_time=pl.col("admitted") + timedelta(hours=hours)
         )
-        clock = Clock.of(layout.read_description(folder))
+        clock = Clock.from_description(layout.read_description(folder))
         identity = identity.with_columns(clock.as_given(identity["prediction_time"]))
         codes = code_table(layout.read_codes(folder), cohort, coding)
         reconciler = other and Reconciler(self.tokenizer, self.site.concepts, other.site.concepts, other.item_lists)

@@ -12,8 +12,8 @@ from repbench.errors import RepbenchError
 from repbench.onboarding.draft import as_yaml, draft_site, guess_role, printable
 from repbench.onboarding.survey import Survey, is_common, some_patients, survey
 from repbench.pipeline.dataset import PAPERS_SITE
-from repbench.sources.locate import locate
 from repbench.sources.reading import SourceReading
+from repbench.sources.registry import locate
 
 MAX_FAMILIES_SHOWN = 60
 

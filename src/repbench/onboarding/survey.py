@@ -76,7 +76,7 @@ def is_common() -> pl.Expr:
 
 
 def _counts(rows: pl.DataFrame, admission: str | None, unit: str | None) -> pl.DataFrame:
-    codes, places = code_with_unit(unit).of(rows)
+    codes, places = code_with_unit(unit).encode(rows)
     counts = rows.group_by(pl.Series("code number", places)).agg(
         code_without_unit=pl.col("code").first(),
         patients=some_patients(pl.col("subject_id")),

@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 
 from repbench.config.arms import Arm
 from repbench.errors import RepbenchError
-from repbench.io.timeline_shards import stored_shards
-from repbench.io.timelines import END, START
+from repbench.io.timelines import END, START, stored_shards
 from repbench.tokens.fit import in_timeline
 from repbench.tokens.tokenizer import FIRST_TIME_TOKEN, Tokenizer
 

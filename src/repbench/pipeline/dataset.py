@@ -11,6 +11,7 @@ from repbench.sources.code_map_files import read_item_categories
 from repbench.sources.layout import is_ours
 from repbench.sources.locate import Source
 from repbench.sources.meds.files import MedsFiles
+from repbench.sources.registry import SOURCES
 
 PAPERS_SITE = "mimic_iv"
 
@@ -34,7 +35,7 @@ class Dataset:
         encoding: str = UTF8,
     ) -> "Dataset":
         """`site_name` is a shipped site, a file or "auto". `files` is None unless the source is MEDS."""
-        path = _site_path(site_name, files, config_folder, search_from)
+        path = _site_path(site_name, SOURCES[source.kind].site, files, config_folder, search_from)
         is_shipped = path in shipped_sites(config_folder).values()
         site = read_site(path, UTF8 if is_shipped else encoding, config_folder)
         if files:
@@ -58,7 +59,7 @@ class Dataset:
 
 
 def meds_files(source: Source) -> MedsFiles | None:
-    return MedsFiles(source.folder, source.encoding) if source.kind == "meds" and source.folder else None
+    return SOURCES[source.kind].meds_files(source)
 
 
 def resolve(given: str, search_from: Sequence[Path]) -> Path:
@@ -95,11 +96,13 @@ def _recognise_site(config_folder: Path, files: MedsFiles) -> str:
     return fitting[0]
 
 
-def _site_path(given: str, files: MedsFiles | None, config_folder: Path, search_from: Sequence[Path]) -> Path:
+def _site_path(
+    given: str, default: str, files: MedsFiles | None, config_folder: Path, search_from: Sequence[Path]
+) -> Path:
     shipped = shipped_sites(config_folder)
     if given == "auto":
-        return shipped[_recognise_site(config_folder, files) if files else PAPERS_SITE]
-    if given in shipped and given != PAPERS_SITE and not files:
+        return shipped[_recognise_site(config_folder, files) if files else default]
+    if given in shipped and given != default and not files:
         raise RepbenchError(f"site: {given} describes a MEDS dataset, and this data is not one. Set site: auto.")
     path = shipped.get(given) or resolve(given, search_from)
     if not path.is_file():

@@ -17,8 +17,8 @@ from repbench.pipeline.dataset import PAPERS_SITE, Dataset, meds_files, resolve
 from repbench.pipeline.fingerprints import encoder_fingerprint
 from repbench.pipeline.planning.arm_support import refuse_unknown_names, unsupported_arms
 from repbench.sources.label_files import label_files
-from repbench.sources.locate import DEMO, DEMO_FOLDER, SYNTHETIC, Source, locate
 from repbench.sources.reading import SourceReading
+from repbench.sources.registry import built_in_source, locate
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,9 @@ class Plan(Dataset):
     def from_config(cls, config: Mapping[str, Any], config_folder: Path, search_from: Sequence[Path]) -> Self:
         """Check the config against the data. A relative path is tried from each folder of `search_from` in turn."""
         settings = Settings.parse(config, "The config")
-        if settings.data == SYNTHETIC:
-            source = Source("synthetic", SYNTHETIC)
-        elif settings.data == DEMO:
-            source = Source("mimic", DEMO, Path(DEMO_FOLDER), is_downloaded=True)
-        else:
-            source = locate(resolve(settings.data, search_from), settings.encoding)
+        patients = settings.synthetic.patients or settings.chosen_size.synthetic_patients
+        built_in = built_in_source(settings.data, patients, settings.synthetic.seed)
+        source = built_in or locate(resolve(settings.data, search_from), settings.encoding)
         files = meds_files(source)
         data = Dataset.from_source(source, files, settings.site, config_folder, search_from, settings.encoding)
         if settings.protocol.clif_rows == "as_published":
@@ -106,7 +103,7 @@ class Plan(Dataset):
     @cached_property
     def shards(self) -> list[int]:
         given = self.settings.shards
-        return list(range(self.source.shard_count(self.synthetic_patients) if given == "auto" else given))
+        return list(range(self.source.shard_count() if given == "auto" else given))
 
     @property
     def experiments(self) -> list[str]:

@@ -21,6 +21,7 @@ from repbench.pipeline.transfer_plan import second_dataset
 from repbench.sources.copies import refuse_equal_files
 from repbench.sources.mimic.download import downloaded_digests
 from repbench.sources.notes.files import LABEL_ROLES
+from repbench.sources.registry import SOURCES
 
 RESULTS = Path("results")
 STATE = Path(".snakemake/repbench")
@@ -111,9 +112,7 @@ class RunPlan:
     @property
     def source(self) -> dict[str, Any]:
         """What identifies the events: the simulator's settings or the files' digests, but not their folder."""
-        if self.plan.source.kind == "synthetic":
-            return {"patients": self.plan.synthetic_patients, "seed": self.plan.settings.synthetic.seed}
-        return {"files": self.source_digests}
+        return self.plan.source.parameters or {"files": self.source_digests}
 
     @property
     def notes_source(self) -> dict[str, Any]:
@@ -181,14 +180,7 @@ class RunPlan:
 
     def reading_of(self, data: Dataset) -> dict[str, Any]:
         """The reading options that this kind of source uses. A change to any other must not rerun it."""
-        reading = self.plan.reading_of(data)
-        if data.source.kind == "synthetic":
-            # Its midnights are exact.
-            has_delays = reading.timing and reading.timing.delays
-            reading = reading.model_copy(update={"midnight": "as_stamped"})
-            return {"reading": reading.only("time_zone", "midnight", *["timing"] * bool(has_delays)).plain()}
-        option = "missing_storetime" if data.source.kind == "mimic" else "columns"
-        return {"reading": reading.only("encoding", "time_zone", "bounded_results", "timing", option).plain()}
+        return {"reading": SOURCES[data.source.kind].relevant_reading(self.plan.reading_of(data)).plain()}
 
 
 def _code_map_files(data: Dataset, site_file: str, search_from: Sequence[Path]) -> list[Path]:

@@ -8,7 +8,7 @@ from repbench.config.site import Site
 from repbench.errors import RepbenchError
 from repbench.pipeline.dataset import Dataset, meds_files, resolve
 from repbench.pipeline.plan import Plan
-from repbench.sources.locate import locate
+from repbench.sources.registry import locate
 
 
 def second_dataset(plan: Plan, config_folder: Path, search_from: Sequence[Path]) -> Dataset | None:

@@ -52,8 +52,8 @@ TRIVIAL = {"mem_mb": 2000, "runtime": 10}
 STAGE = {"mem_mb": growing(size.resources.mem_mb), "runtime": growing(size.resources.minutes)}
 
 # The amount of data, in shards of the default size. A transfer's rules take their requests from the first dataset's.
-DEFAULT_SHARDS = plan.source.shard_count(plan.synthetic_patients)
-DEFAULT_TRANSFER_SHARDS = this_run.transfer.source.shard_count(0) if this_run.transfer else 0
+DEFAULT_SHARDS = plan.source.shard_count()
+DEFAULT_TRANSFER_SHARDS = this_run.transfer.source.shard_count() if this_run.transfer else 0
 DATA_SHARDS = max(DEFAULT_SHARDS, len(plan.shards), DEFAULT_TRANSFER_SHARDS)
 # Minutes for each such shard: eight times what the slowest rule of its kind takes in docs/benchmarks.md.
 SCAN_MINUTES, QUICK_MINUTES = 0.5, 0.1

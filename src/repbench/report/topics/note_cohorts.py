@@ -12,8 +12,8 @@ import polars as pl
 from repbench.io.frames import read_table
 from repbench.notes import corpus, tasks
 from repbench.notes.examples import UNCROPPED, Examples
-from repbench.notes.tally import COUNTS
 from repbench.report.topics.note_tables import SCHEMAS
+from repbench.sources.exclusions import COUNTS
 
 
 def describe(

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from enum import StrEnum
 from pathlib import Path
 
 import polars as pl
@@ -17,18 +18,27 @@ from repbench.config.patterns import matching
 from repbench.errors import RepbenchError
 from repbench.io import storage
 from repbench.io.files import StrPath, atomic_write
-from repbench.notes.tally import KEPT, Tally
+from repbench.notes.exclusion_reasons import NoteReason
 from repbench.notes.text import sentence_lines
 from repbench.notes.times import known_at, with_death_bounds, without_placeholders
 from repbench.sources import layout
 from repbench.sources.clock import Clock
+from repbench.sources.exclusions import KEPT, Kept, RowCounts
 from repbench.sources.notes.tables import note_batches
-from repbench.sources.retiming import DATED
 
 log = logging.getLogger(__name__)
 
 SCHEMA = pa.schema({"admission_id": pa.int64(), "text": pa.large_string()})
 AUDITED_PATIENTS = 300
+
+
+class EarlyReason(StrEnum):
+    """Why a note, or an admission, is left out of this study."""
+
+    NOT_IN_COHORT = "left out: in no admission of the cohort"
+    AFTER_DEATH = "left out: charted or stored after the death"
+    TOO_LATE = "left out: charted or stored after the cut"
+    NO_NOTE = "left out: no note by the cut"
 
 
 def with_recorded_deaths(admissions: pl.DataFrame, meds: Path, patterns: Sequence[str]) -> pl.DataFrame:
@@ -49,10 +59,10 @@ class EarlyNotes:
     admissions: pl.DataFrame  # As `with_recorded_deaths` gives them.
     window: timedelta
 
-    def among(self, notes: pl.DataFrame, tally: Tally) -> pl.DataFrame:
+    def among(self, notes: pl.DataFrame, tally: RowCounts) -> pl.DataFrame:
         """A note joins an admission by its `source_id`, or by its time where either side has no ids."""
-        notes = tally.without(
-            notes, "notes", {"flagged as an error": pl.col("is_error"), "no time": pl.col("time").is_null()}
+        notes = tally.exclude(
+            notes, "notes", {NoteReason.ERROR: pl.col("is_error"), NoteReason.NO_TIME: pl.col("time").is_null()}
         )
         stays = self.stays.join(notes, on="subject_id", how="semi")
         by_id = pl.col("source_id").is_not_null() & bool(self.stays["source_id"].count())
@@ -60,18 +70,18 @@ class EarlyNotes:
         times = self.admissions.select("admission_id", "admitted", "death_from")
         linked = without_placeholders(linked.join(times, on="admission_id", how="left"), tally, pl.col("admitted"))
         reasons = {
-            "in no admission of the cohort": pl.col("admitted").is_null(),
-            "a discharge summary": pl.col("is_discharge"),
-            "no time": pl.col("time").is_null(),
-            "charted or stored after the death": self._is_after_death(),
-            "charted or stored after the cut": self._is_late(),
-            "blank, or without a word": pl.col("text") == "",
+            EarlyReason.NOT_IN_COHORT: pl.col("admitted").is_null(),
+            NoteReason.SUMMARY: pl.col("is_discharge"),
+            NoteReason.NO_TIME: pl.col("time").is_null(),
+            EarlyReason.AFTER_DEATH: self._is_after_death(),
+            EarlyReason.TOO_LATE: self._is_late(),
+            NoteReason.BLANK: pl.col("text") == "",
         }
-        kept = tally.without(linked.with_columns(text=sentence_lines(pl.col("text"))), "notes", reasons)
+        kept = tally.exclude(linked.with_columns(text=sentence_lines(pl.col("text"))), "notes", reasons)
         tally.add_rows("notes", KEPT, kept)
         unstored = kept.filter(pl.col("stored").is_null())
-        tally.add_rows("notes", "among those kept: no storetime, so cut by their own time", unstored)
-        tally.add_rows("notes", DATED, kept.filter("is_dated"))
+        tally.add_rows("notes", NoteReason.KEPT_WITHOUT_STORETIME, unstored)
+        tally.add_rows("notes", Kept.DATED, kept.filter("is_dated"))
         return kept.select(SCHEMA.names)
 
     def _is_late(self) -> pl.Expr:
@@ -94,7 +104,7 @@ class EarlyNotes:
         changes = [{"time": just_after}, {"stored": just_after}, {"is_discharge": pl.lit(True)}]
         rewritten = pl.concat([rewritten, *(model.with_columns(**change) for change in changes)], how="diagonal")
         before, after = (
-            self.among(rows, Tally()).join(sample, on="admission_id", how="semi").sort(pl.all())
+            self.among(rows, RowCounts()).join(sample, on="admission_id", how="semi").sort(pl.all())
             for rows in (notes, rewritten.drop("cut"))
         )
         if not before.equals(after):
@@ -117,7 +127,7 @@ def write_early_notes(
     """Returns the counts of what was kept and left out. `clock` is that of the events."""
     shuffled = early.admissions.sample(fraction=1, shuffle=True, seed=0)
     sample = shuffled.unique("subject_id", keep="first", maintain_order=True).head(AUDITED_PATIENTS)
-    tally, audited, with_notes = Tally(), [], set[int]()
+    tally, audited, with_notes = RowCounts(), [], set[int]()
     schema = storage.stamped(SCHEMA.empty_table(), "early_notes", data_name).schema
     with atomic_write(path) as partial:
         with tempfile.TemporaryDirectory(dir=partial.parent) as scratch, pq.ParquetWriter(partial, schema) as writer:
@@ -130,8 +140,8 @@ def write_early_notes(
                 if len(kept := early.among(notes, tally)):
                     writer.write_table(kept.to_arrow().cast(schema))
                     with_notes.update(kept["admission_id"])
-        without_notes = {"no note by the cut": ~pl.col("admission_id").is_in(list(with_notes))}
-        tally.add_rows("admissions", KEPT, tally.without(early.admissions, "admissions", without_notes))
+        without_notes = {EarlyReason.NO_NOTE: ~pl.col("admission_id").is_in(list(with_notes))}
+        tally.add_rows("admissions", KEPT, tally.exclude(early.admissions, "admissions", without_notes))
         if with_notes.isdisjoint(early.admissions.filter(split="train")["admission_id"]):
             raise RepbenchError(
                 f"No training admission has a note by the cut: {tally.summary()}. "
