@@ -1,7 +1,9 @@
 """Small hand-written hospitals, and the stages of the workflow run in one process."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -42,9 +44,19 @@ ROW_SCHEMA = {
 }
 
 
+@cache
+def _parsed(name):
+    return yaml.safe_load((CONFIG / name).read_text(encoding="utf-8"))
+
+
+def shipped(name):
+    """A copy of a file under config/. Parsing it anew would take most of a small test's time."""
+    return deepcopy(_parsed(name))
+
+
 def config(*files, **overrides):
-    merged = yaml.safe_load((CONFIG / "config.yaml").read_text())
-    for extra in [*(yaml.safe_load((CONFIG / name).read_text()) for name in files), overrides]:
+    merged = shipped("config.yaml")
+    for extra in [*map(shipped, files), overrides]:
         update_config(merged, extra)
     return merged
 
@@ -53,6 +65,7 @@ def plan(*files, **overrides):
     return Plan.from_config(config(*files, **overrides), CONFIG, [Path.cwd()])
 
 
+@cache
 def site(name="mimic_iv"):
     return read_site(CONFIG / "sites" / f"{name}.yaml")
 
@@ -159,7 +172,7 @@ def ingest(folder, **overrides):
 
 
 def write_site(path, base="mimic_iv", **changes):
-    content = yaml.safe_load((CONFIG / "sites" / f"{base}.yaml").read_text(encoding="utf-8"))
+    content = shipped(f"sites/{base}.yaml")
     update_config(content, changes)
     path.write_text(yaml.safe_dump(content), encoding="utf-8")
     return path

@@ -44,6 +44,13 @@ class MissingColumnError(RepbenchError):
     """A table lacks a column that is required."""
 
 
+def tables_in(folder: Path, *subfolders: str) -> dict[str, Path]:
+    """The tables in the folder and in these subfolders, by name in lower case. The first of `SUFFIXES` wins."""
+    parents = [path for path in sorted(folder.iterdir()) if path.name.lower() in subfolders and path.is_dir()]
+    files = {path.name.lower(): path for parent in (folder, *parents) for path in parent.iterdir() if path.is_file()}
+    return {name.removesuffix(end): files[name] for end in reversed(SUFFIXES) for name in files if name.endswith(end)}
+
+
 def is_parquet(path: Path) -> bool:
     return path.suffix.lower() == ".parquet"
 

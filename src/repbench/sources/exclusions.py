@@ -20,11 +20,11 @@ COUNTS = {"unit": pl.String, "fate": pl.String, "count": pl.Int64}
 class Kept(StrEnum):
     """What events and notes both say of the rows that stay."""
 
-    AS_GIVEN = "kept"
+    UNCHANGED = "kept"
     DATED = "among those kept: stamped at midnight, so dated at the end of that day"
 
 
-KEPT = Kept.AS_GIVEN
+KEPT = Kept.UNCHANGED
 
 
 class RowCount(NamedTuple):

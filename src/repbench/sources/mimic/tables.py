@@ -5,7 +5,7 @@ from pathlib import Path
 from repbench.config.encoding import UTF8
 from repbench.errors import RepbenchError
 from repbench.io.conversions import Kind
-from repbench.io.headers import SUFFIXES, read_header
+from repbench.io.headers import read_header, tables_in
 
 Columns = dict[str, Kind]
 
@@ -46,13 +46,8 @@ OPTIONAL: dict[str, Columns] = {
 
 def present_tables(folder: Path) -> dict[str, Path]:
     """The tables that are in the folder, or in its hosp and icu folders, in any letter case."""
-    modules = [path for path in sorted(folder.iterdir()) if path.name.lower() in ("hosp", "icu") and path.is_dir()]
-    files = {path.name.lower(): path for parent in (folder, *modules) for path in parent.iterdir() if path.is_file()}
-    found = {}
-    for table in TABLES:
-        if forms := [name for suffix in SUFFIXES if (name := Path(table).name + suffix) in files]:
-            found[table] = files[forms[0]]
-    return found
+    found = tables_in(folder, "hosp", "icu")
+    return {table: found[Path(table).name] for table in TABLES if Path(table).name in found}
 
 
 def checked_tables(folder: Path, encoding: str = UTF8) -> dict[str, Path]:

@@ -8,7 +8,7 @@ from typing import Literal
 from repbench.config.encoding import UTF8
 from repbench.errors import RepbenchError
 from repbench.io.conversions import Kind
-from repbench.io.headers import SUFFIXES, read_header
+from repbench.io.headers import read_header, tables_in
 from repbench.sources.locate import Source, folder_name
 
 Columns = dict[str, Kind]
@@ -63,7 +63,7 @@ def locate_notes(path: Path, events: Source, encoding: str = UTF8) -> NoteSource
         return NoteSource("table", folder_name(path.parent), {"notes": path})
     if not path.is_dir():
         raise RepbenchError(f"notes: {path} does not exist. Give a folder of MIMIC's notes, a table, or synthetic.")
-    tables = _tables_in(path, "note")
+    tables = tables_in(path, "note")
     if "noteevents" in tables:
         return NoteSource("mimic_iii", folder_name(path), _checked("mimic_iii", tables, str(path), encoding))
     if "discharge" in tables or "radiology" in tables:
@@ -71,7 +71,7 @@ def locate_notes(path: Path, events: Source, encoding: str = UTF8) -> NoteSource
             raise RepbenchError(
                 f"notes: {path} holds MIMIC-IV-Note, which has no admissions. Give the folder of raw MIMIC-IV as data."
             )
-        tables = _tables_in(events.folder, "hosp") | tables
+        tables = tables_in(events.folder, "hosp") | tables
         return NoteSource(
             "mimic_iv", folder_name(path), _checked("mimic_iv", tables, f"{path}, with {events.folder},", encoding)
         )
@@ -83,18 +83,6 @@ def locate_notes(path: Path, events: Source, encoding: str = UTF8) -> NoteSource
     raise RepbenchError(
         f"notes: {path} has no table called NOTEEVENTS, discharge, radiology or notes. Give the table's own path."
     )
-
-
-def _tables_in(folder: Path, module: str) -> dict[str, Path]:
-    """The tables in the folder or in its subfolder `module`, by name in lower case."""
-    parents = [folder, *(path for path in folder.iterdir() if path.name.lower() == module and path.is_dir())]
-    files = [path for parent in parents for path in sorted(parent.iterdir()) if path.is_file()]
-    return {
-        path.name.lower().removesuffix(suffix): path
-        for suffix in reversed(SUFFIXES)
-        for path in files
-        if path.name.lower().endswith(suffix)
-    }
 
 
 def _checked(kind: str, tables: Mapping[str, Path], where: str, encoding: str) -> dict[str, Path]:
