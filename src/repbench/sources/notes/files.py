@@ -8,7 +8,7 @@ from typing import Literal
 from repbench.config.encoding import UTF8
 from repbench.errors import RepbenchError
 from repbench.io.conversions import Kind
-from repbench.io.headers import SUFFIXES, read_header
+from repbench.io.headers import read_header, tables_in
 from repbench.sources.locate import Source, folder_name
 
 Columns = dict[str, Kind]
@@ -48,19 +48,22 @@ LABELS: Columns = {"subject_id": "key", "outcome": "text", "value": "flag"}
 
 @dataclass(frozen=True)
 class NoteSource:
+    """One dataset of notes."""
+
     kind: NotesKind
     name: str
     files: dict[str, Path]  # By role.
 
 
 def locate_notes(path: Path, events: Source, encoding: str = UTF8) -> NoteSource:
+    """Find the tables of notes at this path. MIMIC-IV-Note takes its admissions from `events`."""
     if path.is_file():
         read_header(path, TABLE, encoding)
         # The name is printed, and a file may be named after a patient.
         return NoteSource("table", folder_name(path.parent), {"notes": path})
     if not path.is_dir():
         raise RepbenchError(f"notes: {path} does not exist. Give a folder of MIMIC's notes, a table, or synthetic.")
-    tables = _tables_in(path, "note")
+    tables = tables_in(path, "note")
     if "noteevents" in tables:
         return NoteSource("mimic_iii", folder_name(path), _checked("mimic_iii", tables, str(path), encoding))
     if "discharge" in tables or "radiology" in tables:
@@ -68,7 +71,7 @@ def locate_notes(path: Path, events: Source, encoding: str = UTF8) -> NoteSource
             raise RepbenchError(
                 f"notes: {path} holds MIMIC-IV-Note, which has no admissions. Give the folder of raw MIMIC-IV as data."
             )
-        tables = _tables_in(events.folder, "hosp") | tables
+        tables = tables_in(events.folder, "hosp") | tables
         return NoteSource(
             "mimic_iv", folder_name(path), _checked("mimic_iv", tables, f"{path}, with {events.folder},", encoding)
         )
@@ -82,19 +85,8 @@ def locate_notes(path: Path, events: Source, encoding: str = UTF8) -> NoteSource
     )
 
 
-def _tables_in(folder: Path, module: str) -> dict[str, Path]:
-    """In the folder or its module's folder, by name in lower case."""
-    parents = [folder, *(path for path in folder.iterdir() if path.name.lower() == module and path.is_dir())]
-    files = [path for parent in parents for path in sorted(parent.iterdir()) if path.is_file()]
-    return {
-        path.name.lower().removesuffix(suffix): path
-        for suffix in reversed(SUFFIXES)
-        for path in files
-        if path.name.lower().endswith(suffix)
-    }
-
-
 def _checked(kind: str, tables: Mapping[str, Path], where: str, encoding: str) -> dict[str, Path]:
+    """Each role's file, once all that are needed are known to be there with their columns."""
     found = {}
     for role, (name, columns) in MIMIC_TABLES[kind].items():
         if name in tables:
