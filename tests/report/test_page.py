@@ -1,37 +1,30 @@
-"""What a run's report contains, and the page itself, from hand-made tables."""
+"""The page, from hand-made tables."""
 
 import hashlib
 import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
 
 from helpers.hospitals import plan
 from helpers.pages import rows_of, text_of
-from repbench.errors import RepbenchError
-from repbench.pipeline.report_plan import Contents
+from helpers.report import SCHEMAS, plan_of_one_experiment, printed, report_plan, table_of
 from repbench.report.methods import methods
 from repbench.report.page import Results, report_page
-from repbench.report.schemas import kind_of
-from repbench.report.sheet import latex
-from repbench.report.sheets import sheet_of
-from repbench.report.study import Study
-from repbench.report.table_files import table_of
+from repbench.report.printing import latex
 
 HOSTILE = r"<script>alert(1)</script> & 5% $x_1$ \input{a} [#~^]"
+
 ARMS = ["discrete_none", "soft_none"]
 
 
-def contents(arms, *files, **overrides):
-    definitions = {"mine": {"arms": arms, "reference": arms[0], "outcomes": ["mortality", "crrt", "imv", "los_hours"]}}
-    return Contents(plan(*files, experiments=["mine"], experiment_definitions=definitions, **overrides))
-
-
 def results(tmp_path, verdict="worse", records=(), **overrides):
-    own = contents(ARMS, outcomes={"mortality": {"title": HOSTILE}}, **overrides)
+    planned = plan_of_one_experiment(ARMS, outcomes={"mortality": {"title": HOSTILE}}, **overrides)
     few = "rests on only 7 cases; the interval leaves out 3 of 2000 resamples in which it is undefined"
     scored = {"seed": 42, "metric": "auroc", "value": 0.8, "ci_low": 0.7, "ci_high": 0.9}
     tested = {"arm": "soft_none", "delta": -0.05, "delta_low": -0.09, "delta_high": -0.01, "p_adjusted": 0.001}
@@ -66,50 +59,18 @@ def results(tmp_path, verdict="worse", records=(), **overrides):
         "outcome_counts": [{"cohort": "all", "outcome": "crrt", "eligible": 900, "positive": 7, "negative": 893}],
         "skipped": [{"experiment": "mine", "arm": "other", "reason": HOSTILE}],
     }
-    tables = {name: table_of(name, rows.get(kind_of(name), [])) for name in own.report_tables}
+    tables = {"": {"skipped": table_of("skipped", rows["skipped"])}, "mine": {}}
+    for entry in planned.made():
+        tables[entry.scope.experiment] |= {name: table_of(name, rows.get(name, [])) for name in entry.topic.tables}
     (tmp_path / "it.png").write_bytes(b"picture")
-    return Results(Study(**own.study), tables, dict.fromkeys(own.figures, tmp_path / "it.png"), records)
-
-
-def test_the_default_run_gets_every_analysis_with_the_papers_arms():
-    default = Contents(plan())
-    assert not default.not_made
-    assert default.chosen == {
-        "lengths_fusion": ["deciles_unfused", "deciles_fused"],
-        "lengths_time": ["deciles_unfused", "discrete_none"],
-        "embeddings": ["centiles_unfused", "centiles_fused"],
-        "boundary_probe": ["deciles_unfused", "ventiles_unfused", "trentiles_unfused", "centiles_unfused"],
-        "value_norms": ["xval_tt", "xval_affine_tt"],
-        "code_maps": ["mapped", "randomized", "freqmatched"],
-    }
-    assert [default.controls_of(name) for name in ("exp1", "exp3")] == [[], ["mapped", "randomized", "freqmatched"]]
-    assert "replication_scores" not in default.printed_tables
-    assert "replication_scores" in Contents(plan("paper.yaml")).printed_tables
-
-
-def test_what_a_run_cannot_have_is_listed_with_the_reason():
-    alone = contents(["mapped"], report={"concepts": ["potassium", "lactate"]})
-    assert alone.figures == [
-        "mine_sweep",
-        "mine_axes",
-        "mine_calibration",
-        "mine_loss",
-        "mine_baselines",
-        "mine_compute",
-    ]
-    missing = dict(alone.not_made)
-    assert len(missing) == 9
-    assert missing["The differences figure of mine"] == "it has no arm besides its reference"
-    assert missing["The embedding analyses of lactate"] == "the site has no such concept"
-    with pytest.raises(RepbenchError, match="this run has no xVal arm"):
-        alone.arms_for("value_norms")
+    return Results(planned.study(), tables, dict.fromkeys(planned.figures(), tmp_path / "it.png"), records)
 
 
 def test_the_methods_follow_the_config():
-    default, published = (methods(Study(**Contents(plan(*files)).study), ["imv"]) for files in ([], ["paper.yaml"]))
+    default, published = (methods(report_plan(*files).study(), ["imv"]) for files in ([], ["paper.yaml"]))
     assert "(1 binary outcome)" in default
     assert "Only lab and vital events entered the timelines of meds, mapped, randomized and freqmatched" in default
-    assert "could not score 29 further outcomes" in default
+    assert f"could not score {len(plan().settings.outcomes) - 1} further outcomes" in default
     for ours, theirs in (
         ("resamples of patients", "resamples of admissions"),
         ("with the patient alive then", "Patients who were dead by then"),
@@ -152,23 +113,55 @@ def test_a_difference_is_stated_or_marked_only_by_its_verdict(tmp_path):
         assert text in one_seed
 
 
+def test_a_transfer_and_notes_with_events_each_get_findings_a_section_and_a_method(tmp_path):
+    planned = plan_of_one_experiment(ARMS, notes_with_events=True, transfer_arms=["soft_none"])
+    planned = replace(planned, transfer=SimpleNamespace(data_name="Ward B"))
+    scored = {"metric": "auroc", "value": 0.8, "ci_low": 0.7, "ci_high": 0.9, "outcomes": 1}
+    counts = dict.fromkeys(SCHEMAS["transfer_coverage"], 4000) | {"events_known": 3000}
+    rows = {
+        "transfer": [{**scored, "arm": "soft_none", "probes": "refitted", "outcome": "overall"}],
+        "transfer_coverage": [counts | {"arm": "soft_none", "code_map": "native"}],
+        "notes_with_events": [{**scored, "arm": "both", "seed": 42, "outcome": "mortality"}],
+        "notes_with_events_counts": [{"unit": "notes", "fate": "kept", "count": 500, "patients": 50}],
+        "notes_with_events_verdicts": [
+            {**scored, "arm": "both", "reference": "events", "outcome": "overall", "verdict": "better", "margin": 0.01}
+        ],
+    }
+    tables = results(tmp_path).tables
+    tables[""] |= {name: table_of(name, each) for name, each in rows.items()}
+    page = report_page(Results(planned.study(), tables, dict.fromkeys(planned.figures(), tmp_path / "it.png"), []))
+    for expected in (
+        "<h3>Transfer</h3>\n<ul><li>The arm soft_none (native codes) has a token for 75.0% of",
+        "Overall, both is better than events.",
+        ">Transfer: synthetic to Ward B</h2>",
+        f">Notes with the events of {planned.plan.settings.notes_event_arm}: synthetic data</h2>",
+        "models of soft_none were applied unchanged to a second dataset",
+        "embedded by a frozen BERT",
+    ):
+        assert expected in page
+    assert ["notes", "kept", "500"] in rows_of(page)
+    for name in ("transfer", "notes_with_events"):
+        entry = planned.entry(name)
+        assert entry.topic.plot.draw(tables[""][name], entry.view).axes[0].get_xlabel() == "AUROC"
+
+
 def test_the_icu_cohort_does_not_give_away_the_few_admissions_outside_it(tmp_path):
     made = results(tmp_path)
     sizes = [{"cohort": "icu", "split": split, "admissions": 500, "patients": 450} for split in ("total", "held_out")]
-    tables = made.tables | {
-        "cohort_splits": pl.concat([made.tables["cohort_splits"], table_of("cohort_splits", sizes)]),
+    tables = made.tables[""] | {
+        "cohort_splits": pl.concat([made.tables[""]["cohort_splits"], table_of("cohort_splits", sizes)]),
         "outcome_summaries": pl.DataFrame(
             [("all", "los_hours", 41, 1.25, 2.0, 41), ("icu", "los_hours", 40, 1.04, 0.5, 40)],
-            made.tables["outcome_summaries"].schema,
+            made.tables[""]["outcome_summaries"].schema,
             orient="row",
         ),
         "outcome_counts": pl.DataFrame(
             [("all", "crrt", 900, 19, 881, 900, 19, 881), ("icu", "crrt", 400, 14, 386, 400, 14, 386)],
-            made.tables["outcome_counts"].schema,
+            made.tables[""]["outcome_counts"].schema,
             orient="row",
         ),
     }
-    means, counts = (sheet_of(name, tables, made.study.view).rows for name in ("outcome_summaries", "outcome_counts"))
+    means, counts = (printed(name, tables, made.study.view).rows for name in ("outcome_summaries", "outcome_counts"))
     assert [row[3:] for row in means] == [["1.25", "2"], ["masked", "masked"]]
     assert "masked" in (counts[0][3], counts[1][3])
 
@@ -176,7 +169,10 @@ def test_the_icu_cohort_does_not_give_away_the_few_admissions_outside_it(tmp_pat
 def test_the_page_is_offline_escaped_and_masked(tmp_path):
     page = report_page(results(tmp_path))
     text = text_of(page)
-    assert (page.count("<script"), page.count("<img"), HOSTILE in text) == (1, 5, True)
+    assert (page.count("<script"), HOSTILE in text) == (1, True)
+    # The other figures' tables are empty, so the page gives the reason in their place.
+    assert re.findall(r'<img alt="The (\w+) figure', page) == ["verdicts", "sweep", "differences", "axes", "loss"]
+    assert page.count("<img") == 5
     assert not re.search(r'https?://|src="(?!data:)|href="(?!#)', page)
     assert not re.search(r"\b(7 cases|893|3 of 2000|0\.8%)", page)
     rows = rows_of(page)
@@ -184,7 +180,7 @@ def test_the_page_is_offline_escaped_and_masked(tmp_path):
     # Ten cases are masked too, so they must be flagged like seven.
     assert ["mine", "fewer than 11 held-out cases", "CRRT, Length of stay"] in rows
     assert ["mine", "no score: no such concept", "Invasive ventilation"] in rows
-    assert ["The figure mine_calibration", "fewer than 11 held-out cases"] in rows
+    assert ["The calibration figure of mine", "fewer than 11 held-out cases"] in rows
     assert "holds no record of a run" in text
 
 
@@ -211,7 +207,7 @@ def test_provenance_lists_every_run_and_names_no_file(tmp_path):
         },
         {"started": "Friday", "commit": None, "uncommitted_changes": None, "jobs": {"figure": 1}, "succeeded": None},
     ]
-    page = report_page(results(tmp_path, records=[record | own for own in records]))
+    page = report_page(results(tmp_path, records=[record | run for run in records]))
     rows = rows_of(page)
     assert ["Monday", "0.1.0", "f" * 12, "yes", "3.11.2", "2.13.0", "4", "2", "failed"] in rows
     for kind, count, listing in (
@@ -250,11 +246,11 @@ def test_a_browser_sorts_numbers_as_numbers_under_the_pages_own_policy(tmp_path)
 def test_latex_prints_text_as_text(tmp_path):
     made = results(tmp_path)
     view = made.study.experiments["mine"]
-    table = latex(sheet_of("mine_differences", made.tables, view), view, "it")
+    table = latex(printed("differences", made.tables["mine"], view), view, "it")
     preamble = r"\documentclass{article}\usepackage{array,booktabs,longtable}\begin{document}"
     (tmp_path / "it.tex").write_text(f"{preamble}\n{table}\\end{{document}}", encoding="utf-8")
     subprocess.run(["pdflatex", "-halt-on-error", "it.tex"], cwd=tmp_path, check=True, capture_output=True)
-    printed = subprocess.run(["pdftotext", "-raw", "it.pdf", "-"], cwd=tmp_path, capture_output=True, text=True).stdout
+    pdf_text = subprocess.run(["pdftotext", "-raw", "it.pdf", "-"], cwd=tmp_path, capture_output=True, text=True).stdout
     for text in ("<script>alert(1)</script>", "5%", r"\input{a}", "synthetic", "0.095"):
-        assert text in printed
-    assert "7 cases" not in printed
+        assert text in pdf_text
+    assert "7 cases" not in pdf_text

@@ -1,69 +1,176 @@
-import numpy as np
+"""The preflight page masks counts of few patients, however many rows they have."""
+
+import re
+
 import polars as pl
 import pytest
-from scipy.stats import norm, spearmanr
-from sklearn.metrics import roc_auc_score
 
-from helpers.hospitals import event, hospital, plan, stay
-from repbench.checks.precision import expected_width
+from helpers.hospitals import at, event, hospital, plan, rows_of, stay
+from helpers.pages import cells_of, text_of
+from helpers.report import printed
+from helpers.workflow import SMALL, snakemake, succeeded
 from repbench.checks.tokenizations import profile, threshold_survival
+from repbench.report.preflight import preflight_page
+from repbench.report.tables import FATES, events_table, skipped_table
+from repbench.report.topics.cohorts import outcome_tables, splits_table
+from repbench.report.view import View
+from repbench.sources.layout import read_description
 
-OUTCOMES = plan().settings.outcomes
-K = "LAB//50971//mEq/L"
+OUTCOMES = {name: plan().settings.outcomes[name] for name in ("mortality", "hyperkalemia", "peak_potassium")}
 
-
-def measured(code, values):
-    return [event(30, code, float(value)) for value in values]
-
-
-def test_a_concepts_summary_by_hand(tmp_path):
-    rows = [*measured("LAB//51222//g/L", range(50, 151)), *measured("LAB//50811//%", [1, 2]), *measured(K, [4, 538])]
-    table = hospital(tmp_path, stay(1, *rows, event(30, "LAB//51222//g/L"))).concept_table(floor=1)
-    shown = "unit", "multiply", "events", "values", "p01", "median", "p99"
-    assert table.filter(concept="hemoglobin").select(shown).rows() == [
-        ("%", None, 2, 2, None, None, None),
-        ("g/L", 0.1, 102, 101, 5.1, 10, 14.9),
-    ]
-    assert table.filter(concept="potassium").select("values", "implausible").rows() == [(2, 1)]
-    assert table.filter(concept="sodium").select("code", "events").rows() == [(None, 0)]
+K, SUGAR = "LAB//50971//mEq/L", "LAB//50931//mg/dL"
 
 
-def test_the_summary_names_a_code_and_gives_its_percentiles_only_for_enough_patients(tmp_path):
-    sodium, free_text = "LAB//50983//mEq/L", "LAB//50971//called to Dr Jones"
-    everyone = [stay(n, event(30, K, 4), event(30, sodium, 140 if n > 1 else None)) for n in range(1, 12)]
-    one_patient = [stay(n, event(30, free_text, 4), start=0, patient=1) for n in range(100, 130)]
-    table = hospital(tmp_path, *everyone, *one_patient).concept_table(floor=11).filter(pl.col("events") > 0)
-    assert table.select("code", "unit", "events", "events_patients", "median").rows() == [
-        (K, "mEq/L", 11, 11, 4),
-        ("[rare codes]", None, 30, 1, None),
-        (sodium, "mEq/L", 11, 11, None),
-    ]
+@pytest.fixture(scope="module")
+def small_hospital(tmp_path_factory):
+    """187 admissions, of which 7 are too short. The 60 held-out ones have 3 deaths, and the others have 20 each."""
+    splits = dict(enumerate(["train"] * 80 + ["tuning"] * 40 + ["held_out"] * 60, start=1))
+    died = {*range(1, 21), *range(81, 101), 121, 122, 123}
+    stays = [stay(n, event(30, K, 7 if n % 3 else 4), to="DIED" if n in died else "HOME") for n in splits]
+    short = [stay(n, end=5) for n in range(181, 188)]
+    odd = [{**row, "subject_id": 1, "hadm_id": 1} for row in [event(30, "LAB//50983//<b>$x$", 1)] * 2]
+    folder = tmp_path_factory.mktemp("small")
+    return folder, hospital(folder, *stays, *short, odd, splits=splits)
 
 
-@pytest.mark.parametrize(
-    ("axes", "sharing"), [({"bins": 2}, 4), ({"bins": 4, "fused": True}, 2), ({"bins": 8}, 1), ({"values": "xval"}, 1)]
-)
-def test_whether_a_threshold_survives_binning(tmp_path, axes, sharing):
-    data = hospital(tmp_path, stay(1, *measured(K, [3, 3.5, 4, 4.5, 5, 5.5, 6, 6.5])))
+def preflight(folder, data, min_count):
+    tokenizer, described = data.fit(), read_description(folder / "meds")
     counts = data.counts()
-    table = threshold_survival(data.fit(**axes), counts, OUTCOMES, data.site.concepts).drop("tokenization", "condition")
-    assert table.rows()[:2] == [("hyperkalemia", 1, sharing, sharing == 1), ("severe_hypokalemia", 0, 0, None)]
+    sizes = dict.fromkeys(("vocab_size", "parameters", "train_tokens", "trainings", "all_tokens", "gpu_hours"), 1000)
+    tables = {
+        "attrition": data.cohort.attrition,
+        "events": events_table(
+            described["event_counts"], [pl.DataFrame(list(data.fates.items()), FATES, orient="row")]
+        ),
+        "columns": pl.DataFrame({"source": "admissions", "column": ["id", "time"], "rows": 187, "filled": 187}),
+        "skipped": skipped_table([]),
+        "concepts": data.concept_table(min_count),
+        "outcomes": data.labelled().summary.filter(pl.col("outcome").is_in(list(OUTCOMES))),
+        "tokenizations": pl.DataFrame(
+            [profile(tokenizer, data.timelines(tokenizer), [data.tokenized(tokenizer)[0][1]])]
+        ),
+        "thresholds": threshold_survival(tokenizer, counts, OUTCOMES, data.site.concepts),
+        "cost": pl.DataFrame([{"arm": "a", **sizes, "muon_share": 0.0, "tflops": 1, "measured_on": None}]),
+    }
+    run = {"data": "ward", "site": "s", "size": "tiny", "context": 64, "observation_hours": 24, "confidence": 0.95}
+    audits = [{"admissions_rewritten": 180, "full_timelines_changed": 180, "patients_checked": 180}]
+    return preflight_page(tables, audits, OUTCOMES, run | {"min_count": min_count})
 
 
-def test_collapsed_bins_are_counted(tmp_path):
-    data = hospital(tmp_path, stay(1, *measured(K, range(20)), *measured("LAB//1//x", [0] * 20)))
-    tokenizer = data.fit()
-    found = profile(tokenizer, data.timelines(tokenizer), [counts for _, counts in data.tokenized(tokenizer)])
-    assert (found["binned_codes"], found["codes_with_collapsed_bins"], found["median_bins_reached"]) == (2, 1, 6)
-    assert (found["early_length_p50"], found["full_length_p50"]) == (8, 8 + 1 + 80 + 1 + 2)
+def test_the_preflight_page_masks_small_counts_and_what_would_give_them_away(small_hospital):
+    unmasked, masked = (cells_of(preflight(*small_hospital, min_count)) for min_count in (0, 11))
+    assert unmasked["mortality"][:7] == ["180 (43)", "80 (20)", "40 (20)", "60 (3)", "0", "0", "0.61"]
+    assert masked["mortality"][:4] == ["180 (43)", "80 (masked)", "40 (20)", "60 (<11)"]
+    assert masked["mortality"][6] == "masked"
+    assert masked["hyperkalemia"] == unmasked["hyperkalemia"]
+    assert unmasked["Lasting 24 hours or more"] == ["180", "180", "7"]
+    assert masked["Lasting 24 hours or more"][2] == "<11"
 
 
-def test_expected_widths_agree_with_a_simulation():
-    rng, labels = np.random.default_rng(0), np.arange(300) < 100
-    areas = [roc_auc_score(labels, labels * 2**0.5 * norm.ppf(0.8) + rng.normal(size=300)) for _ in range(600)]
-    pairs = rng.multivariate_normal([0, 0], [[1, 0.518], [0.518, 1]], (600, 300))
-    correlations = [spearmanr(pair).statistic for pair in pairs]
-    for simulated, positives in ((areas, 100), (correlations, None)):
-        width = np.ptp(np.percentile(simulated, [2.5, 97.5]))
-        assert expected_width(300, positives, 0.95) == pytest.approx(width, rel=0.15)
-    assert expected_width(300, 0, 0.95) is None
+def test_the_preflight_page_prints_no_side_of_a_small_difference_twice_over(small_hospital):
+    unmasked, masked = (text_of(preflight(*small_hospital, min_count)) for min_count in (0, 11))
+    for expected, page in ((True, unmasked), (False, masked)):
+        assert bool(re.search(r"\b187\b", page) and re.search(r"\b180\b", page)) == expected
+        assert ("LAB//50983//<b>$x$" in page) == expected
+    assert "180 (43)" in masked
+    assert "[rare codes]" in masked
+
+
+def test_one_patients_many_admissions_and_values_do_not_pass_the_floor(tmp_path):
+    splits = dict(enumerate(["train", "tuning", "held_out"] * 20, start=1))
+    others = [stay(n, event(30, K, 4)) for n in splits]
+    spans = [(n, 200 * n) for n in range(100, 137)]
+    repeated = [stay(n, event(t + 30, "LAB//50822//mEq/L", 7), start=t, end=t + 99, patient=1) for n, t in spans]
+    data = hospital(tmp_path, *others, *repeated, splits=splits)
+    unmasked, masked = (preflight(tmp_path, data, min_count) for min_count in (0, 11))
+    assert cells_of(unmasked)["hyperkalemia"][:2] == ["97 (37)", "57 (37)"]
+    assert not re.search(r"\b37\b|50822", text_of(masked))
+
+
+def test_admissions_left_out_early_do_not_follow_from_another_outcome_of_the_concept(tmp_path):
+    splits = dict(enumerate(["train", "tuning", "held_out"] * 60, start=1))
+    stays = [
+        stay(n, event(1, K, 7 if n <= 4 else 4), *([event(30, K, 7 if n % 2 else 4)] if n <= 150 else []))
+        for n in splits
+    ]
+    data = hospital(tmp_path, *stays, splits=splits)
+    unmasked, masked = (cells_of(preflight(tmp_path, data, min_count)) for min_count in (0, 11))
+    assert (unmasked["peak_potassium"][0], unmasked["hyperkalemia"][0], unmasked["hyperkalemia"][4]) == (
+        "150",
+        "146 (73)",
+        "4",
+    )
+    assert (masked["peak_potassium"][0], masked["hyperkalemia"][4:6]) == ("150", ["<11", "30"])
+    assert [cell.split()[0] for cell in masked["hyperkalemia"][:4]] == ["masked", "masked", "49", "49"]
+
+
+def test_the_reports_cohort_tables_mask_the_other_class_and_the_prevalence(small_hospital):
+    data, tasks = small_hospital[1], {name: outcome.task for name, outcome in OUTCOMES.items()}
+    counts, summaries = outcome_tables(data.cohort.admissions, data.labelled().labels, {"all": tasks}, tasks)
+    splits = splits_table(data.cohort.admissions, data.cohort.attrition, ["all"])
+    tables = {"outcome_counts": counts, "outcome_summaries": summaries, "cohort_splits": splits}
+
+    def rows(name, min_count):
+        return [row[2:] for row in printed(name, tables, View(data_name="ward", min_count=min_count)).rows]
+
+    assert rows("outcome_counts", 3) == [["60", "3", "57", "5.0%"], ["60", "40", "20", "66.7%"]]
+    assert rows("outcome_counts", 11) == [["60", "<11", "masked", "masked"], ["60", "40", "20", "66.7%"]]
+    assert rows("outcome_summaries", 11)[0][:2] == ["60", "6"]
+    assert rows("outcome_summaries", 61) == [["<61", "masked", "masked"]]
+
+
+def write_ward(folder, owner):
+    """Each oddity has a number of rows of its own, and `owner` gives the patient of each row."""
+    usual = [stay(n, event(2, K, 4), event(30, SUGAR, 100 + n % 9), start=1) for n in range(1, 301)]
+
+    def odd(count, row, **columns):
+        return [{"subject_id": owner(n), "hadm_id": owner(n), **row(n), **columns} for n in range(count)]
+
+    spans = [(n, 200 * (n + 1)) for n in range(53)]
+    rows = rows_of(
+        *usual,
+        odd(37, lambda n: event(3.1 + n, None)),
+        odd(41, lambda n: event(3.1 + n, K, 4), hadm_id=None),
+        odd(43, lambda n: event(3.1 + n, K, 4, began=2)),
+        odd(47, lambda n: event(3.1 + n, f"LAB//9{n}//x")),
+        odd(59, lambda n: event(24 * (1 + n % 3), "LAB//59999//x", n)),
+        *(stay(1000 + n, event(t + 30, "LAB//50931//odd", 5), start=t, end=t + 99, patient=owner(n)) for n, t in spans),
+    )
+    (folder / "data").mkdir(parents=True)
+    rows.write_parquet(folder / "data" / "0.parquet")
+    labels = [(n, at(40), n % 2 == 0) for n in range(1, 301)] + [(owner(n), at(5), True) for n in range(61)]
+    pl.DataFrame(labels, ["subject_id", "prediction_time", "boolean_value"], orient="row").write_csv(folder / "own.csv")
+
+
+@pytest.mark.workflow
+@pytest.mark.parametrize("is_one_patient", [True, False], ids=["one patient", "many patients"])
+def test_one_patients_rows_are_masked_at_every_stage(tmp_path, is_one_patient):
+    write_ward(tmp_path / "ward", lambda n: 1 if is_one_patient else n + 1)
+    config = {"data": tmp_path / "ward", "outcomes": f"{{own: {{kind: labels, file: {tmp_path}/ward/own.csv}}}}"}
+    succeeded(snakemake(tmp_path / "run", "results/preflight.html", **SMALL, **config, site="mimic_iv"))
+    page = (tmp_path / "run/results/preflight.html").read_text()
+    text, tables = " ".join(text_of(page).split()), tmp_path / "run/results/tables"
+    for pattern in (
+        r"left out: no code\W+37\b",
+        r"in no admission\W+41\b",
+        r"onset_time\W+43\b",
+        r"end of that day\W+59\b",
+        r"53 left out of the admissions",
+        r"before the cut: 61 left out",
+    ):
+        assert bool(re.search(pattern, text)) != is_one_patient, pattern
+    (row,) = pl.read_csv(tables / "tokenizations.csv").to_dicts()
+    # The one patient alone has the last three oddities' codes, and is not in the train split.
+    name, events, patients = ("unseen_codes", 47 + 59 + 53, 1) if is_one_patient else ("rare_codes", 47, 47)
+    assert (row[name], row[f"{name}_patients"], row["admissions_patients"]) == (events, patients, 300)
+    assert (f"<td>{events}</td>" in page) != is_one_patient
+
+
+@pytest.mark.workflow
+def test_a_rerun_on_changed_data_logs_no_file_name(tmp_path):
+    (data := tmp_path / "ward").mkdir()
+    for patients in (20, 21):
+        rows_of(*map(stay, range(1, patients))).write_parquet(data / "Jones.parquet")
+        output = succeeded(snakemake(tmp_path / "run", "results/meds", data=data, site="mimic_iv"))
+        assert "Jones" not in output
+    assert "Params have changed" in output

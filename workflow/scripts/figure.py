@@ -1,10 +1,9 @@
 from _job import job
-from repbench.report.figures import save_figure
-from repbench.report.table_files import read_tables
-from repbench.report.view import View
+from repbench.report.canvas import save_figure
+from repbench.report.registry import TOPICS
+from repbench.report.topic import read_joined
 
 with job(snakemake):
-    (table,) = read_tables(snakemake.input).values()
-    save_figure(
-        snakemake.wildcards.figure, table, View(**snakemake.params.view), snakemake.output.pdf, snakemake.output.png
-    )
+    output, topic = snakemake.output, TOPICS[snakemake.params.topic]
+    table, view = read_joined(snakemake.input, topic.plot.columns), topic.parse_view(snakemake.params.view)
+    save_figure(topic.plot.draw, table, view, output.pdf, output.png)

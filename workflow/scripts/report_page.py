@@ -4,11 +4,9 @@ from _job import job
 from repbench.io.files import write_text
 from repbench.pipeline.run_records import read_records
 from repbench.report.page import Results, report_page
-from repbench.report.study import Study
-from repbench.report.table_files import read_tables
+from repbench.report.view import Study
 
 with job(snakemake):
     inputs, page = snakemake.input, Path(snakemake.output[0])
-    figures = {path.stem: path for path in map(Path, inputs.figures)}
-    results = Results(Study(**snakemake.params.study), read_tables(inputs.tables), figures, read_records(page.parent))
+    results = Results.read(Study(**snakemake.params.study), inputs.skipped, inputs.figures, read_records(page.parent))
     write_text(page, report_page(results))

@@ -1,4 +1,4 @@
-"""Find the arms that differ along one axis and no other."""
+"""Find the arms that differ along one axis and match on all others."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -17,15 +17,17 @@ AXIS_TITLES = {
     "arm": "Arm",
 }
 AXES = [name for name in Arm.model_fields if name != "reads"]
-# An arm may need these changed to go with its representation, as the paper's affine xVal has a larger model.
-COMPANIONS = ("model", "learning_rate")
-TIMES = {"order": "order only", "tokens": "time tokens", "rope": "RoPE"}
+# These may have to change with the representation, as the paper's affine xVal has a larger model.
+COMPANION_AXES = ("model", "learning_rate")
+TIME_TITLES = {"order": "order only", "tokens": "time tokens", "rope": "RoPE"}
 
 
 class Contrast(NamedTuple):
+    """The arms that can be compared along one axis."""
+
     axis: str
     levels: dict[str, list[str]]  # Each level's arms, all in the same order of the other axes.
-    also_differs: list[str]
+    also_differs: list[str]  # The companion axes that change with this one.
     left_out: Sequence[str] = ()  # Arms with a match on this axis, whose level the contrast has no room for.
 
 
@@ -34,7 +36,8 @@ def axis_title(axis: str) -> str:
 
 
 def level_of(arm: Arm, axis: str) -> str:
-    """
+    """The arm's level on an axis, in words.
+
     >>> [level_of(Arm(fused=True), axis) for axis in ("fused", "bins", "time", "model", "budget")]
     ['fused', '10 bins', 'time tokens', 'default', 'default']
     """
@@ -50,22 +53,22 @@ def level_of(arm: Arm, axis: str) -> str:
     if axis == "as_large_as" and value:
         return f"as large as {value}"
     if axis == "time":
-        return TIMES.get(value, value)
+        return TIME_TITLES.get(value, value)
     if isinstance(value, dict):
         value = [f"{key} {each}" for key, each in value.items() if each is not None]
     return (", ".join(sorted(value)) if isinstance(value, list) else str(value or "")) or "default"
 
 
 def contrasts(arms: Mapping[str, Arm]) -> Iterator[Contrast]:
-    """For each axis, as many of its levels as can be had with the other axes alike, so that nothing is confounded."""
+    """For each axis, as many of its levels as can be compared over arms that match on all other axes."""
     positions = {name: {axis: level_of(arm, axis) for axis in AXES} for name, arm in arms.items()}
 
     def distinct(*axes: str) -> int:
         return len({tuple(position[axis] for axis in axes) for position in positions.values()})
 
     for axis in AXES:
-        follows = (other for other in COMPANIONS if distinct(other) > 1 and distinct(axis, other) == distinct(axis))
-        companions = [] if axis in COMPANIONS else list(follows)
+        follows = (other for other in COMPANION_AXES if distinct(other) > 1 and distinct(axis, other) == distinct(axis))
+        companions = [] if axis in COMPANION_AXES else list(follows)
         groups: dict[tuple[str, ...], dict[str, str]] = {}
         alike: dict[tuple[str, ...], list[str]] = {}
         for name, position in positions.items():
@@ -81,9 +84,3 @@ def contrasts(arms: Mapping[str, Arm]) -> Iterator[Contrast]:
             yield Contrast(
                 axis, levels, companions, [name for name in matched if getattr(arms[name], axis) not in used]
             )
-
-
-def twin(arms: Mapping[str, Arm], name: str, **changes: object) -> str | None:
-    """The arm that is this one but for the changes."""
-    wanted = arms[name].model_copy(update=changes)
-    return next((other for other, arm in arms.items() if arm == wanted), None)

@@ -1,4 +1,4 @@
-"""Sparse linear equations, kept in reduced form while their variables turn from known to unknown and back."""
+"""Linear equations between counts, which tell the masking whether a hidden count can be worked out."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -8,8 +8,9 @@ Terms = dict[int, int | Fraction]
 
 
 class Equations:
-    """Exact Gauss-Jordan elimination. Each row is a sum that equals zero, over numbered variables that start as known.
+    """Sparse equations, kept in reduced form by exact Gauss-Jordan elimination as variables are hidden and shown.
 
+    Each row is a sum that equals zero, over numbered variables that start as known.
     A row is solved for at most one unknown, its pivot, which is in no other row. A row without a pivot has no unknown.
     Each change touches only the rows that hold one variable, where a dense solver would start afresh.
 
@@ -48,20 +49,20 @@ class Equations:
         self._unknown.remove(variable)
 
     def follows_from(self, unknown: int) -> list[int]:
-        """The known variables from which this one can be worked out. None, if it can't."""
+        """The known variables from which this one can be worked out. Empty if it can't be."""
         if self._free_terms(unknown):
             return []
         return [variable for variable in self._rows[self._row_of[unknown]] if variable != unknown]
 
     def revealed_by(self, unknown: int) -> Iterable[int]:
         """The other unknowns that would follow from this one: those whose free terms are a multiple of its own."""
-        if not (own := self._free_terms(unknown)):
+        if not (free := self._free_terms(unknown)):
             return
-        rarest = min(own, key=self._uses)
+        rarest = min(free, key=self._uses)
         for other in (rarest, *(self._pivot_of[number] for number in self._rows_with[rarest])):
             terms = self._free_terms(other)
-            is_alike = other != unknown and terms.keys() == own.keys()
-            if is_alike and all(terms[each] * own[rarest] == own[each] * terms[rarest] for each in own):
+            is_alike = other != unknown and terms.keys() == free.keys()
+            if is_alike and all(terms[each] * free[rarest] == free[each] * terms[rarest] for each in free):
                 yield other
 
     def _uses(self, variable: int) -> int:

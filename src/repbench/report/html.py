@@ -8,23 +8,23 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from repbench.report.masking import Count
-from repbench.report.wording import NOTHING, number, percent, whole
+from repbench.report.wording import DASH, integer, number, percent
 
 
 def render(template: str, **content: Any) -> str:
-    pages = Environment(loader=PackageLoader("repbench.report"), autoescape=True, undefined=StrictUndefined)
-    pages.filters.update(count=_count, number=number, percent=percent, share=_share, hours=_hours)
-    return pages.get_template(template).render(**content)
+    environment = Environment(loader=PackageLoader("repbench.report"), autoescape=True, undefined=StrictUndefined)
+    environment.filters.update(count=_count, number=number, percent=percent, share=_share, hours=_hours)
+    return environment.get_template(template).render(**content)
 
 
-def script(name: str) -> tuple[str, str]:
-    """A script of ours, and the digest by which a page allows it and no other."""
+def inline_script(name: str) -> tuple[str, str]:
+    """One of our scripts, and the digest by which the page's security policy allows it and no other."""
     text = (Path(__file__).parent / "templates" / name).read_text(encoding="utf-8")
     return text, base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
 
 def _count(value: Count | int | None) -> str:
-    return str(value) if isinstance(value, Count) else whole(value)
+    return str(value) if isinstance(value, Count) else integer(value)
 
 
 def _hours(value: float) -> str:
@@ -32,4 +32,4 @@ def _hours(value: float) -> str:
 
 
 def _share(part: Count | None, total: Count) -> str:
-    return NOTHING if part is None else part.share_of(total)
+    return DASH if part is None else part.share_of(total)

@@ -1,10 +1,10 @@
-"""A methods paragraph, written from the resolved config."""
+"""The page's methods paragraph, written from the resolved config."""
 
 from collections.abc import Collection, Iterator
 
 from repbench.config.baselines import BASELINES
 from repbench.config.settings import Protocol
-from repbench.report.study import Study
+from repbench.report.view import Study
 from repbench.report.wording import counted, listed, number
 
 RECIPE_WORDS = {
@@ -13,7 +13,6 @@ RECIPE_WORDS = {
     "adamw": "AdamW",
     "muon": "Muon and AdamW",
 }
-BASELINE_WORDS = {name: spec.description for name, spec in BASELINES.items()}
 POOLING_WORDS = {
     "last": "at its last token",
     "mean": "averaged over its tokens",
@@ -41,8 +40,8 @@ PROTOCOL_WORDS = {
 
 
 def methods(study: Study, scored: Collection[str]) -> str:
-    """`scored` are the outcomes that have a score."""
-    return " ".join([*_data(study), *_models(study), *_evaluation(study, scored), *_verdicts(study), *_beside(study)])
+    """Describe the data, the models, the evaluation and the verdicts. `scored` are the outcomes that have a score."""
+    return " ".join([*_data(study), *_models(study), *_evaluation(study, scored), *_verdicts(study)])
 
 
 def _data(study: Study) -> Iterator[str]:
@@ -100,11 +99,11 @@ def _models(study: Study) -> Iterator[str]:
         if parts:
             exceptions.setdefault(listed(parts), []).append(name)
     for name in dict.fromkeys(arm.recipe for arm in arms.values()):
-        recipe, own = study.recipes[name], [arm for arm in arms if arms[arm].recipe == name]
-        rates = next((study.learning_rates[arm] for arm in own if not arms[arm].learning_rate), ())
+        recipe, users = study.recipes[name], [arm for arm in arms if arms[arm].recipe == name]
+        rates = next((study.learning_rates[arm] for arm in users if not arms[arm].learning_rate), ())
         rate = f"a learning rate of {listed(map(number, rates), 'or')}" if rates else "each arm's own learning rate"
         yield (
-            f"The {name} recipe ({counted(len(own), 'arm')}) used {RECIPE_WORDS[recipe.sequences]}, "
+            f"The {name} recipe ({counted(len(users), 'arm')}) used {RECIPE_WORDS[recipe.sequences]}, "
             f"{counted(recipe.per_batch * recipe.accumulation, 'sequence')} a step, and "
             f"{RECIPE_WORDS[recipe.optimizer]} at {rate}{SEARCHED if len(rates) > 1 else ''}."
         )
@@ -124,9 +123,9 @@ def _evaluation(study: Study, scored: Collection[str]) -> Iterator[str]:
         yield f"The data could not score {counted(unscored, 'further outcome')}."
     yield (
         f"We report held-out AUROC and Spearman correlation with {view.percent} percentile intervals from "
-        f"{study.resamples:,} bootstrap resamples of {view.resample}."
+        f"{study.statistics.resamples:,} bootstrap resamples of {view.resample}."
     )
-    further = ", and more where few were as extreme (Besag and Clifford)" * study.extend_permutations
+    further = ", and more where few were as extreme (Besag and Clifford)" * study.statistics.extend_permutations
     yield (
         "Each trained model was compared with the reference's of the same seed by a two-sided paired permutation test "
         f"with as many permutations{further}, and p-values were adjusted by Benjamini and Hochberg's method within "
@@ -143,7 +142,7 @@ def _evaluation(study: Study, scored: Collection[str]) -> Iterator[str]:
 
 def _verdicts(study: Study) -> Iterator[str]:
     if study.baselines:
-        named = listed(f"{name} ({BASELINE_WORDS[name]})" for name in study.baselines)
+        named = listed(f"{name} ({BASELINES[name].description})" for name in study.baselines)
         yield f"The baselines, whose tests were adjusted apart from the arms', were {named}."
     if len(study.seeds) == 1:
         yield "With one seed, no representation was judged better than, worse than or equivalent to another."
@@ -154,24 +153,9 @@ def _verdicts(study: Study) -> Iterator[str]:
         "pooled over the experiment's arms, with pooled degrees of freedom; it was raised for a baseline, and for a "
         "reference whose mean lay far from the other arms'. Intervals were adjusted by Bonferroni's method within each "
         "table, apart for overall scores and single outcomes. Equivalence meant an interval within "
-        f"{study.margin:g} of zero."
+        f"{study.statistics.margin:g} of zero."
     )
     yield (
         "The arm with the best mean tuning score, controls aside, was recommended only if it was better than the "
         "untrained baseline, adjusting for every arm that could have been chosen."
     )
-
-
-def _beside(study: Study) -> Iterator[str]:
-    if view := study.beside.get("transfer"):
-        yield (
-            f"The tokenizers and models of {listed(view.arms)} were applied unchanged to a second dataset "
-            f"({view.data_name}), with units converted, and scored on its held-out set with the first site's probes "
-            "and with probes refitted there."
-        )
-    if "notes_with_events" in study.beside:
-        yield (
-            "Notes other than discharge summaries, if charted by the cut and not known to be stored after it or after "
-            "the death, were embedded by a frozen BERT and probed alone and beside the event states, on the admissions "
-            "that had one."
-        )

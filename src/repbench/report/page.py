@@ -1,261 +1,214 @@
-"""The report: one offline file. To add a section, write a function and list it in SECTIONS."""
+"""The report: one offline file with the findings, the topics' figures and tables, the methods and the provenance."""
 
 import base64
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from repbench.pipeline.report_plan import (
-    ANALYSES,
-    BESIDE,
-    BEST_TABLES,
-    COHORT_TABLES,
-    REPLICATION_TABLES,
-    SCORE_FIGURES,
-)
-from repbench.report.data_sheets import cohort_counts
-from repbench.report.html import render, script
-from repbench.report.masking import SOME_UNDEFINED, masked_note
-from repbench.report.methods import BASELINE_WORDS, methods
-from repbench.report.provenance import Record, provenance_sheets
-from repbench.report.schemas import kind_of
-from repbench.report.sentences import cautions, findings, findings_beside
-from repbench.report.sheet import Sheet
-from repbench.report.sheets import sheet_of
-from repbench.report.study import Study
-from repbench.report.table_files import Tables
-from repbench.report.topics.cohorts import TOTAL
-from repbench.report.view import COHORT_TITLES, ONE_CASE_EACH, View
+import polars as pl
+
+from repbench.io.files import StrPath
+from repbench.io.frames import read_table
+from repbench.io.schemas import IS_BASELINE
+from repbench.report.html import inline_script, render
+from repbench.report.methods import methods
+from repbench.report.printing import PrintedTable
+from repbench.report.provenance import Record, provenance_tables
+from repbench.report.registry import TOPICS
+from repbench.report.tables import SKIPPED
+from repbench.report.topic import Plot, Section, Tables, Topic, file_stem
+from repbench.report.topics.cohorts import cohort_sizes
+from repbench.report.topics.differences import weak_outcomes
+from repbench.report.view import ONE_CASE_EACH, Study, View
 from repbench.report.wording import counted, listed
-
-# A figure whose table has nothing in this column is listed with the reason, and not shown.
-DRAWN_COLUMNS = {
-    "differences": "delta",
-    "axes": "value",
-    "calibration": "observed",
-    "baselines": "delta",
-    "verdicts": "delta",
-    "compute": "value",
-    "probing": "value",
-    "transfer": "value",
-    "embeddings": "pc1",
-    "boundary_probe": "accuracy",
-    "value_norms": "mean",
-    "lengths_fusion": "admissions",
-    "lengths_time": "admissions",
-}
 
 
 class Picture(NamedTuple):
     description: str
-    png: str
+    png: str  # In Base64.
 
 
-class Section(NamedTuple):
+class FilledSection(NamedTuple):
     name: str
     title: str
-    blocks: Sequence[str | Sheet | Picture]
+    blocks: Sequence[str | PrintedTable | Picture]
 
 
 @dataclass(frozen=True)
 class Results:
+    """Everything that the page is made from."""
+
     study: Study
-    tables: Tables
-    figures: Mapping[str, Path]
+    tables: Mapping[str, Tables]  # By experiment. Those of the whole run are under "".
+    figures: Mapping[str, Path]  # The PNG files, by their stem.
     records: Sequence[Record]
 
-    def sheets(self, *names: str, view: View | None = None) -> list[Sheet]:
-        present = (name for name in names if name in self.tables and len(self.tables[name]))
-        return [sheet_of(name, self.tables, view or self.study.view) for name in present]
+    @classmethod
+    def read(cls, study: Study, skipped: StrPath, figures: Iterable[StrPath], records: Sequence[Record]) -> Self:
+        tables = {"": {"skipped": read_table(skipped, SKIPPED)}}
+        for name, view in study.topics:
+            tables.setdefault(view.experiment, {}).update(TOPICS[name].read_tables(view.experiment))
+        return cls(study, tables, {path.stem: path for path in map(Path, figures)}, records)
 
-    def pictures(self, name: str, description: str) -> list[Picture]:
-        if name not in self.figures or self.why_blank(name):
-            return []
-        return [Picture(description, base64.b64encode(self.figures[name].read_bytes()).decode())]
+    def tables_for(self, view: View) -> Tables:
+        """The tables of the view's experiment, and those of the whole run."""
+        return {**self.tables[""], **self.tables[view.experiment]}
 
-    def why_blank(self, name: str) -> str | None:
-        column = DRAWN_COLUMNS.get(kind_of(name))
-        if not column or self.tables[name][column].count():
+    def why_blank(self, plot: Plot, view: View) -> str | None:
+        """Why the figure has nothing to show, if it hasn't."""
+        if not plot.values or (table := self.tables_for(view)[plot.name])[plot.values].count():
             return None
-        table = self.tables[name]
-        notes = table["note"].drop_nulls().to_list() if "note" in table and column != "delta" else []
+        # A row's note is about its score, so it does not explain a missing difference.
+        notes = table["note"].drop_nulls().to_list() if "note" in table and plot.values != "delta" else []
         return "; ".join(dict.fromkeys(notes)) or "too few admissions have what it needs"
 
 
-def _heading(experiment: str, view: View) -> str:
-    return f"{experiment}: {view.title}" if view.title != experiment else experiment
-
-
-def _of_each_experiment(results: Results, kind: str, *more_tables: str) -> list[Sheet | Picture]:
-    blocks: list[Sheet | Picture] = []
-    for name, view in results.study.experiments.items():
-        blocks += results.pictures(f"{name}_{kind}", f"The {kind} figure of {name}")
-        blocks += results.sheets(*(f"{name}_{table}" for table in (kind, *more_tables)), view=view)
-    return blocks
-
-
-def _baselines(results: Results) -> Iterator[Section]:
-    if blocks := _of_each_experiment(results, "baselines"):
-        meanings = "; ".join(f"{name} is {BASELINE_WORDS[name]}" for name in results.study.baselines)
-        text = (
-            "The arm that each experiment's tuning split chose, or its reference if it chose none, against the "
-            f"baselines: {meanings}."
-        )
-        yield Section("Baselines", "Is pretraining better than no pretraining?", [text, *blocks])
-
-
-def _verdicts(results: Results) -> Iterator[Section]:
-    blocks = [*results.sheets("recommended"), *_of_each_experiment(results, "verdicts", "pairs")]
-    yield Section("Verdicts", "Verdicts", blocks)
-
-
-def _spending(results: Results) -> Iterator[Section]:
-    yield Section("Compute", "Score against compute", _of_each_experiment(results, "compute"))
-    if blocks := _of_each_experiment(results, "probing"):
-        yield Section("Probe settings", "Pooling, and probes with few labels", blocks)
-
-
-def _beside(results: Results) -> Iterator[Section]:
-    for name, view in results.study.beside.items():
-        blocks: list[Sheet | Picture] = [
-            *results.pictures(name, view.title),
-            *results.sheets(*BESIDE[name], name, view=view),
-        ]
-        yield Section(name.replace("_", " ").capitalize(), f"{view.title}: {view.source}", blocks)
-
-
-def _experiments(results: Results) -> Iterator[Section]:
-    for name, view in results.study.experiments.items():
-        pictures = [
-            picture
-            for kind in SCORE_FIGURES
-            for picture in results.pictures(f"{name}_{kind}", f"The {kind} figure of {name}")
-        ]
-        sheets = results.sheets(*(f"{name}_{kind}" for kind in ("axes", "controls", "differences")), view=view)
-        yield Section(name, _heading(name, view), [*pictures, *sheets])
-
-
-def _best(results: Results) -> Iterator[Section]:
-    text = "Experiments may differ in cohort and training recipe, so compare arms only within one."
-    yield Section("Highest scores", "The highest score on each outcome", [text, *results.sheets(*BEST_TABLES)])
-
-
-def _replication(results: Results) -> Iterator[Section]:
-    if results.study.report.compare_with_paper:
-        text = (
-            "The paper's numbers are those printed in Lee et al. 2026, for full MIMIC-IV 3.1 and models of size paper. "
-            f"This run used {results.study.view.source} and size {results.study.size}. Expect agreement only "
-            "if those are the same. Arms and outcomes are matched by name."
-        )
-        yield Section("The paper", "Beside the paper", [text, *results.sheets(*reversed(REPLICATION_TABLES))])
-
-
-def _representations(results: Results) -> Iterator[Section]:
-    blocks: list[Sheet | Picture] = []
-    for name, (title, _, _) in ANALYSES.items():
-        blocks += results.pictures(name, title)
-    summaries = ("lengths_fusion_summary", "lengths_time_summary", "boundary_probe", "code_map_coverage", "code_maps")
-    if blocks := [*blocks, *results.sheets(*summaries)]:
-        yield Section("Representations", "Inside the representations", blocks)
-
-
-def _data(results: Results) -> Iterator[Section]:
-    sheets = results.sheets(*COHORT_TABLES, "outcome_definitions", "models", "training")
-    yield Section("Data and models", "Data and models", sheets)
-
-
-def _gaps(results: Results) -> Iterator[Section]:
-    study = results.study
-    skipped = results.tables["skipped"].group_by("experiment", "reason", maintain_order=True).agg("arm").rows()
-    rows = [[f"In {experiment}, {listed(arms)}", why] for experiment, why, arms in skipped]
-    rows += map(list, study.not_made)
-    for name in results.figures:
-        if why := results.why_blank(name):
-            rows.append([ANALYSES[name][0] if name in ANALYSES else f"The figure {name}", why])
-    sheets = [Sheet("Skipped", "Arms, figures and analyses that this run lacks.", ["What", "Why"], rows)]
-    experiments_with: dict[tuple[str, str], list[str]] = {}
-    for name, view in study.experiments.items():
-        for weakness in _weak_outcomes(name, results, view):
-            experiments_with.setdefault(weakness, []).append(name)
-    rows = [[", ".join(names), *weakness] for weakness, names in sorted(experiments_with.items())]
-    caption = f"Outcomes without a score, with few held-out cases, or with a caveat on their probe. {ONE_CASE_EACH}"
-    sheets.append(Sheet("Underpowered", caption, ["Experiment", "Why", "Outcomes"], rows))
-    filled = [sheet for sheet in sheets if sheet.rows]
-    yield Section("Gaps", "Skipped or underpowered", filled or ["Nothing was skipped, and no outcome has few cases."])
-
-
-def _weak_outcomes(experiment: str, results: Results, view: View) -> Iterator[tuple[str, str]]:
-    outcomes_by_reason: dict[str, dict[str, None]] = {}
-    for row in results.tables[f"{experiment}_differences"].to_dicts():
-        notes = [note for note in (masked_note(row["note"], view.min_count) or "").split("; ") if note]
-        if row["value"] is None:
-            reasons = [f"no score: {'; '.join(notes)}"]
-        else:
-            reasons = [f"fewer than {view.min_cases} held-out cases"] * view.has_few_cases(row)
-            reasons += [note for note in notes if note != SOME_UNDEFINED]
-        for reason in reasons:
-            outcomes_by_reason.setdefault(reason, {})[view.outcome(row["outcome"])] = None
-    yield from ((reason, ", ".join(outcomes)) for reason, outcomes in outcomes_by_reason.items())
-
-
-def _methods(results: Results) -> Iterator[Section]:
-    scores = (results.tables[f"{name}_differences"].drop_nulls("value") for name in results.study.experiments)
-    scored = {outcome for table in scores for outcome in table["outcome"]}
-    yield Section("Methods", "Methods", [methods(results.study, scored)])
-
-
-def _provenance(results: Results) -> Iterator[Section]:
-    missing = "results/runs holds no record of a run, so the versions, the code and the inputs are not known."
-    yield Section("Provenance", "Provenance", [*provenance_sheets(results.records)] if results.records else [missing])
-
-
-SECTIONS: list[Callable[[Results], Iterator[Section]]] = [
-    _baselines,
-    _verdicts,
-    _experiments,
-    _best,
-    _spending,
-    _beside,
-    _replication,
-    _representations,
-    _data,
-    _gaps,
-    _methods,
-    _provenance,
-]
-
-
-def _what_was_run(results: Results) -> str:
-    study = results.study
-    counts, parameters = cohort_counts(results.tables, study.view.min_count), results.tables["models"]["parameters"]
-    cohorts = [
-        f"{COHORT_TITLES[key[0]]}: {admissions}, of {counts.patients[key]} patients."
-        for key, admissions in counts.admissions.items()
-        if key[1] == TOTAL and key[0] in ("all", "icu")
-    ]
-    arms, experiments = counted(len(study.arms), "representation"), counted(len(study.experiments), "experiment")
-    sizes = " to ".join(f"{count:,}" for count in sorted({min(parameters), max(parameters)}))
-    return (
-        f"{arms} of clinical events, in {experiments} "
-        f"on {study.view.source} (site {study.site}). Each was pretrained as a model of {sizes} parameters, and "
-        f"probed on what was known {study.observation_hours:g} hours after admission. {' '.join(cohorts)}"
+def report_page(results: Results) -> str:
+    sorting, digest = inline_script("sort.js")
+    return render(
+        "report.html",
+        view=results.study.view,
+        what_was_run=_what_was_run(results),
+        cautions=_cautions(results),
+        findings=list(_findings(results)),
+        sections=[*_topic_sections(results), _gaps(results), _methods(results), _provenance(results)],
+        sorting=sorting,
+        digest=digest,
     )
 
 
-def report_page(results: Results) -> str:
-    study, tables = results.study, results.tables
-    sorting, digest = script("sort.js")
-    return render(
-        "report.html",
-        view=study.view,
-        what_was_run=_what_was_run(results),
-        cautions=list(cautions(results.tables, study)),
-        findings=[
-            *((_heading(name, view), list(findings(name, tables, view))) for name, view in study.experiments.items()),
-            *((view.title, list(findings_beside(name, tables, view))) for name, view in study.beside.items()),
-        ],
-        sections=[section for build in SECTIONS for section in build(results)],
-        sorting=sorting,
-        digest=digest,
+def _what_was_run(results: Results) -> str:
+    study, tables = results.study, results.tables[""]
+    arms, experiments = counted(len(study.arms), "representation"), counted(len(study.experiments), "experiment")
+    parameters = tables["models"]["parameters"]
+    sizes = " to ".join(f"{count:,}" for count in sorted({min(parameters), max(parameters)}))
+    return (
+        f"{arms} of clinical events, in {experiments} on {study.view.source} (site {study.site}). Each was pretrained "
+        f"as a model of {sizes} parameters, and probed on what was known {study.observation_hours:g} hours after "
+        f"admission. {cohort_sizes(tables, study.view)}"
+    )
+
+
+def _has_own_section(topic: Topic) -> bool:
+    return not (topic.section or topic.per_experiment)
+
+
+def _subjects(study: Study) -> Iterator[tuple[View, list[Topic]]]:
+    """Each experiment, and then each topic with a section of its own, with the topics that speak about it."""
+    topics = [(TOPICS[name], view) for name, view in study.topics]
+    shared = [(topic, view.experiment) for topic, view in topics if not _has_own_section(topic)]
+    for name, view in study.experiments.items():
+        yield view, [topic for topic, experiment in shared if experiment in ("", name)]
+    yield from ((view, [topic]) for topic, view in topics if _has_own_section(topic))
+
+
+def _findings(results: Results) -> Iterator[tuple[str, list[str]]]:
+    for view, topics in _subjects(results.study):
+        tables = results.tables_for(view)
+        if view.experiment and not tables["differences"].filter(~IS_BASELINE)["value"].count():
+            yield view.heading, ["No outcome could be scored."]
+        elif sentences := [sentence for topic in topics for sentence in topic.findings(tables, view)]:
+            yield view.heading, sentences
+
+
+def _cautions(results: Results) -> list[str]:
+    """What a reader must know before any finding."""
+    of_topics = [
+        sentence
+        for view, topics in _subjects(results.study)
+        for topic in topics
+        for sentence in topic.cautions(results.tables_for(view), view)
+    ]
+    return [*dict.fromkeys(of_topics), *_general_cautions(results.study, results.tables[""]["skipped"])]
+
+
+def _general_cautions(study: Study, skipped: pl.DataFrame) -> Iterator[str]:
+    if study.view.is_synthetic:
+        yield "The data is synthetic. The findings show that the workflow runs, and say nothing about real patients."
+    if study.size in ("tiny", "demo"):
+        yield f"The models are small (size {study.size}), and may rank the arms differently than large ones would."
+    if len(study.seeds) == 1:
+        yield (
+            f"Each arm was trained once. Intervals and tests allow for the choice of held-out {study.view.resample}, "
+            "but not for the training seed, which alone can make two copies of one arm differ. So there are no "
+            "verdicts, and every number only describes these models. Run three or more seeds."
+        )
+    elif len(study.seeds) == 2:
+        yield "Each arm was trained with only 2 seeds, so only a large difference can get a verdict."
+    if len(arms := skipped["arm"].unique(maintain_order=True)):
+        yield (
+            f"The data could not support {listed(arms)}, so a title may name more than was compared. "
+            "The reasons are under Gaps."
+        )
+
+
+def _topic_sections(results: Results) -> Iterator[FilledSection]:
+    """The sections in the order of their first topics. In each, an experiment's figures come before its tables."""
+    sections: dict[Section, dict[str, list[PrintedTable | Picture]]] = {}
+    for name, view in results.study.topics:
+        if blocks := list(_blocks(results, TOPICS[name], view)):
+            sections.setdefault(_section_of(name, view), {}).setdefault(view.experiment, []).extend(blocks)
+    for section, by_experiment in sections.items():
+        content: list[str | PrintedTable | Picture] = []
+        if section.introduction:
+            content.append(section.introduction(results.study))
+        for blocks in by_experiment.values():
+            content += sorted(blocks, key=lambda block: isinstance(block, PrintedTable))
+        yield FilledSection(section.name, section.title, content)
+
+
+def _section_of(name: str, view: View) -> Section:
+    if _has_own_section(TOPICS[name]):
+        return Section(name.replace("_", " ").capitalize(), f"{view.title}: {view.source}")
+    return TOPICS[name].section or Section(view.experiment, view.heading)
+
+
+def _blocks(results: Results, topic: Topic, view: View) -> Iterator[PrintedTable | Picture]:
+    if topic.plot and not results.why_blank(topic.plot, view):
+        png = results.figures[file_stem(topic.plot.name, view.experiment)].read_bytes()
+        yield Picture(topic.title.format(experiment=view.experiment), base64.b64encode(png).decode())
+    tables = results.tables_for(view)
+    yield from (topic.print_table(name, tables, view) for name in topic.printed_tables if len(tables[name]))
+
+
+def _gaps(results: Results) -> FilledSection:
+    tables = [table for table in (_print_skipped(results), _print_underpowered(results)) if table.rows]
+    return FilledSection(
+        "Gaps", "Skipped or underpowered", tables or ["Nothing was skipped, and no outcome has few cases."]
+    )
+
+
+def _print_skipped(results: Results) -> PrintedTable:
+    skipped = results.tables[""]["skipped"].group_by("experiment", "reason", maintain_order=True).agg("arm")
+    rows = [(f"In {experiment}, {listed(arms)}", why) for experiment, why, arms in skipped.rows()]
+    rows += results.study.not_made
+    for name, view in results.study.topics:
+        if (plot := TOPICS[name].plot) and (why := results.why_blank(plot, view)):
+            rows.append((TOPICS[name].title.format(experiment=view.experiment), why))
+    return PrintedTable("Skipped", "Arms, figures and analyses that this run lacks.", ["What", "Why"], rows)
+
+
+def _print_underpowered(results: Results) -> PrintedTable:
+    experiments_with: dict[tuple[str, str], list[str]] = {}
+    for name, view in results.study.experiments.items():
+        for weakness in weak_outcomes(results.tables[name]["differences"], view):
+            experiments_with.setdefault(weakness, []).append(name)
+    rows = [[", ".join(names), *weakness] for weakness, names in sorted(experiments_with.items())]
+    caption = f"Outcomes without a score, with few held-out cases, or with a caveat on their probe. {ONE_CASE_EACH}"
+    return PrintedTable("Underpowered", caption, ["Experiment", "Why", "Outcomes"], rows)
+
+
+def _methods(results: Results) -> FilledSection:
+    study = results.study
+    scores = (results.tables[name]["differences"].drop_nulls("value") for name in study.experiments)
+    scored = {outcome for table in scores for outcome in table["outcome"]}
+    of_topics = (sentence for name, view in study.topics for sentence in TOPICS[name].methods(view))
+    return FilledSection("Methods", "Methods", [" ".join([methods(study, scored), *dict.fromkeys(of_topics)])])
+
+
+def _provenance(results: Results) -> FilledSection:
+    missing = "results/runs holds no record of a run, so the versions, the code and the inputs are not known."
+    return FilledSection(
+        "Provenance", "Provenance", [*provenance_tables(results.records)] if results.records else [missing]
     )

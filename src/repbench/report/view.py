@@ -1,4 +1,4 @@
-"""What a figure or a printed table needs besides its numbers."""
+"""The names and settings that figures, printed tables and sentences need besides their numbers."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,24 +8,28 @@ from pydantic import Field
 
 from repbench.config.arms import Arm
 from repbench.config.base import FrozenModel
-from repbench.config.settings import OVERALL
-from repbench.io.schemas import FEW_CASES
+from repbench.config.notes import MORTALITY_HOURS, NotesArm
+from repbench.config.reporting import Reporting
+from repbench.config.settings import OVERALL, Model, Protocol, Recipe, Statistics
+from repbench.io.schemas import FEW_CASES, THRESHOLD
+from repbench.report.wording import DAGGER
 from repbench.sources.locate import SYNTHETIC
 
 METRIC_TITLES = {"auroc": "AUROC", "spearman": "Spearman correlation"}
-COHORT_TITLES = {"all": "All admissions", "icu": "ICU admissions", "source": "In the data"}
+SHORT_METRIC_TITLES = {"auroc": "AUROC", "spearman": "Spearman"}
 ONE_CASE_EACH = "A patient counts as one case."
-TWO_MODELS = "compares two trained models, and supports no claim about how they were made"
 SIMULATED = "The patients are simulated, so this says nothing about real ones."
 
 
 class View(FrozenModel):
+    """How to label one topic's results. Jobs get it as a parameter, so a change to it redraws their figures."""
+
     data_name: str
     min_count: int = 11
     confidence: float = 0.95
     resample: str = "patients"
     outcome_titles: dict[str, str] = Field(default_factory=dict)
-    # These three are set for the figures and tables of one experiment.
+    experiment: str = ""  # Empty for a topic of the whole run.
     title: str = ""
     arms: dict[str, Arm] = Field(default_factory=dict)
     reference: str = ""
@@ -39,13 +43,18 @@ class View(FrozenModel):
         return "synthetic data" if self.is_synthetic else self.data_name
 
     @property
+    def heading(self) -> str:
+        """The title, after the experiment's name if that is another."""
+        return self.title if self.experiment in ("", self.title) else f"{self.experiment}: {self.title}"
+
+    @property
     def min_cases(self) -> int:
-        """A flag at a lower count than the mask's would tell a reader which masked counts lie between the two."""
+        """Scores on fewer cases are flagged. A limit below `min_count` would narrow down the masked counts."""
         return max(FEW_CASES, self.min_count)
 
     @property
     def few_cases(self) -> pl.Expr:
-        """Which rows of a table of scores are flagged. A patient with several admissions is one case."""
+        """Whether a row of scores rests on few cases. A patient with several admissions is one case."""
         return (pl.coalesce("case_patients", "cases") < self.min_cases).fill_null(False)
 
     def has_few_cases(self, row: Mapping[str, Any]) -> bool:
@@ -63,5 +72,73 @@ class View(FrozenModel):
     def verdict_interval(self) -> str:
         return f"{self.percent} intervals that allow for training seeds, {self.resample} and the number of comparisons"
 
+    @property
+    def dagger_note(self) -> str:
+        few_cases = f"fewer than {self.min_cases} held-out cases"
+        return f"{DAGGER} marks {few_cases}, where an interval can be far too narrow. {ONE_CASE_EACH}"
+
+    @property
+    def masking_note(self) -> str:
+        text = f"Counts that rest on under {self.min_count} patients, and those that would give one away, are masked."
+        return text if self.min_count > 1 else ""
+
     def outcome(self, name: str) -> str:
+        """The outcome's title."""
         return "Overall" if name == OVERALL else self.outcome_titles.get(name, name)
+
+    def flagged_outcome(self, row: Mapping[str, Any]) -> str:
+        """The title of the row's outcome, with a dagger if its score rests on few cases."""
+        return self.outcome(row["outcome"]) + (f" {DAGGER}" if self.has_few_cases(row) else "")
+
+
+class NotesView(View):
+    """The view of a topic about the models of notes."""
+
+    note_arms: dict[str, NotesArm] = Field(default_factory=dict)
+    task_titles: dict[str, str] = Field(default_factory=dict)
+    prediction_hours: float | None = None
+    has_mortality_task: bool = False
+    reads_whole_stay: bool = False
+    tuned_thresholds: bool = True
+    margin: float = 0.01
+
+    @property
+    def caveats(self) -> str:
+        """Which thresholds the scores use, and which notes the models read."""
+        tuned = f"each arm's threshold with the best tuning F1 ({THRESHOLD} if the tuning split lacks a class)"
+        threshold = tuned if self.tuned_thresholds else f"a threshold of {THRESHOLD}"
+        sentences = [f"Precision, recall and F1 are at {threshold}."]
+        if self.prediction_hours:
+            sentences.append(f"Only notes stored in the first {self.prediction_hours:g} hours are read.")
+        elif self.has_mortality_task and not self.reads_whole_stay:
+            sentences.append(f"Mortality is predicted at hour {MORTALITY_HOURS}, from the notes stored by then.")
+        elif self.has_mortality_task:
+            sentences.append("The notes for mortality run up to the death, so this is not an early prediction.")
+        return " ".join(sentences)
+
+
+class Study(FrozenModel):
+    """What the page says about the run as a whole. It holds no path, and nothing about the hardware."""
+
+    view: View
+    experiments: dict[str, View]
+    topics: tuple[tuple[str, View], ...]  # What the run has, by its name in the registry, in the page's order.
+    not_made: tuple[tuple[str, str], ...]  # What the run lacks, and why.
+    site: str
+    size: str
+    model: Model
+    context: int
+    seeds: tuple[int, ...]
+    baselines: tuple[str, ...]
+    pooling: str
+    observation_hours: float
+    statistics: Statistics
+    protocol: Protocol
+    report: Reporting
+    recipes: dict[str, Recipe]
+    learning_rates: dict[str, tuple[float, ...]]  # By arm.
+    tasks: dict[str, str]  # By outcome.
+
+    @property
+    def arms(self) -> dict[str, Arm]:
+        return {name: arm for view in self.experiments.values() for name, arm in view.arms.items()}

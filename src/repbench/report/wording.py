@@ -1,26 +1,28 @@
-"""Numbers and lists as a reader sees them."""
+"""Format numbers and lists for a reader."""
 
 from collections.abc import Iterable
 
-NOTHING = "\N{EN DASH}"
+DASH = "\N{EN DASH}"  # Stands for a missing value.
+DAGGER = "\N{DAGGER}"  # Marks a score that rests on few cases.
 
 
-def whole(value: int | None) -> str:
-    return NOTHING if value is None else f"{value:,}"
+def integer(value: int | None) -> str:
+    return DASH if value is None else f"{value:,}"
 
 
 def number(value: float | None, digits: int = 4) -> str:
-    """
+    """Round to significant digits, without an exponent.
+
     >>> number(0.000123456, 2), number(62656.0), number(5.1)
     ('0.00012', '62,660', '5.1')
     """
     if value is None:
-        return NOTHING
+        return DASH
     return f"{float(f'{value:.{digits}g}'):,.12f}".rstrip("0").rstrip(".")
 
 
 def percent(part: float, total: float = 1) -> str:
-    """Only none is 0%, and only all is 100%.
+    """A percentage to one decimal. It is never rounded to 0% or to 100%.
 
     >>> percent(1, 3), percent(1, 10**6), percent(99_999, 100_000)
     ('33.3%', '<0.1%', '>99.9%')
@@ -31,32 +33,35 @@ def percent(part: float, total: float = 1) -> str:
 
 
 def score(value: float | None, low: float | None = None, high: float | None = None, sign: str = "") -> str:
-    """
+    """A score to three decimals, with its interval if it has one.
+
     >>> score(0.9151, 0.908, 0.9219), score(0.02, sign="+")
     ('0.915 [0.908, 0.922]', '+0.020')
     """
     if value is None:
-        return NOTHING
+        return DASH
     return f"{value:{sign}.3f}" + ("" if low is None else f" [{low:{sign}.3f}, {high:{sign}.3f}]")
 
 
 def p_value(p: float | None) -> str:
-    """Rounded down, so that one under the level never prints as the level.
+    """A p-value, rounded down so that one under the significance level never prints as that level.
 
     >>> p_value(0.0004), p_value(0.0499), p_value(0.05)
     ('<0.001', '0.049', '0.050')
     """
-    return NOTHING if p is None else "<0.001" if p < 0.001 else f"{int(round(p * 1000, 6)) / 1000:.3f}"
+    return DASH if p is None else "<0.001" if p < 0.001 else f"{int(round(p * 1000, 6)) / 1000:.3f}"
 
 
 def counted(count: int, noun: str) -> str:
+    """The count and its noun, as in "1 arm" or "3 arms"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(items: Iterable[object], last: str = "and") -> str:
-    """
+    """Join items as a sentence does.
+
     >>> listed("abc"), listed([1])
     ('a, b and c', '1')
     """
-    *most, final = map(str, items)
-    return f"{', '.join(most)} {last} {final}" if most else final
+    *others, final = map(str, items)
+    return f"{', '.join(others)} {last} {final}" if others else final

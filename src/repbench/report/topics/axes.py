@@ -1,17 +1,67 @@
-"""Mean scores along one axis at a time, and the verdict on each level against the reference's."""
+"""`EXP_axes`: mean scores along one axis at a time, with a verdict on each level. The paper's Figures 4, 5 and 7."""
 
+from __future__ import annotations
+
+import textwrap
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from repbench.config.arms import Arm
-from repbench.evaluation.resampling import Resampler
-from repbench.evaluation.scores import OutcomeScores, mean_score, without_gaps
-from repbench.evaluation.verdicts import Comparison, compared, judged
+from repbench.evaluation.tables import build_table, columns
+from repbench.evaluation.terms import BETTER, ONE_SEED, UNDETERMINED, WORSE
+from repbench.io.frames import read_frame
 from repbench.io.schemas import HEADLINE_OF_TASK
+from repbench.report.canvas import Axes, Figure, banded_rows, empty_figure, new_figure, rows_by_metric
 from repbench.report.contrasts import Contrast, axis_title, contrasts
-from repbench.report.table_files import table_of
+from repbench.report.printing import PrintedTable, rows_where
+from repbench.report.scope import ADMISSIONS
+from repbench.report.style import GREY, GUIDE_LINE, Style, arm_styles, level_style
+from repbench.report.topic import Job, Plot, Table, Tables, Topic
+from repbench.report.view import METRIC_TITLES, SHORT_METRIC_TITLES, View
+from repbench.report.wording import counted, p_value, score
+
+if TYPE_CHECKING:
+    from repbench.evaluation.resampling import Resampler
+    from repbench.evaluation.scores import OutcomeScores
+    from repbench.evaluation.verdicts import Comparison
+
+
+COLUMNS = (
+    columns(pl.String, "axis level baseline metric arms")
+    | columns(pl.Int64, "outcomes thin_outcomes")
+    | columns(pl.Float64, "value ci_low ci_high delta delta_low delta_high p p_adjusted verdict_low verdict_high")
+    | columns(pl.String, "verdict note")
+)
+NO_MEAN = "no outcome has enough held-out cases and a score in every arm"
+
+
+def read_scores(
+    predictions: Mapping[str, Mapping[int, Path]],
+    admissions: Path,
+    tasks: Mapping[str, str],
+    resampling: Mapping[str, Any],
+    min_cases: int,
+) -> tuple[list[OutcomeScores], Resampler]:
+    """Read each arm's predictions, and score them on each outcome in every resample of the held-out split."""
+    from repbench.evaluation.held_out import held_out_scores
+
+    frames = {arm: [read_frame(path, "predictions") for path in paths.values()] for arm, paths in predictions.items()}
+    return held_out_scores(frames, read_frame(admissions, "admissions"), tasks, resampling, min_cases)
+
+
+def compute_tables(
+    predictions: dict[str, dict[int, Path]],
+    admissions: Path,
+    tasks: dict[str, str],
+    resampling: dict[str, Any],
+    view: View,
+    include_few_cases: bool,
+) -> Tables:
+    scores, resampler = read_scores(predictions, admissions, tasks, resampling, view.min_cases)
+    return {"axes": axis_means(scores, view.arms, view.reference, resampler, include_few_cases, tasks.values())}
 
 
 def axis_means(
@@ -22,28 +72,33 @@ def axis_means(
     include_few_cases: bool,
     tasks: Collection[str] = tuple(HEADLINE_OF_TASK),
 ) -> pl.DataFrame:
-    """Each level is also set against the reference's level. The last axis, `arm`, takes the arms one by one."""
-    usable = [whole for own in scores if (include_few_cases or not own.too_few_cases) and (whole := without_gaps(own))]
+    """Each level's mean score, and its verdict against the reference's level. The last axis, `arm`, has each arm."""
+    from repbench.evaluation.scores import without_gaps
+    from repbench.evaluation.verdicts import judged
+
+    usable = [
+        filled for each in scores if (include_few_cases or not each.too_few_cases) and (filled := without_gaps(each))
+    ]
     comparisons: list[Comparison] = []
     for contrast in [*contrasts(arms), Contrast("arm", {name: [name] for name in arms}, [])]:
         baseline = next((level for level, names in contrast.levels.items() if reference in names), None)
         for metric in (metric for task, metric in HEADLINE_OF_TASK.items() if task in tasks):
-            own = [each for each in usable if each.metric == metric]
-            comparisons += _levels(
-                contrast, baseline or next(iter(contrast.levels)), metric, own, list(arms), resampler
+            of_metric = [each for each in usable if each.metric == metric]
+            comparisons += _compare_levels(
+                contrast, baseline or next(iter(contrast.levels)), metric, of_metric, list(arms), resampler
             )
-    return table_of("axes", map(_row, comparisons, judged(comparisons, resampler.settings)))
+    return build_table(COLUMNS, map(_table_row, comparisons, judged(comparisons, resampler.settings)))
 
 
-def _row(comparison: Comparison, test: Mapping[str, Any]) -> dict[str, Any]:
-    """Here `ci_low` and `ci_high` belong to the level's mean, so the verdict's interval has other names."""
+def _table_row(comparison: Comparison, test: Mapping[str, Any]) -> dict[str, Any]:
+    """Add the verdict to a level's row. Its interval is renamed, since `ci_low` and `ci_high` belong to the mean."""
     if "delta" not in test:
         return comparison.row
     ends = {f"verdict_{end}": test[f"ci_{end}"] for end in ("low", "high") if comparison.difference}
     return {**test, **comparison.row, **ends}
 
 
-def _levels(
+def _compare_levels(
     contrast: Contrast,
     baseline: str,
     metric: str,
@@ -51,6 +106,9 @@ def _levels(
     arms: Sequence[str],
     resampler: Resampler,
 ) -> Iterator[Comparison]:
+    from repbench.evaluation.scores import mean_score
+    from repbench.evaluation.verdicts import Comparison, compared
+
     # The arms one by one ask the axes' questions again, so they are a family of their own.
     family = contrast.axis == "arm"
     companions = " and ".join(axis_title(axis).lower() for axis in contrast.also_differs)
@@ -64,11 +122,11 @@ def _levels(
             "metric": metric,
             "arms": " ".join(names),
             "outcomes": len(scores),
-            "thin_outcomes": sum(own.too_few_cases for own in scores),
+            "thin_outcomes": sum(each.too_few_cases for each in scores),
             "note": "; ".join(notes) or None,
         }
         if not scores:
-            yield Comparison(row | {"note": "no outcome has enough held-out cases and a score in every arm"}, family)
+            yield Comparison(row | {"note": NO_MEAN}, family)
             continue
         mean, difference = mean_score(scores, *names), None
         row["value"], row["ci_low"], row["ci_high"] = mean.value, *resampler.interval(mean)
@@ -76,3 +134,138 @@ def _levels(
             found, difference = compared(names, contrast.levels[baseline], scores, arms, resampler)
             row |= {"delta": found["delta"], "delta_low": found["patients_low"], "delta_high": found["patients_high"]}
         yield Comparison(row, family, difference)
+
+
+def print_axes(table: pl.DataFrame, view: View) -> PrintedTable:
+    has_verdicts = bool(table["verdict_low"].count())
+    ends = "verdict" if has_verdicts else "delta"
+    rows = [
+        [
+            axis_title(row["axis"]),
+            row["level"] + (" (baseline)" if row["level"] == row["baseline"] else ""),
+            SHORT_METRIC_TITLES[row["metric"]],
+            str(len(row["arms"].split())),
+            str(row["outcomes"]),
+            score(row["value"], row["ci_low"], row["ci_high"]),
+            score(row["delta"], row[f"{ends}_low"], row[f"{ends}_high"], "+"),
+            p_value(row["p_adjusted"]) if has_verdicts else "",
+            (row["verdict"] or "") if has_verdicts else "",
+            row["note"] or "",
+        ]
+        for row in table.to_dicts()
+    ]
+    caption = f"Means over outcomes, seeds and matched arms, with {view.interval}. "
+    if has_verdicts:
+        caption += f"Differences have {view.verdict_interval}. Marked rows have a verdict."
+    else:
+        caption += f"There is no verdict{f': {ONE_SEED}' if table['delta'].count() else ''}."
+    if table["thin_outcomes"].sum():
+        caption += f" Some rest on the cases of under {view.min_cases} patients, so the intervals may be too narrow."
+    headings = ["Axis", "Level", "Metric", "Arms", "Outcomes", "Mean", "Less the baseline", "Adjusted p"]
+    marked = rows_where(table["verdict"] != UNDETERMINED)
+    return PrintedTable(f"{view.title}, means along each axis", caption, [*headings, "Verdict", "Note"], rows, marked)
+
+
+def draw_axes(table: pl.DataFrame, view: View) -> Figure:
+    from matplotlib.ticker import MaxNLocator
+
+    title, along_axes = f"{view.title}, one axis at a time", table.filter(pl.col("axis") != "arm")
+    table = along_axes if len(along_axes) else table
+    shown = rows_by_metric(table)
+    if not shown:
+        return empty_figure(view, title, table["note"][0])
+    levels = next(iter(shown.values())).to_dicts()
+    figure, body = new_figure(view, title, 0.9 + 0.24 * len(levels), _caption(table, view))
+    grid = body.subplots(1, 2 * len(shown), squeeze=False)[0]
+    for means, deltas, (metric, rows) in zip(grid[::2], grid[1::2], shown.items(), strict=True):
+        for y, row in enumerate(rows.to_dicts()):
+            style = _row_style(row, view)
+            _draw_interval(means, y, row["value"], row["ci_low"], row["ci_high"], style, filled=True)
+            if row["delta"] is not None:
+                ends = "delta" if row["verdict_low"] is None else "verdict"
+                differs = row["verdict"] in (BETTER, WORSE)
+                _draw_interval(deltas, y, row["delta"], row[f"{ends}_low"], row[f"{ends}_high"], style, differs)
+        deltas.axvline(0, **GUIDE_LINE)
+        means.set(title=f"Mean {SHORT_METRIC_TITLES[metric]}", xlabel=f"over {counted(rows['outcomes'][0], 'outcome')}")
+        deltas.set(title="Difference", xlabel="from the baseline")
+        deltas.set_visible(len(levels) > 1)
+    labels = [_level_label(row) for row in levels]
+    for number, axes in enumerate(grid):
+        banded_rows(axes, labels if number == 0 else [""] * len(labels))
+        axes.xaxis.set_major_locator(MaxNLocator(3))
+        axes.tick_params(axis="x", labelsize=7)
+        for y in range(1, len(levels)):
+            if levels[y]["axis"] != levels[y - 1]["axis"]:
+                axes.axhline(y - 0.5, color=GREY, lw=0.6)
+    return figure
+
+
+def _caption(table: pl.DataFrame, view: View) -> str:
+    sentences = [f"Means over outcomes, seeds and the arms that are alike on the other axes, with {view.interval}."]
+    if table["verdict_low"].count():
+        sentences.append(f"Differences have {view.verdict_interval}. A filled one has the verdict better or worse.")
+    elif table["delta"].count():
+        sentences.append(f"There is no verdict: {ONE_SEED}.")
+    few_cases = f"the cases of fewer than {view.min_cases} patients"
+    if table["thin_outcomes"].sum():
+        sentences.append(f"Some outcomes rest on {few_cases}, so the intervals can be too narrow.")
+    else:
+        sentences.append(f"No outcome in a mean rests on {few_cases}.")
+    for row in table.drop_nulls("note").to_dicts():
+        subject = METRIC_TITLES[row["metric"]] if row["value"] is None else axis_title(row["axis"])
+        sentences.append(f"{subject}: {row['note']}.")
+    return " ".join(dict.fromkeys(sentences))
+
+
+def _level_label(row: dict[str, Any]) -> str:
+    name = row["level"] if row["axis"] == "arm" else f"{axis_title(row['axis'])}: {row['level']}"
+    return textwrap.fill(name + (" (baseline)" if row["level"] == row["baseline"] else ""), 34)
+
+
+def _row_style(row: dict[str, Any], view: View) -> Style:
+    if row["axis"] == "arm":
+        return arm_styles(view.arms)[row["level"]]
+    return level_style(view.arms[row["arms"].split()[0]], row["axis"])
+
+
+def _draw_interval(axes: Axes, y: int, value: float, low: float, high: float, style: Style, filled: bool) -> None:
+    axes.hlines(y, low, high, color=style.colour, lw=1)
+    axes.plot(value, y, style.marker, mec=style.colour, mfc=style.colour if filled else "white", ms=4.5)
+
+
+def findings(tables: Tables, view: View) -> Iterator[str]:
+    tested = tables["axes"].filter(pl.col("axis") != "arm").drop_nulls("verdict_low")
+    for (axis, baseline), rows in tested.group_by("axis", "baseline", maintain_order=True):
+        decided = rows.filter(pl.col("verdict") != UNDETERMINED)
+        parts = [
+            f"In mean {METRIC_TITLES[row['metric']]} over {counted(row['outcomes'], 'outcome')}, {row['level']} is "
+            f"{row['verdict']}: {score(row['delta'], row['verdict_low'], row['verdict_high'], '+')}."
+            for row in decided.to_dicts()
+        ]
+        if len(decided) < len(rows):
+            parts.append(f"Every {'other ' * bool(parts)}verdict on the mean scores is undetermined.")
+        if decided["thin_outcomes"].sum():
+            parts.append("Some of these outcomes have few cases, so the intervals may be too narrow.")
+        if len(decided) and (note := decided["note"][0]):
+            parts.append(f"But {note}.")
+        yield f"{axis_title(axis)}, against {baseline}. {' '.join(parts)}"
+
+
+TOPIC = Topic(
+    title="The axes figure of {experiment}",
+    per_experiment=True,
+    tables={"axes": Table(COLUMNS, print_axes)},
+    job=Job(
+        compute_tables,
+        inputs=lambda scope: {"predictions": scope.arm_files("predictions.parquet"), "admissions": ADMISSIONS},
+        params=lambda scope: {
+            "tasks": scope.tasks,
+            "resampling": scope.resampling,
+            "view": scope.view,
+            "include_few_cases": scope.settings.report.thin_outcomes_in_means,
+        },
+        size="analysis",
+    ),
+    plot=Plot("axes", draw_axes, COLUMNS, values="value"),
+    findings=findings,
+)

@@ -1,35 +1,90 @@
-"""Who and what is in each cohort: the paper's Tables 4, 5 and 7."""
+"""`cohort_splits`, `cohort_events`, `outcome_counts` and `outcome_summaries`. The paper's Tables 4, 5 and 7."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from repbench.cohort.admissions import in_cohort
+from repbench.evaluation.tables import build_table, columns
+from repbench.io.frames import read_frame, read_table
 from repbench.io.schemas import by_outcome
-from repbench.report.table_files import table_of
+from repbench.report.masking import MASKED, CellSuppression, Count, masked_part
+from repbench.report.printing import PrintedTable
+from repbench.report.scope import ADMISSIONS, Scope
+from repbench.report.topic import DATA_AND_MODELS, Job, Table, Tables, Topic
+from repbench.report.view import View
+from repbench.report.wording import integer, number
 from repbench.sources.layout import SPLITS
 
+SPLIT_COLUMNS = columns(pl.String, "cohort split") | columns(pl.Int64, "admissions patients")
+EVENT_COLUMNS = (
+    columns(pl.String, "family")
+    | columns(pl.Int64, "codes events codes_with_range events_with_range")
+    | columns(pl.Int64, "patients patients_with_range patients_without_range")
+)
+COUNT_COLUMNS = (
+    columns(pl.String, "cohort outcome")
+    | columns(pl.Int64, "eligible positive negative")
+    | columns(pl.Int64, "eligible_patients positive_patients negative_patients")
+)
+SUMMARY_COLUMNS = (
+    columns(pl.String, "cohort outcome")
+    | columns(pl.Int64, "eligible")
+    | columns(pl.Float64, "mean sd")
+    | columns(pl.Int64, "eligible_patients")
+)
 SOURCE, TOTAL = "source", "total"
+COHORT_TITLES = {"all": "All admissions", "icu": "ICU admissions", SOURCE: "In the data"}
+Key = tuple[str, str]  # A cohort, and a split or an outcome.
+
+
+def outcomes_by_cohort(scope: Scope) -> dict[str, list[str]]:
+    """The outcomes that the run's experiments predict in each cohort."""
+    settings = scope.settings
+    wanted: dict[str, set[str]] = {}
+    for experiment, arms in scope.experiments.items():
+        wanted.setdefault(settings.arms[arms[0]].cohort, set()).update(settings.outcomes_of(experiment))
+    return {cohort: [name for name in settings.outcomes if name in wanted[cohort]] for cohort in sorted(wanted)}
+
+
+def compute_tables(
+    admissions: Path,
+    attrition: Path,
+    codes: Path,
+    labels: Path,
+    events: list[Path],
+    outcomes: dict[str, list[str]],
+    tasks: dict[str, str],
+) -> Tables:
+    cohort, shards = read_frame(admissions, "admissions"), (read_frame(path, "events") for path in events)
+    counts, summaries = outcome_tables(cohort, read_frame(labels, "labels"), outcomes, tasks)
+    return {
+        "cohort_splits": splits_table(cohort, read_table(attrition), outcomes),
+        "cohort_events": events_by_family(shards, read_frame(codes, "codes"), cohort),
+        "outcome_counts": counts,
+        "outcome_summaries": summaries,
+    }
 
 
 def splits_table(admissions: pl.DataFrame, attrition: pl.DataFrame, cohorts: Iterable[str]) -> pl.DataFrame:
-    """The first row is the data before any admission was left out."""
+    """The admissions and patients of each cohort and split. The first row is the data before any exclusion."""
     rows = [{"cohort": SOURCE, "split": TOTAL, **attrition.select("admissions", "patients").row(0, named=True)}]
     for cohort in cohorts:
-        own = in_cohort(admissions, cohort)
-        for split, part in {TOTAL: own, **{name: own.filter(split=name) for name in SPLITS}}.items():
+        members = in_cohort(admissions, cohort)
+        for split, part in {TOTAL: members, **{name: members.filter(split=name) for name in SPLITS}}.items():
             patients = part["subject_id"].n_unique()
             rows.append({"cohort": cohort, "split": split, "admissions": len(part), "patients": patients})
-    return table_of("cohort_splits", rows)
+    return build_table(SPLIT_COLUMNS, rows)
 
 
 def events_by_family(shards: Iterable[pl.DataFrame], codes: pl.DataFrame, admissions: pl.DataFrame) -> pl.DataFrame:
+    """Count each family's codes, events and patients, in all and with a reference range."""
     ranged, patient = pl.col("low").is_not_null() & pl.col("high").is_not_null(), pl.col("subject_id")
-    counted, patients = [], []
+    per_code, patients = [], []
     for events in shards:
-        counted.append(events.group_by("code").agg(events=pl.len().cast(pl.Int64), ranged=ranged.sum().cast(pl.Int64)))
+        per_code.append(events.group_by("code").agg(events=pl.len().cast(pl.Int64), ranged=ranged.sum().cast(pl.Int64)))
         kinds = events.select("admission_id", family=pl.lit(codes["family"]).gather("code"), ranged=ranged).unique()
         # A patient is in one shard, so the shards' counts add up.
         patients.append(
@@ -41,7 +96,7 @@ def events_by_family(shards: Iterable[pl.DataFrame], codes: pl.DataFrame, admiss
                 patients_without_range=patient.filter(~pl.col("ranged")).n_unique(),
             )
         )
-    by_code = pl.concat(counted).group_by("code").sum()
+    by_code = pl.concat(per_code).group_by("code").sum()
     families = by_code.with_columns(family=codes["family"].gather(by_code["code"])).drop_nulls("family")
     summary = families.group_by("family").agg(
         pl.col("events").sum(),
@@ -50,7 +105,7 @@ def events_by_family(shards: Iterable[pl.DataFrame], codes: pl.DataFrame, admiss
         events_with_range=pl.col("ranged").sum(),
     )
     summary = summary.join(pl.concat(patients).group_by("family").sum(), on="family")
-    return table_of("cohort_events", summary.sort("family").to_dicts())
+    return build_table(EVENT_COLUMNS, summary.sort("family").to_dicts())
 
 
 def outcome_tables(
@@ -62,20 +117,158 @@ def outcome_tables(
         held_out = in_cohort(admissions, cohort).filter(split="held_out").select("admission_id", "subject_id")
         labels_of = by_outcome(labels.select("admission_id", "outcome", "value").join(held_out, on="admission_id"))
         for outcome in outcomes:
-            own = labels_of[outcome]
-            row = {"cohort": cohort, "outcome": outcome, **_sizes("eligible", own)}
+            rows = labels_of[outcome]
+            row = {"cohort": cohort, "outcome": outcome, **_sizes("eligible", rows)}
             if tasks[outcome] == "binary":
-                counts.append(row | _sizes("positive", own.filter(value=1)) | _sizes("negative", own.filter(value=0)))
+                counts.append(row | _sizes("positive", rows.filter(value=1)) | _sizes("negative", rows.filter(value=0)))
             else:
-                values = own["value"].sort()
+                values = rows["value"].sort()
                 summaries.append({**row, "mean": values.mean(), "sd": values.std()})
-    return table_of("outcome_counts", counts), table_of("outcome_summaries", summaries)
+    return build_table(COUNT_COLUMNS, counts), build_table(SUMMARY_COLUMNS, summaries)
 
 
 def _sizes(name: str, rows: pl.DataFrame) -> dict[str, int]:
     return {name: len(rows), f"{name}_patients": rows["subject_id"].n_unique()}
 
 
-def patients_of(admission_ids: NDArray[np.int64], admissions: pl.DataFrame) -> NDArray[np.int64]:
-    ids = pl.Series(admission_ids, dtype=pl.Int64)
-    return ids.replace_strict(admissions["admission_id"], admissions["subject_id"]).to_numpy()
+@dataclass(frozen=True)
+class CohortCounts:
+    """The counts of three tables. They are masked together, so that none follows from another table."""
+
+    admissions: dict[Key, Count]
+    patients: dict[Key, Count]
+    eligible: dict[Key, Count]
+    positive: dict[Key, Count]
+    negative: dict[Key, Count]
+
+
+def masked_counts(tables: Tables, min_count: int) -> CohortCounts:
+    suppression = CellSuppression(min_count)
+
+    def counts_of(column: str, patients: str, *names: str) -> dict[Key, Count]:
+        return {
+            (row["cohort"], row.get("split") or row["outcome"]): suppression.count(row[column], row[patients])
+            for name in names
+            for row in tables[name].to_dicts()
+        }
+
+    counts = CohortCounts(
+        admissions=counts_of("admissions", "patients", "cohort_splits"),
+        patients=counts_of("patients", "patients", "cohort_splits"),
+        eligible=counts_of("eligible", "eligible_patients", "outcome_counts", "outcome_summaries"),
+        positive=counts_of("positive", "positive_patients", "outcome_counts"),
+        negative=counts_of("negative", "negative_patients", "outcome_counts"),
+    )
+    for column_counts in (counts.admissions, counts.patients):
+        for cohort in dict.fromkeys(cohort for cohort, _ in column_counts if cohort != SOURCE):
+            suppression.adds_up(
+                [column_counts[cohort, TOTAL]],
+                [column_counts[key] for key in column_counts if key[0] == cohort and key[1] != TOTAL],
+            )
+    for key, admissions in counts.admissions.items():
+        suppression.adds_up([admissions], [counts.patients[key]])
+    for key, eligible in counts.eligible.items():
+        suppression.remainder(counts.admissions[key[0], "held_out"], eligible, secret=False)
+        if key in counts.positive:
+            suppression.adds_up([eligible], [counts.positive[key], counts.negative[key]])
+    # The ICU cohort is part of the full one. Where it is all of it, the two print one number twice.
+    for column_counts in (counts.admissions, counts.patients, counts.eligible, counts.positive, counts.negative):
+        for (cohort, name), count in column_counts.items():
+            if cohort == "icu" and ("all", name) in column_counts:
+                outside = _patients_outside(column_counts["all", name], count)
+                suppression.remainder(
+                    column_counts["all", name], count, secret=column_counts is counts.positive, patients=outside
+                )
+            elif (cohort, name) == ("all", TOTAL):
+                suppression.remainder(column_counts[SOURCE, TOTAL], count, secret=False)
+    suppression.suppress()
+    # A calibration plot shows about what share is positive, and with either class that gives the eligible count.
+    for key, positive in counts.positive.items():
+        if counts.eligible[key].is_hidden:
+            for count in (positive, counts.negative[key]):
+                count.is_hidden = count.value > 0
+    return counts
+
+
+def _patients_outside(total: Count, part: Count) -> int:
+    """The fewest patients that the rest of the total can belong to. A patient can be in both the part and the rest."""
+    if total.value == part.value:
+        return 0
+    return max(1, (total.patients or total.value) - (part.patients or part.value))
+
+
+def print_splits(tables: Tables, view: View) -> PrintedTable:
+    counts = masked_counts(tables, view.min_count)
+    rows = [
+        [COHORT_TITLES[key[0]], key[1], str(admissions), str(counts.patients[key])]
+        for key, admissions in counts.admissions.items()
+    ]
+    caption = f"Every admission of a cohort lasts until the prediction time. {view.masking_note}"
+    return PrintedTable("Cohorts and splits", caption, ["Cohort", "Split", "Admissions", "Patients"], rows)
+
+
+def print_events(table: pl.DataFrame, view: View) -> PrintedTable:
+    rows = [
+        [family, integer(codes), integer(ranged_codes), *masked_part(ranged, events, view.min_count, patients)]
+        for family, codes, events, ranged_codes, ranged, *patients in table.rows()
+    ]
+    headings = ["Family", "Codes", "Codes with a range", "Events", "Events with a range", "Share"]
+    return PrintedTable(
+        "Events of the cohort", f"A range is a reference range in the data. {view.masking_note}", headings, rows
+    )
+
+
+def print_counts(tables: Tables, view: View) -> PrintedTable:
+    counts, rows = masked_counts(tables, view.min_count), []
+    for key, positive in counts.positive.items():
+        cells = (counts.eligible[key], positive, counts.negative[key], positive.share_of(counts.eligible[key]))
+        rows.append([view.outcome(key[1]), COHORT_TITLES[key[0]], *map(str, cells)])
+    headings = ["Outcome", "Cohort", "Eligible", "Positive", "Negative", "Prevalence"]
+    return PrintedTable("Binary outcomes in the held-out split", f"Admissions. {view.masking_note}", headings, rows)
+
+
+def print_summaries(tables: Tables, view: View) -> PrintedTable:
+    counts, rows = masked_counts(tables, view.min_count), []
+    for cohort, outcome, *moments in tables["outcome_summaries"].select("cohort", "outcome", "mean", "sd").rows():
+        eligible = counts.eligible[cohort, outcome]
+        # With the whole cohort's mean, the ICU's would give the mean of the few patients that it lacks.
+        outside = _patients_outside(counts.eligible.get(("all", outcome), eligible), eligible)
+        shown = (MASKED if eligible.is_small or 0 < outside < view.min_count else number(m) for m in moments)
+        rows.append([view.outcome(outcome), COHORT_TITLES[cohort], str(eligible), *shown])
+    caption = f"In the units of the outcome definitions. {view.masking_note}"
+    headings = ["Outcome", "Cohort", "Eligible", "Mean", "Standard deviation"]
+    return PrintedTable("Regression outcomes in the held-out split", caption, headings, rows)
+
+
+def cohort_sizes(tables: Tables, view: View) -> str:
+    """A sentence on the size of each cohort."""
+    counts = masked_counts(tables, view.min_count)
+    return " ".join(
+        f"{COHORT_TITLES[cohort]}: {admissions}, of {counts.patients[cohort, split]} patients."
+        for (cohort, split), admissions in counts.admissions.items()
+        if split == TOTAL and cohort != SOURCE
+    )
+
+
+TOPIC = Topic(
+    title="The cohorts",
+    tables={
+        "cohort_splits": Table(SPLIT_COLUMNS, joint_printer=print_splits),
+        "cohort_events": Table(EVENT_COLUMNS, print_events),
+        "outcome_counts": Table(COUNT_COLUMNS, joint_printer=print_counts),
+        "outcome_summaries": Table(SUMMARY_COLUMNS, joint_printer=print_summaries),
+    },
+    job=Job(
+        compute_tables,
+        inputs=lambda scope: {
+            "admissions": ADMISSIONS,
+            "attrition": scope.table("attrition"),
+            "codes": "results/cohort/codes.parquet",
+            "labels": "results/cohort/labels.parquet",
+            "events": [f"results/cohort/events/{shard}.parquet" for shard in scope.shards],
+        },
+        params=lambda scope: {"outcomes": outcomes_by_cohort(scope), "tasks": scope.tasks},
+        size="scan",
+    ),
+    section=DATA_AND_MODELS,
+)

@@ -1,6 +1,7 @@
-"""Each outcome's definition in words, from the config and the site: the paper's Table 3."""
+"""`outcome_definitions`: each outcome in words, from the config and the site. The paper's Table 3."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import polars as pl
 
@@ -8,7 +9,31 @@ from repbench.config.concepts import Concept
 from repbench.config.outcomes import Outcome
 from repbench.config.patterns import fits
 from repbench.config.settings import Protocol
-from repbench.report.table_files import table_of
+from repbench.evaluation.tables import build_table, columns
+from repbench.report.printing import PrintedTable
+from repbench.report.scope import Scope
+from repbench.report.topic import DATA_AND_MODELS, Job, Table, Tables, Topic
+from repbench.report.view import View
+from repbench.report.wording import DASH
+
+COLUMNS = columns(pl.String, "outcome task definition left_out codes")
+
+
+def params(scope: Scope) -> dict[str, Any]:
+    settings = scope.settings
+    used = {name for experiment in scope.experiments for name in settings.outcomes_of(experiment)}
+    return {
+        "outcomes": {name: outcome for name, outcome in settings.outcomes.items() if name in used},
+        "concepts": scope.site_concepts,
+        "hours": settings.observation_hours,
+        "protocol": settings.protocol,
+    }
+
+
+def compute_tables(
+    outcomes: dict[str, Outcome], concepts: dict[str, Concept], hours: float, protocol: Protocol
+) -> Tables:
+    return {"outcome_definitions": definitions_table(outcomes, concepts, hours, protocol)}
 
 
 def definitions_table(
@@ -23,23 +48,23 @@ def definitions_table(
         )
         row = {"outcome": name, "task": outcome.task, "definition": definition, "left_out": left_out}
         rows.append(row | {"codes": "; ".join(codes) or None})
-    return table_of("outcome_definitions", rows)
+    return build_table(COLUMNS, rows)
 
 
 def _codes(concept: Concept, protocol: Protocol) -> str:
-    """Less the ignored patterns that cover one of the concept's, or lie within one. The methods list them all."""
+    """The concept's code patterns, and the ignored patterns that overlap them. The methods list all ignored ones."""
     ignored = [
         pattern
         for pattern in protocol.ignored_by_labels
-        if fits(pattern, concept.codes) or any(fits(own, [pattern]) for own in concept.codes)
+        if fits(pattern, concept.codes) or any(fits(code, [pattern]) for code in concept.codes)
     ]
     return ", ".join(concept.codes) + (f", but not {', '.join(ignored)}" if ignored else "")
 
 
 def _in_words(
-    outcome: Outcome, concepts: Mapping[str, Concept], cut: str, protocol: Protocol
+    outcome: Outcome, concepts: Mapping[str, Concept], prediction_time: str, protocol: Protocol
 ) -> tuple[str, str | None]:
-    """The label, and the admissions that get none."""
+    """Describe the label, and the admissions that get none."""
 
     def unit(concept: str | None) -> str:
         return (concepts[concept].unit or "") if concept and concept in concepts else ""
@@ -55,25 +80,49 @@ def _in_words(
             start, end = outcome.between or ("admission", "discharge")
             hours = f"from {start} to {end}" + (", summed over spells" if outcome.between else "")
             label = f"Over {outcome.over_hours:g} hours {hours}" if outcome.over_hours else f"Hours {hours}"
-            return label, _stays_left_out(outcome, cut, protocol)
+            return label, _stays_left_out(outcome, prediction_time, protocol)
         case "onset":
             verb = "began" if protocol.onset_time == "began" else "was recorded"
-            return f"{outcome.concept} first {verb} after {cut}; absence is negative", f"It {verb} by {cut}"
+            return (
+                f"{outcome.concept} first {verb} after {prediction_time}; absence is negative",
+                f"It {verb} by {prediction_time}",
+            )
         case "threshold":
             tests = (f"{name} {sign} {limit:g} {unit(name)}".strip() for name, sign, limit in outcome.conditions)
-            return f"{' or '.join(tests)} after {cut}", f"Met by {cut}, or not measured after it{bounds}"
+            return (
+                f"{' or '.join(tests)} after {prediction_time}",
+                f"Met by {prediction_time}, or not measured after it{bounds}",
+            )
         case "max" | "min":
             named = f"{outcome.concept} ({unit(outcome.concept)})" if unit(outcome.concept) else outcome.concept
             extreme = "Highest" if outcome.kind == "max" else "Lowest"
-            return f"{extreme} {named} after {cut}", f"Not measured after {cut}{bounds}"
+            return f"{extreme} {named} after {prediction_time}", f"Not measured after {prediction_time}{bounds}"
     # The file may be named after a patient.
-    return f"The first {outcome.label_column} from {cut} on in the label file", "No such label"
+    return f"The first {outcome.label_column} from {prediction_time} on in the label file", "No such label"
 
 
-def _stays_left_out(outcome: Outcome, cut: str, protocol: Protocol) -> str | None:
+def _stays_left_out(outcome: Outcome, prediction_time: str, protocol: Protocol) -> str | None:
     if protocol.settled_outcomes == "label":
         return "No spell, or one without an end" if outcome.between else None
-    reasons = [f"No spell open at {cut}", "one without an end"] if outcome.between else [f"Ended by {cut}"]
+    reasons = (
+        [f"No spell open at {prediction_time}", "one without an end"]
+        if outcome.between
+        else [f"Ended by {prediction_time}"]
+    )
     if outcome.over_hours:
-        reasons.append(f"{outcome.over_hours:g} hours reached by {cut}")
+        reasons.append(f"{outcome.over_hours:g} hours reached by {prediction_time}")
     return ", or ".join(reasons)
+
+
+def print_definitions(table: pl.DataFrame, view: View) -> PrintedTable:
+    rows = [[view.outcome(name), *(text or DASH for text in texts)] for name, *texts in table.rows()]
+    caption = "Times count from admission. In a code, * stands for any text."
+    return PrintedTable("Outcome definitions", caption, ["Outcome", "Task", "Label", "Left out", "Codes"], rows)
+
+
+TOPIC = Topic(
+    title="Outcome definitions",
+    tables={"outcome_definitions": Table(COLUMNS, print_definitions)},
+    job=Job(compute_tables, params=params),
+    section=DATA_AND_MODELS,
+)

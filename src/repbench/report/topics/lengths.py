@@ -1,24 +1,74 @@
-"""How long timelines are before any truncation: the paper's Figures 10 and 11."""
+"""`lengths_fusion` and `lengths_time`: how long timelines are before truncation. The paper's Figures 10 and 11."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from repbench.report.bin_merging import count_patients, in_run, merged_bins
-from repbench.report.table_files import table_of
+from repbench.config.arms import Arm
+from repbench.evaluation.tables import build_table, columns
+from repbench.io.frames import read_frame
+from repbench.io.timelines import stored_shards
+from repbench.report.canvas import Axes, Figure, empty_figure, new_figure
+from repbench.report.masking import MASKED, Count, count_patients, in_bins, masked_part, merged_bins, patients_of
+from repbench.report.printing import PrintedTable
+from repbench.report.scope import ADMISSIONS
+from repbench.report.style import BLACK, GUIDE_LINE, Style, level_style
+from repbench.report.topic import REPRESENTATIONS, Job, Plot, Table, Tables, Topic
+from repbench.report.view import View
+from repbench.report.wording import counted, number
 
-Lengths = dict[str, NDArray[np.int64]]
+HISTOGRAM_COLUMNS = columns(pl.String, "arm level timeline") | columns(pl.Int64, "context low high admissions")
+SUMMARY_COLUMNS = (
+    columns(pl.String, "arm level timeline")
+    | columns(pl.Int64, "context admissions over_context")
+    | columns(pl.Float64, "mean median")
+    | columns(pl.Int64, "patients patients_over_context patients_within_context")
+)
+Lengths = dict[str, NDArray[np.int64]]  # Of the full timelines, and of the early ones.
 # Four bins to a doubling. Each holds the lengths above its lower edge, up to its upper one.
 EDGES = np.unique(np.round(2 ** np.arange(0, 32, 0.25)).astype(np.int64))
+TIMELINE_TITLES = {"full": "Full timelines", "early": "Up to the prediction time"}
+PALE = "#A0A0A0"
+
+
+def pair_differing_in(arms: Mapping[str, Arm], setting: str, first: bool) -> list[str]:
+    """Two arms whose tokenizations differ only in this setting. The first of them has the value `first`."""
+    by_spec = {arms[name].tokenization: name for name in reversed(list(arms))}
+    for name, arm in arms.items():
+        other = by_spec.get(arm.tokenization.model_copy(update={setting: not first}))
+        if other and other != name and getattr(arm.tokenization, setting) == first:
+            return [name, other]
+    return []
+
+
+def compute_tables(
+    timelines: dict[str, list[Path]],
+    admissions: Path,
+    name: str,
+    levels: list[str],
+    window: dict[str, Any],
+    min_count: int,
+) -> Tables:
+    clipped_at = window["context"] if window["keep_first_tokens"] else None
+    cohort, lengths, patients = read_frame(admissions, "admissions"), {}, {}
+    for arm, paths in timelines.items():
+        lengths[arm] = untruncated_lengths(stored_shards(paths), window["observation_hours"], clipped_at)
+        patients[arm] = patients_of(np.concatenate([shard["admission_id"] for shard in stored_shards(paths)]), cohort)
+    level_of_arm = dict(zip(timelines, levels, strict=True))
+    histograms, summaries = length_tables(lengths, patients, level_of_arm, window["context"], min_count)
+    return {name: histograms, f"{name}_summary": summaries}
 
 
 def untruncated_lengths(shards: Iterable[pa.Table], hours: float, clipped_at: int | None) -> Lengths:
-    """If early timelines kept only their first `clipped_at` tokens, the rest are counted by their minute."""
+    """The length of each timeline. Where an early one was clipped, its later tokens are counted by their time."""
+    import pyarrow.compute as pc
+
     full, early = [], []
     for shard in shards:
         ends = shard["early_end"].to_numpy().copy()
@@ -37,25 +87,112 @@ def length_tables(
     context: int,
     min_count: int,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Each arm's histograms and its summaries. `patients` says whose each of an arm's timelines is."""
+    """Each arm's histograms and summaries. `patients` gives the patient of each of an arm's timelines."""
     bins, summaries = [], []
     for arm, by_timeline in lengths.items():
-        for timeline, own in by_timeline.items():
+        for timeline, tokens in by_timeline.items():
             key = {"arm": arm, "level": levels[arm], "timeline": timeline, "context": context}
-            bins += [key | row for row in _histogram(own, patients[arm], min_count)]
+            bins += [key | row for row in _histogram(tokens, patients[arm], min_count)]
             counts = {
-                "admissions": len(own),
-                "over_context": int(np.sum(own > context)),
+                "admissions": len(tokens),
+                "over_context": int(np.sum(tokens > context)),
                 "patients": count_patients(patients[arm]),
-                "patients_over_context": count_patients(patients[arm][own > context]),
-                "patients_within_context": count_patients(patients[arm][own <= context]),
+                "patients_over_context": count_patients(patients[arm][tokens > context]),
+                "patients_within_context": count_patients(patients[arm][tokens <= context]),
             }
-            summaries.append({**key, **counts, "mean": float(own.mean()), "median": float(np.median(own))})
-    return table_of("lengths_fusion", bins), table_of("lengths_fusion_summary", summaries)
+            summaries.append({**key, **counts, "mean": float(tokens.mean()), "median": float(np.median(tokens))})
+    return build_table(HISTOGRAM_COLUMNS, bins), build_table(SUMMARY_COLUMNS, summaries)
 
 
 def _histogram(lengths: NDArray[np.int64], patients: NDArray[np.int64], min_count: int) -> Iterator[dict[str, Any]]:
     upper = np.searchsorted(EDGES, lengths)
     bins, edges = upper - upper.min(), EDGES[upper.min() - 1 :]
     for run in merged_bins(bins, patients, min_count):
-        yield {"low": int(edges[run.start]), "high": int(edges[run.stop]), "admissions": int(in_run(bins, run).sum())}
+        yield {"low": int(edges[run.start]), "high": int(edges[run.stop]), "admissions": int(in_bins(bins, run).sum())}
+
+
+def print_summary(table: pl.DataFrame, view: View) -> PrintedTable:
+    rows = []
+    for arm, level, timeline, _, admissions, over, mean, median, *patients in table.rows():
+        is_small = Count(admissions, view.min_count, patients=patients[0]).is_small
+        shown = (MASKED if is_small else number(middle) for middle in (mean, median))
+        # The count beside its share would give the cohort's size, which may be masked.
+        rows.append([arm, level, timeline, *shown, masked_part(over, admissions, view.min_count, patients)[-1]])
+    caption = f"Tokens per admission, before any truncation. The context is {table['context'][0]:,} tokens."
+    caption += " Which events an early timeline keeps does not follow from these; the methods give the rule."
+    headings = ["Arm", "Level", "Timeline", "Mean", "Median", "Over the context"]
+    return PrintedTable(f"Lengths, {' and '.join(table['level'].unique(maintain_order=True))}", caption, headings, rows)
+
+
+def draw_lengths(table: pl.DataFrame, view: View) -> Figure:
+    from matplotlib.ticker import PercentFormatter
+
+    if table.is_empty():
+        return empty_figure(view, view.title, f"the cohort has fewer than {view.min_count} patients")
+    levels, context = dict(table.select("arm", "level").unique(maintain_order=True).rows()), table["context"][0]
+    axis = "fused" if len({arm.fused for arm in view.arms.values()}) > 1 else "time"
+    styles = {
+        arm: Style(colour, level_style(view.arms[arm], axis).marker)
+        for arm, colour in zip(levels, (PALE, BLACK), strict=True)
+    }
+    caption = (
+        f"Tokens per admission before any truncation, in all splits. The dashed line is the context of {context:,} "
+        f"tokens. Bins are merged until each holds {counted(max(view.min_count, 1), 'patient')} or more, and a "
+        "bar's area is its share."
+    )
+    legend = {f"{levels[arm]} ({arm})": style for arm, style in styles.items()}
+    figure, body = new_figure(view, view.title, 4.2, caption, legend)
+    for (bars, cumulative), (timeline, title) in zip(body.subplots(2, 2), TIMELINE_TITLES.items(), strict=True):
+        for arm, style in styles.items():
+            bins = table.filter(arm=arm, timeline=timeline)
+            edges, shares = np.array([bins["low"][0], *bins["high"]]), bins["admissions"] / bins["admissions"].sum()
+            bars.stairs(
+                shares.to_numpy() / np.diff(np.log2(edges)), edges, color=style.colour, fill=style.colour == PALE
+            )
+            cumulative.plot(edges, [0, *shares.cum_sum()], color=style.colour, marker=style.marker, ms=2.5, lw=0.8)
+        bars.set(title=title, ylabel="Density, per doubling")
+        cumulative.set(title=f"{title}, cumulative", ylabel="Share this long or shorter")
+        cumulative.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        for axes in (bars, cumulative):
+            _format_length_axis(axes, context)
+    return figure
+
+
+def _format_length_axis(axes: Axes, context: int) -> None:
+    from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+
+    axes.axvline(context, **GUIDE_LINE)
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_locator(LogLocator(2, numticks=7))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.yaxis.set_major_locator(MaxNLocator(5))
+    axes.tick_params(labelsize=7)
+    axes.set_xlabel("Tokens")
+
+
+def _topic(name: str, subject: str, setting: str, levels: Mapping[bool, str]) -> Topic:
+    """Compare two tokenizations. `levels` names the two values of the setting in which they differ."""
+    return Topic(
+        title=f"Timeline lengths by {subject}",
+        tables={name: Table(HISTOGRAM_COLUMNS), f"{name}_summary": Table(SUMMARY_COLUMNS, print_summary)},
+        job=Job(
+            compute_tables,
+            inputs=lambda scope: {"timelines": scope.timelines, "admissions": ADMISSIONS},
+            params=lambda scope: {
+                "name": name,
+                "levels": list(levels.values()),
+                "window": scope.settings.window,
+                "min_count": scope.min_count,
+            },
+            size="scan",
+        ),
+        plot=Plot(name, draw_lengths, HISTOGRAM_COLUMNS, values="admissions"),
+        choose_arms=partial(pair_differing_in, setting=setting, first=next(iter(levels))),
+        no_arms_reason=f"no two arms of this run are tokenized alike but for {subject}",
+        section=REPRESENTATIONS,
+    )
+
+
+BY_FUSION = _topic("lengths_fusion", "fusion", "fused", {False: "unfused", True: "fused"})
+BY_TIME_TOKENS = _topic("lengths_time", "time tokens", "time_tokens", {True: "time tokens", False: "no time tokens"})

@@ -1,28 +1,48 @@
-"""The tables that describe a task's patients, text and labels: the paper's Tables 1 and A.5."""
+"""The patients, text and labels of each task on notes, and what was left out. The paper's Tables 1 and A.5."""
+
+from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
+from repbench.evaluation.tables import columns
 from repbench.io.frames import read_table
-from repbench.notes import corpus, tasks
-from repbench.notes.examples import UNCROPPED, Examples
-from repbench.report.topics.note_tables import SCHEMAS
+from repbench.report.masking import MASKED, CellSuppression
+from repbench.report.printing import PrintedTable
+from repbench.report.scope import NotesScope
+from repbench.report.topic import Job, Table, Tables, Topic
+from repbench.report.view import NotesView
+from repbench.report.wording import DASH, integer
 from repbench.sources.exclusions import COUNTS
 
+if TYPE_CHECKING:
+    from repbench.notes.examples import Examples
 
-def describe(
+
+COHORT_COLUMNS = (
+    columns(pl.String, "task unit within")
+    | columns(pl.Int64, "total")
+    | columns(pl.Float64, "mean median percentile_80")
+)
+LABEL_COLUMNS = columns(pl.String, "task outcome title icd9 course") | columns(pl.Int64, "patients positives")
+
+
+def compute_tables(
     corpus_folder: Path,
-    task_folders: Sequence[Path],
+    task_folders: list[Path],
     tokens_folder: Path,
     segment_hours: Mapping[str, float],
     phenotypes: Mapping[str, Mapping[str, Mapping[str, Any]]],
-) -> dict[str, pl.DataFrame]:
+) -> Tables:
+    from repbench.notes import corpus, tasks
+    from repbench.notes.examples import UNCROPPED, Examples
+
     def of_task(task: str | None, table: pl.DataFrame) -> pl.DataFrame:
         return table.select(pl.lit(task, pl.String).alias("task"), pl.exclude("data", "format_version"))
 
@@ -42,7 +62,7 @@ def describe(
 
 
 def cohort_table(task: str, examples: Examples) -> pl.DataFrame:
-    """Before any cropping. A document is a segment of notes."""
+    """Count a task's notes, documents, sentences and wordpieces, before any cropping. A document is a segment."""
     notes: Counter[int] = Counter()
     documents: Counter[int] = Counter()
     sentences: Counter[int] = Counter()
@@ -62,10 +82,11 @@ def cohort_table(task: str, examples: Examples) -> pl.DataFrame:
         (task, "sentences", "document", *_summary(sentences)),
         (task, "wordpieces", "sentence", *_summary(wordpieces)),
     ]
-    return pl.DataFrame(rows, schema=SCHEMAS["cohorts"], orient="row")
+    return pl.DataFrame(rows, schema=COHORT_COLUMNS, orient="row")
 
 
 def _summary(frequencies: Mapping[int, int]) -> tuple[Any, ...]:
+    """The total, the mean, the median and the 80th percentile of counted values."""
     values, weights = np.array(list(frequencies)), np.array(list(frequencies.values()))
     total = int(values @ weights)
     return total, total / weights.sum(), *np.quantile(values, [0.5, 0.8], weights=weights, method="inverted_cdf")
@@ -81,3 +102,74 @@ def label_table(task: str, labels: pl.DataFrame, phenotypes: Mapping[str, Mappin
     )
     described = [pl.lit(task).alias("task"), pl.col("outcome"), *map(of_phenotype, ("title", "icd9", "course"))]
     return counts.select(*described, "patients", "positives", "prevalence")
+
+
+def print_cohorts(table: pl.DataFrame, view: NotesView) -> PrintedTable:
+    """Print each task's amount of text, unless it is that of a few patients."""
+    suppression, rows = CellSuppression(view.min_count), []
+    for (task,), of_task in table.group_by("task", maintain_order=True):
+        patients = suppression.count(of_task["total"][0])
+        rows.append([view.task_titles[task], "patients", str(patients), *[DASH] * 4])
+        for row in of_task[1:].to_dicts():
+            cells = [integer(row["total"]), f"{row['mean']:.1f}", f"{row['median']:g}", f"{row['percentile_80']:g}"]
+            total, *spread = [MASKED] * len(cells) if patients.is_small else cells
+            rows.append([view.task_titles[task], row["unit"], total, row["within"], *spread])
+    headings = ["Task", "Unit", "Total", "For each", "Mean", "Median", "80th percentile"]
+    caption = "All splits, before any cropping. A document is a segment: the notes of one burst."
+    return PrintedTable("Patients and their notes", caption, headings, rows)
+
+
+def print_labels(table: pl.DataFrame, view: NotesView) -> PrintedTable:
+    """Print each outcome's patients and positives, with small counts masked."""
+    suppression, records = CellSuppression(view.min_count), table.to_dicts()
+    # Outcomes with the same patients share one count, so that none is masked in one row and shown in the next.
+    totals = {patients: suppression.count(patients) for patients in table["patients"].unique()}
+    positives = {(row["outcome"], row["positives"]): suppression.count(row["positives"]) for row in records}
+    counts = [(totals[row["patients"]], positives[row["outcome"], row["positives"]]) for row in records]
+    for total, positive in counts:
+        positive.is_expendable = True
+        suppression.remainder(total, positive)
+    suppression.suppress()
+    rows = [
+        [
+            view.task_titles[row["task"]],
+            row["title"] or row["outcome"],
+            *(row[name] or DASH for name in ("icd9", "course")),
+            *(str(total), str(positive), positive.share_of(total)),
+        ]
+        for row, (total, positive) in zip(records, counts, strict=True)
+    ]
+    headings = ["Task", "Outcome", "ICD-9", "Course", "Patients", "Positive", "Share"]
+    return PrintedTable("Outcomes", "All splits.", headings, rows)
+
+
+def params(scope: NotesScope) -> dict[str, Any]:
+    settings = scope.settings
+    return {
+        "segment_hours": {task: settings.notes_tasks[task].segment_hours for task in scope.tasks},
+        "phenotypes": {
+            task: {name: settings.notes_phenotypes[name] for name in names} for task, names in scope.phenotypes.items()
+        },
+    }
+
+
+TOPIC = Topic(
+    title="The cohorts of the tasks on notes",
+    for_notes=True,
+    tables={
+        "cohorts": Table(COHORT_COLUMNS, print_cohorts),
+        "labels": Table(LABEL_COLUMNS, print_labels),
+        "attrition": Table(),
+        "duplicates": Table(),
+    },
+    job=Job(
+        compute_tables,
+        inputs=lambda scope: {
+            "corpus_folder": "results/notes/corpus",
+            "task_folders": [f"results/notes/tasks/{task}" for task in scope.tasks],
+            "tokens_folder": scope.bert_tokens,
+        },
+        params=params,
+        size="analysis",
+    ),
+)

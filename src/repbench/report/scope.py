@@ -1,0 +1,169 @@
+"""What a topic is told about a run before any job starts: its settings, its arms, and where their files will be."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from repbench.config.arms import Arm
+from repbench.config.concepts import Concept
+from repbench.config.outcomes import Outcome
+from repbench.config.settings import Experiment, Settings
+from repbench.io.schemas import MACRO
+from repbench.report.view import NotesView, View
+
+ADMISSIONS = "results/cohort/admissions.parquet"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The whole run on events, or one of its experiments."""
+
+    settings: Settings
+    config_folder: Path
+    data_name: str
+    site_concepts: Mapping[str, Concept]
+    shards: list[int]
+    experiments: dict[str, list[str]]  # The arms of each of the run's experiments, without the skipped ones.
+    arms: dict[str, Arm]  # Those of this scope, without the skipped ones.
+    transfer_arms: list[str]
+    transfer_data_name: str | None
+    # The rest is empty for the whole run.
+    experiment: str = ""
+    pairs: list[list[str]] = field(default_factory=list)
+    tries_other_probes: bool = False
+    resampling: dict[str, Any] = field(default_factory=dict)  # The `resampling` of `held_out_scores`.
+
+    @property
+    def definition(self) -> Experiment:
+        return self.settings.experiment_definitions[self.experiment]
+
+    @property
+    def outcomes(self) -> Mapping[str, Outcome]:
+        return self.settings.outcomes_of(self.experiment) if self.experiment else self.settings.outcomes
+
+    @property
+    def tasks(self) -> dict[str, str]:
+        """Whether each outcome is binary or a regression."""
+        return {name: outcome.task for name, outcome in self.outcomes.items()}
+
+    @property
+    def min_count(self) -> int:
+        return self.settings.report.min_count
+
+    @property
+    def view(self) -> View:
+        return View(
+            data_name=self.data_name,
+            min_count=self.min_count,
+            confidence=self.settings.statistics.confidence,
+            resample=self.settings.protocol.resample,
+            outcome_titles={name: outcome.title or name for name, outcome in self.outcomes.items()},
+            experiment=self.experiment,
+            title=(self.definition.title or self.experiment) if self.experiment else "",
+            arms=self.arms,
+            reference=self.definition.reference if self.experiment else "",
+        )
+
+    def why_no_comparison(self) -> str | None:
+        """Why the experiment's arms can't be compared with its reference, if they can't."""
+        if self.definition.reference not in self.arms:
+            return "its reference arm was skipped"
+        return "it has no arm besides its reference" if len(self.arms) == 1 else None
+
+    def arm_files(self, file: str) -> dict[str, dict[int, str]]:
+        """The paths of a file such as `predictions.parquet`, by arm and seed."""
+        seeds = self.settings.seeds
+        return {arm: {seed: f"results/arms/{arm}/seed-{seed}/{file}" for seed in seeds} for arm in self.arms}
+
+    def evaluation_files(self, file: str) -> list[str]:
+        """The paths of `metrics.csv` or `comparisons.csv`, for each experiment in the scope and each seed."""
+        experiments = [self.experiment] if self.experiment else self.experiments
+        return [f"results/evaluation/{name}/seed-{seed}/{file}" for name in experiments for seed in self.settings.seeds]
+
+    def table(self, name: str) -> str:
+        """The path of a CSV table of this scope."""
+        return f"results/tables/{self.experiment}_{name}.csv" if self.experiment else f"results/tables/{name}.csv"
+
+    @property
+    def checkpoints(self) -> dict[str, str]:
+        """Each arm's weights, of the first seed."""
+        return {arm: by_seed[self.settings.seeds[0]] for arm, by_seed in self.arm_files("checkpoint").items()}
+
+    @property
+    def tokenizers(self) -> dict[str, str]:
+        return {name: f"results/vocab/{arm.tokenization.name}/tokenizer.json" for name, arm in self.arms.items()}
+
+    @property
+    def training_counts(self) -> dict[str, str]:
+        return {name: f"results/training_counts/{arm.cohort}" for name, arm in self.arms.items()}
+
+    @property
+    def timelines(self) -> dict[str, list[str]]:
+        return {
+            name: [f"results/tokens/{arm.tokenization.name}/{shard}.arrow" for shard in self.shards]
+            for name, arm in self.arms.items()
+        }
+
+
+@dataclass(frozen=True)
+class NotesScope:
+    """The whole run on notes, or one of its experiments."""
+
+    settings: Settings
+    data_name: str
+    experiment: str  # Empty for the whole run.
+    experiments: dict[str, list[str]]  # The tasks of each experiment in the scope, without the skipped ones.
+    phenotypes: dict[str, list[str]]  # For each of those tasks.
+    skipped: list[tuple[str, str, str]]  # Experiment, task and reason.
+    bert_tokens: str  # The folder of the notes as the default BERT tokenizes them.
+
+    @property
+    def tasks(self) -> list[str]:
+        return list(self.phenotypes)
+
+    @property
+    def view(self) -> NotesView:
+        settings = self.settings
+        titles = {name: settings.notes_phenotypes[name].title for names in self.phenotypes.values() for name in names}
+        view = NotesView(
+            data_name=self.data_name,
+            min_count=settings.report.min_count,
+            confidence=settings.statistics.confidence,
+            margin=settings.statistics.margin,
+            outcome_titles={**titles, MACRO: "Macro average"},
+            task_titles={task: settings.notes_tasks[task].title or task for task in self.tasks},
+            prediction_hours=settings.notes_cut_hours,
+            has_mortality_task=any(settings.notes_tasks[task].labels == "death" for task in self.tasks),
+            reads_whole_stay=settings.protocol.notes_for_mortality == "whole_stay",
+            tuned_thresholds=settings.protocol.notes_threshold == "tuned",
+        )
+        if not self.experiment:
+            return view
+        definition = settings.notes_experiment_definitions[self.experiment]
+        details = {
+            "experiment": self.experiment,
+            "title": definition.title or self.experiment,
+            "reference": definition.reference,
+            "note_arms": {arm: settings.notes_arms[arm] for arm in definition.arms},
+        }
+        return view.model_copy(update=details)
+
+    def evaluation_files(self, file: str) -> list[str]:
+        """The paths of `metrics.csv` or `comparisons.csv`, for each experiment in the scope, task and seed."""
+        return [
+            f"results/notes/evaluation/{experiment}/{task}/seed-{seed}/{file}"
+            for experiment, tasks in self.experiments.items()
+            for task, seed in product(tasks, self.settings.seeds)
+        ]
+
+    @property
+    def verdict_files(self) -> list[str]:
+        return [f"results/notes/tables/{experiment}_verdicts.csv" for experiment in self.experiments]
+
+
+def find_variant(arms: Mapping[str, Arm], name: str, **changes: object) -> str | None:
+    """The arm that equals the named one except for `changes`, if there is one."""
+    wanted = arms[name].model_copy(update=changes)
+    return next((other for other, arm in arms.items() if arm == wanted), None)

@@ -1,0 +1,73 @@
+"""`notes_with_events`: probes of the events, the notes and both. `studies.notes_with_events` computes the tables."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from repbench.evaluation.tables import DIFFERENCES, VERDICTS, columns
+from repbench.report.canvas import Figure
+from repbench.report.masking import Count
+from repbench.report.printing import PrintedTable
+from repbench.report.style import BLACK, BLUE, ORANGE, Style
+from repbench.report.topic import Plot, Table, Topic
+from repbench.report.topics.differences import print_scores
+from repbench.report.topics.sweep import scores_by_outcome, sweep_caption
+from repbench.report.topics.verdicts import print_verdicts, verdict_findings
+from repbench.report.view import View
+from repbench.studies.notes_with_events.features import EVENTS, FEATURES
+
+COUNT_COLUMNS = columns(pl.String, "unit fate") | columns(pl.Int64, "count") | columns(pl.Int64, "patients")
+
+
+def print_counts(table: pl.DataFrame, view: View) -> PrintedTable:
+    """Print how many notes and admissions were kept or left out, and why."""
+    # A count whose patients are not known may be one patient's.
+    counts = [
+        (unit, reason, Count(count, view.min_count, patients=patients or 1))
+        for unit, reason, count, patients in table.rows()
+    ]
+    # The cohort's size is printed elsewhere, so one small count of admissions would follow from the others.
+    has_small = any(count.is_small for unit, _, count in counts if unit == "admissions")
+    for unit, _, count in counts:
+        count.is_hidden = has_small and unit == "admissions"
+    rows = [[unit, reason, str(count)] for unit, reason, count in counts]
+    return PrintedTable(
+        "Notes up to the prediction time",
+        "Each is counted under the first reason that holds.",
+        ["What", "Kept or left out", "Count"],
+        rows,
+    )
+
+
+def draw_notes_with_events(table: pl.DataFrame, view: View) -> Figure:
+    styles = dict(zip(FEATURES, (Style(BLUE, "o"), Style(ORANGE, "^"), Style(BLACK, "s")), strict=True))
+    caption = f"Only admissions with a note by the prediction time. {sweep_caption(table, view)}"
+    return scores_by_outcome(table, view, styles, caption)
+
+
+def methods(view: View) -> Iterator[str]:
+    yield (
+        "Notes other than discharge summaries, if charted by the prediction time and not known to be stored after it "
+        "or after the death, were embedded by a frozen BERT and probed alone and beside the event states, on the "
+        "admissions that had one."
+    )
+
+
+TOPIC = Topic(
+    title="Notes with events",
+    tables={
+        "notes_with_events_verdicts": Table(VERDICTS, print_verdicts),
+        "notes_with_events_counts": Table(COUNT_COLUMNS, print_counts),
+        "notes_with_events": Table(DIFFERENCES, print_scores),
+    },
+    plot=Plot("notes_with_events", draw_notes_with_events, DIFFERENCES),
+    is_wanted=lambda scope: scope.settings.notes_with_events,
+    view_changes=lambda scope: {
+        "title": f"Notes with the events of {scope.settings.notes_event_arm}",
+        "reference": EVENTS,
+    },
+    findings=lambda tables, view: (
+        verdict_findings(tables["notes_with_events_verdicts"], view) or ["There is no verdict."]
+    ),
+    methods=methods,
+)
