@@ -10,14 +10,14 @@ from repbench.config.settings import Statistics
 from repbench.evaluation.experiment import ArmResults
 from repbench.evaluation.multiplicity import with_adjusted_p
 from repbench.evaluation.note_scores import score_task
+from repbench.evaluation.tables import NOTE_VERDICTS
 from repbench.io.frames import write_table
 from repbench.io.schemas import PROBES
 from repbench.notes.thresholds import NOT_TUNED, THRESHOLDS, best_threshold, read_thresholds, tune_thresholds
-from repbench.report.note_figure import note_figure
-from repbench.report.note_sheets import labels_sheet, scores_sheet
-from repbench.report.note_view import NotesView
-from repbench.report.sheet import latex
-from repbench.report.topics.note_tables import NOTE_VERDICTS, SCHEMAS, scores_table
+from repbench.report.printing import latex
+from repbench.report.topics.note_cohorts import LABEL_COLUMNS, print_labels
+from repbench.report.topics.note_scores import draw_scores, print_scores, scores_table
+from repbench.report.view import NotesView
 
 STATISTICS = Statistics(resamples=200, seed=1, confidence=0.95)
 OUTCOMES = ["a", "$b_1$", "c"]
@@ -186,10 +186,10 @@ def test_the_figure_and_the_table_hold_up_with_empty_scores(awkward, outcomes, t
     scores = scores.filter(pl.col("outcome").is_in(outcomes))
     arms = {"htn": NotesArm(), "timid": NotesArm(documents=6)}
     view = NotesView(data_name="x", title="T", reference="htn", note_arms=arms, task_titles={"own": "Own"})
-    figure = note_figure(scores, view)
+    figure = draw_scores(scores, view)
     drawn = sorted(x for line in figure.axes[0].lines for x in line.get_xdata())
     assert drawn == sorted(scores.filter(outcome=outcomes[0], metric="auroc")["value"].drop_nulls())
-    sheet = scores_sheet(scores, view)
+    sheet = print_scores(scores, view)
     assert [row[1:3] for row in sheet.rows] == [["htn", "22/50/64"], ["timid", "6/50/64"]] * len(outcomes)
     assert "$b" not in latex(sheet, view, "t").replace(r"\$", "")
 
@@ -197,7 +197,7 @@ def test_the_figure_and_the_table_hold_up_with_empty_scores(awkward, outcomes, t
 def test_small_counts_of_labels_are_masked_also_as_a_complement():
     rows = [("own", name, None, None, None, 200, count) for name, count in {"a": 3, "b": 195, "c": 50}.items()]
     view = NotesView(data_name="x", task_titles={"own": "Own"})
-    sheet = labels_sheet(pl.DataFrame(rows, SCHEMAS["labels"], orient="row"), view)
+    sheet = print_labels(pl.DataFrame(rows, LABEL_COLUMNS, orient="row"), view)
     assert [row[4:] for row in sheet.rows] == [
         ["200", "<11", "masked"],
         ["200", "masked", "masked"],

@@ -14,10 +14,8 @@ from repbench.evaluation.note_scores import score_task
 from repbench.evaluation.note_verdicts import note_verdicts_table, task_comparisons
 from repbench.io.schemas import PROBES
 from repbench.notes.thresholds import THRESHOLDS
-from repbench.report.note_figure import note_figure
-from repbench.report.note_sheets import scores_sheet
-from repbench.report.note_view import NotesView
-from repbench.report.topics.note_tables import scores_table
+from repbench.report.topics.note_scores import draw_scores, print_scores, scores_table
+from repbench.report.view import NotesView
 
 STATISTICS = Statistics(resamples=200, seed=1, confidence=0.95)
 MODELS = {"htn": "htn", "han": "han", "bigbird": "bigbird", "words": "tfidf"}
@@ -92,7 +90,7 @@ def shown(seeds):
     assert scores.filter(seed=0, metric="auroc")["p_adjusted"].max() < 0.05
     arms = {arm: NotesArm(model=model) for arm, model in MODELS.items()}
     view = NotesView(data_name="x", title="T", reference="htn", note_arms=arms, task_titles={"mortality": "Death"})
-    return scores_sheet(scores, view), note_figure(scores, view)
+    return print_scores(scores, view), draw_scores(scores, view)
 
 
 def marks(figure):
@@ -101,7 +99,7 @@ def marks(figure):
 
 def test_marks_come_from_the_verdicts_alone():
     sheet, figure = shown(seeds=3)
-    assert sheet.columns[-1] == "Verdict"
+    assert sheet.headings[-1] == "Verdict"
     expected = {"htn": "", "han": "undetermined", "bigbird": "worse", "words": "better"}
     assert {(row[1], row[-1]) for row in sheet.rows} == set(expected.items())
     assert "*" not in str(sheet.rows)
@@ -110,7 +108,7 @@ def test_marks_come_from_the_verdicts_alone():
 
 def test_with_one_seed_nothing_is_marked_and_the_captions_say_why():
     sheet, figure = shown(seeds=1)
-    assert (sheet.columns[-1], marks(figure)) == ("F1", [])
+    assert (sheet.headings[-1], marks(figure)) == ("F1", [])
     assert "*" not in str(sheet.rows)
     drawn = " ".join(" ".join(own.get_text() for own in figure.findobj(lambda own: hasattr(own, "get_text"))).split())
     for caption in (sheet.caption, drawn):

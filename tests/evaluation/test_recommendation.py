@@ -10,7 +10,7 @@ from helpers.hospitals import plan
 from helpers.simulations import RESAMPLER, SETTINGS, equal_variances, handmade
 from repbench.evaluation.banerjee import Difference
 from repbench.evaluation.recommendation import Design, best_on_tuning, judge_experiment, sample_size_advice
-from repbench.pipeline.report_plan import Contents
+from repbench.pipeline.report_plan import EvaluationParams
 
 TASKS = {"death": "binary", "stay": "regression"}
 
@@ -32,7 +32,7 @@ def test_the_candidate_is_chosen_on_outcomes_with_enough_tuning_patients():
 
 
 def test_a_control_is_no_candidate():
-    assert Contents(plan()).candidates_of("exp3") == ["meds", "mapped"]
+    assert EvaluationParams(plan()).candidates_of("exp3") == ["meds", "mapped"]
     assert best_on_tuning({}, pl.DataFrame(), TASKS) == {"candidate": None, "note": "every arm is a control"}
 
 

@@ -5,15 +5,15 @@ import polars as pl
 import pytest
 from scipy import stats
 
+from helpers.report import table_of
 from helpers.simulations import handmade, judge
 from repbench.config.settings import Statistics
 from repbench.evaluation.multiplicity import with_adjusted_p
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.scores import outcome_scores
 from repbench.evaluation.verdicts import pair_comparisons, verdicts_table
-from repbench.report.table_files import table_of
-from repbench.report.topics.differences import best_arms
-from repbench.report.verdict_sentences import against_baselines
+from repbench.report.topics.baselines import against_baselines
+from repbench.report.topics.best_arms import best_arms
 
 TASKS = {"death": "binary", "stay": "regression"}
 
@@ -123,7 +123,7 @@ def test_baselines_neither_change_the_arms_adjusted_p_nor_count_as_the_best_arm(
 )
 def test_pretraining_is_said_to_beat_a_baseline_only_if_the_test_allows(row, words):
     shared = {"arm": "a", "reference": "untrained", "outcome": "overall", "delta": 0.1, "patients_high": 0.2}
-    tables = {"it_baselines": table_of("verdicts", [{**shared, "verdict": "undetermined", **row}])}
+    tables = {"baselines": table_of("verdicts", [{**shared, "verdict": "undetermined", **row}])}
     beats, sentence = against_baselines("it", tables)
     assert (words in sentence, beats) == (True, "beats" in words)
 
@@ -132,8 +132,8 @@ def test_pretraining_is_said_to_beat_a_baseline_only_if_the_test_allows(row, wor
 def test_a_lead_that_may_be_the_representations_is_not_credited_to_pretraining(untrained, beats):
     shared = {"outcome": "overall", "seeds": 3, "delta": 0.1}
     tables = {
-        "it_baselines": table_of("verdicts", [{**shared, "arm": "b", "reference": "untrained", "verdict": "better"}]),
-        "it_verdicts": table_of("verdicts", [{**shared, "arm": "untrained", "reference": "a", "verdict": untrained}]),
+        "baselines": table_of("verdicts", [{**shared, "arm": "b", "reference": "untrained", "verdict": "better"}]),
+        "verdicts": table_of("verdicts", [{**shared, "arm": "untrained", "reference": "a", "verdict": untrained}]),
     }
     assert against_baselines("it", tables)[0] == beats
 

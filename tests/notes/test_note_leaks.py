@@ -9,7 +9,7 @@ from helpers.hospitals import SECOND, at, plan
 from helpers.notes import prepare, table_of
 from repbench.errors import RepbenchError
 from repbench.pipeline.notes_plan import NotesPlan
-from repbench.report.note_view import NotesView, view_of
+from repbench.pipeline.report_plan import notes_scope
 
 YEAR_1900 = -250 * 365 * 24 - 100
 # Everyone is admitted at hour 8, so the prediction is at hour 32, on the day that runs from hour 24 to 48.
@@ -101,7 +101,7 @@ def test_a_placeholder_does_not_begin_the_stay_in_a_table(tmp_path):
 
 @pytest.mark.parametrize(("files", "words"), [((), "predicted at hour 24"), (("paper.yaml",), "run up to the death")])
 def test_tables_say_when_mortality_is_predicted(tmp_path, files, words):
-    assert words in NotesView(**view_of(NotesPlan.from_events(plan(*files), [tmp_path]))).caveats
+    assert words in notes_scope(NotesPlan.from_events(plan(*files), [tmp_path])).view.caveats
 
 
 @pytest.mark.parametrize(

@@ -19,10 +19,10 @@ from helpers.hospitals import (
 )
 from helpers.meds_folders import CLEAN, NOT_DECODED, ROWS, SPLITS, as_csv, read, saved
 from helpers.text_forms import TEXT_FORMS, encoding_of
-from repbench.checks.findings import source_warnings
 from repbench.cohort.events import BODY_SLOT
 from repbench.config import limits
 from repbench.errors import RepbenchError
+from repbench.report.preflight import source_warnings
 from repbench.report.tables import FATES, events_table
 from repbench.sources.layout import read_description, read_splits
 

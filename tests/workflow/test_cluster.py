@@ -182,7 +182,7 @@ def test_only_training_and_extraction_ask_for_gpus_and_trivial_jobs_stay_local(e
         assert job["Account"] == "our_lab"
     submitted = {job["rule"] for job in everything.records}
     assert {*GPU_RULES, "probe", "evaluate"} <= submitted
-    assert not {"notes_pretrained", "figure", "result_tables", "model_tables"} & submitted
+    assert not {"notes_pretrained", "figure", "metrics_tables", "models_tables"} & submitted
 
 
 def test_one_failed_arm_does_not_stop_the_others(folder, everything):

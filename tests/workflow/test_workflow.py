@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from helpers.hospitals import ROOT
 from helpers.raw_mimic import write_raw
+from helpers.report import report_plan
 from helpers.workflow import (
     N_ARMS,
     N_EXPERIMENTS,
@@ -24,7 +25,6 @@ from helpers.workflow import (
     succeeded,
 )
 from repbench.evaluation.probes import probe_outcomes
-from repbench.pipeline.report_plan import Contents
 
 pytestmark = pytest.mark.workflow
 
@@ -87,7 +87,8 @@ def test_the_files_of_the_interface_are_there(results):
     assert table(results, "models").columns[:4] == ["arm", "vocab_size", "parameters", "train_tokens"]
     counts = [len(list((results / name).iterdir())) for name in ("vocab", "tokens", "arms")]
     assert counts == [N_TOKENIZATIONS, N_TOKENIZATIONS, N_ARMS + N_BASELINES]
-    figures = {f"{name}.{suffix}" for name in Contents(TINY, None).figures for suffix in ("pdf", "png")}
+    drawn = [entry.figure for entry in report_plan(size="tiny").made() if entry.figure]
+    figures = {f"{name}.{suffix}" for name in drawn for suffix in ("pdf", "png")}
     assert {path.name for path in (results / "figures").iterdir()} == figures
     splits = pl.read_parquet(run / "predictions.parquet").join(
         pl.read_parquet(results / "cohort" / "admissions.parquet"), on=["subject_id", "admission_id"], how="left"

@@ -1,9 +1,9 @@
 from functools import partial
 
 from repbench.config.baselines import BASELINES
-from repbench.pipeline.report_plan import Contents
+from repbench.pipeline.report_plan import EvaluationParams
 
-contents = Contents(plan, this_run.transfer)
+evaluation_params = EvaluationParams(plan)
 LABELLED = {"admissions": rules.cohort.output.admissions, **dict(rules.labels.output.items())}
 
 
@@ -55,7 +55,7 @@ rule evaluate:
         arms=lambda w: list(plan.folders_of(w.experiment)),
         reference=lambda w: settings.experiment_definitions[w.experiment].reference,
         tasks=lambda w: plan.tasks_of_experiment(w.experiment),
-        resampling=lambda w: contents.resampling(w.experiment),
+        resampling=lambda w: evaluation_params.resampling(w.experiment),
         seeds=len(settings.seeds),
     script:
         "../scripts/evaluate.py"
@@ -274,14 +274,14 @@ rule verdicts:
             "experiment": w.experiment,
             "arms": plan.arms_of(w.experiment),
             "baselines": list(settings.baselines),
-            "candidates": contents.candidates_of(w.experiment),
+            "candidates": evaluation_params.candidates_of(w.experiment),
             "reference": settings.experiment_definitions[w.experiment].reference,
             "fallback": plan.reference_of(w.experiment),
             "pairs": plan.pairs_of(w.experiment),
         },
         tasks=lambda w: plan.tasks_of_experiment(w.experiment),
-        resampling=lambda w: contents.resampling(w.experiment),
-        min_cases=contents.min_cases,
+        resampling=lambda w: evaluation_params.resampling(w.experiment),
+        min_cases=evaluation_params.min_cases,
     script:
         "../scripts/verdicts.py"
 
@@ -352,8 +352,8 @@ rule probing:
         shots=lambda w: plan.shots_of(w.experiment),
         tasks=lambda w: plan.tasks_of_experiment(w.experiment),
         probes=settings.probes.penalties,
-        resampling=lambda w: contents.resampling(w.experiment),
-        min_cases=contents.min_cases,
+        resampling=lambda w: evaluation_params.resampling(w.experiment),
+        min_cases=evaluation_params.min_cases,
     script:
         "../scripts/probing.py"
 

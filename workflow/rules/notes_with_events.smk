@@ -79,7 +79,7 @@ rule notes_with_events:
         seeds=list(settings.seeds),
         tasks=plan.tasks_of_arm(EVENT_ARM),
         probes=settings.probes.penalties,
-        resampling=contents.resampling_in(settings.arms[EVENT_ARM].cohort),
-        min_cases=contents.min_cases,
+        resampling=evaluation_params.resampling_in(settings.arms[EVENT_ARM].cohort),
+        min_cases=evaluation_params.min_cases,
     script:
         "../scripts/notes_with_events.py"

@@ -193,17 +193,17 @@ rule transfer_tables:
         **STAGE,
     params:
         code=code_of("transfer_tables"),
-        data=contents.view_of("transfer")["data_name"],
+        data=report_plan.entry("transfer").view.data_name,
         code_maps={arm: settings.arms[arm].code_map for arm in plan.transfer_arms},
         arms={
             arm: {
                 "first_folders": expand(RUN, arm=arm, seed=settings.seeds),
                 "second_folders": expand(SECOND_RUN, arm=arm, seed=settings.seeds),
                 "tasks": plan.transfer_tasks(arm),
-                "resampling": contents.resampling_in(settings.arms[arm].cohort),
+                "resampling": evaluation_params.resampling_in(settings.arms[arm].cohort),
             }
             for arm in plan.transfer_arms
         },
-        min_cases=contents.min_cases,
+        min_cases=evaluation_params.min_cases,
     script:
         "../scripts/transfer_tables.py"

@@ -1,10 +1,8 @@
 import polars as pl
 
 from _job import job
-from repbench.evaluation.recommendation import RECOMMENDED
-from repbench.evaluation.verdicts import VERDICTS
+from repbench.evaluation.tables import PROBING, RECOMMENDED, VERDICTS
 from repbench.io.frames import read_table, write_table
-from repbench.studies.probing import PROBING
 
 SCHEMAS = {"verdicts": VERDICTS, "recommended": RECOMMENDED, "probing": PROBING}
 

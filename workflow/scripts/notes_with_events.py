@@ -4,9 +4,9 @@ from repbench.config.settings import Probes
 from repbench.evaluation.experiment import ArmResults
 from repbench.evaluation.prediction import reasons_unlabelled
 from repbench.evaluation.probes import probe_outcomes
+from repbench.evaluation.tables import differences_table
 from repbench.io.files import atomic_write
 from repbench.io.frames import read_frame, read_hidden, read_table, write_frame, write_table
-from repbench.report.topics.differences import differences_table
 from repbench.studies.notes_with_events.comparison import compare_feature_sets
 from repbench.studies.notes_with_events.features import feature_sets
 

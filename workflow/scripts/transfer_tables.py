@@ -1,9 +1,8 @@
 from _job import job
-from repbench.evaluation.tables import build_table
+from repbench.evaluation.tables import TRANSFER, TRANSFER_COVERAGE, build_table
 from repbench.io.frames import read_frame, write_table
 from repbench.io.storage import read_json
-from repbench.studies.transfer.coverage import TRANSFER_COVERAGE
-from repbench.studies.transfer.scores import TRANSFER, score_transfer
+from repbench.studies.transfer.scores import score_transfer
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params

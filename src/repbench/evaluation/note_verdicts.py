@@ -7,12 +7,11 @@ import polars as pl
 from repbench.config.settings import Statistics
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.scores import outcome_scores
-from repbench.evaluation.tables import build_table
-from repbench.evaluation.verdicts import VERDICTS, Comparison, judged, pair_comparisons
+from repbench.evaluation.tables import NOTE_VERDICTS, build_table
+from repbench.evaluation.verdicts import Comparison, judged, pair_comparisons
 from repbench.io.schemas import MACRO
 
 UNIT = "subject_id"
-NOTE_VERDICTS = VERDICTS | {"task": pl.String}
 
 
 def task_comparisons(

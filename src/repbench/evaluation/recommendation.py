@@ -13,17 +13,10 @@ from repbench.config.settings import Statistics
 from repbench.evaluation.banerjee import Difference, bonferroni_level
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.scores import OutcomeScores, mean_score, with_enough_cases
-from repbench.evaluation.tables import Row, build_table, columns
+from repbench.evaluation.tables import RECOMMENDED, Row, build_table
 from repbench.evaluation.terms import BETTER, EQUIVALENT, IS_OVERALL, ONE_SEED, UNTRAINED, WORSE
 from repbench.evaluation.verdicts import compared, pair_comparisons, verdicts_table
 from repbench.io.schemas import FEW_CASES, by_outcome, case_patients
-
-RECOMMENDED = (
-    columns(pl.String, "experiment arm reference verdict")
-    | columns(pl.Int64, "tuning_outcomes outcomes")
-    | columns(pl.Float64, "tuning_score value ci_low ci_high delta")
-    | columns(pl.String, "note candidate")
-)
 
 # For the advice on sample size.
 POWER = 0.8

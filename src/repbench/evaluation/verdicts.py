@@ -12,17 +12,9 @@ from repbench.config.settings import OVERALL, Statistics
 from repbench.evaluation.banerjee import Difference, bonferroni_level, seed_variances
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.scores import OutcomeScores, mean_score, with_enough_cases
-from repbench.evaluation.tables import Row, build_table, columns
+from repbench.evaluation.tables import VERDICTS, Row, build_table
 from repbench.evaluation.terms import BETTER, EQUIVALENT, ONE_SEED, UNDETERMINED, WORSE
 from repbench.io.schemas import HEADLINE_OF_TASK
-
-VERDICTS = (
-    columns(pl.String, "experiment arm reference outcome metric verdict")
-    | columns(pl.Int64, "seeds outcomes")
-    | columns(pl.Float64, "value reference_value delta ci_low ci_high patients_low patients_high")
-    | columns(pl.Float64, "p p_adjusted p_equivalent margin")
-    | {"note": pl.String, "comparisons": pl.Int64}
-)
 
 
 class Comparison(NamedTuple):

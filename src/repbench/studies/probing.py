@@ -13,15 +13,9 @@ from repbench.config.settings import Probes
 from repbench.evaluation.probes import probe_outcomes
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.scores import OutcomeScores, mean_score, with_enough_cases
-from repbench.evaluation.tables import Row, build_table, columns
+from repbench.evaluation.tables import PROBING, Row, build_table
 from repbench.io.schemas import HEADLINE_OF_TASK
 
-PROBING = (
-    columns(pl.String, "arm pooling metric")
-    | columns(pl.Int64, "shots outcomes")
-    | columns(pl.Float64, "value ci_low ci_high delta delta_low delta_high")
-    | columns(pl.String, "note")
-)
 DRAWS = 5  # Of the few labels, for each seed.
 
 

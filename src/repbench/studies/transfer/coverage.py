@@ -7,15 +7,8 @@ import polars as pl
 
 from repbench.cohort.events import BODY_SLOT
 from repbench.config.arms import Tokenization
-from repbench.evaluation.tables import columns
 from repbench.tokens.fit import in_timeline
 from repbench.tokens.reconcile import CONVERTED, KNOWN, OTHER_UNIT, Matches
-
-TRANSFER_COVERAGE = (
-    columns(pl.String, "arm code_map")
-    | columns(pl.Int64, "codes codes_known events events_known events_converted events_other_unit")
-    | columns(pl.Int64, "patients patients_known patients_converted patients_other_unit patients_unknown")
-)
 
 
 def events_by_code(events: pl.DataFrame, admissions: pl.DataFrame) -> pl.DataFrame:

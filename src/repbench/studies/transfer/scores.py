@@ -11,17 +11,10 @@ from repbench.evaluation.held_out import held_out_scores, read_predictions
 from repbench.evaluation.probes import apply_probes
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.scores import OutcomeScores, mean_score, with_enough_cases
-from repbench.evaluation.tables import Row, columns
+from repbench.evaluation.tables import Row
 from repbench.evaluation.terms import AT_HOME, FROZEN, REFITTED
 from repbench.io.frames import read_frame, read_hidden
 from repbench.io.schemas import HEADLINE_OF_TASK, PREDICTIONS
-
-TRANSFER = (
-    columns(pl.String, "arm code_map probes outcome metric")
-    | columns(pl.Int64, "outcomes")
-    | columns(pl.Float64, "value ci_low ci_high first_site change change_low change_high")
-    | columns(pl.String, "note")
-)
 
 
 def score_transfer(
