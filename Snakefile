@@ -16,6 +16,7 @@ if os.environ.get("REPBENCH_CONFIG") and workflow.is_main_process:
 # These set up Snakemake, and define no rule.
 include: "workflow/rules/setup/common.smk"
 include: "workflow/rules/setup/resources.smk"
+include: "workflow/rules/setup/inputs.smk"
 include: "workflow/rules/setup/slurm.smk"
 include: "workflow/rules/setup/metadata.smk"
 # The stages, in the order in which data passes through them.

@@ -11,7 +11,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from repbench.cohort.events import BODY_SLOT, microseconds
 from repbench.config.arms import Tokenization
 from repbench.evaluation.prediction import Array, Fit, Sample, headline_score, why_unusable
-from repbench.tokens.fit import in_timeline
+from repbench.tokens.fit import is_tokenized
 
 Matrix = NDArray[np.float32]
 
@@ -28,7 +28,7 @@ class Summariser:
     observation_hours: float
 
     def summaries(self, events: pl.DataFrame, codes: pl.DataFrame) -> pl.DataFrame:
-        is_read = codes.select(in_timeline(self.spec)).to_series().gather(events["code"])
+        is_read = codes.select(is_tokenized(self.spec)).to_series().gather(events["code"])
         early = events.filter(
             is_read, pl.col("slot") <= BODY_SLOT, pl.col("offset") <= microseconds(self.observation_hours)
         )

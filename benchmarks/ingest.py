@@ -10,7 +10,7 @@ from benchmarks import peers, stages
 from benchmarks.inputs import Inputs
 from benchmarks.measure import TRIES, Measured, require_agreement, seconds, seconds_and_peak
 from repbench.io.files import remove
-from repbench.io.tables import connect, literal
+from repbench.io.tables import connect, sql_literal
 from repbench.sources.mimic.tables import TABLES
 
 NOT_OURS = ("ed_registration", "ed_out", "lab_specimen_collected")
@@ -56,7 +56,7 @@ def events_apart(ours: Path, theirs: Path) -> int:
     sides = [(ours, "coalesce(onset_time, time)", f"CASE {renamed} ELSE code END"), (theirs, "time", TRIMMED)]
     rows = " UNION ALL ".join(
         f"SELECT {side} AS side, hash(subject_id, {time}, {code}, numeric_value) AS event "
-        f"FROM read_parquet({literal(folder / 'data/**/*.parquet')}) "
+        f"FROM read_parquet({sql_literal(folder / 'data/**/*.parquet')}) "
         f"WHERE NOT regexp_full_match(code, '{DIFFERENT_BY_DESIGN}')"
         for side, (folder, time, code) in enumerate(sides)
     )

@@ -12,10 +12,10 @@ from benchmarks.measure import CORES
 from repbench.io.files import atomic_write
 from repbench.io.headers import open_bytes
 from repbench.io.timelines import Timelines
-from repbench.pipeline.plan import Plan
-from repbench.sources.locate import DEMO_FOLDER
+from repbench.pipeline.planning.events import Plan
 from repbench.sources.mimic.download import download_demo
 from repbench.sources.mimic.tables import checked_tables
+from repbench.sources.source import DEMO_FOLDER
 
 # The demo holds about 0.9 million events.
 COPIES = 11

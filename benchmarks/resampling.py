@@ -15,7 +15,7 @@ from benchmarks.inputs import Inputs
 from benchmarks.measure import Measured, require_agreement, seconds, timed
 from repbench.config.settings import Statistics
 from repbench.evaluation.experiment import ArmResults, evaluate_experiment
-from repbench.evaluation.resampling import Resampler, drawn
+from repbench.evaluation.resampling import Resampler, draw_resamples
 from repbench.io.memory import peak_mb
 
 Array = NDArray[Any]
@@ -101,7 +101,7 @@ def run(_: Inputs) -> list[Measured]:
     ours, memory = seconds(partial(evaluate, SETTINGS)), peak_mb()
     resampler, baseline, differences = Resampler(units, few), 0.0, []
     for task, (labels, scores) in outcomes.items():
-        draws, swaps = (each[1:] for each in drawn(ROWS, few))
+        draws, swaps = (each[1:] for each in draw_resamples(ROWS, few))
         looped_seconds, (resampled, leads) = timed(partial(looped, task, labels, scores, draws, swaps))
         baseline += looped_seconds * SETTINGS.resamples / LOOPED_RESAMPLES
         for predictions, expected in zip(scores, resampled, strict=True):

@@ -19,7 +19,7 @@ from benchmarks.measure import CORES, in_own_process, require_agreement, seconds
 from benchmarks.options import RESULTS, parsed, scratch_folder
 from benchmarks.peers import call
 from repbench.io.frames import read_frame
-from repbench.io.memory import own_mb
+from repbench.io.memory import unmapped_mb
 from repbench.io.storage import write_csv
 from repbench.io.timelines import Timelines
 from repbench.model.pretrain import training_batches
@@ -105,7 +105,7 @@ def load_an_epoch(files: list[Path], training: Training) -> tuple[float, float]:
         timelines.digest()
         for epoch, indices in build_schedule(timelines, training, 0).steps:
             list(training_batches([epoch[index] for index in indices], training, torch.device("cpu")))
-            most = most if indices.start % 1000 else max(most, own_mb())
+            most = most if indices.start % 1000 else max(most, unmapped_mb())
         return most
 
     # Else the small files would come from the cache, and the large ones from the disk.

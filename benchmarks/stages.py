@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.measure import CORES
 from benchmarks.tokenizing import Tokenizing
 from repbench.config.yaml_files import read_yaml
-from repbench.pipeline.plan import Plan
+from repbench.pipeline.planning.events import Plan
 from repbench.sources.registry import add_source
 from repbench.sources.writer import writing_meds
 from repbench.tokens.apply import Window

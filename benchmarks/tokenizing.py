@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.measure import CORES
 from repbench.cohort.admissions import build_cohort
-from repbench.cohort.events import Joining, code_table
+from repbench.cohort.events import EventJoiner, code_table
 from repbench.config.arms import Tokenization
 from repbench.config.site import Coding
 from repbench.io.frames import read_frame, write_frame
@@ -43,7 +43,7 @@ class Tokenizing:
         admissions, codes = cohort.admissions, code_table(read_codes(self.meds), cohort, self.coding)
         write_frame(admissions, self.results / "admissions.parquet", "admissions", self.data_name)
         write_frame(codes, self.results / "codes.parquet", "codes", self.data_name)
-        joining = Joining(self.meds, cohort.stays, admissions, codes, self.coding.duplicates == "drop")
+        joining = EventJoiner(self.meds, cohort.stays, admissions, codes, self.coding.duplicates == "drop")
         with ThreadPoolExecutor(CORES) as pool:
             list(pool.map(partial(joining.write, data_name=self.data_name), self.shards, self.event_files()))
 

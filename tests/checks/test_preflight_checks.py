@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 from helpers.hospitals import event, hospital, plan, stay
 from repbench.checks.precision import expected_width
-from repbench.checks.tokenizations import profile, threshold_survival
+from repbench.checks.tokenizations import threshold_survival, tokenization_summary
 
 OUTCOMES = plan().settings.outcomes
 K = "LAB//50971//mEq/L"
@@ -53,7 +53,9 @@ def test_whether_a_threshold_survives_binning(tmp_path, axes, sharing):
 def test_collapsed_bins_are_counted(tmp_path):
     data = hospital(tmp_path, stay(1, *measured(K, range(20)), *measured("LAB//1//x", [0] * 20)))
     tokenizer = data.fit()
-    found = profile(tokenizer, data.timelines(tokenizer), [counts for _, counts in data.tokenized(tokenizer)])
+    found = tokenization_summary(
+        tokenizer, data.timelines(tokenizer), [counts for _, counts in data.tokenized(tokenizer)]
+    )
     assert (found["binned_codes"], found["codes_with_collapsed_bins"], found["median_bins_reached"]) == (2, 1, 6)
     assert (found["early_length_p50"], found["full_length_p50"]) == (8, 8 + 1 + 80 + 1 + 2)
 

@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 
 from helpers.hospitals import event, prepare, rows_of, stay, write_meds
 from repbench.cohort.admissions import KEY
-from repbench.cohort.events import EVENT_SCHEMA, Joining
+from repbench.cohort.events import EVENT_SCHEMA, EventJoiner
 from repbench.io.frames import read_frame
 from repbench.sources import layout
 from repbench.tokens import apply
@@ -37,7 +37,7 @@ def test_the_size_of_blocks_changes_no_event_and_no_timeline(simulated, simulate
 
 def test_events_written_by_the_block_are_those_made_in_memory(simulated, simulated_meds, tmp_path, monkeypatch):
     monkeypatch.setattr(layout, "ROWS_PER_BLOCK", 5000)
-    joining = Joining(simulated_meds, simulated.cohort.stays, simulated.cohort.admissions, simulated.codes, True)
+    joining = EventJoiner(simulated_meds, simulated.cohort.stays, simulated.cohort.admissions, simulated.codes, True)
     fates = Counter()
     for shard, expected in enumerate(simulated.shards):
         fates.update(dict(joining.write(shard, tmp_path / "events", "synthetic").select("fate", "events").rows()))
@@ -49,7 +49,7 @@ def test_events_written_by_the_block_are_those_made_in_memory(simulated, simulat
 def test_a_shard_without_patients_is_written_with_its_columns(tmp_path):
     folder = write_meds(tmp_path / "meds", rows_of(stay(1, event(1, "LAB//1//u", 2.0))), shards=2)
     data = prepare(folder)
-    joining = Joining(folder, data.cohort.stays, data.cohort.admissions, data.codes, True)
+    joining = EventJoiner(folder, data.cohort.stays, data.cohort.admissions, data.codes, True)
     path = tmp_path / "a=1" / "[events].parquet"
     assert joining.write([len(events) for events in data.shards].index(0), path, "handmade").is_empty()
     assert_frame_equal(read_frame(path, "events"), EVENT_SCHEMA.to_frame())

@@ -226,7 +226,7 @@ def test_a_wrong_name_is_refused_before_any_job(arm, message):
 def test_the_defaults_add_no_key_to_a_stored_tokenizer_or_checkpoint(data, tmp_path):
     """These are the keys that version 1 of a checkpoint and version 2 of a tokenizer have always had."""
     tokenizer, timelines, training = from_settings(data, time="rope")
-    assert " ".join(tokenizer.spec.plain()) == "values bins anchoring fused time_tokens cohort families code_map"
+    assert " ".join(tokenizer.spec.as_dict()) == "values bins anchoring fused time_tokens cohort families code_map"
     model = initial_model(training.architecture, timelines.layout, 0)
     assert reopened(model, tmp_path).architecture == training.architecture
     stored = json.loads((tmp_path / "checkpoint" / "repbench.json").read_text())["architecture"]

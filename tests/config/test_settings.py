@@ -36,7 +36,7 @@ def test_the_seeds_are_those_of_the_size_unless_they_are_given():
 
 
 def test_a_recorded_config_without_the_keys_for_seeds_and_permutations_still_parses():
-    recorded = plan(size="paper", seeds=[42]).settings.plain()
+    recorded = plan(size="paper", seeds=[42]).settings.as_dict()
     del recorded["statistics"]["extend_permutations"]
     for size in recorded["sizes"].values():
         del size["seeds"]

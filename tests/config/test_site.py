@@ -137,7 +137,7 @@ def test_a_flag_of_zero_is_no_onset_if_the_site_says_so(tmp_path):
 def test_a_shipped_site_that_extends_another_equals_its_copy_in_full(name):
     """As JSON, so that the order of the families counts. An edit to mimic_iv must not reach these unnoticed."""
     in_full = read_site(Path(__file__).parent / "sites_in_full" / f"{name}.yaml")
-    assert json.dumps(site(name).plain(), indent=1) == json.dumps(in_full.plain(), indent=1)
+    assert json.dumps(site(name).as_dict(), indent=1) == json.dumps(in_full.as_dict(), indent=1)
 
 
 def test_mappings_merge_lists_replace_and_null_removes(tmp_path):

@@ -20,7 +20,7 @@ from repbench.config.settings import Statistics
 from repbench.evaluation.banerjee import Difference
 from repbench.evaluation.resampling import Estimate, Resampler
 from repbench.evaluation.scores import OutcomeScores
-from repbench.evaluation.verdicts import compared, pair_comparisons, verdicts_table
+from repbench.evaluation.verdicts import compare_arms, pair_comparisons, verdicts_table
 
 RUNS = 40_000
 NOISY = pytest.mark.parametrize("noisy", [None, 0, 1], ids=["equal noise", "noisy reference", "noisy other"])
@@ -110,7 +110,7 @@ MAX_INFLATION = (4.302653 / 2.776445) ** 2
 )
 def test_the_seed_variance_by_hand(changes, pair, variance):
     scores = handmade(**dict.fromkeys("abc", (-1, 0, 1)) | changes)
-    assert compared(*pair, scores, "abc", RESAMPLER)[1].seed_error == pytest.approx((variance / 3) ** 0.5)
+    assert compare_arms(*pair, scores, "abc", RESAMPLER)[1].seed_error == pytest.approx((variance / 3) ** 0.5)
 
 
 def test_the_two_errors_join_as_worked_by_hand():

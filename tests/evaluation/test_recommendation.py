@@ -10,7 +10,7 @@ from helpers.hospitals import plan
 from helpers.simulations import RESAMPLER, SETTINGS, equal_variances, handmade
 from repbench.evaluation.banerjee import Difference
 from repbench.evaluation.recommendation import Design, best_on_tuning, judge_experiment, sample_size_advice
-from repbench.pipeline.report_plan import EvaluationParams
+from repbench.pipeline.planning.report import EvaluationParams
 
 TASKS = {"death": "binary", "stay": "regression"}
 

@@ -17,7 +17,7 @@ from repbench.cli import main
 from repbench.errors import RepbenchError
 from repbench.io.frames import read_frame, write_frame
 from repbench.io.timelines import Timelines
-from repbench.pipeline.fingerprints import encoder_fingerprint
+from repbench.pipeline.fingerprints import user_code_fingerprint
 from repbench.tokens.apply import Window
 
 pytestmark = [pytest.mark.workflow, pytest.mark.filterwarnings("ignore:.*not in the arm's cohort")]
@@ -110,7 +110,7 @@ def test_an_export_is_refused_once_its_own_encoder_has_changed(results, tmp_path
     settings = json.loads((folder / "repbench.json").read_text())
     settings["architecture"] |= {
         "encoder": "edited_later:XVal",
-        "encoder_code": encoder_fingerprint("edited_later:XVal"),
+        "encoder_code": user_code_fingerprint("edited_later:XVal"),
     }
     (folder / "repbench.json").write_text(json.dumps(settings))
     repbench.load(folder)

@@ -16,7 +16,7 @@ from repbench.io.schemas import WEIGHTS
 from repbench.model.checkpoint import save_checkpoint
 from repbench.model.network import initial_model
 from repbench.model.settings import Architecture
-from repbench.pipeline.run import RunPlan
+from repbench.pipeline.planning.run import RunPlan
 
 LAB, REPORT = "LAB//50971//µEq/L", "LAB//59999//x"
 

@@ -14,12 +14,12 @@ from repbench.checks.concept_table import concept_table
 from repbench.cohort.admissions import Cohort, build_cohort
 from repbench.cohort.concepts import survey_concepts
 from repbench.cohort.events import code_table, shard_events
-from repbench.cohort.labels import Labelling, label_cohort
+from repbench.cohort.labels import LabelSettings, label_cohort
 from repbench.config.arms import Tokenization
 from repbench.config.settings import Settings
 from repbench.config.site import Site, read_site
 from repbench.io.timelines import Timelines
-from repbench.pipeline.plan import Plan
+from repbench.pipeline.planning.events import Plan
 from repbench.sources import layout
 from repbench.sources.registry import add_source
 from repbench.sources.writer import writing_meds
@@ -105,7 +105,7 @@ def write_meds(folder, rows, splits=None, shards=1):
     """Everyone is in the train split unless `splits` says otherwise."""
     with writing_meds(folder, "handmade", shards, split_seed=0) as writer:
         writer.add("test", rows)
-        writer.own_splits = dict.fromkeys(rows["subject_id"], "train") | (splits or {})
+        writer.given_splits = dict.fromkeys(rows["subject_id"], "train") | (splits or {})
     return folder
 
 
@@ -124,7 +124,7 @@ class Prepared:
 
     def labelled(self, *files, **overrides):
         settings = Settings.parse(config(*files, **overrides), "config")
-        labelling = Labelling(**settings.labelling | {"observation_hours": self.hours})
+        labelling = LabelSettings(**settings.labelling | {"observation_hours": self.hours})
         admissions, concepts = self.cohort.admissions, self.site.concepts
         return label_cohort(admissions, lambda: self.shards, self.codes, settings.outcomes, concepts, labelling)
 

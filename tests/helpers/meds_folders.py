@@ -3,7 +3,7 @@
 import polars as pl
 
 from helpers.hospitals import ROOT, config, event, ingest, personal, read_meds, rows_of, stay
-from repbench.pipeline.run import RunPlan
+from repbench.pipeline.planning.run import RunPlan
 from repbench.sources.reading import SourceReading
 from repbench.sources.registry import add_source, locate
 from repbench.sources.writer import writing_meds

@@ -16,9 +16,9 @@ from repbench.notes import corpus, tasks
 from repbench.notes.examples import UNCROPPED, Examples
 from repbench.notes.pretrained import fetch_tokenizer
 from repbench.notes.tokenizing import write_wordpieces, write_words
-from repbench.sources.locate import Source
 from repbench.sources.notes.files import locate_notes
-from repbench.sources.reading import AS_GIVEN
+from repbench.sources.reading import DEFAULT_READING
+from repbench.sources.source import Source
 from repbench.sources.synthetic import notes
 
 PHENOTYPES = config()["notes_phenotypes"]
@@ -91,7 +91,7 @@ def prepare(
     events=NO_EVENTS,
     outcomes=None,
     whole_stay=False,
-    reading=AS_GIVEN,
+    reading=DEFAULT_READING,
     **task,
 ):
     """`labels` is a kind of labels, or the path of a file of them."""

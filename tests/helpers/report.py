@@ -10,10 +10,10 @@ from repbench.config.settings import Statistics
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.tables import build_table
 from repbench.io.schemas import COMPARISONS, METRICS
-from repbench.pipeline.notes_plan import NotesPlan
-from repbench.pipeline.report_plan import ReportPlan
+from repbench.pipeline.planning.notes import NotesPlan
+from repbench.pipeline.planning.report import ReportPlan
+from repbench.report.preflight_tables import SKIPPED
 from repbench.report.registry import TOPICS
-from repbench.report.tables import SKIPPED
 
 TOPIC_OF_TABLE = {name: topic for topic in TOPICS.values() if not topic.for_notes for name in topic.tables}
 SCHEMAS = {name: topic.tables[name].columns for name, topic in TOPIC_OF_TABLE.items()}

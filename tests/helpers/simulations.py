@@ -1,4 +1,4 @@
-"""Experiments in which the truth is known. Run this file for the figures in docs/verdicts.md."""
+"""Experiments in which the truth is known. Run this file for the figures in docs/results.md."""
 
 import numpy as np
 import polars as pl

@@ -17,7 +17,7 @@ from repbench.model.network import count_parameters, initial_model
 from repbench.model.pretrain import Pretraining
 from repbench.model.schedule import build_epoch, build_schedule, forward_flops
 from repbench.model.settings import Architecture, Training
-from repbench.model.sizing import mlp_size_for, sized
+from repbench.model.sizing import mlp_size_for, with_matched_width
 
 TWO_LAYERS = Architecture(16, 32, layers=2, heads=2, head_size=4, context=128)
 RECIPES = [Training(TWO_LAYERS, "packed", "adamw", 4, 2, 0), Training(TWO_LAYERS, "windowed", "muon", 1, 2, 0)]
@@ -81,7 +81,7 @@ def test_the_wide_arm_of_matched_takes_its_size_from_the_fused_vocabulary(simula
     (path,) = planned.sized_by("deciles_unfused_wide")
     write_timelines(simulated.tokenized(fused)[0][0], fused.vocabulary.layout, path, "synthetic")
     wide, narrow, wanted = (
-        count_parameters(Training.from_dict(sized(planned.training(arm), layout)).architecture, layout)
+        count_parameters(Training.from_dict(with_matched_width(planned.training(arm), layout)).architecture, layout)
         for arm, layout in (
             ("deciles_unfused_wide", few.layout),
             ("deciles_unfused", few.layout),

@@ -8,8 +8,8 @@ import pytest
 from helpers.hospitals import SECOND, at, plan
 from helpers.notes import prepare, table_of
 from repbench.errors import RepbenchError
-from repbench.pipeline.notes_plan import NotesPlan
-from repbench.pipeline.report_plan import notes_scope
+from repbench.pipeline.planning.notes import NotesPlan
+from repbench.pipeline.planning.report import notes_scope
 
 YEAR_1900 = -250 * 365 * 24 - 100
 # Everyone is admitted at hour 8, so the prediction is at hour 32, on the day that runs from hour 24 to 48.

@@ -13,9 +13,9 @@ from helpers.text_forms import TEXT_FORMS, encoding_of
 from repbench.errors import RepbenchError
 from repbench.io.frames import read_table
 from repbench.sources import layout
-from repbench.sources.locate import Source
 from repbench.sources.notes.files import locate_notes
 from repbench.sources.reading import SourceReading
+from repbench.sources.source import Source
 
 FIRST = "dr said café twice|hb today"
 BEFORE_DEATH = {1: [FIRST, "stored late", "dated", "within", "at death"], 2: ["adult"]}

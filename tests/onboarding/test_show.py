@@ -22,8 +22,8 @@ def prepared(folder, **window):
     events = [event(2, K, 3.25), event(2, "MEDICATION//A\x1b[2J"), event(24, K, 4), event(24.01, "LAB//new//x", 1)]
     data = hospital(folder, training, stay(2, *events, *(event(30, K, 9) for _ in range(9))), splits={2: "held_out"})
     results = folder / "results"
-    write_json({"config": plan().settings.plain()}, results / "runs/20260101T000000Z.json", "run", "older")
-    write_json({"config": SETTINGS.plain()}, results / "runs/20260102T000000Z.json", "run", "synthetic")
+    write_json({"config": plan().settings.as_dict()}, results / "runs/20260101T000000Z.json", "run", "older")
+    write_json({"config": SETTINGS.as_dict()}, results / "runs/20260102T000000Z.json", "run", "synthetic")
     for name, frame in {"admissions": data.cohort.admissions, "codes": data.codes}.items():
         write_frame(frame, results / f"cohort/{name}.parquet", name, "synthetic")
     write_frame(data.shards[0], results / "cohort/events/0.parquet", "events", "synthetic")

@@ -77,14 +77,14 @@ def test_an_input_is_read_once_and_an_edit_shows_though_its_size_and_mtime_stay(
     file, cache = tmp_path / "table.csv", tmp_path / "cache.json"
     file.write_text("a,1")
     before = file.stat()
-    assert digests.digests([file], cache) == {file: hashlib.sha256(b"a,1").hexdigest()}
+    assert digests.file_digests([file], cache) == {file: hashlib.sha256(b"a,1").hexdigest()}
     with monkeypatch.context() as patched:
         patched.setattr(digests, "sha256", None)
-        assert digests.digests([file], cache) == {file: hashlib.sha256(b"a,1").hexdigest()}
+        assert digests.file_digests([file], cache) == {file: hashlib.sha256(b"a,1").hexdigest()}
     while file.stat().st_ctime_ns == before.st_ctime_ns:
         file.write_text("a,2")
         os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert digests.digests([file], cache) == {file: hashlib.sha256(b"a,2").hexdigest()}
+    assert digests.file_digests([file], cache) == {file: hashlib.sha256(b"a,2").hexdigest()}
 
 
 def test_what_was_parsed_before_gives_the_same_fingerprints_and_hides_no_edit(tmp_path):

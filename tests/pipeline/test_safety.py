@@ -17,8 +17,8 @@ from helpers.hospitals import ROOT, write_site
 from helpers.workflow import command, environment, failure, snakemake, succeeded, wait_for, write
 from repbench.cli import main
 from repbench.errors import RepbenchError
+from repbench.pipeline.planning.run import RunPlan
 from repbench.pipeline.provenance import Provenance
-from repbench.pipeline.run import RunPlan
 from repbench.pipeline.safety import foreign_files, lock_results
 
 FEW = {"synthetic": "{patients: 20}"}

@@ -6,8 +6,8 @@ from helpers.hospitals import ROOT
 from helpers.workflow import write
 from repbench import __version__
 from repbench.io import storage
+from repbench.pipeline.planning.run import ResultsFolder
 from repbench.pipeline.provenance import Provenance
-from repbench.pipeline.run import ResultsFolder
 from repbench.pipeline.superseded import EVENT_STAGES, NOTES_STAGES, other_release, set_aside
 
 CODE = dict.fromkeys(EVENT_STAGES, "now")

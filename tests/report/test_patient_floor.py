@@ -13,7 +13,7 @@ from repbench.evaluation.multiplicity import with_adjusted_p
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.scores import outcome_scores
 from repbench.evaluation.tables import differences_table
-from repbench.evaluation.terms import AT_HOME, FROZEN, REFITTED
+from repbench.evaluation.terms import FIRST_SITE, FROZEN, REFITTED
 from repbench.evaluation.verdicts import pair_comparisons, verdicts_table
 from repbench.io.schemas import PROBES
 from repbench.report.masking import patients_of
@@ -29,7 +29,7 @@ from repbench.report.view import View
 from repbench.sources.exclusions import KEPT, RowCounts
 from repbench.studies.transfer.coverage import coverage, events_by_code, patients_covered
 from repbench.studies.transfer.scores import transfer_rows
-from repbench.tokens.reconcile import Reconciler
+from repbench.tokens.reconcile import CodeMatcher
 
 VIEW = View(data_name="ward", arms={"a": Arm()}, reference="a")
 
@@ -151,7 +151,7 @@ def test_scores_at_a_second_site_are_left_out(patients, is_one_patient):
     tasks, bootstrap = {"it": "binary"}, resampler(patients)
     scores = {
         name: list(outcome_scores({name: [predictions(patients)]}, tasks, bootstrap, "subject_id", 11))
-        for name in (AT_HOME, FROZEN, REFITTED)
+        for name in (FIRST_SITE, FROZEN, REFITTED)
     }
     table = table_of("transfer", [{"arm": "a", **row} for row in transfer_rows(FROZEN, scores, tasks, bootstrap)])
     assert len(rows("transfer", transfer=table)) == table["value"].count() == (0 if is_one_patient else 2)
@@ -176,7 +176,7 @@ def test_coverage_at_a_second_site(tmp_path, patients, is_one_patient):
     tokenizer = ward(tmp_path / "first", patients, usual, []).fit()
     second = ward(tmp_path / "second", patients, usual, [(hour, PULSE, *rest) for hour, _, *rest in usual])
     matches, admissions = (
-        Reconciler(tokenizer, site().concepts, site().concepts, {}).matches(second.codes),
+        CodeMatcher(tokenizer, site().concepts, site().concepts, {}).matches(second.codes),
         second.cohort.admissions,
     )
     counts = coverage(matches, tokenizer.spec, [events_by_code(second.shards[0], admissions)])

@@ -9,9 +9,9 @@ from helpers.hospitals import at, event, hospital, plan, rows_of, stay
 from helpers.pages import cells_of, text_of
 from helpers.report import printed
 from helpers.workflow import SMALL, snakemake, succeeded
-from repbench.checks.tokenizations import profile, threshold_survival
+from repbench.checks.tokenizations import threshold_survival, tokenization_summary
 from repbench.report.preflight import preflight_page
-from repbench.report.tables import FATES, events_table, skipped_table
+from repbench.report.preflight_tables import FATES, events_table, skipped_table
 from repbench.report.topics.cohorts import outcome_tables, splits_table
 from repbench.report.view import View
 from repbench.sources.layout import read_description
@@ -47,7 +47,7 @@ def preflight(folder, data, min_count):
         "concepts": data.concept_table(min_count),
         "outcomes": data.labelled().summary.filter(pl.col("outcome").is_in(list(OUTCOMES))),
         "tokenizations": pl.DataFrame(
-            [profile(tokenizer, data.timelines(tokenizer), [data.tokenized(tokenizer)[0][1]])]
+            [tokenization_summary(tokenizer, data.timelines(tokenizer), [data.tokenized(tokenizer)[0][1]])]
         ),
         "thresholds": threshold_survival(tokenizer, counts, OUTCOMES, data.site.concepts),
         "cost": pl.DataFrame([{"arm": "a", **sizes, "muon_share": 0.0, "tflops": 1, "measured_on": None}]),

@@ -120,7 +120,7 @@ def test_the_page_shows_a_new_topics_finding_figure_and_table(tmp_path, monkeypa
 
 
 def test_planning_the_report_loads_no_slow_library():
-    program = "import sys, repbench.pipeline.report_plan; print(*sys.modules)"
+    program = "import sys, repbench.pipeline.planning.report; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert "repbench.report.topics.value_norms" in loaded
     assert not {"matplotlib", "torch", "sklearn", "numba", "scipy", "statsmodels", "jinja2"} & set(loaded)

@@ -23,7 +23,7 @@ from repbench.cohort.events import BODY_SLOT
 from repbench.config import limits
 from repbench.errors import RepbenchError
 from repbench.report.preflight import source_warnings
-from repbench.report.tables import FATES, events_table
+from repbench.report.preflight_tables import FATES, events_table
 from repbench.sources.layout import read_description, read_splits
 
 IDS, TIMES, VALUES = pl.col("subject_id", "hadm_id"), pl.col(pl.Datetime), pl.col(pl.Float32)

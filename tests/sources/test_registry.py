@@ -114,5 +114,5 @@ def test_shards_follow_the_rows_however_well_a_file_is_compressed(tmp_path, monk
     rows.write_parquet(tmp_path / "small.parquet")
     (tmp_path / "two members.csv.gz").write_bytes(gzip.compress(header + b"\n") + gzip.compress(text))
     assert list(map(estimated_rows, tmp_path.iterdir())) == pytest.approx([90_000] * 3, rel=0.05)
-    monkeypatch.setattr("repbench.sources.locate.ROWS_PER_SHARD", 50_000)
+    monkeypatch.setattr("repbench.sources.source.ROWS_PER_SHARD", 50_000)
     assert locate(tmp_path).shard_count() == math.ceil(3 * len(rows) / 50_000)

@@ -13,7 +13,7 @@ from helpers.notes import small_bert
 from repbench.errors import RepbenchError
 from repbench.io.frames import read_frame
 from repbench.notes.pretrained import fetch_bert, fetch_tokenizer
-from repbench.pipeline.notes_plan import NotesPlan
+from repbench.pipeline.planning.notes import NotesPlan
 from repbench.sources.clock import Clock
 from repbench.sources.layout import read_description
 from repbench.studies.notes_with_events.early_notes import EarlyNotes, with_recorded_deaths, write_early_notes

@@ -12,11 +12,11 @@ from repbench.config.settings import Statistics
 from repbench.errors import RepbenchError
 from repbench.evaluation.resampling import Estimate, Resampler
 from repbench.evaluation.scores import OutcomeScores
-from repbench.evaluation.terms import AT_HOME, FROZEN, REFITTED
-from repbench.pipeline.transfer_plan import second_dataset
+from repbench.evaluation.terms import FIRST_SITE, FROZEN, REFITTED
+from repbench.pipeline.planning.transfer import transfer_dataset
 from repbench.studies.transfer.coverage import coverage, events_by_code
 from repbench.studies.transfer.scores import frozen_predictions, transfer_rows
-from repbench.tokens.reconcile import Reconciler
+from repbench.tokens.reconcile import CodeMatcher
 
 ITEMS = {"lab": {"50912": "creatinine", "50971": "potassium", "1": "calcium", "2": "po2"}}
 CODES = ("LAB//50912//mg/dL", "LAB//50971//mEq/L", "LAB//1//mEq/L", "LAB//2//mm Hg")
@@ -32,7 +32,7 @@ def first(tmp_path):
 
 def transferred(tmp_path, tokenizer, events, concepts=None, item_lists=None):
     second = hospital(tmp_path, stay(1, *(event(hour, *each) for hour, each in enumerate(events))))
-    reconciler = Reconciler(tokenizer, site().concepts, concepts or site("clif").concepts, item_lists or {})
+    reconciler = CodeMatcher(tokenizer, site().concepts, concepts or site("clif").concepts, item_lists or {})
     matches = reconciler.matches(second.codes)
     counts = coverage(matches, tokenizer.spec, [events_by_code(second.shards[0], second.cohort.admissions)])
     second = replace(second, codes=matches.codes, shards=[matches.converted(second.shards[0])])
@@ -88,10 +88,10 @@ def test_the_change_in_the_mean_is_over_the_outcomes_that_both_sites_can_score()
     resampler = Resampler(np.arange(3), Statistics(resamples=20, seed=0, confidence=0.95))
     tasks = dict.fromkeys("abc", "binary")
     second = {FROZEN: scored(FROZEN, a=0.7, b=0.9), REFITTED: scored(REFITTED, a=0.7, b=0.9, c=0.2)}
-    overall, _, b, c = transfer_rows(FROZEN, {**second, AT_HOME: scored(AT_HOME, a=0.8, c=0.6)}, tasks, resampler)
+    overall, _, b, c = transfer_rows(FROZEN, {**second, FIRST_SITE: scored(FIRST_SITE, a=0.8, c=0.6)}, tasks, resampler)
     assert [overall[key] for key in ("outcomes", "value", "first_site", "change")] == pytest.approx([1, 0.7, 0.8, -0.1])
     assert (b["value"], "change" in b, "value" in c) == (0.9, False, False)
-    means = [next(transfer_rows(probes, {**second, AT_HOME: []}, tasks, resampler))["value"] for probes in second]
+    means = [next(transfer_rows(probes, {**second, FIRST_SITE: []}, tasks, resampler))["value"] for probes in second]
     assert means == pytest.approx([0.8, 0.8])
 
 
@@ -107,7 +107,7 @@ def test_the_change_in_the_mean_is_over_the_outcomes_that_both_sites_can_score()
 def test_each_site_says_for_itself_what_a_missing_unit_is(tmp_path, theirs, code, factor):
     tokenizer = hospital(tmp_path, stay(1, event(1, "LAB//glucose//UNK", 100))).fit()
     concepts = ({"glucose": Concept(codes=["LAB//glucose//*"], units=own)} for own in ({"mg/dL": 1, "UNK": 1}, theirs))
-    found = Reconciler(tokenizer, *concepts, {}).matches(pl.DataFrame({"code": [code], "family": ["lab"]})).codes
+    found = CodeMatcher(tokenizer, *concepts, {}).matches(pl.DataFrame({"code": [code], "family": ["lab"]})).codes
     assert found.select("code", "multiply").row(0) == (("LAB//glucose//UNK", factor) if factor else ("[RARE lab]", 1))
 
 
@@ -131,7 +131,7 @@ def test_bad_second_datasets_are_refused(tmp_path, simulated_meds):
         ({"transfer_site": str(molar)}, "the concept glucose is in mmol/L there and in mg/dL"),
     ):
         with pytest.raises(RepbenchError, match=message):
-            second_dataset(plan(**{"transfer_data": str(simulated_meds), **overrides}), CONFIG, [tmp_path])
+            transfer_dataset(plan(**{"transfer_data": str(simulated_meds), **overrides}), CONFIG, [tmp_path])
 
 
 def test_clif_carries_mimics_vocabulary_to_eicu(real_data, tmp_path):
@@ -140,7 +140,7 @@ def test_clif_carries_mimics_vocabulary_to_eicu(real_data, tmp_path):
     for arm, is_covered in (("meds", False), ("mapped", True)):
         name = planned.tokenization_of(arm)
         tokenizer = mimic.fit(planned.tokenizations[name], planned.items_for(name))
-        matches = Reconciler(tokenizer, mimic.site.concepts, eicu.site.concepts, {}).matches(eicu.codes)
+        matches = CodeMatcher(tokenizer, mimic.site.concepts, eicu.site.concepts, {}).matches(eicu.codes)
         named = matches.codes.with_columns(native=eicu.codes["code"]).filter(pl.col("family").is_in(["lab", "vital"]))
         unknown = set(named.filter(pl.col("code").str.starts_with("[RARE "))["native"].str.split("//").list[1])
         assert (unknown == {"base_excess", "mcv", "fio2"}) == is_covered

@@ -6,7 +6,7 @@ import pytest
 from helpers.hospitals import event, hospital, spelled, stay
 from repbench.config import limits
 from repbench.errors import RepbenchError
-from repbench.tokens.reconcile import Reconciler
+from repbench.tokens.reconcile import CodeMatcher
 from repbench.tokens.tokenizer import Tokenizer
 
 COMMON, SECRET = "LAB//1//mg", "LAB//secret//mg"
@@ -74,7 +74,7 @@ def test_a_category_counts_the_distinct_patients_of_its_items(tmp_path, second_b
 def test_a_transfer_to_the_same_codes_gives_the_same_tokens(data):
     tokenizer = data.fit(min_patients=11)
     [(expected, _)] = data.tokenized(tokenizer)
-    reconciler = Reconciler(tokenizer, {}, {}, {})
+    reconciler = CodeMatcher(tokenizer, {}, {}, {})
     data.codes = reconciler.matches(data.codes).codes
     assert data.tokenized(reconciler.tokenizer)[0][0]["tokens"].equals(expected["tokens"])
 

@@ -11,7 +11,7 @@ import torch
 
 from helpers.models import ARCHITECTURE, CPU, weights
 from repbench.errors import DivergedError, RepbenchError
-from repbench.io.files import claim
+from repbench.io.files import try_lock
 from repbench.io.timelines import write_timelines
 from repbench.model.pretrain import PretrainingSpec
 from repbench.model.settings import Training
@@ -151,7 +151,10 @@ def test_a_damaged_or_misplaced_save_is_refused(job_of, tmp_path):
 
 
 def test_two_processes_never_train_into_one_folder(job_of, tmp_path):
-    with claim(tmp_path / "resume" / ".lock"), pytest.raises(RepbenchError, match="Another process is still training"):
+    with (
+        try_lock(tmp_path / "resume" / ".lock"),
+        pytest.raises(RepbenchError, match="Another process is still training"),
+    ):
         job_of(PACKED).run([CPU])
 
 

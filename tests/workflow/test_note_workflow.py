@@ -12,7 +12,7 @@ from helpers.notes import small_bert, table_of
 from helpers.workflow import failure, jobs_to_run, snakemake, succeeded
 from repbench.errors import RepbenchError
 from repbench.io.schemas import METRICS, PREDICTIONS
-from repbench.pipeline.notes_plan import NotesPlan
+from repbench.pipeline.planning.notes import NotesPlan
 
 ARMS = ["htn", "bertlstm", "han", "bigbird", "tfidf"]
 N_OUTCOMES = len(config()["notes_phenotypes"]) + 1  # With their mean.
@@ -101,7 +101,7 @@ def test_seeds_share_a_search_whose_winner_is_reused(finished, tmp_path):
     ],
 )
 def test_a_grid_lies_around_the_sizes_value_unless_the_arm_has_its_own(tmp_path, overrides, arm, grid):
-    assert NotesPlan.from_events(plan(**overrides), [tmp_path]).grid_of(arm) == grid
+    assert NotesPlan.from_events(plan(**overrides), [tmp_path]).search_grid(arm) == grid
 
 
 @pytest.mark.workflow

@@ -29,7 +29,7 @@ rule audit_sample:
     params:
         code=code_of("audit_sample"),
         data=DATA,
-        coding=plan.site.coding.plain(),
+        coding=plan.site.coding.as_dict(),
         observation_hours=settings.observation_hours,
         keep_settled=KEEP_SETTLED,
     script:
@@ -56,7 +56,7 @@ rule audit:
     params:
         code=code_of("audit"),
         data=DATA,
-        coding=plan.site.coding.plain(),
+        coding=plan.site.coding.as_dict(),
         window=WINDOW,
     script:
         "../scripts/audit.py"

@@ -43,7 +43,7 @@ rule meds:
 OUTCOMES = {
     name: outcome.model_dump(mode="json", exclude={"title", "primary"}) for name, outcome in settings.outcomes.items()
 }
-CONCEPTS = {name: concept.plain() for name, concept in plan.site.concepts.items()}
+CONCEPTS = {name: concept.as_dict() for name, concept in plan.site.concepts.items()}
 KEEP_SETTLED = settings.protocol.settled_outcomes == "label"
 
 
@@ -66,7 +66,7 @@ rule cohort:
     params:
         code=code_of("cohort"),
         data=DATA,
-        coding=plan.site.coding.plain(),
+        coding=plan.site.coding.as_dict(),
         observation_hours=settings.observation_hours,
         keep_settled=KEEP_SETTLED,
     script:

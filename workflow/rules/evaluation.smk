@@ -1,7 +1,7 @@
 from functools import partial
 
 from repbench.config.baselines import BASELINES
-from repbench.pipeline.report_plan import EvaluationParams
+from repbench.pipeline.planning.report import EvaluationParams
 
 evaluation_params = EvaluationParams(plan)
 LABELLED = {"admissions": rules.cohort.output.admissions, **dict(rules.labels.output.items())}
@@ -37,8 +37,8 @@ rule probe:
 rule evaluate:
     """Score an experiment's arms and baselines with intervals, and test each against the reference."""
     input:
-        predictions=lambda w: of_experiment(w.experiment, "predictions.parquet", w.seed),
-        probes=lambda w: of_experiment(w.experiment, "probes.csv", w.seed),
+        predictions=lambda w: experiment_files(w.experiment, "predictions.parquet", w.seed),
+        probes=lambda w: experiment_files(w.experiment, "probes.csv", w.seed),
         admissions=rules.cohort.output.admissions,
     output:
         metrics="results/evaluation/{experiment}/seed-{seed}/metrics.csv",
@@ -98,23 +98,6 @@ BASELINE_SETTINGS = {
     "min_patients": settings.protocol.min_code_patients,
     "max_features": settings.baseline_features,
 }
-
-
-def baselines_of_kind(kind):
-    """Each one's name, its folder of results, and what its script needs to load it."""
-    return [
-        (name, BASELINE_RUN.replace("{baseline}", name), [name, kind, spec.code, this_run.code[spec.code]])
-        for name, spec in BASELINES.items()
-        if spec.kind == kind
-    ]
-
-
-def shared_fit(baseline, wildcards):
-    return expand(getattr(rules, baseline).output, fit=plan.trees_of(wildcards.experiment).name, seed=wildcards.seed)
-
-
-def reference_tokenization(wildcards):
-    return plan.tokenization_of(plan.reference_of(wildcards.experiment))
 
 
 for baseline_name, baseline_run, baseline_code in baselines_of_kind("model"):
@@ -191,9 +174,9 @@ for baseline_name, baseline_run, baseline_code in baselines_of_kind("features"):
             data=DATA,
             baseline=baseline_code,
             settings=BASELINE_SETTINGS,
-            reference=lambda w: plan.tokenizations[reference_tokenization(w)].plain(),
+            reference=lambda w: plan.tokenizations[reference_tokenization(w)].as_dict(),
             categories=lambda w: plan.items_for(reference_tokenization(w)),
-            fitting=lambda w: fitting_of(reference_tokenization(w)),
+            fitting=lambda w: fit_options(reference_tokenization(w)),
             window=WINDOW,
         script:
             "../scripts/baseline.py"
@@ -248,8 +231,8 @@ use rule probe as baseline_probe with:
 rule verdicts:
     """Judge each arm over all seeds, and recommend one if the evidence allows."""
     input:
-        predictions=lambda w: of_experiment(w.experiment, "predictions.parquet", settings.seeds),
-        probes=lambda w: of_experiment(w.experiment, "probes.csv", settings.seeds),
+        predictions=lambda w: experiment_files(w.experiment, "predictions.parquet", settings.seeds),
+        probes=lambda w: experiment_files(w.experiment, "probes.csv", settings.seeds),
         admissions=rules.cohort.output.admissions,
         labels=rules.labels.output.labels,
     output:
@@ -319,13 +302,6 @@ use rule hidden_states as pooled_states with:
         "results/logs/hidden_states/{arm}/seed-{seed}-{pooling}.log",
     params:
         pooling="{pooling}",
-
-
-def pooled_states_by_pooling(wildcards):
-    return {
-        pooling: expand(rules.pooled_states.output[0], arm=wildcards.arm, seed=settings.seeds, pooling=pooling)
-        for pooling in plan.other_poolings_of(wildcards.experiment)
-    }
 
 
 rule probing:

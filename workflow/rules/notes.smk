@@ -1,4 +1,4 @@
-from repbench.pipeline.notes_plan import SYNTHETIC_FOLDER, WORDS
+from repbench.pipeline.planning.notes import SYNTHETIC_FOLDER, WORDS
 
 notes_plan = this_run.notes
 NOTES_DATA = notes_plan.data_name
@@ -13,7 +13,7 @@ config.update(
 
 
 wildcard_constraints:
-    task=one_of(task for task in settings.notes_tasks if not notes_plan.why_not(task)),
+    task=one_of(task for task in settings.notes_tasks if not notes_plan.skip_reason(task)),
     pretrained=one_of(notes_plan.pretrained),
 
 
@@ -50,7 +50,7 @@ rule notes_corpus:
         code=code_of("notes_corpus"),
         data=NOTES_DATA,
         kind=notes_plan.reader,
-        reading=notes_plan.source_reading.plain(),
+        reading=notes_plan.source_reading.as_dict(),
         source=lambda _: this_run.notes_source,
         split_seed=settings.split_seed,
     script:
@@ -73,7 +73,7 @@ rule notes_task:
         code=code_of("notes_task"),
         data=NOTES_DATA,
         kind=notes_plan.reader,
-        reading=notes_plan.source_reading.plain(),
+        reading=notes_plan.source_reading.as_dict(),
         task=lambda w: settings.notes_tasks[w.task].model_dump(mode="json", exclude={"title", "segment_hours"}),
         phenotypes=lambda w: list(notes_plan.phenotypes_of(w.task).items()),
         labels=lambda w: {"digests": this_run.notes_digests.get(LABELS_FROM[settings.notes_tasks[w.task].labels])},
@@ -134,7 +134,7 @@ NOTES_TEXT = {
 }
 NOTES_MODEL = {
     **NOTES_TEXT,
-    "start": lambda w: notes_plan.start_of(w.task, w.notes_arm),
+    "start": lambda w: notes_plan.pretrained_input(w.task, w.notes_arm),
     "gpu_check": after_gpu_check(NOTES_GPU_CHECK),
 }
 NOTES_RESULTS = {
@@ -203,7 +203,7 @@ rule notes_search:
     """Choose the rate that an arm's seeds share. While the best is at the edge of the grid, try the next."""
     input:
         **NOTES_MODEL,
-        trials=lambda w: expand(rules.notes_trial.output[0], rate=notes_plan.grid_of(w.notes_arm), **w),
+        trials=lambda w: expand(rules.notes_trial.output[0], rate=notes_plan.search_grid(w.notes_arm), **w),
     output:
         f"{NOTES_SEARCH}/trials.csv",
     log:
@@ -228,7 +228,9 @@ rule notes_train:
     """Train one neural arm on one task, and predict the held-out split with its best epoch."""
     input:
         **NOTES_MODEL,
-        search=lambda w: f"{NOTES_SEARCH}/trials.csv".format(**w) if len(notes_plan.grid_of(w.notes_arm)) > 1 else [],
+        search=lambda w: (
+            f"{NOTES_SEARCH}/trials.csv".format(**w) if len(notes_plan.search_grid(w.notes_arm)) > 1 else []
+        ),
     output:
         **NOTES_RESULTS,
         checkpoint=directory(f"{NOTES_RUN}/checkpoint"),
@@ -266,7 +268,7 @@ rule notes_tfidf:
         code=code_of("notes_tfidf"),
         data=NOTES_DATA,
         reading=lambda w: notes_plan.reading(w.task, w.notes_arm),
-        grid=lambda w: notes_plan.grid_of(w.notes_arm),
+        grid=lambda w: notes_plan.search_grid(w.notes_arm),
         default=size.notes.tfidf_c,
         extensions=settings.protocol.search_extensions,
     script:

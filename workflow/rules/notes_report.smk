@@ -34,7 +34,7 @@ rule notes_evaluate:
         arms=lambda w: notes_plan.arms_of(w.notes_experiment),
         reference=lambda w: settings.notes_experiment_definitions[w.notes_experiment].reference,
         tuned=notes_plan.tunes_thresholds,
-        statistics=settings.statistics.plain(),
+        statistics=settings.statistics.as_dict(),
         seeds=len(settings.seeds),
     script:
         "../scripts/notes_evaluate.py"
@@ -66,7 +66,7 @@ rule notes_verdicts:
         seeds=list(settings.seeds),
         models=lambda w: {arm: settings.notes_arms[arm].model for arm in notes_plan.arms_of(w.notes_experiment)},
         reference=lambda w: settings.notes_experiment_definitions[w.notes_experiment].reference,
-        statistics=settings.statistics.plain(),
+        statistics=settings.statistics.as_dict(),
         min_cases=evaluation_params.min_cases,
     script:
         "../scripts/notes_verdicts.py"

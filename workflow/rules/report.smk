@@ -1,6 +1,6 @@
 # The tables, figures and page of every topic in repbench.report.registry. A new topic needs no rule of its own.
 
-from repbench.pipeline.report_plan import ReportPlan
+from repbench.pipeline.planning.report import ReportPlan
 from repbench.report.registry import TOPICS
 
 report_plan = ReportPlan(plan, this_run.notes, this_run.transfer, WORKFLOW / "config")
@@ -11,11 +11,6 @@ RESOURCES_OF_SIZE = {"local": TRIVIAL, "scan": SCAN, "analysis": STAGE, "model":
 
 wildcard_constraints:
     notes_experiment=one_of(filter(this_run.notes.tasks_of, settings.notes_experiment_definitions)),
-
-
-def for_entry(name, question):
-    """An input or params function that asks about the topic, for the job's experiment if it has one."""
-    return lambda wildcards: question(report_plan.entry(name, *wildcards))
 
 
 for name, topic in TOPICS.items():
@@ -44,7 +39,7 @@ for name, topic in TOPICS.items():
         params:
             code=code_of("topic_tables"),
             topic=name,
-            view=for_entry(name, lambda entry: entry.view.plain()),
+            view=for_entry(name, lambda entry: entry.view.as_dict()),
             arguments=for_entry(name, lambda entry: entry.job_arguments),
         script:
             "../scripts/topic_tables.py"
@@ -73,7 +68,7 @@ rule figure:
     params:
         code=code_of("figure"),
         topic=lambda w: FIGURES[w.figure].name,
-        view=lambda w: FIGURES[w.figure].view.plain(),
+        view=lambda w: FIGURES[w.figure].view.as_dict(),
     script:
         "../scripts/figure.py"
 
@@ -94,7 +89,7 @@ use rule figure as notes_figure with:
         figure=one_of(NOTES_FIGURES),
     params:
         topic=lambda w: NOTES_FIGURES[w.figure].name,
-        view=lambda w: NOTES_FIGURES[w.figure].view.plain(),
+        view=lambda w: NOTES_FIGURES[w.figure].view.as_dict(),
 
 
 rule report_page:
@@ -114,6 +109,6 @@ rule report_page:
         **TRIVIAL,
     params:
         code=code_of("report_page"),
-        study=lambda _: report_plan.study().plain(),
+        study=lambda _: report_plan.study().as_dict(),
     script:
         "../scripts/report_page.py"

@@ -2,15 +2,6 @@ WINDOW = settings.window
 TOKENIZED = "results/tokens/{tokenization}/{shard}"
 
 
-def fitting_of(tokenization):
-    """The other arguments of `fit_tokenizer`, as a dict: Snakemake would miss two params that swap their values."""
-    return {
-        "code_map_seed": settings.code_map_seed if plan.tokenizations[tokenization].code_map == "randomized" else 0,
-        "min_patients": settings.protocol.min_code_patients,
-        "tied_minimum": settings.protocol.tied_minimum,
-    }
-
-
 rule training_counts:
     """Count the training split's codes and values, once for all of a cohort's tokenizations."""
     input:
@@ -50,10 +41,10 @@ rule vocabulary:
     params:
         code=code_of("vocabulary"),
         data=DATA,
-        spec=lambda w: plan.tokenizations[w.tokenization].plain(),
+        spec=lambda w: plan.tokenizations[w.tokenization].as_dict(),
         categories=lambda w: plan.items_for(w.tokenization),
         ranged_concepts=lambda w: plan.ranged_concepts_for(w.tokenization),
-        fitting=lambda w: fitting_of(w.tokenization),
+        fitting=lambda w: fit_options(w.tokenization),
         binning_code=lambda w: plan.user_code.get(plan.tokenizations[w.tokenization].binning),
     script:
         "../scripts/vocabulary.py"

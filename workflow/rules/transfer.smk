@@ -1,6 +1,6 @@
 second = this_run.transfer
 SECOND_SHARDS = range(second.source.shard_count())
-SECOND_CONCEPTS = {name: concept.plain() for name, concept in second.site.concepts.items()}
+SECOND_CONCEPTS = {name: concept.as_dict() for name, concept in second.site.concepts.items()}
 
 config.update(transfer_data=str(second.source.folder))
 
@@ -32,7 +32,7 @@ use rule cohort as transfer_cohort with:
         "results/logs/transfer/cohort.log",
     params:
         data=second.data_name,
-        coding=second.site.coding.plain(),
+        coding=second.site.coding.as_dict(),
 
 
 SECOND_COHORT = {name: path for name, path in rules.transfer_cohort.output.items() if name != "attrition"}
@@ -82,7 +82,7 @@ use rule audit_sample as transfer_audit_sample with:
         "results/logs/transfer/audit.log",
     params:
         data=second.data_name,
-        coding=second.site.coding.plain(),
+        coding=second.site.coding.as_dict(),
 
 
 SECOND_RUN = "results/transfer/arms/{arm}/seed-{seed}"
@@ -138,7 +138,7 @@ rule transfer_timelines:
         data=second.data_name,
         concepts={"first": CONCEPTS, "second": SECOND_CONCEPTS},
         item_lists=lambda _: second.item_lists,
-        coding=second.site.coding.plain(),
+        coding=second.site.coding.as_dict(),
         window=WINDOW,
     script:
         "../scripts/transfer_timelines.py"

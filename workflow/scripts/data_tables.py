@@ -3,14 +3,17 @@ from pathlib import Path
 import polars as pl
 
 from _job import job
-from repbench.cohort.events import FATE_SCHEMA
+from repbench.cohort.events import EVENT_COUNTS_SCHEMA
 from repbench.io.frames import read_table, write_table
-from repbench.report.tables import events_table, skipped_table
+from repbench.report.preflight_tables import events_table, skipped_table
 from repbench.sources.layout import read_description
 
 with job(snakemake):
     inputs, output, data = snakemake.input, snakemake.output, snakemake.params.data
-    source, fates = read_description(Path(inputs.meds)), [read_table(path, FATE_SCHEMA) for path in inputs.fates]
+    source, fates = (
+        read_description(Path(inputs.meds)),
+        [read_table(path, EVENT_COUNTS_SCHEMA) for path in inputs.fates],
+    )
     read = source["event_counts"]
     patients = events_table(
         [row | {"events": row["patients"]} for row in read], [own.with_columns(events="patients") for own in fates]

@@ -1,12 +1,12 @@
 from pathlib import Path
 
 from _job import job
-from repbench.cohort.events import Joining
+from repbench.cohort.events import EventJoiner
 from repbench.io.frames import read_frame, write_table
 
 with job(snakemake):
     inputs = snakemake.input
-    joining = Joining(
+    joining = EventJoiner(
         Path(inputs.meds),
         read_frame(inputs.stays, "stays"),
         read_frame(inputs.admissions, "admissions"),

@@ -3,7 +3,7 @@ from pathlib import Path
 from _job import job
 from repbench.cohort.concepts import LABELLED_COLUMNS
 from repbench.cohort.label_files import match_labels
-from repbench.cohort.labels import Labelling, label_cohort
+from repbench.cohort.labels import LabelSettings, label_cohort
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Outcome
 from repbench.io.frames import read_frame, write_frame, write_table
@@ -15,7 +15,7 @@ with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
     admissions, stays = read_frame(inputs.admissions, "admissions"), read_frame(inputs.stays, "stays")
     outcomes = {name: Outcome(**fields) for name, fields in params.outcomes.items()}
-    labelling, from_files = Labelling(**params.labelling), {}
+    labelling, from_files = LabelSettings(**params.labelling), {}
     clock, scratch = Clock.from_description(read_description(Path(inputs.meds))), Path(snakemake.output.labels).parent
     for name, files in params.label_files.items():
         given = read_labels(list(map(Path, files)), outcomes[name].label_column, scratch, clock, params.encoding)

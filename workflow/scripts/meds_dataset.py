@@ -1,9 +1,9 @@
 from pathlib import Path
 
 from _job import job
-from repbench.sources.locate import Source
 from repbench.sources.reading import SourceReading
 from repbench.sources.registry import add_source
+from repbench.sources.source import Source
 from repbench.sources.writer import writing_meds
 
 with job(snakemake):

@@ -3,7 +3,7 @@ from pathlib import Path
 import polars as pl
 
 from _job import job
-from repbench.checks.tokenizations import profile, threshold_survival
+from repbench.checks.tokenizations import threshold_survival, tokenization_summary
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Outcome
 from repbench.io.frames import write_table
@@ -23,7 +23,7 @@ with job(snakemake):
             for paths in (inputs.timelines, inputs.summaries)
         )
         losses = [read_json(path, "timeline_summary")["counts"] for path in summaries]
-        profiles.append(profile(tokenizer, Timelines.open(timelines), losses))
+        profiles.append(tokenization_summary(tokenizer, Timelines.open(timelines), losses))
         thresholds.append(threshold_survival(tokenizer, TrainingCounts.load(Path(counts)), outcomes, concepts))
     write_table(pl.DataFrame(profiles, infer_schema_length=None), snakemake.output.tokenizations, params.data)
     write_table(pl.concat(thresholds), snakemake.output.thresholds, params.data)

@@ -13,10 +13,10 @@ inputs, output, params, wildcards = snakemake.input, snakemake.output, snakemake
 def pretraining_spec() -> Any:
     from repbench.io.timelines import Timelines
     from repbench.model.pretrain import PretrainingSpec
-    from repbench.model.sizing import sized
+    from repbench.model.sizing import with_matched_width
 
     paths = list(map(str, inputs.timelines))
-    return PretrainingSpec(paths, sized(params.training, Timelines.open(paths[:1]).layout))
+    return PretrainingSpec(paths, with_matched_width(params.training, Timelines.open(paths[:1]).layout))
 
 
 def run_trial(rate: float) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from repbench.io.frames import read_frame
 from repbench.io.storage import write_json
 from repbench.studies.transfer.timelines import write_transfer_timelines
 from repbench.tokens.apply import Window
-from repbench.tokens.reconcile import Reconciler
+from repbench.tokens.reconcile import CodeMatcher
 from repbench.tokens.tokenizer import Tokenizer
 
 with job(snakemake):
@@ -17,7 +17,7 @@ with job(snakemake):
         {name: Concept(**fields) for name, fields in params.concepts[site].items()} for site in ("first", "second")
     )
     counts = write_transfer_timelines(
-        Reconciler(Tokenizer.load(inputs.tokenizer), first, second, params.item_lists),
+        CodeMatcher(Tokenizer.load(inputs.tokenizer), first, second, params.item_lists),
         read_frame(inputs.admissions, "admissions"),
         read_frame(inputs.codes, "codes"),
         (read_frame(path, "events") for path in inputs.events),

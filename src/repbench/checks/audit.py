@@ -9,7 +9,7 @@ from repbench.config.site import Coding
 from repbench.errors import RepbenchError
 from repbench.io.timelines import Timeline, Timelines
 from repbench.tokens.apply import Window, tokenize
-from repbench.tokens.fit import in_timeline
+from repbench.tokens.fit import is_tokenized
 from repbench.tokens.tokenizer import Tokenizer
 
 
@@ -46,7 +46,7 @@ def _check_splits(name: str, stored: Timelines, admissions: pl.DataFrame) -> int
 def _check_billing(tokenizer: Tokenizer, code_table: pl.DataFrame, coding: Coding) -> int:
     """No billing code reaches a timeline. The usual names count too, in case the site file omits them."""
     # A rare code is in no vocabulary, and still reaches a timeline as its family's token.
-    read = code_table.filter(in_timeline(tokenizer.spec), role="event")["code"]
+    read = code_table.filter(is_tokenized(tokenizer.spec), role="event")["code"]
     codes = {*tokenizer.codes, *tokenizer.code_map, *read}
     billing = sorted(
         code

@@ -66,7 +66,7 @@ def rewrite_sample(
         # Neither the sampling nor the rewriting may change how a family joins its admissions.
         joined_by_time = codes_joined_by_time(all_codes, layout.read_codes_with_ids(source), coding)
         writer.codes_with_ids = set(all_codes) - joined_by_time
-        writer.own_splits = dict.fromkeys(sample["subject_id"], "train")
+        writer.given_splits = dict.fromkeys(sample["subject_id"], "train")
 
     cohort = build_cohort(target, coding, hours, keep_settled=keep_settled)
     codes = code_table(layout.read_codes(target), cohort, coding)

@@ -35,7 +35,7 @@ def _rows(survey: Survey, min_patients: int) -> Iterator[dict[str, Any]]:
     patients = survey.admissions.group_by("code").agg(pl.n_unique("subject_id")).sort("code").rows()
     for number in (number for number, count in patients if count >= min_patients):
         code, conversion = survey.codes.names[number], survey.codes.conversions[number]
-        row = {"code": code, "unit": unit_of(code), **(conversion.plain() if conversion else {})}
+        row = {"code": code, "unit": unit_of(code), **(conversion.as_dict() if conversion else {})}
         row |= _counts(survey, [number])
         values = survey.values.filter(code=number).drop_nulls("converted")
         if len(values) and row["values_patients"] >= min_patients:

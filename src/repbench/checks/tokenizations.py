@@ -15,8 +15,8 @@ from repbench.config.patterns import matching
 from repbench.io.timelines import Timelines
 from repbench.tokens.bins import reachable_bins
 from repbench.tokens.counts import TrainingCounts
-from repbench.tokens.encoding import Encoding
-from repbench.tokens.fit import in_timeline
+from repbench.tokens.fit import is_tokenized
+from repbench.tokens.lookup import TokenLookup
 from repbench.tokens.tokenizer import Tokenizer
 
 THRESHOLDS = {
@@ -39,7 +39,9 @@ class Values(NamedTuple):
     token_highest: NDArray[np.float64]
 
 
-def profile(tokenizer: Tokenizer, timelines: Timelines, shard_counts: Sequence[Mapping[str, int]]) -> dict[str, Any]:
+def tokenization_summary(
+    tokenizer: Tokenizer, timelines: Timelines, shard_counts: Sequence[Mapping[str, int]]
+) -> dict[str, Any]:
     """A tokenization's row of tokenizations.csv."""
     n_merged = len(tokenizer.code_map) - len(set(tokenizer.code_map.values()))
     reached = [len(reachable_bins(np.array(points, np.float32))) for points in tokenizer.breakpoints.values()]
@@ -62,7 +64,7 @@ def threshold_survival(
     tokenizer: Tokenizer, counts: TrainingCounts, outcomes: Mapping[str, Outcome], concepts: Mapping[str, Concept]
 ) -> pl.DataFrame:
     """Whether each outcome's thresholds survive, which they do if no token has training values on both sides."""
-    codes = counts.codes.filter(in_timeline(tokenizer.spec))
+    codes = counts.codes.filter(is_tokenized(tokenizer.spec))
     renamed = [tokenizer.name_of(code, family) for code, family in codes.select("code", "family").rows()]
     codes = codes.with_columns(renamed=pl.Series(renamed, dtype=pl.String))
     values_of = cache(lambda concept: _tokenized_values(tokenizer, codes, counts.values, concepts[concept]))
@@ -90,7 +92,7 @@ def _tokenized_values(tokenizer: Tokenizer, codes: pl.DataFrame, values: pl.Data
             converted[row == number] = conversions[code].apply(value[row == number].astype(np.float64))
     lowest, highest = concept.plausible or (-np.inf, np.inf)
     converted[(converted < lowest) | (converted > highest)] = np.nan
-    encoded = Encoding(tokenizer, codes).encode(row, value)
+    encoded = TokenLookup(tokenizer, codes).encode(row, value)
     values = values.with_columns(
         converted=pl.Series(converted, nan_to_null=True),
         token=encoded.token,

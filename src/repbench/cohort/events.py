@@ -35,7 +35,7 @@ EVENT_SCHEMA = pl.Schema(
         "high": pl.Float32,
     }
 )
-FATE_SCHEMA = {"fate": pl.String, "events": pl.Int64, "patients": pl.Int64}
+EVENT_COUNTS_SCHEMA = {"fate": pl.String, "events": pl.Int64, "patients": pl.Int64}
 
 
 def microseconds(hours: float) -> int:
@@ -53,7 +53,7 @@ def code_table(source_codes: Sequence[str], cohort: Cohort, coding: Coding) -> p
 
 
 @dataclass(frozen=True)
-class Joining:
+class EventJoiner:
     """Joins the sorted shards of a MEDS folder to its cohort."""
 
     folder: Path
@@ -90,15 +90,15 @@ class Joining:
 def shard_events(
     folder: Path, shard: int, stays: pl.DataFrame, admissions: pl.DataFrame, codes: pl.DataFrame, drop_duplicates: bool
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The shard's events and counts, as `Joining.write` makes them, but in memory."""
+    """The shard's events and counts, as `EventJoiner.write` makes them, but in memory."""
     counts = RowCounts()
-    blocks = Joining(folder, stays, admissions, codes, drop_duplicates).blocks(shard, counts)
+    blocks = EventJoiner(folder, stays, admissions, codes, drop_duplicates).blocks(shard, counts)
     return pl.concat([EVENT_SCHEMA.to_frame(), *blocks]), _count_table(counts)
 
 
 def _count_table(counts: RowCounts) -> pl.DataFrame:
     rows = [(count.reason, count.rows, count.patients) for count in counts.nonzero()]
-    return pl.DataFrame(sorted(rows), FATE_SCHEMA, orient="row")
+    return pl.DataFrame(sorted(rows), EVENT_COUNTS_SCHEMA, orient="row")
 
 
 def _indexed(admissions: pl.DataFrame) -> pl.DataFrame:

@@ -19,12 +19,12 @@ from repbench.sources.layout import SPLITS
 log = logging.getLogger(__name__)
 
 LABEL_SCHEMA = pl.Schema({"admission_id": pl.Int64, "outcome": pl.String, "value": pl.Float64})
-SUFFIXES = ("", *(f"_{name}" for name in SPLITS))
+SPLIT_SUFFIXES = ("", *(f"_{name}" for name in SPLITS))
 LEFT_OUT = ("left_out_early", "left_out_unmeasured")
 OUTCOME_SUMMARY: dict[str, type[pl.DataType]] = {
     "outcome": pl.String,
     "task": pl.String,
-    **{f"{count}{suffix}": pl.Int64 for suffix in SUFFIXES for count in ("eligible", "positive")},
+    **{f"{count}{suffix}": pl.Int64 for suffix in SPLIT_SUFFIXES for count in ("eligible", "positive")},
     **dict.fromkeys((*LEFT_OUT, "implausible_values", "values_in_other_units"), pl.Int64),
     "note": pl.String,
 }
@@ -32,7 +32,7 @@ OUTCOME_SUMMARY: dict[str, type[pl.DataType]] = {
 LABEL_DETAILS = dict.fromkeys(
     (
         "events_outside_stay",
-        *(f"{count}{suffix}_patients" for suffix in SUFFIXES for count in ("eligible", "positive", "negative")),
+        *(f"{count}{suffix}_patients" for suffix in SPLIT_SUFFIXES for count in ("eligible", "positive", "negative")),
         *(f"{count}_patients" for count in LEFT_OUT),
         "note_patients",  # The fewest behind any count in the note.
     ),
@@ -41,7 +41,7 @@ LABEL_DETAILS = dict.fromkeys(
 
 
 @dataclass(frozen=True)
-class Labelling:
+class LabelSettings:
     """The settings that hold for all outcomes. The last three are those of `protocol`."""
 
     observation_hours: float
@@ -51,7 +51,7 @@ class Labelling:
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelTables:
     """A row for each label, and a row of counts for each outcome."""
 
     labels: pl.DataFrame
@@ -74,9 +74,9 @@ def label_cohort(
     codes: pl.DataFrame,
     outcomes: Mapping[str, Outcome],
     concepts: Mapping[str, Concept],
-    labelling: Labelling,
+    labelling: LabelSettings,
     from_files: Mapping[str, tuple[pl.DataFrame, RowCounts]] | None = None,
-) -> Labelled:
+) -> LabelTables:
     """Label every outcome. `from_files` holds what `match_labels` gave for each outcome that comes from a file."""
     evidence = _gather_evidence(admissions, read_shards, codes, outcomes, concepts, labelling)
     prediction_time, keep_settled = microseconds(labelling.observation_hours), labelling.settled_outcomes == "label"
@@ -108,7 +108,7 @@ def label_cohort(
         note_patients = min((count.patients or 0 for count in left_out.nonzero()), default=None)
         notes = {"note": note or None, "note_patients": note_patients}
         summary.append({"outcome": name, "task": outcome.task, **_count_labels(rows, outcome), **ignored, **notes})
-    return Labelled(pl.concat(labels), pl.DataFrame(summary, schema=OUTCOME_SUMMARY | LABEL_DETAILS))
+    return LabelTables(pl.concat(labels), pl.DataFrame(summary, schema=OUTCOME_SUMMARY | LABEL_DETAILS))
 
 
 def _gather_evidence(
@@ -117,7 +117,7 @@ def _gather_evidence(
     codes: pl.DataFrame,
     outcomes: Mapping[str, Outcome],
     concepts: Mapping[str, Concept],
-    labelling: Labelling,
+    labelling: LabelSettings,
 ) -> dict[str, _Evidence]:
     """Survey and summarize each concept. That takes two passes: what a 0 or a -1 means shows only in all values."""
     needed = {name for outcome in outcomes.values() for name in outcome.concepts}
@@ -186,7 +186,7 @@ def _count_labels(rows: pl.DataFrame, outcome: Outcome) -> dict[str, int]:
     value = pl.col("value")
     tests = {"left_out_early": pl.col("early"), "left_out_unmeasured": value.is_null() & ~pl.col("early")}
     classes = {"positive": value == 1, "negative": value == 0} if outcome.task == "binary" else {}
-    for suffix in SUFFIXES:
+    for suffix in SPLIT_SUFFIXES:
         in_split = pl.col("split") == suffix.removeprefix("_") if suffix else pl.lit(True)
         tests |= {name + suffix: test & in_split for name, test in {"eligible": value.is_not_null(), **classes}.items()}
     patients = {f"{name}_patients": pl.col("subject_id").filter(test).n_unique() for name, test in tests.items()}

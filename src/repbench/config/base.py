@@ -46,6 +46,6 @@ class FrozenModel(BaseModel):
                 problems.append(f"{where}: {message}" if where else message)
             raise RepbenchError(f"{origin} is not valid:\n  " + "\n  ".join(problems)) from None
 
-    def plain(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, Any]:
         """The settings as JSON values, which Snakemake can compare between runs."""
         return self.model_dump(mode="json")

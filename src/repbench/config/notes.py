@@ -146,13 +146,13 @@ class NotesSize(FrozenModel):
     han_size: int = Field(default=300, ge=2)
     bigbird: BigBird = BigBird()
 
-    def default_of(self, arm: NotesArm) -> float:
+    def search_centre(self, arm: NotesArm) -> float:
         """The arm's learning rate, or its C, where no search chooses one."""
         return self.tfidf_c if arm.model == "tfidf" else arm.learning_rate or getattr(self.learning_rates, arm.model)
 
-    def grid_of(self, arm: NotesArm) -> list[float]:
+    def search_grid(self, arm: NotesArm) -> list[float]:
         """The values that the arm's search begins with. One value means no search."""
-        centre, step = self.default_of(arm), C_STEP if arm.model == "tfidf" else RATE_STEP
+        centre, step = self.search_centre(arm), C_STEP if arm.model == "tfidf" else RATE_STEP
         trials = 1 if arm.learning_rate else self.search_trials
         powers = (number - trials // 2 for number in range(trials))
         return [float(f"{centre * step**power:.3g}") if power else float(centre) for power in powers]

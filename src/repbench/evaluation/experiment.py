@@ -15,7 +15,7 @@ from repbench.config.baselines import BASELINES
 from repbench.errors import RepbenchError
 from repbench.evaluation.resampling import Estimate, Resampler, Swapped, Swaps
 from repbench.evaluation.tables import Row, build_table
-from repbench.io.schemas import COMPARISONS, FEW_CASES, MACRO, METRICS, METRICS_OF_TASK, by_outcome, case_patients
+from repbench.io.schemas import COMPARISONS, FEW_CASES, MACRO, METRICS, METRICS_BY_TASK, by_outcome, case_patients
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def macro_averages(
     for arm in arms:
         pairs = [(by_arm[arm], by_arm[reference]) for by_arm in usable]
         p_values = scorer.p_values(pairs, family) if pairs and arm != reference else {}
-        for metric in METRICS_OF_TASK[task]:
+        for metric in METRICS_BY_TASK[task]:
             key = {"experiment": experiment, "arm": arm, "seed": seed, "outcome": MACRO, "metric": metric}
             values = [scored.estimates[metric] for scored, _ in pairs]
             metrics.append(key | counts | scorer.macro_cells(metric, values, notes, "value"))
@@ -140,17 +140,17 @@ class _Scorer:
 
     def metric_rows(self, scored: Scored) -> Iterator[Row]:
         patients = None if scored.cases is None else case_patients(scored.rows, self.task)
-        for metric in METRICS_OF_TASK[self.task]:
+        for metric in METRICS_BY_TASK[self.task]:
             cells = self._cells(metric, scored.estimates.get(metric), scored.notes, "value")
             yield {"metric": metric, "n": scored.n, "cases": scored.cases, "case_patients": patients, **cells}
 
     def comparison_rows(self, scored: Scored, reference: Scored, family: int) -> Iterator[Row]:
         if not (scored.estimates and reference.estimates):
             reason = "; ".join((reference if scored.estimates else scored).notes)
-            yield from ({"metric": metric, "note": reason} for metric in METRICS_OF_TASK[self.task])
+            yield from ({"metric": metric, "note": reason} for metric in METRICS_BY_TASK[self.task])
             return
         p_values, notes = self.p_values([(scored, reference)], family), [*scored.notes, *reference.notes]
-        for metric in METRICS_OF_TASK[self.task]:
+        for metric in METRICS_BY_TASK[self.task]:
             delta = scored.estimates[metric].minus(reference.estimates[metric])
             yield {"metric": metric, "p": p_values[metric], **self._cells(metric, delta, notes, "delta")}
 

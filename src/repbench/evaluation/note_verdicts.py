@@ -8,7 +8,7 @@ from repbench.config.settings import Statistics
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.scores import outcome_scores
 from repbench.evaluation.tables import NOTE_VERDICTS, build_table
-from repbench.evaluation.verdicts import Comparison, judged, pair_comparisons
+from repbench.evaluation.verdicts import Comparison, pair_comparisons, with_verdicts
 from repbench.io.schemas import MACRO
 
 UNIT = "subject_id"
@@ -37,4 +37,6 @@ def task_comparisons(
 
 def note_verdicts_table(experiment: str, comparisons: Iterable[Comparison], statistics: Statistics) -> pl.DataFrame:
     """The verdicts on the `comparisons` of all the experiment's tasks, which are adjusted together."""
-    return build_table(NOTE_VERDICTS, ({"experiment": experiment, **row} for row in judged(comparisons, statistics)))
+    return build_table(
+        NOTE_VERDICTS, ({"experiment": experiment, **row} for row in with_verdicts(comparisons, statistics))
+    )

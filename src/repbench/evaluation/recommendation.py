@@ -12,10 +12,10 @@ from scipy.special import ndtri
 from repbench.config.settings import Statistics
 from repbench.evaluation.banerjee import Difference, bonferroni_level
 from repbench.evaluation.resampling import Resampler
-from repbench.evaluation.scores import OutcomeScores, mean_score, with_enough_cases
+from repbench.evaluation.scores import OutcomeScores, mean_over_outcomes, with_enough_cases
 from repbench.evaluation.tables import RECOMMENDED, Row, build_table
 from repbench.evaluation.terms import BETTER, EQUIVALENT, IS_OVERALL, ONE_SEED, UNTRAINED, WORSE
-from repbench.evaluation.verdicts import compared, pair_comparisons, verdicts_table
+from repbench.evaluation.verdicts import compare_arms, pair_comparisons, verdicts_table
 from repbench.io.schemas import FEW_CASES, by_outcome, case_patients
 
 # For the advice on sample size.
@@ -96,7 +96,7 @@ def _recommendation(
     if not (candidate := choice["candidate"]):
         return row
     if usable := with_enough_cases(scores, candidate):
-        row |= {"outcomes": len(usable), **resampler.columns(mean_score(usable, candidate))}
+        row |= {"outcomes": len(usable), **resampler.columns(mean_over_outcomes(usable, candidate))}
     for verdict in tables["verdicts"].filter(IS_OVERALL, arm=candidate).to_dicts():
         row |= {name: verdict[name] for name in ("reference", "delta", "verdict")}
 
@@ -110,8 +110,8 @@ def _recommendation(
         return row | {"note": f"against {UNTRAINED}, {lead['note']}. {advice}"}
 
     shared = with_enough_cases(scores, candidate, UNTRAINED)
-    _, difference = compared([candidate], [UNTRAINED], shared, arms, resampler)
-    error = mean_score(shared, candidate).minus(mean_score(shared, UNTRAINED)).standard_error
+    _, difference = compare_arms([candidate], [UNTRAINED], shared, arms, resampler)
+    error = mean_over_outcomes(shared, candidate).minus(mean_over_outcomes(shared, UNTRAINED)).standard_error
     family = lead["comparisons"] or choice["candidates"] * tables["baselines"]["reference"].n_unique()
     advice = sample_size_advice(lead["delta"], difference, error, family, resampler.settings, patients)
     relation = {WORSE: "is worse than", EQUIVALENT: "is equivalent to"}.get(lead["verdict"], "is not shown to beat")

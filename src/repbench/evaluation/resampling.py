@@ -61,7 +61,7 @@ class Resampler:
     def __init__(self, unit_ids: Array, settings: Statistics) -> None:
         self.settings = settings
         self.unit_ids = np.unique(unit_ids)
-        draws, swaps = drawn(len(self.unit_ids), settings)
+        draws, swaps = draw_resamples(len(self.unit_ids), settings)
         self._draws, self._swaps = Weightings.from_matrix(draws), Swaps(Weightings.from_matrix(swaps))
 
     def units(self, ids: Array) -> Array:
@@ -146,7 +146,7 @@ class Resampler:
         return _paired(first_metrics, second_metrics)
 
 
-def drawn(units: int, settings: Statistics) -> tuple[Array, Array]:
+def draw_resamples(units: int, settings: Statistics) -> tuple[Array, Array]:
     """How often each resample draws each unit, and which units each permutation swaps. Row 0 is as observed."""
     rng, draws = np.random.default_rng(settings.seed), np.ones((settings.resamples + 1, units), dtype=np.uint8)
     for draw in draws[1:] if units else ():

@@ -1,7 +1,7 @@
 """Each arm's headline score on each outcome, and the mean over outcomes that verdicts and figures report.
 
-That mean is `mean_score(with_enough_cases(scores, *arms), arm)`: unweighted, over the outcomes that have enough cases
-and that all the arms being compared can score, and taken within each resample.
+That mean is `mean_over_outcomes(with_enough_cases(scores, *arms), arm)`: unweighted, over the outcomes that have
+enough cases and that all the arms being compared can score, and taken within each resample.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ import polars as pl
 from repbench.errors import RepbenchError
 from repbench.evaluation.prediction import Array
 from repbench.evaluation.resampling import Estimate, Resampler
-from repbench.io.schemas import HEADLINE_OF_TASK, by_outcome, case_patients
+from repbench.io.schemas import MAIN_METRIC_BY_TASK, by_outcome, case_patients
 
 
 class OutcomeScores(NamedTuple):
@@ -47,7 +47,7 @@ def outcome_scores(
                 f"The predictions for {outcome} differ in their admissions or labels between arms or seeds. "
                 "Delete the experiment's predictions.parquet files and run again."
             )
-        metric, cases = HEADLINE_OF_TASK[task], case_patients(labelled, task)
+        metric, cases = MAIN_METRIC_BY_TASK[task], case_patients(labelled, task)
         labels, units = labelled["label"].to_numpy(), resampler.units(labelled[unit_column].to_numpy())
         by_arm, by_seed = {}, {}
         for arm in rows:
@@ -57,7 +57,7 @@ def outcome_scores(
         yield OutcomeScores(metric, cases < min_cases, by_arm, outcome, by_seed, cases)
 
 
-def without_gaps(scores: OutcomeScores) -> OutcomeScores | None:
+def fill_undefined_resamples(scores: OutcomeScores) -> OutcomeScores | None:
     """Replace each resample in which a score is undefined by one in which none is, or None if most are undefined.
 
     The mean in every resample is then over the same outcomes.
@@ -75,9 +75,9 @@ def with_enough_cases(scores: Iterable[OutcomeScores], *arms: str) -> list[Outco
     """The outcomes that enter a mean for these arms: those with enough cases that all of them can score."""
     enough = (outcome for outcome in scores if not outcome.too_few_cases)
     narrowed = (outcome._replace(by_arm={arm: outcome.by_arm[arm] for arm in arms}) for outcome in enough)
-    return [outcome for outcome in map(without_gaps, narrowed) if outcome]
+    return [outcome for outcome in map(fill_undefined_resamples, narrowed) if outcome]
 
 
-def mean_score(scores: Iterable[OutcomeScores], *arms: str) -> Estimate:
+def mean_over_outcomes(scores: Iterable[OutcomeScores], *arms: str) -> Estimate:
     """The mean over these outcomes, and over the arms if there are several."""
     return Estimate.mean(outcome.by_arm[arm] for outcome in scores for arm in arms)

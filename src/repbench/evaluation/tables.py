@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from repbench.io.schemas import HEADLINE_OF_TASK
+from repbench.io.schemas import MAIN_METRIC_BY_TASK
 
 Schema = dict[str, type[pl.DataType]]
 Row = dict[str, Any]
@@ -59,7 +59,7 @@ DIFFERENCES = (
     | columns(pl.Int64, "case_patients")
     | columns(pl.String, "verdict")
 )
-IS_HEADLINE = pl.col("metric").is_in(list(HEADLINE_OF_TASK.values()))
+IS_HEADLINE = pl.col("metric").is_in(list(MAIN_METRIC_BY_TASK.values()))
 
 
 def build_table(schema: Mapping[str, type[pl.DataType]], rows: Iterable[Mapping[str, Any]]) -> pl.DataFrame:

@@ -11,4 +11,4 @@ DIFFERS = pl.col("verdict").is_in([BETTER, WORSE])
 IS_OVERALL = pl.col("outcome") == OVERALL
 
 # The probes of a transfer: at the first site, taken unchanged to the second, and fitted again there.
-AT_HOME, FROZEN, REFITTED = "at home", "first site's", "refitted"
+FIRST_SITE, FROZEN, REFITTED = "at home", "first site's", "refitted"

@@ -11,10 +11,10 @@ from repbench.config.baselines import BASELINES
 from repbench.config.settings import OVERALL, Statistics
 from repbench.evaluation.banerjee import Difference, bonferroni_level, seed_variances
 from repbench.evaluation.resampling import Resampler
-from repbench.evaluation.scores import OutcomeScores, mean_score, with_enough_cases
+from repbench.evaluation.scores import OutcomeScores, mean_over_outcomes, with_enough_cases
 from repbench.evaluation.tables import VERDICTS, Row, build_table
 from repbench.evaluation.terms import BETTER, EQUIVALENT, ONE_SEED, UNDETERMINED, WORSE
-from repbench.io.schemas import HEADLINE_OF_TASK
+from repbench.io.schemas import MAIN_METRIC_BY_TASK
 
 
 class Comparison(NamedTuple):
@@ -25,7 +25,7 @@ class Comparison(NamedTuple):
     difference: Difference | None = None  # None with one seed, or without a score.
 
 
-def compared(
+def compare_arms(
     first: Sequence[str],
     second: Sequence[str],
     scores: Sequence[OutcomeScores],
@@ -33,7 +33,7 @@ def compared(
     resampler: Resampler,
 ) -> tuple[Row, Difference | None]:
     """The mean score of the `first` arms minus that of the `second`, with the seed variance pooled over `arms`."""
-    mean, reference_mean = mean_score(scores, *first), mean_score(scores, *second)
+    mean, reference_mean = mean_over_outcomes(scores, *first), mean_over_outcomes(scores, *second)
     by_seed = {arm: np.mean([outcome.by_seed[arm] for outcome in scores], axis=0) for arm in {*first, *second, *arms}}
     delta, seeds = mean.minus(reference_mean), len(by_seed[first[0]])
     row: Row = {"seeds": seeds, "outcomes": len(scores), "value": mean.value, "reference_value": reference_mean.value}
@@ -63,11 +63,11 @@ def pair_comparisons(
         usable = with_enough_cases(scores, arm, reference)
         groups = {overall: usable} | {name: [each for each in usable if each.outcome == name] for name in tasks}
         for outcome, group in groups.items():
-            metric = "mean" if outcome == overall else HEADLINE_OF_TASK[tasks[outcome]]
+            metric = "mean" if outcome == overall else MAIN_METRIC_BY_TASK[tasks[outcome]]
             key = {"arm": arm, "reference": reference, "outcome": outcome, "metric": metric}
             family = outcome == overall, arm in BASELINES
             if group:
-                row, difference = compared([arm], [reference], group, arms, resampler)
+                row, difference = compare_arms([arm], [reference], group, arms, resampler)
                 yield Comparison(key | row, family, difference)
             elif outcome == overall:
                 yield Comparison(key | {"note": "no outcome has enough held-out cases and a score in both"}, family)
@@ -76,7 +76,7 @@ def pair_comparisons(
                 yield Comparison(key | {"note": reason}, family)
 
 
-def judged(comparisons: Iterable[Comparison], settings: Statistics, chosen_among: int = 1) -> Iterator[Row]:
+def with_verdicts(comparisons: Iterable[Comparison], settings: Statistics, chosen_among: int = 1) -> Iterator[Row]:
     """Each comparison's row with its verdict. An arm that was `chosen_among` several is adjusted for all of them."""
     comparisons = list(comparisons)
     family_sizes = Counter(comparison.family for comparison in comparisons if comparison.difference)
@@ -104,5 +104,5 @@ def _verdict(difference: Difference, comparisons: int, settings: Statistics) -> 
 def verdicts_table(
     experiment: str, comparisons: Iterable[Comparison], settings: Statistics, chosen_among: int = 1
 ) -> pl.DataFrame:
-    rows = judged(comparisons, settings, chosen_among)
+    rows = with_verdicts(comparisons, settings, chosen_among)
     return build_table(VERDICTS, ({"experiment": experiment, **row} for row in rows))

@@ -12,7 +12,7 @@ from repbench.io import storage
 from repbench.io.frames import read_frame
 from repbench.io.schemas import FEW_CASES
 from repbench.report.view import SIMULATED
-from repbench.sources.locate import SYNTHETIC
+from repbench.sources.source import SYNTHETIC
 
 CARD = """\
 # {arm}

@@ -22,15 +22,15 @@ from repbench.io.frames import read_frame
 from repbench.io.timelines import UNKNOWN, Timelines
 from repbench.model.checkpoint import load_checkpoint
 from repbench.model.extract import hidden_states
-from repbench.pipeline.dataset import Dataset, check_site_columns, meds_files
-from repbench.pipeline.fingerprints import encoder_fingerprint
+from repbench.pipeline.fingerprints import user_code_fingerprint
+from repbench.pipeline.planning.datasets import Dataset, check_site_columns, meds_files
 from repbench.sources import layout
 from repbench.sources.clock import Clock
 from repbench.sources.reading import SourceReading
 from repbench.sources.registry import add_source, locate
 from repbench.sources.writer import writing_meds
 from repbench.tokens.apply import Window, tokenize
-from repbench.tokens.reconcile import Reconciler
+from repbench.tokens.reconcile import CodeMatcher
 from repbench.tokens.tokenizer import Tokenizer
 
 USAGE, TOKENIZER, PROBES = "usage.json", "tokenizer.json", "probes.parquet"
@@ -61,7 +61,7 @@ class ExportedArm:
         self.window = Window(**self.usage["window"])
         self.tokenizer, self.model = Tokenizer.load(self.folder / TOKENIZER), load_checkpoint(self.folder)
         architecture = self.model.architecture
-        if architecture.encoder_code and architecture.encoder_code != encoder_fingerprint(architecture.encoder):
+        if architecture.encoder_code and architecture.encoder_code != user_code_fingerprint(architecture.encoder):
             raise RepbenchError(
                 f"The module of {architecture.encoder} has changed since {folder} was trained, so its output would "
                 "differ. Put the earlier version on PYTHONPATH."
@@ -78,7 +78,7 @@ class ExportedArm:
         `encoding` is as in training unless given, and so is `time_zone` at the training data's own site.
         """
         settings = {"encoding": encoding or self.reading.encoding, "time_zone": time_zone}
-        reading = SourceReading.parse(self.reading.plain() | settings, "The call")
+        reading = SourceReading.parse(self.reading.as_dict() | settings, "The call")
         dataset = self._open_dataset(Path(data), site, reading.encoding)
         time_zone = time_zone or dataset.site.time_zone or (None if site else self.reading.time_zone)
         reading = reading.at(dataset.site).model_copy(update={"time_zone": time_zone})
@@ -106,7 +106,7 @@ class ExportedArm:
         """Convert the data to repbench's MEDS layout in `target`, unless it is in that already. Returns its folder."""
         source = dataset.source
         assert source.folder
-        if layout.is_ours(source.folder):
+        if layout.is_repbench_dataset(source.folder):
             return source.folder
         with writing_meds(target, source.name, source.shard_count(), split_seed=0, reading=reading) as writer:
             # A few patients can't show whether a code's midnight is a date.
@@ -134,7 +134,7 @@ class ExportedArm:
         clock = Clock.from_description(layout.read_description(folder))
         identity = identity.with_columns(clock.as_given(identity["prediction_time"]))
         codes = code_table(layout.read_codes(folder), cohort, coding)
-        reconciler = other and Reconciler(self.tokenizer, self.site.concepts, other.site.concepts, other.item_lists)
+        reconciler = other and CodeMatcher(self.tokenizer, self.site.concepts, other.site.concepts, other.item_lists)
         matches = reconciler and reconciler.matches(codes)
         unknown = total = 0
         is_unknown = self.tokenizer.is_rare_token.copy()

@@ -12,7 +12,7 @@ from repbench.io.files import write_text
 SLOW_BYTES = 2e9
 
 
-def digests(paths: Iterable[Path], cache_path: Path) -> dict[Path, str]:
+def file_digests(paths: Iterable[Path], cache_path: Path) -> dict[Path, str]:
     """The SHA-256 of each file, cached by its size, mtime and ctime. Unlike mtime, ctime can't be set back."""
     try:
         cache = json.loads(cache_path.read_bytes())

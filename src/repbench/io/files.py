@@ -41,7 +41,7 @@ def write_text(path: StrPath, text: str) -> None:
 
 
 @contextmanager
-def claim(path: Path) -> Iterator[bool]:
+def try_lock(path: Path) -> Iterator[bool]:
     """Try to lock the path, and yield False if another process holds it. No lock outlives its process."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
@@ -56,7 +56,7 @@ def claim(path: Path) -> Iterator[bool]:
 
 def has_locks(locked: Path) -> bool:
     """Whether the file system has locks, tested on a path that this process has locked."""
-    with claim(locked) as is_free:
+    with try_lock(locked) as is_free:
         return not is_free
 
 

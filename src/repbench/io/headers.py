@@ -59,7 +59,7 @@ def corrupt_file_error(path: Path) -> RepbenchError:
     return RepbenchError(f"{path} is truncated or corrupt. Download or export it again.")
 
 
-def encoding_of(tables: Iterable[Path], encoding: str) -> str:
+def relevant_encoding(tables: Iterable[Path], encoding: str) -> str:
     """The encoding that these tables depend on. For parquet that is none, so the setting never rereads them."""
     return UTF8 if all(map(is_parquet, tables)) else encoding
 

@@ -9,7 +9,7 @@ def peak_mb() -> float:
     return _status_mb("VmHWM")
 
 
-def own_mb() -> float:
+def unmapped_mb() -> float:
     """Its resident memory now, less mapped files, whose pages the system takes back when it needs them."""
     return _status_mb("RssAnon")
 

@@ -68,14 +68,14 @@ COMPARISONS = {
 }
 
 # A decision is a binary outcome that is also judged at a threshold.
-METRICS_OF_TASK = {
+METRICS_BY_TASK = {
     "binary": ("auroc", "auprc", "brier", "ece"),
     "regression": ("spearman", "mae", "rmse", "r2"),
     "decision": ("auroc", "auprc", "precision", "recall", "f1"),
 }
 THRESHOLD = 0.5
 MACRO = "macro"
-HEADLINE_OF_TASK = {"binary": "auroc", "regression": "spearman"}
+MAIN_METRIC_BY_TASK = {"binary": "auroc", "regression": "spearman"}
 FEW_CASES = 10
 
 

@@ -24,10 +24,10 @@ from repbench.io.headers import Header, corrupt_file_error, is_gzipped, read_hea
 ROWS_PER_BLOCK = 500_000
 
 
-def literal(text: object) -> str:
+def sql_literal(text: object) -> str:
     """The text as an SQL string.
 
-    >>> print(literal("St Mary's"))
+    >>> print(sql_literal("St Mary's"))
     'St Mary''s'
     """
     return "'" + str(text).replace("'", "''") + "'"
@@ -69,7 +69,7 @@ def connect(**settings: Any) -> duckdb.DuckDBPyConnection:
     return db
 
 
-def blocks_of(db: duckdb.DuckDBPyConnection, select: str) -> Iterator[pl.DataFrame]:
+def query_blocks(db: duckdb.DuckDBPyConnection, select: str) -> Iterator[pl.DataFrame]:
     """Run the query, and yield its rows a block at a time."""
     try:
         yield from map(pl.DataFrame, db.sql(select).to_arrow_reader(ROWS_PER_BLOCK))
@@ -106,7 +106,7 @@ def _identifier(name: str) -> str:
 
 def _file_literal(path: Path) -> str:
     """The path as SQL. DuckDB takes every path for a glob pattern."""
-    return literal(re.sub(r"([*?\[])", r"[\1]", str(path)))
+    return sql_literal(re.sub(r"([*?\[])", r"[\1]", str(path)))
 
 
 def _local_time_sql(header: Header, position: int) -> str | None:
@@ -115,8 +115,8 @@ def _local_time_sql(header: Header, position: int) -> str | None:
     if zone in (None, "UTC"):
         return None
     if zone[0] in "+-":
-        return f"(c{position}::TIMESTAMP {zone[0]} {literal(zone[1:] + ':00')}::INTERVAL)"
-    return f"timezone({literal(zone)}, c{position})"
+        return f"(c{position}::TIMESTAMP {zone[0]} {sql_literal(zone[1:] + ':00')}::INTERVAL)"
+    return f"timezone({sql_literal(zone)}, c{position})"
 
 
 def _parquet_scan(header: Header) -> str:
@@ -130,7 +130,7 @@ def _csv_scan(db: duckdb.DuckDBPyConnection, header: Header, clean_copy: Path) -
     path, has_multiline_fields = checked_csv(header.path, clean_copy, header.lines_above, header.encoding)
     columns = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(header.columns)))
     scan = (
-        f"read_csv({_file_literal(path)}, columns = {{{columns}}}, delim = {literal(header.delimiter)}, "
+        f"read_csv({_file_literal(path)}, columns = {{{columns}}}, delim = {sql_literal(header.delimiter)}, "
         f"skip = {header.lines_above}, compression = '{'gzip' if is_gzipped(path) else 'none'}', header = true, "
         f"max_line_size = {limits.ROW_BYTES}, parallel = {not has_multiline_fields}, "
         """quote = '"', escape = '"', auto_detect = false, strict_mode = true, hive_partitioning = false)"""

@@ -13,7 +13,7 @@ from repbench.model.settings import Architecture
 WIDTH_STEP = 8
 
 
-def sized(settings: Mapping[str, Any], layout: Layout) -> dict[str, Any]:
+def with_matched_width(settings: Mapping[str, Any], layout: Layout) -> dict[str, Any]:
     """The settings with any `as_large_as` turned into a width. That has to wait until both vocabularies are known."""
     resolved = dict(settings)
     if other := resolved.pop("as_large_as", None):

@@ -23,7 +23,7 @@ from repbench.sources.exclusions import KEPT, Kept, RowCounts
 from repbench.sources.layout import SPLITS
 from repbench.sources.notes.files import NOTE_ROLES, names_of
 from repbench.sources.notes.tables import note_batches, read_admissions
-from repbench.sources.reading import AS_GIVEN, SourceReading
+from repbench.sources.reading import DEFAULT_READING, SourceReading
 from repbench.sources.splits import hashed_splits
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ def write_corpus(
     folder: Path,
     split_seed: int,
     data_name: str,
-    reading: SourceReading = AS_GIVEN,
+    reading: SourceReading = DEFAULT_READING,
 ) -> None:
     """Write the patients, an index of their usable notes, the notes' sentences, and the counts."""
     counts, origin = RowCounts(), names_of(files[role] for role in NOTE_ROLES if role in files)

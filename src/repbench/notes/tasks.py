@@ -21,7 +21,7 @@ from repbench.notes.times import known_at, with_death_bounds, without_placeholde
 from repbench.sources.clock import end_of_day
 from repbench.sources.exclusions import KEPT, RowCounts
 from repbench.sources.notes.tables import read_diagnoses, read_note_labels
-from repbench.sources.reading import AS_GIVEN, SourceReading
+from repbench.sources.reading import DEFAULT_READING, SourceReading
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def write_task(
     folder: Path,
     data_name: str,
     whole_stay: bool = False,
-    reading: SourceReading = AS_GIVEN,
+    reading: SourceReading = DEFAULT_READING,
 ) -> None:
     """Write a task's labels, the notes that it reads, and its counts.
 

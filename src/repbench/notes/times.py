@@ -6,7 +6,7 @@ import polars as pl
 
 from repbench.config import limits
 from repbench.notes.exclusion_reasons import NoteReason
-from repbench.sources.clock import has_time_of_day, midnight_as_date, on_column, start_of_day
+from repbench.sources.clock import has_time_of_day, midnight_as_date, start_of_day, times_expression
 from repbench.sources.exclusions import RowCounts
 
 MARGIN = timedelta(days=limits.DAYS_OUTSIDE_STAY)
@@ -24,10 +24,10 @@ def with_death_bounds(stays: pl.DataFrame, zone: str | None = None) -> pl.DataFr
     admitted, discharged, died = pl.col("admitted"), pl.col("discharged"), pl.col("died")
     stays = stays.with_columns(_between("discharged", admitted - MARGIN, admitted + MAX_STAY))
     recorded = _between("death_time", admitted - MARGIN, discharged.fill_null(admitted + MAX_STAY) + MARGIN)
-    stays = stays.with_columns(died=died.fill_null(on_column(_earliest, recorded, zone) <= discharged))
+    stays = stays.with_columns(died=died.fill_null(times_expression(_earliest, recorded, zone) <= discharged))
     death = pl.when(died.fill_null(recorded.is_not_null())).then(recorded.fill_null(discharged))
     return stays.with_columns(
-        death_from=on_column(_earliest, death, zone), death_by=on_column(midnight_as_date, death, zone)
+        death_from=times_expression(_earliest, death, zone), death_by=times_expression(midnight_as_date, death, zone)
     )
 
 

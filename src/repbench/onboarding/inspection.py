@@ -11,7 +11,7 @@ from repbench.config.yaml_files import read_yaml, workflow_folder
 from repbench.errors import RepbenchError
 from repbench.onboarding.draft import as_yaml, draft_site, guess_role, printable
 from repbench.onboarding.survey import Survey, is_common, some_patients, survey
-from repbench.pipeline.dataset import PAPERS_SITE
+from repbench.pipeline.planning.datasets import PAPERS_SITE
 from repbench.sources.reading import SourceReading
 from repbench.sources.registry import locate
 

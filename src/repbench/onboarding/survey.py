@@ -13,9 +13,9 @@ from repbench.config.reporting import Reporting
 from repbench.errors import RepbenchError
 from repbench.io.conversions import Kind
 from repbench.io.headers import read_header
-from repbench.io.tables import blocks_of, connect, read_small_table, typed_rows
+from repbench.io.tables import connect, query_blocks, read_small_table, typed_rows
 from repbench.sources.meds.events import REQUIRED, code_with_unit
-from repbench.sources.meds.files import MedsFiles, metadata_table, too_many_codes
+from repbench.sources.meds.files import MedsFiles, metadata_table, too_many_codes_error
 
 # Regular expressions for the usual names of each column.
 COLUMN_NAMES = {
@@ -51,10 +51,10 @@ def survey(folder: Path, encoding: str = UTF8) -> Survey:
     with tempfile.TemporaryDirectory() as scratch, connect(temp_directory=scratch) as db:
         for header in files.headers:
             with typed_rows(db, header.path, Path(scratch), REQUIRED, optional, encoding=encoding) as rows:
-                for block in blocks_of(db, f"FROM ({rows}) WHERE code IS NOT NULL"):
+                for block in query_blocks(db, f"FROM ({rows}) WHERE code IS NOT NULL"):
                     counted = [_summed([*counted, _counts(block, admission, unit)])]
                     if len(counted[0]) > limits.DISTINCT_CODES:
-                        raise too_many_codes(folder)
+                        raise too_many_codes_error(folder)
         descriptions = _descriptions(folder, Path(scratch), encoding)
     if not counted or counted[0].is_empty():
         raise RepbenchError(f"The shards of {folder} hold no event. Export the data again.")

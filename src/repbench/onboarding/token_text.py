@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from repbench.config.arms import Arm
 from repbench.errors import RepbenchError
 from repbench.io.timelines import END, START, stored_shards
-from repbench.tokens.fit import in_timeline
+from repbench.tokens.fit import is_tokenized
 from repbench.tokens.tokenizer import FIRST_TIME_TOKEN, Tokenizer
 
 Row = Mapping[str, Any]
@@ -29,7 +29,7 @@ def describe_events(results: Path, name: str, arm: Arm, admission: Row, events: 
     if not stored or not path.is_file():
         raise RepbenchError(f"{folder} does not hold this timeline. Run an experiment that has {name}, and try again.")
     tokenizer = Tokenizer.load(path)
-    is_read, spans = events.select(in_timeline(tokenizer.spec)).to_series(), list(_spans(tokenizer, stored["tokens"]))
+    is_read, spans = events.select(is_tokenized(tokenizer.spec)).to_series(), list(_spans(tokenizer, stored["tokens"]))
     if len(spans) != is_read.sum():
         raise RepbenchError(f"{folder} was made from other events than the cohort now has. Run the workflow again.")
     texts = (

@@ -79,7 +79,7 @@ def import_unchanged(import_path: str, fingerprint: str) -> Any:
     return pkgutil.resolve_name(import_path)
 
 
-def encoder_fingerprint(import_path: str, kind: str = "encoder") -> str:
+def user_code_fingerprint(import_path: str, kind: str = "encoder") -> str:
     """The fingerprint of the module that holds a user's encoder or binning rule. What it imports is not covered."""
     module = import_path.partition(":")[0]
     try:

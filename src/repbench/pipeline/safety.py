@@ -14,8 +14,8 @@ from pathlib import Path
 
 from repbench.config.settings import Settings
 from repbench.errors import RepbenchError
-from repbench.io.files import PARTIAL, claim, has_locks
-from repbench.pipeline.dataset import resolve
+from repbench.io.files import PARTIAL, has_locks, try_lock
+from repbench.pipeline.planning.datasets import resolve
 from repbench.pipeline.provenance import LEDGER, Provenance, file_state, files_in
 from repbench.pipeline.run_records import record_paths
 from repbench.sources.meds.files import shard_root
@@ -46,7 +46,7 @@ def lock_results(results: Path) -> Iterator[bool]:
     make_private(results)
     with ExitStack() as stack:
         try:
-            is_free = stack.enter_context(claim(path))
+            is_free = stack.enter_context(try_lock(path))
         except OSError as error:
             raise RepbenchError(
                 f"Can't write {path.absolute()}: {error.strerror}. Give a --directory that you can write to."

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from repbench import __version__
 from repbench.io import storage
+from repbench.pipeline.planning.run import NOTES_FOLDER, ResultsFolder
 from repbench.pipeline.provenance import LEDGER, Provenance
-from repbench.pipeline.run import NOTES_FOLDER, ResultsFolder
 from repbench.pipeline.run_records import RECORDS, latest_record, read_records, record_paths
 from repbench.pipeline.safety import generated_paths
 

@@ -41,7 +41,7 @@ def level_of(arm: Arm, axis: str) -> str:
     >>> [level_of(Arm(fused=True), axis) for axis in ("fused", "bins", "time", "model", "budget")]
     ['fused', '10 bins', 'time tokens', 'default', 'default']
     """
-    value = arm.plain()[axis]
+    value = arm.as_dict()[axis]
     if axis == "fused":
         return "fused" if value else "unfused"
     if axis == "anchoring":

@@ -13,10 +13,10 @@ from repbench.io.frames import read_table
 from repbench.io.schemas import IS_BASELINE
 from repbench.report.html import inline_script, render
 from repbench.report.methods import methods
+from repbench.report.preflight_tables import SKIPPED
 from repbench.report.printing import PrintedTable
 from repbench.report.provenance import Record, provenance_tables
 from repbench.report.registry import TOPICS
-from repbench.report.tables import SKIPPED
 from repbench.report.topic import Plot, Section, Tables, Topic, file_stem
 from repbench.report.topics.cohorts import cohort_sizes
 from repbench.report.topics.differences import weak_outcomes

@@ -14,9 +14,9 @@ from repbench.io.schemas import FEW_CASES
 from repbench.report.html import render
 from repbench.report.masking import MASKED, masked_note
 from repbench.report.preflight_counts import mask_counts
-from repbench.report.tables import JOINING
+from repbench.report.preflight_tables import JOINING
 from repbench.report.wording import number
-from repbench.sources.locate import SYNTHETIC
+from repbench.sources.source import SYNTHETIC
 
 log = logging.getLogger(__name__)
 # The shares of tokens or timelines, and of events left out, above which the page warns.

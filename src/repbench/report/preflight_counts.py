@@ -4,21 +4,21 @@ from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Any
 
-from repbench.cohort.labels import SUFFIXES
+from repbench.cohort.labels import SPLIT_SUFFIXES
 from repbench.config.outcomes import Outcome
 from repbench.report.masking import CellSuppression, Count
-from repbench.report.tables import JOINING
+from repbench.report.preflight_tables import JOINING
 
 Rows = list[dict[str, Any]]
 # Outcomes of one concept have the same values in these columns.
-ELIGIBILITY = ("left_out_unmeasured", *(f"eligible{suffix}" for suffix in SUFFIXES))
+ELIGIBILITY = ("left_out_unmeasured", *(f"eligible{suffix}" for suffix in SPLIT_SUFFIXES))
 COUNT_COLUMNS = {
     "attrition": ("admissions", "patients", "removed"),
     "events": ("events",),
     "columns": ("rows", "filled"),
     "concepts": ("events", "values", "implausible"),
     "outcomes": (
-        *(f"{name}{suffix}" for name in ("eligible", "positive") for suffix in SUFFIXES),
+        *(f"{name}{suffix}" for name in ("eligible", "positive") for suffix in SPLIT_SUFFIXES),
         *("left_out_early", "left_out_unmeasured"),
     ),
     "tokenizations": ("admissions", "rare_codes", "unseen_codes", "early_timelines_cut_short"),
@@ -68,7 +68,7 @@ def _relate_attrition(suppression: CellSuppression, attrition: Rows, columns: Ro
     splits = [row for row in attrition if row["step"].startswith("Split")]
     for column in ("admissions", "patients"):
         suppression.adds_up([steps[-1][column]], [row[column] for row in splits])
-    return {suffix: row["admissions"] for suffix, row in zip(SUFFIXES, [steps[-1], *splits], strict=True)}
+    return {suffix: row["admissions"] for suffix, row in zip(SPLIT_SUFFIXES, [steps[-1], *splits], strict=True)}
 
 
 def _relate_outcomes(
@@ -79,8 +79,8 @@ def _relate_outcomes(
         suppression.adds_up([cohort[""]], [row["eligible"], row["left_out_early"], row["left_out_unmeasured"]])
         _link_copies(suppression, row["eligible"], subsets)
         for name in ("eligible", "positive") if row["task"] == "binary" else ("eligible",):
-            suppression.adds_up([row[name]], [row[name + suffix] for suffix in SUFFIXES[1:]])
-        for suffix in SUFFIXES:
+            suppression.adds_up([row[name]], [row[name + suffix] for suffix in SPLIT_SUFFIXES[1:]])
+        for suffix in SPLIT_SUFFIXES:
             suppression.remainder(cohort[suffix], row[f"eligible{suffix}"], secret=False)
             if row["task"] == "binary":
                 negative_patients = row[f"negative{suffix}_patients"]

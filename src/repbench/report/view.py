@@ -13,7 +13,7 @@ from repbench.config.reporting import Reporting
 from repbench.config.settings import OVERALL, Model, Protocol, Recipe, Statistics
 from repbench.io.schemas import FEW_CASES, THRESHOLD
 from repbench.report.wording import DAGGER
-from repbench.sources.locate import SYNTHETIC
+from repbench.sources.source import SYNTHETIC
 
 METRIC_TITLES = {"auroc": "AUROC", "spearman": "Spearman correlation"}
 SHORT_METRIC_TITLES = {"auroc": "AUROC", "spearman": "Spearman"}

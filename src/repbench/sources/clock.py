@@ -100,7 +100,9 @@ def start_of_day(times: pl.Series, zone: str | None) -> pl.Series:
     return to_utc(to_local(times, zone).dt.truncate("1d"), zone).zip_with(_is_finite(times), times)
 
 
-def on_column(function: Callable[[pl.Series, str | None], pl.Series], times: pl.Expr, zone: str | None) -> pl.Expr:
+def times_expression(
+    function: Callable[[pl.Series, str | None], pl.Series], times: pl.Expr, zone: str | None
+) -> pl.Expr:
     """One of this module's functions from times to times, as an expression."""
     return times.map_batches(lambda column: function(column, zone), pl.Datetime("us"))
 

@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from pathlib import Path
 
-from repbench.sources.locate import Source, folder_name
 from repbench.sources.meds.files import MedsFiles
 from repbench.sources.reading import SourceReading
+from repbench.sources.source import Source, folder_name
 from repbench.sources.writer import MedsWriter
 
 

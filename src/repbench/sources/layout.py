@@ -41,7 +41,7 @@ def read_description(folder: Path) -> dict[str, Any]:
     return storage.read_json(folder / DESCRIPTION_FILE, "meds")
 
 
-def is_ours(folder: Path) -> bool:
+def is_repbench_dataset(folder: Path) -> bool:
     """Whether repbench wrote this MEDS folder."""
     path = folder / DESCRIPTION_FILE
     description = json.loads(path.read_bytes()) if path.is_file() else None

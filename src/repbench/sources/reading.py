@@ -55,4 +55,4 @@ class SourceReading(FrozenModel):
         return type(self)(**kept)
 
 
-AS_GIVEN = SourceReading()
+DEFAULT_READING = SourceReading()

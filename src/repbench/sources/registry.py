@@ -4,12 +4,12 @@ from pathlib import Path
 
 from repbench.config.encoding import UTF8
 from repbench.errors import RepbenchError
-from repbench.io.headers import encoding_of
+from repbench.io.headers import relevant_encoding
 from repbench.sources.kind import SourceKind
-from repbench.sources.locate import DEMO, SYNTHETIC, Source
 from repbench.sources.meds.events import Meds
 from repbench.sources.meds.files import why_not_meds
 from repbench.sources.mimic.events import RawMimic
+from repbench.sources.source import DEMO, SYNTHETIC, Source
 from repbench.sources.synthetic.simulation import Synthetic
 from repbench.sources.writer import MedsWriter
 
@@ -42,7 +42,7 @@ def locate(folder: Path, encoding: str = UTF8) -> Source:
         )
     name = name or "meds"
     files = tuple(SOURCES[name].files(folder, encoding))
-    return Source(name, SOURCES[name].data_name(folder), folder, files, encoding=encoding_of(files, encoding))
+    return Source(name, SOURCES[name].data_name(folder), folder, files, encoding=relevant_encoding(files, encoding))
 
 
 def add_source(writer: MedsWriter, source: Source, with_splits: bool = True) -> None:
@@ -50,4 +50,4 @@ def add_source(writer: MedsWriter, source: Source, with_splits: bool = True) -> 
     kind = SOURCES[source.kind]
     kind.add_events(writer, source)
     if with_splits:
-        writer.own_splits = kind.read_splits(writer, source)
+        writer.given_splits = kind.read_splits(writer, source)

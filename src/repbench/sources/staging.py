@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from repbench.config import limits
 from repbench.errors import RepbenchError
 from repbench.io.conversions import Kind, TimeForm
-from repbench.io.tables import blocks_of, connect, typed_rows
+from repbench.io.tables import connect, query_blocks, typed_rows
 from repbench.sources.clock import Clock, has_time_of_day, to_utc
 from repbench.sources.copies import CopyDetector
 from repbench.sources.event_rules import WITHOUT_CODE, Code, EventRule, SourceReason
 from repbench.sources.exclusions import RowCounts
 from repbench.sources.layout import COLUMNS
-from repbench.sources.meds.files import too_many_codes
+from repbench.sources.meds.files import too_many_codes_error
 from repbench.sources.reading import SourceReading
 
 NO_EVENTS = pl.DataFrame(schema=COLUMNS).cast({"code": pl.UInt32})
@@ -67,7 +67,7 @@ class Staging:
         """Stage the events of a CSV or parquet file, and return how many rows it has. `table` names it in counts."""
         encoding = self.reading.encoding
         with typed_rows(self.db, path, self.scratch, required, optional, mark_forms=True, encoding=encoding) as rows:
-            blocks = (self.clock.in_utc(block, path) for block in blocks_of(self.db, rows))
+            blocks = (self.clock.in_utc(block, path) for block in query_blocks(self.db, rows))
             return self._stage(table, self._copies.check_blocks(path, blocks) if may_be_copy else blocks, rules)
 
     def add(self, table: str, events: pl.DataFrame) -> None:
@@ -127,7 +127,7 @@ class Staging:
             )
         numbers = pl.Series([known.setdefault(text, len(known)) for text in texts], dtype=pl.UInt32)
         if len(known) > limits.DISTINCT_CODES:
-            raise too_many_codes(self.data_name)
+            raise too_many_codes_error(self.data_name)
         return numbers
 
 

@@ -21,7 +21,7 @@ from repbench.errors import RepbenchError
 from repbench.io import storage
 from repbench.io.files import atomic_write
 from repbench.sources import layout
-from repbench.sources.reading import AS_GIVEN, SourceReading
+from repbench.sources.reading import DEFAULT_READING, SourceReading
 from repbench.sources.retiming import Retiming, date_codes
 from repbench.sources.splits import hashed_splits
 from repbench.sources.staging import Staging
@@ -41,7 +41,7 @@ class MedsWriter(Staging):
         self.folder = folder
         # Whether dates and delays have been applied, so that a second reading leaves them alone.
         self.is_retimed = reading.timing is not None
-        self.own_splits: dict[int, str | None] | None = None
+        self.given_splits: dict[int, str | None] | None = None
         # The codes that count as having admission ids, if not those that have one here.
         self.codes_with_ids: set[str] | None = None
         # Whether each code's midnight is a date. What is put here beforehand outranks what these rows suggest.
@@ -87,9 +87,9 @@ class MedsWriter(Staging):
         return events["subject_id"].rle().struct.field("value").to_list(), with_ids.to_list()
 
     def _splits(self, patients: list[int], seed: int) -> dict[int, str]:
-        if self.own_splits is None:
+        if self.given_splits is None:
             return dict(zip(patients, hashed_splits(np.array(patients, dtype=np.int64), seed), strict=True))
-        given = ((patient, self.own_splits.get(patient)) for patient in patients)
+        given = ((patient, self.given_splits.get(patient)) for patient in patients)
         return {patient: split for patient, split in given if split is not None and split in layout.SPLITS}
 
     def _write_metadata(self, codes_with_ids: set[str], splits: dict[int, str]) -> None:
@@ -149,7 +149,7 @@ def writing_meds(
     split_seed: int,
     threads: int = 1,
     memory_mb: int = 4000,
-    reading: SourceReading = AS_GIVEN,
+    reading: SourceReading = DEFAULT_READING,
 ) -> Iterator[MedsWriter]:
     """Yield a writer to add events to. The dataset appears at `folder` only once it is complete."""
     with atomic_write(folder) as unfinished:

@@ -12,9 +12,9 @@ import polars as pl
 from repbench.config.settings import Probes
 from repbench.evaluation.probes import probe_outcomes
 from repbench.evaluation.resampling import Resampler
-from repbench.evaluation.scores import OutcomeScores, mean_score, with_enough_cases
+from repbench.evaluation.scores import OutcomeScores, mean_over_outcomes, with_enough_cases
 from repbench.evaluation.tables import PROBING, Row, build_table
-from repbench.io.schemas import HEADLINE_OF_TASK
+from repbench.io.schemas import MAIN_METRIC_BY_TASK
 
 DRAWS = 5  # Of the few labels, for each seed.
 
@@ -72,7 +72,7 @@ def probing_table(
     usable = with_enough_cases(scores, *map(str, settings))
     rows = (
         {"arm": arm, "metric": metric, **row}
-        for metric in HEADLINE_OF_TASK.values()
+        for metric in MAIN_METRIC_BY_TASK.values()
         for row in _rows(settings, [outcome for outcome in usable if outcome.metric == metric], resampler)
     )
     return build_table(PROBING, rows)
@@ -84,8 +84,8 @@ def _rows(settings: Sequence[Setting], scores: Sequence[OutcomeScores], resample
         if not scores:
             yield row | {"note": "no outcome has enough held-out cases and a score under every setting"}
             continue
-        mean = mean_score(scores, str(setting))
+        mean = mean_over_outcomes(scores, str(setting))
         row |= resampler.columns(mean)
         if setting != settings[0]:
-            row |= resampler.columns(mean.minus(mean_score(scores, str(settings[0]))), "delta", "delta")
+            row |= resampler.columns(mean.minus(mean_over_outcomes(scores, str(settings[0]))), "delta", "delta")
         yield row

@@ -13,8 +13,8 @@ from repbench.cohort.events import BODY_SLOT, DISCHARGE_SLOT, microseconds
 from repbench.config.time_encodings import MIN_GAP, MINUTE, TIME_ENCODINGS
 from repbench.errors import RepbenchError
 from repbench.io.timelines import END, SCHEMA, START, UNKNOWN
-from repbench.tokens.encoding import NONE, Array, Encoding
-from repbench.tokens.fit import in_timeline
+from repbench.tokens.fit import is_tokenized
+from repbench.tokens.lookup import NONE, Array, TokenLookup
 from repbench.tokens.tokenizer import FIRST_TIME_TOKEN, Tokenizer
 
 TOKENIZED_COLUMNS = ("admission_id", "slot", "offset", "code", "value")
@@ -45,8 +45,8 @@ def tokenize(
     cohort = cohort.filter(pl.col("admission_id").is_in(ids.implode()))
     tokenized = ids.to_frame().join(cohort, on="admission_id", maintain_order="left")
     is_in_cohort = ids.is_in(cohort["admission_id"].implode()).to_numpy().repeat(np.diff(starts, append=len(events)))
-    is_code_read = codes.select(in_timeline(tokenizer.spec)).to_series().to_numpy()
-    encoding = Encoding(tokenizer, codes)
+    is_code_read = codes.select(is_tokenized(tokenizer.spec)).to_series().to_numpy()
+    encoding = TokenLookup(tokenizer, codes)
 
     def tokenize_rows(start: int, end: int) -> tuple[tuple[Array, ...], dict[str, Any]]:
         columns = {name: events[name][start:end].to_numpy() for name in ("slot", "offset", "code", "value")}
@@ -80,7 +80,7 @@ def _arrow(numbers: Array) -> pa.Array:
 
 
 def _tokenize_block(
-    encoding: Encoding, window: Window, slot: Array, offset: Array, code: Array, value: Array
+    encoding: TokenLookup, window: Window, slot: Array, offset: Array, code: Array, value: Array
 ) -> tuple[tuple[Array, ...], dict[str, Any]]:
     """Tokenize complete admissions. Returns their columns of `SCHEMA`, with lists flat, and counts by admission."""
     is_first = slot == 0

@@ -14,10 +14,10 @@ from repbench.config.site import ItemCategories
 FamilyCounts = Mapping[str, Mapping[str, int]]
 
 
-def categorised(code: str, categories: Mapping[str, str]) -> str:
+def replace_item_with_category(code: str, categories: Mapping[str, str]) -> str:
     """Replace the item by its category. The unit stays, and no value is converted.
 
-    >>> categorised("LAB//50931//mg/dL", {"50931": "glucose_serum"})
+    >>> replace_item_with_category("LAB//50931//mg/dL", {"50931": "glucose_serum"})
     'LAB//glucose_serum//mg/dL'
     """
     parts = code.split(SEPARATOR)
@@ -32,7 +32,7 @@ def fit_code_map(kind: str, counts: FamilyCounts, items: ItemCategories, seed: i
     renamed: dict[str, str] = {}
     for family in sorted(set(items) & set(counts)):
         native = counts[family]
-        mapped = {code: categorised(code, items[family]) for code in sorted(native)}
+        mapped = {code: replace_item_with_category(code, items[family]) for code in sorted(native)}
         targets: Counter[str] = Counter()
         for code, target in mapped.items():
             targets[target] += native[code]

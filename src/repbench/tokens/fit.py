@@ -14,14 +14,14 @@ from repbench.config.patterns import fits
 from repbench.config.site import ItemCategories
 from repbench.errors import RepbenchError
 from repbench.tokens import bins
-from repbench.tokens.code_maps import categorised, fit_code_map
+from repbench.tokens.code_maps import fit_code_map, replace_item_with_category
 from repbench.tokens.counts import TrainingCounts
 from repbench.tokens.tokenizer import Tokenizer, rare_name
 
 log = logging.getLogger(__name__)
 
 
-def in_timeline(spec: Tokenization) -> pl.Expr:
+def is_tokenized(spec: Tokenization) -> pl.Expr:
     """Which rows of the code table this tokenization reads."""
     wanted = pl.col("family").is_in(spec.families) if spec.families else pl.col("family").is_not_null()
     return (pl.col("role") == "description") | wanted.fill_null(False)
@@ -41,7 +41,7 @@ def fit_tokenizer(
     A code needs `min_patients` for a token, and as many with a value for statistics. Nothing is kept of a rarer one.
     The reference ranges of the `ranged` concepts stand in for codes that have none in the data.
     """
-    codes = counts.codes.filter(in_timeline(spec))
+    codes = counts.codes.filter(is_tokenized(spec))
     if not codes["family"].count():
         raise RepbenchError(
             f"{spec.name}: the training split has no event in this cohort and these families. "
@@ -154,7 +154,7 @@ def _fit_code_map(
 ) -> dict[str, str]:
     """The new name of each common code. The map is stored with the tokenizer, so it lists no rare code."""
     counts = {family: dict(codes.filter(family=family).select("code", "count").rows()) for family in items}
-    if all(categorised(code, items[family]) == code for family in items for code in counts[family]):
+    if all(replace_item_with_category(code, items[family]) == code for family in items for code in counts[family]):
         raise RepbenchError(
             f"{spec.name}: the code map {spec.item_list} matches no code in the training split, so the arm would be "
             "the native one under another name. Check code_maps in the site file, or leave the arm out."

@@ -11,7 +11,7 @@ from repbench.config.arms import CONTROL_MAPS
 from repbench.config.concepts import Concept, Conversion, unit_key
 from repbench.config.patterns import SEPARATOR, UNKNOWN, fits, unit_of
 from repbench.config.site import ItemCategories
-from repbench.tokens.code_maps import categorised
+from repbench.tokens.code_maps import replace_item_with_category
 from repbench.tokens.tokenizer import Tokenizer, rare_name
 
 Concepts = Mapping[str, Concept]
@@ -33,7 +33,7 @@ def _without_unit(code: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class Reconciler:
+class CodeMatcher:
     """Matches a second site's codes to a tokenizer's. A value only ever meets breakpoints in its own unit."""
 
     frozen: Tokenizer
@@ -67,7 +67,7 @@ class Reconciler:
         spec = self.frozen.spec
         site_map = {} if spec.code_map in CONTROL_MAPS else self.item_lists.get(spec.code_map, {})
         if family in site_map:
-            return categorised(native, site_map[family])
+            return replace_item_with_category(native, site_map[family])
         return self.frozen.rename(native, family) or NO_CODE
 
     def _match_known_code(self, native: str, code: str) -> Match:

@@ -15,7 +15,7 @@ from repbench.io import storage
 from repbench.io.files import StrPath
 from repbench.io.timelines import SPECIAL_TOKENS, UNKNOWN, Layout
 from repbench.tokens.bins import is_reachable
-from repbench.tokens.code_maps import categorised
+from repbench.tokens.code_maps import replace_item_with_category
 
 FIRST_TIME_TOKEN = len(SPECIAL_TOKENS)
 RARE = "[RARE "
@@ -67,7 +67,11 @@ class Tokenizer:
         if family not in self.item_categories:
             return code
         # A category also covers items that training never saw. A control has nowhere to put them.
-        return None if self.spec.code_map in CONTROL_MAPS else categorised(code, self.item_categories[family])
+        return (
+            None
+            if self.spec.code_map in CONTROL_MAPS
+            else replace_item_with_category(code, self.item_categories[family])
+        )
 
     @cached_property
     def rows(self) -> dict[str, int]:
@@ -106,7 +110,7 @@ class Tokenizer:
 
     def save(self, path: StrPath, data_name: str) -> None:
         fitted = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        content = {**fitted, "spec": self.spec.plain(), "tokens": self.vocabulary.names}
+        content = {**fitted, "spec": self.spec.as_dict(), "tokens": self.vocabulary.names}
         storage.write_json(content, path, "tokenizer", data_name)
 
     @classmethod

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from repbench.errors import RepbenchError
-from repbench.io.files import claim
+from repbench.io.files import try_lock
 from repbench.training.torch_build import diagnose, this_machine
 
 GPU_CLAIMS = Path(".snakemake/repbench/gpus")
@@ -39,7 +39,7 @@ def claim_devices(
     with ExitStack() as stack:
         chosen: list[int] = []
         for index in range(visible if visible > gpus else 0):
-            if len(chosen) < gpus and stack.enter_context(claim(claims / f"{socket.gethostname()}-gpu{index}")):
+            if len(chosen) < gpus and stack.enter_context(try_lock(claims / f"{socket.gethostname()}-gpu{index}")):
                 chosen.append(index)
         # If too few are free, share some.
         chosen += [index for index in range(visible) if index not in chosen][: gpus - len(chosen)]

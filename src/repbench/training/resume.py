@@ -18,7 +18,7 @@ from torch.optim import Optimizer
 
 from repbench.errors import RepbenchError
 from repbench.io import storage
-from repbench.io.files import atomic_write, claim
+from repbench.io.files import atomic_write, try_lock
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Saver:
     def catching_signals(self, is_writer: bool) -> Iterator[None]:
         """Lock the folder, and let a signal only set `must_stop`. Slurm's second signal must not end a save."""
         with ExitStack() as stack:
-            if is_writer and not stack.enter_context(claim(self.path.with_name(".lock"))):
+            if is_writer and not stack.enter_context(try_lock(self.path.with_name(".lock"))):
                 raise RepbenchError(
                     f"Another process is still training into {self.path.parent}, probably a job of an earlier run. "
                     "Stop it or let it finish, then run the same command again."

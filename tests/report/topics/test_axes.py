@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from helpers.report import predicted, report_plan, resampler
 from repbench.config.arms import Arm
-from repbench.evaluation.resampling import Estimate, drawn
+from repbench.evaluation.resampling import Estimate, draw_resamples
 from repbench.evaluation.scores import OutcomeScores, outcome_scores
 from repbench.report.contrasts import contrasts
 from repbench.report.topics.axes import axis_means
@@ -51,7 +51,10 @@ def test_the_interval_of_a_mean_is_that_of_a_bootstrap_by_scikit_learn():
     table = means({arm: predicted(**{f"o{i}": (labels[i], each[i]) for i in range(3)}) for arm, each in scores.items()})
     plain, fused = (
         np.array(
-            [roc_auc_score(labels.T, each.T, sample_weight=weights) for weights in drawn(80, resampler(80).settings)[0]]
+            [
+                roc_auc_score(labels.T, each.T, sample_weight=weights)
+                for weights in draw_resamples(80, resampler(80).settings)[0]
+            ]
         )
         for each in scores.values()
     )

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 from repbench.config.yaml_files import refuse_repeated_keys
 from repbench.errors import RepbenchError
-from repbench.pipeline.run import RESULTS, STATE, RunPlan
+from repbench.pipeline.planning.run import RESULTS, STATE, RunPlan
 from repbench.pipeline.safety import make_private, refuse_inputs_in_results
-from repbench.sources.locate import DEMO_FOLDER
+from repbench.sources.source import DEMO_FOLDER
 
 WORKFLOW = Path(workflow.basedir)
 
@@ -66,27 +66,3 @@ wildcard_constraints:
     seed=r"\d+",
     shard=one_of(plan.shards),
     tokenization=one_of(plan.tokenizations),
-
-
-def timelines_of(arm):
-    return expand("results/tokens/{name}/{shard}.arrow", name=plan.tokenization_of(arm), shard=plan.shards)
-
-
-def of_experiment(experiment, file, seeds):
-    """The file of this name for each of the experiment's arms and baselines, and each seed."""
-    return expand(f"{RUN}/{file}", arm=plan.folders_of(experiment).values(), seed=seeds)
-
-
-def audit_of(arm):
-    """The arm's audit as an input that training waits for. A repeated audit retrains nothing."""
-    return ancient(f"results/audit/{plan.tokenization_of(arm)}.json")
-
-
-def search_arm(wildcards):
-    return plan.search_arm(wildcards.recipe)
-
-
-def search_of(wildcards):
-    """The result of the learning-rate search that the arm needs, if any."""
-    recipe = settings.arms[wildcards.arm].recipe
-    return [] if plan.fixed_rate(wildcards.arm) else f"results/search/{recipe}/choice.json"

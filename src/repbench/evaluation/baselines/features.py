@@ -11,7 +11,7 @@ from scipy import sparse
 from repbench.cohort.events import BODY_SLOT, microseconds
 from repbench.config.arms import Tokenization
 from repbench.evaluation.prediction import Array
-from repbench.tokens.fit import in_timeline
+from repbench.tokens.fit import is_tokenized
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +86,7 @@ class Featurizer:
         return stacked[pl.concat(block_rows).arg_sort().to_numpy()]
 
     def _early_events(self, events: pl.DataFrame, codes: pl.DataFrame, ids: pl.Series) -> pl.LazyFrame:
-        read = codes.select(in_timeline(self.spec)).to_series().arg_true().cast(pl.Int32)
+        read = codes.select(is_tokenized(self.spec)).to_series().arg_true().cast(pl.Int32)
         return events.lazy().filter(
             pl.col("admission_id").is_in(ids.implode()),
             pl.col("code").is_in(read.implode()),

@@ -9,12 +9,12 @@ from repbench.io.timelines import Timelines
 from repbench.model.extract import hidden_states
 from repbench.model.network import initial_model
 from repbench.model.settings import Architecture
-from repbench.model.sizing import sized
+from repbench.model.sizing import with_matched_width
 
 
 def untrained_states(
     timelines: Timelines, model: dict[str, Any], seed: int, pooling: str, device: torch.device
 ) -> pa.Table:
     """Each admission's hidden state. `model` holds the settings of the reference arm's model."""
-    architecture = Architecture(**sized(model, timelines.layout)["architecture"])
+    architecture = Architecture(**with_matched_width(model, timelines.layout)["architecture"])
     return hidden_states(initial_model(architecture, timelines.layout, seed), timelines, device, pooling)

@@ -10,9 +10,9 @@ from repbench.config.patterns import fits
 from repbench.config.settings import Settings
 from repbench.config.site import Site
 from repbench.errors import RepbenchError, suggest
-from repbench.pipeline.dataset import Dataset
+from repbench.pipeline.planning.datasets import Dataset
 from repbench.sources.meds.files import MedsFiles
-from repbench.tokens.code_maps import categorised
+from repbench.tokens.code_maps import replace_item_with_category
 
 
 def refuse_unknown_names(settings: Settings, data: Dataset, papers_site: Site) -> None:
@@ -99,7 +99,7 @@ class _DataCheck:
         items = {family: items for family, items in self.data.item_lists[code_map].items() if family in families}
 
         def is_mapped(code: str) -> bool:
-            return categorised(code, items.get(self._family_of(code) or "", {})) != code
+            return replace_item_with_category(code, items.get(self._family_of(code) or "", {})) != code
 
         return bool(items) and self._has_code(is_mapped)
 

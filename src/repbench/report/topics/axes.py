@@ -13,7 +13,7 @@ from repbench.config.arms import Arm
 from repbench.evaluation.tables import build_table, columns
 from repbench.evaluation.terms import BETTER, ONE_SEED, UNDETERMINED, WORSE
 from repbench.io.frames import read_frame
-from repbench.io.schemas import HEADLINE_OF_TASK
+from repbench.io.schemas import MAIN_METRIC_BY_TASK
 from repbench.report.canvas import Axes, Figure, banded_rows, empty_figure, new_figure, rows_by_metric
 from repbench.report.contrasts import Contrast, axis_title, contrasts
 from repbench.report.printing import PrintedTable, rows_where
@@ -70,24 +70,26 @@ def axis_means(
     reference: str,
     resampler: Resampler,
     include_few_cases: bool,
-    tasks: Collection[str] = tuple(HEADLINE_OF_TASK),
+    tasks: Collection[str] = tuple(MAIN_METRIC_BY_TASK),
 ) -> pl.DataFrame:
     """Each level's mean score, and its verdict against the reference's level. The last axis, `arm`, has each arm."""
-    from repbench.evaluation.scores import without_gaps
-    from repbench.evaluation.verdicts import judged
+    from repbench.evaluation.scores import fill_undefined_resamples
+    from repbench.evaluation.verdicts import with_verdicts
 
     usable = [
-        filled for each in scores if (include_few_cases or not each.too_few_cases) and (filled := without_gaps(each))
+        filled
+        for each in scores
+        if (include_few_cases or not each.too_few_cases) and (filled := fill_undefined_resamples(each))
     ]
     comparisons: list[Comparison] = []
     for contrast in [*contrasts(arms), Contrast("arm", {name: [name] for name in arms}, [])]:
         baseline = next((level for level, names in contrast.levels.items() if reference in names), None)
-        for metric in (metric for task, metric in HEADLINE_OF_TASK.items() if task in tasks):
+        for metric in (metric for task, metric in MAIN_METRIC_BY_TASK.items() if task in tasks):
             of_metric = [each for each in usable if each.metric == metric]
             comparisons += _compare_levels(
                 contrast, baseline or next(iter(contrast.levels)), metric, of_metric, list(arms), resampler
             )
-    return build_table(COLUMNS, map(_table_row, comparisons, judged(comparisons, resampler.settings)))
+    return build_table(COLUMNS, map(_table_row, comparisons, with_verdicts(comparisons, resampler.settings)))
 
 
 def _table_row(comparison: Comparison, test: Mapping[str, Any]) -> dict[str, Any]:
@@ -106,8 +108,8 @@ def _compare_levels(
     arms: Sequence[str],
     resampler: Resampler,
 ) -> Iterator[Comparison]:
-    from repbench.evaluation.scores import mean_score
-    from repbench.evaluation.verdicts import Comparison, compared
+    from repbench.evaluation.scores import mean_over_outcomes
+    from repbench.evaluation.verdicts import Comparison, compare_arms
 
     # The arms one by one ask the axes' questions again, so they are a family of their own.
     family = contrast.axis == "arm"
@@ -128,10 +130,10 @@ def _compare_levels(
         if not scores:
             yield Comparison(row | {"note": NO_MEAN}, family)
             continue
-        mean, difference = mean_score(scores, *names), None
+        mean, difference = mean_over_outcomes(scores, *names), None
         row["value"], row["ci_low"], row["ci_high"] = mean.value, *resampler.interval(mean)
         if level != baseline:
-            found, difference = compared(names, contrast.levels[baseline], scores, arms, resampler)
+            found, difference = compare_arms(names, contrast.levels[baseline], scores, arms, resampler)
             row |= {"delta": found["delta"], "delta_low": found["patients_low"], "delta_high": found["patients_high"]}
         yield Comparison(row, family, difference)
 

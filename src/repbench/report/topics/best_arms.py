@@ -7,7 +7,7 @@ import polars as pl
 
 from repbench.evaluation.tables import VERDICTS, columns
 from repbench.io.frames import read_table
-from repbench.io.schemas import HEADLINE_OF_TASK, IS_BASELINE, METRICS
+from repbench.io.schemas import IS_BASELINE, MAIN_METRIC_BY_TASK, METRICS
 from repbench.report.printing import PrintedTable
 from repbench.report.topic import Job, Section, Table, Tables, Topic
 from repbench.report.view import METRIC_TITLES, SHORT_METRIC_TITLES, View
@@ -25,7 +25,7 @@ UNTESTED = "not tested"
 
 def compute_tables(metrics: Path, verdicts: Path) -> Tables:
     tables = read_table(metrics, METRICS), read_table(verdicts, VERDICTS)
-    return {f"best_{task}": best_arms(*tables, metric) for task, metric in HEADLINE_OF_TASK.items()}
+    return {f"best_{task}": best_arms(*tables, metric) for task, metric in MAIN_METRIC_BY_TASK.items()}
 
 
 def best_arms(metrics: pl.DataFrame, verdicts: pl.DataFrame, metric: str) -> pl.DataFrame:
@@ -85,7 +85,8 @@ def print_best(table: pl.DataFrame, view: View, metric: str) -> PrintedTable:
 TOPIC = Topic(
     title="The highest score on each outcome",
     tables={
-        f"best_{task}": Table(COLUMNS, partial(print_best, metric=metric)) for task, metric in HEADLINE_OF_TASK.items()
+        f"best_{task}": Table(COLUMNS, partial(print_best, metric=metric))
+        for task, metric in MAIN_METRIC_BY_TASK.items()
     },
     job=Job(compute_tables, inputs=lambda scope: {name: scope.table(name) for name in ("metrics", "verdicts")}),
     section=Section(

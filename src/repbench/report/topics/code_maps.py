@@ -15,7 +15,7 @@ from repbench.report.topic import REPRESENTATIONS, Job, Table, Tables, Topic
 from repbench.report.view import View
 from repbench.report.wording import integer
 from repbench.tokens.counts import TrainingCounts
-from repbench.tokens.fit import in_timeline
+from repbench.tokens.fit import is_tokenized
 from repbench.tokens.tokenizer import RARE, Tokenizer
 
 CATEGORY_COLUMNS = columns(pl.String, "arm family category items") | columns(
@@ -48,7 +48,7 @@ def code_map_tables(
     categories, coverage = [], []
     is_renamed = (pl.col("code") != pl.col("target")) & ~pl.col("target").str.starts_with(RARE)
     for arm, (tokenizer, codes) in arms.items():
-        covered = codes.filter(in_timeline(tokenizer.spec), pl.col("family").is_in(list(tokenizer.item_categories)))
+        covered = codes.filter(is_tokenized(tokenizer.spec), pl.col("family").is_in(list(tokenizer.item_categories)))
         targets = [tokenizer.name_of(code, family) for code, family in covered.select("code", "family").rows()]
         covered = covered.with_columns(target=pl.Series(targets, dtype=pl.String))
         for (family,), of_family in covered.sort("family", "code").group_by("family", maintain_order=True):

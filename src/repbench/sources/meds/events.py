@@ -13,9 +13,9 @@ from repbench.io.tables import typed_rows
 from repbench.sources.clock import ZONED, Clock
 from repbench.sources.event_rules import WITHOUT_CODE, Code, EventRule, value_or_bound
 from repbench.sources.kind import SourceKind
-from repbench.sources.layout import DESCRIPTION_FILE, SPLITS, is_ours, read_date_codes, read_description
-from repbench.sources.locate import SYNTHETIC, Source, folder_name
+from repbench.sources.layout import DESCRIPTION_FILE, SPLITS, is_repbench_dataset, read_date_codes, read_description
 from repbench.sources.meds.files import MedsFiles, shard_files, shard_root, splits_table
+from repbench.sources.source import SYNTHETIC, Source, folder_name
 from repbench.sources.splits import split_name
 from repbench.sources.writer import MedsWriter
 
@@ -56,7 +56,7 @@ class Meds(SourceKind):
     def add_events(self, writer: MedsWriter, source: Source) -> None:
         log.info("Reading %s", source.folder)
         files, columns, first_clock = self.meds_files(source), writer.reading.columns, None
-        if is_ours(files.folder):
+        if is_repbench_dataset(files.folder):
             columns, first_clock = REPBENCH_COLUMNS, _skip_finished_steps(writer, files.folder)
         has_bounds = writer.reading.bounded_results == "use_bound" and "text_value" in files.columns
         optional, rules = _columns_and_rules(columns, has_bounds)

@@ -64,7 +64,7 @@ def splits_table(folder: Path) -> Path | None:
     return metadata_table(folder, "subject_splits") or metadata_table(folder, "patient_splits")
 
 
-def too_many_codes(where: object) -> RepbenchError:
+def too_many_codes_error(where: object) -> RepbenchError:
     return RepbenchError(
         f"{where} has over the limit of {limits.DISTINCT_CODES:,} distinct codes. "
         "Codes probably hold values, ids or free text: move those to other columns."
@@ -120,7 +120,7 @@ class MedsFiles:
             return None
         self._codes.update(code.strip() for code in batch[0].unique().drop_null().to_pylist())
         if len(self._codes) > limits.DISTINCT_CODES:
-            raise too_many_codes(self.folder)
+            raise too_many_codes_error(self.folder)
         return len(batch)
 
     def _batches(self, columns: list[str]) -> Iterator[pa.Table]:

@@ -10,12 +10,12 @@ import polars as pl
 
 from repbench.errors import RepbenchError
 from repbench.io.tables import read_small_table
-from repbench.sources.clock import end_of_day, on_column, to_utc
+from repbench.sources.clock import end_of_day, times_expression, to_utc
 from repbench.sources.event_rules import Code, EventRule
 from repbench.sources.kind import SourceKind
-from repbench.sources.locate import DEMO, DEMO_FOLDER, Source
 from repbench.sources.mimic.tables import OPTIONAL, TABLES, checked_tables, present_tables
 from repbench.sources.reading import SourceReading
+from repbench.sources.source import DEMO, DEMO_FOLDER, Source
 from repbench.sources.writer import MedsWriter
 
 log = logging.getLogger(__name__)
@@ -89,7 +89,7 @@ def _timed(code: Code, time: str) -> EventRule:
 def _birth(zone: str | None) -> EventRule:
     year = pl.col("anchor_year") - pl.col("anchor_age")
     time = pl.datetime(pl.when(year.is_between(MINYEAR, MAXYEAR)).then(year), 1, 1)
-    time = on_column(to_utc, time, zone)
+    time = times_expression(to_utc, time, zone)
     return EventRule(_code("MEDS_BIRTH"), {"time": time}, left_out={MimicReason.NO_BIRTH_YEAR: time.is_null()})
 
 
@@ -97,7 +97,7 @@ def _death(times: pl.DataFrame, zone: str | None) -> EventRule:
     """A death at its `deathtime`, or else at the end of its date."""
     timed = pl.col("subject_id").replace_strict(times["subject_id"], times["time"], default=None)
     # A parquet export holds the date of death as a timestamp at midnight.
-    time = pl.coalesce(timed, on_column(end_of_day, pl.col("dod"), zone))
+    time = pl.coalesce(timed, times_expression(end_of_day, pl.col("dod"), zone))
     return EventRule(_code("MEDS_DEATH"), {"time": time}, where=time.is_not_null())
 
 

@@ -9,7 +9,7 @@ from repbench.config.encoding import UTF8
 from repbench.errors import RepbenchError
 from repbench.io.conversions import Kind
 from repbench.io.headers import read_header, tables_in
-from repbench.sources.locate import Source, folder_name
+from repbench.sources.source import Source, folder_name
 
 Columns = dict[str, Kind]
 NotesKind = Literal["synthetic", "mimic_iii", "mimic_iv", "table"]

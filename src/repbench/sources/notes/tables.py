@@ -10,7 +10,7 @@ from repbench.config.encoding import UTF8
 from repbench.errors import RepbenchError
 from repbench.io.conversions import FORM_PREFIX
 from repbench.io.headers import read_header
-from repbench.io.tables import connect, literal, read_small_table, typed_rows
+from repbench.io.tables import connect, read_small_table, sql_literal, typed_rows
 from repbench.sources.clock import Clock, end_of_day, has_time_of_day, midnight_as_date, to_local
 from repbench.sources.copies import CopyDetector
 from repbench.sources.notes.files import LABELS, MIMIC_TABLES, NOTE_ROLES, TABLE, Columns, names_of
@@ -90,7 +90,7 @@ def _copy_to_parquet(kind: str, role: str, path: Path, staged: Path, encoding: s
         typed_rows(db, path, staged.parent, required, optional, mark_forms=True, encoding=encoding) as rows,
     ):
         options = f"FORMAT parquet, ROW_GROUP_SIZE {NOTES_PER_BATCH}"
-        db.execute(f"COPY (SELECT {selection} FROM ({rows})) TO {literal(staged)} ({options})")
+        db.execute(f"COPY (SELECT {selection} FROM ({rows})) TO {sql_literal(staged)} ({options})")
     return time_columns
 
 

@@ -17,7 +17,7 @@ import polars as pl
 from repbench.config.notes import MORTALITY_HOURS
 from repbench.io.files import atomic_write
 from repbench.io.frames import write_frame
-from repbench.sources.locate import SYNTHETIC
+from repbench.sources.source import SYNTHETIC
 from repbench.sources.synthetic.simulation import Simulation, simulations, timestamps
 
 OBSERVATIONS = (

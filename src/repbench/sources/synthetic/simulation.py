@@ -9,8 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from repbench.sources.kind import SourceKind
-from repbench.sources.locate import SYNTHETIC, Source
 from repbench.sources.reading import SourceReading
+from repbench.sources.source import SYNTHETIC, Source
 from repbench.sources.synthetic import catalog
 from repbench.sources.writer import MedsWriter
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from repbench.cohort.events import BODY_SLOT
 from repbench.config.arms import Tokenization
-from repbench.tokens.fit import in_timeline
+from repbench.tokens.fit import is_tokenized
 from repbench.tokens.reconcile import CONVERTED, KNOWN, OTHER_UNIT, Matches
 
 
@@ -19,7 +19,7 @@ def events_by_code(events: pl.DataFrame, admissions: pl.DataFrame) -> pl.DataFra
 
 def coverage(matches: Matches, spec: Tokenization, event_counts: Iterable[pl.DataFrame]) -> dict[str, int]:
     """Count the codes and events that the tokenization reads, by how they match. The prefix and discharge stay out."""
-    codes = matches.codes.with_columns(number=pl.int_range(pl.len())).filter(in_timeline(spec))
+    codes = matches.codes.with_columns(number=pl.int_range(pl.len())).filter(is_tokenized(spec))
     used = codes.join(pl.concat(event_counts).group_by("number").sum(), on="number")
     events, match = pl.col("events"), pl.col("fate")
     return used.select(
@@ -36,7 +36,7 @@ def patients_covered(
     matches: Matches, spec: Tokenization, events: pl.DataFrame, admissions: pl.DataFrame
 ) -> Counter[str]:
     """The patients behind each of `coverage`'s counts of events, in one shard. The report masks small ones."""
-    codes = matches.codes.with_columns(number=pl.int_range(pl.len(), dtype=pl.Int32)).filter(in_timeline(spec))
+    codes = matches.codes.with_columns(number=pl.int_range(pl.len(), dtype=pl.Int32)).filter(is_tokenized(spec))
     used = events.filter(slot=BODY_SLOT).select("admission_id", number="code").unique().join(codes, on="number")
     patient, match = pl.col("subject_id"), pl.col("fate")
     counts = used.join(admissions.select("admission_id", patient), on="admission_id").select(

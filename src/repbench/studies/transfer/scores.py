@@ -10,11 +10,11 @@ from repbench.config.settings import OVERALL
 from repbench.evaluation.held_out import held_out_scores, read_predictions
 from repbench.evaluation.probes import apply_probes
 from repbench.evaluation.resampling import Resampler
-from repbench.evaluation.scores import OutcomeScores, mean_score, with_enough_cases
+from repbench.evaluation.scores import OutcomeScores, mean_over_outcomes, with_enough_cases
 from repbench.evaluation.tables import Row
-from repbench.evaluation.terms import AT_HOME, FROZEN, REFITTED
+from repbench.evaluation.terms import FIRST_SITE, FROZEN, REFITTED
 from repbench.io.frames import read_frame, read_hidden
-from repbench.io.schemas import HEADLINE_OF_TASK, PREDICTIONS
+from repbench.io.schemas import MAIN_METRIC_BY_TASK, PREDICTIONS
 
 
 def score_transfer(
@@ -28,7 +28,7 @@ def score_transfer(
     resampling: Mapping[str, Any],
 ) -> Iterator[Row]:
     """One arm's rows of the transfer table, from its folder for each seed at each site."""
-    predictions = read_predictions({AT_HOME: first_folders, REFITTED: second_folders})
+    predictions = read_predictions({FIRST_SITE: first_folders, REFITTED: second_folders})
     predictions[FROZEN] = []
     for first, second in zip(first_folders, second_folders, strict=True):
         weights = read_frame(Path(first, "weights.parquet"), "probe_weights")
@@ -36,7 +36,7 @@ def score_transfer(
         predictions[FROZEN].append(frozen_predictions(weights, hidden, second_admissions, second_labels))
     scores = {}
     for probes, frames in predictions.items():
-        admissions = first_admissions if probes == AT_HOME else second_admissions
+        admissions = first_admissions if probes == FIRST_SITE else second_admissions
         scores[probes], resampler = held_out_scores({probes: frames}, admissions, tasks, resampling, min_cases)
     for probes in (FROZEN, REFITTED):
         yield from transfer_rows(probes, scores, tasks, resampler)
@@ -61,21 +61,21 @@ def transfer_rows(
     A mean is over the outcomes that both kinds of probe can score, and the first site too if it can score any.
     """
     usable = {name: {each.outcome: each for each in with_enough_cases(scores[name], name)} for name in scores}
-    first_site, second_site = usable[AT_HOME], usable[probes]
+    first_site, second_site = usable[FIRST_SITE], usable[probes]
 
     def cells(outcomes: Sequence[str]) -> Row:
         if not (at_second := [name for name in outcomes if name in second_site]):
             return {"note": "no probe, or too few held-out cases at the second site"}
         at_both = [name for name in at_second if name in first_site]
-        mean = mean_score((second_site[name] for name in at_both or at_second), probes)
+        mean = mean_over_outcomes((second_site[name] for name in at_both or at_second), probes)
         row: Row = {"outcomes": len(at_both or at_second), **resampler.columns(mean)}
         if not at_both:
             return row | {"note": "too few held-out cases at the first site"}
         # The sites share no patients, so their resamples are independent and can be subtracted in any order.
-        before = mean_score((first_site[name] for name in at_both), AT_HOME)
+        before = mean_over_outcomes((first_site[name] for name in at_both), FIRST_SITE)
         return row | {"first_site": before.value, **resampler.columns(mean.minus(before), "change", "change")}
 
-    for task, metric in HEADLINE_OF_TASK.items():
+    for task, metric in MAIN_METRIC_BY_TASK.items():
         if outcomes := [name for name in tasks if tasks[name] == task]:
             shared = [name for name in outcomes if name in usable[FROZEN] and name in usable[REFITTED]]
             for outcome, group in {OVERALL: shared, **{name: [name] for name in outcomes}}.items():

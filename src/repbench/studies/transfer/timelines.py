@@ -13,11 +13,11 @@ from repbench.errors import RepbenchError
 from repbench.io.timelines import Timelines, write_timelines
 from repbench.studies.transfer.coverage import coverage, events_by_code, patients_covered
 from repbench.tokens.apply import Window, tokenize
-from repbench.tokens.reconcile import Reconciler
+from repbench.tokens.reconcile import CodeMatcher
 
 
 def write_transfer_timelines(
-    reconciler: Reconciler,
+    reconciler: CodeMatcher,
     admissions: pl.DataFrame,
     codes: pl.DataFrame,
     shards: Iterable[pl.DataFrame],

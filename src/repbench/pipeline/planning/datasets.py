@@ -8,10 +8,10 @@ from repbench.config.encoding import UTF8
 from repbench.config.site import ItemCategories, Site, fitting_sites, read_site, shipped_sites
 from repbench.errors import RepbenchError, suggest
 from repbench.sources.code_map_files import read_item_categories
-from repbench.sources.layout import is_ours
-from repbench.sources.locate import Source
+from repbench.sources.layout import is_repbench_dataset
 from repbench.sources.meds.files import MedsFiles
 from repbench.sources.registry import SOURCES
+from repbench.sources.source import Source
 
 PAPERS_SITE = "mimic_iv"
 
@@ -70,7 +70,7 @@ def resolve(given: str, search_from: Sequence[Path]) -> Path:
 
 def check_site_columns(site: Site, site_path: Path, files: MedsFiles, is_shipped: bool) -> None:
     """Refuse data that lacks a column of its site. Only a shipped site has optional columns, as extracts differ."""
-    if is_ours(files.folder):
+    if is_repbench_dataset(files.folder):
         return
     columns = site.columns
     # Without hadm_id, events join their admissions by time.

@@ -23,7 +23,7 @@ class EncodedEvents(NamedTuple):
     lost_value: Array
 
 
-class Encoding:
+class TokenLookup:
     """The tokenizer as tables, with a row for each of its codes. `encode` takes row numbers of the cohort's `codes`."""
 
     def __init__(self, tokenizer: Tokenizer, codes: pl.DataFrame) -> None:

@@ -10,12 +10,12 @@ from typing import Any, Self
 from repbench.config.notes import NotesArm
 from repbench.config.settings import Settings
 from repbench.errors import RepbenchError
-from repbench.io.headers import encoding_of, read_header
-from repbench.pipeline.dataset import resolve
-from repbench.pipeline.plan import Plan
-from repbench.sources.locate import SYNTHETIC
+from repbench.io.headers import read_header, relevant_encoding
+from repbench.pipeline.planning.datasets import resolve
+from repbench.pipeline.planning.events import Plan
 from repbench.sources.notes.files import LABELS, MIMIC_TABLES, NOTE_ROLES, NoteSource, locate_notes
 from repbench.sources.reading import SourceReading
+from repbench.sources.source import SYNTHETIC
 
 FOLDER = Path("results/notes")
 SYNTHETIC_FOLDER = FOLDER / SYNTHETIC
@@ -57,7 +57,7 @@ class NotesPlan:
                 f"notes_with_events: the notes ({source.name}) are not of the patients in the data "
                 f"({events.source.name}). Give both notes and data, or neither."
             )
-        encoding = encoding_of(source.files.values(), settings.encoding)
+        encoding = relevant_encoding(source.files.values(), settings.encoding)
         reading = SourceReading(encoding=encoding, time_zone=events.reading_of(events).time_zone)
         plan = cls(settings, source, local, reading)
         # Notes that are probed with events take the labels of the events.
@@ -96,7 +96,7 @@ class NotesPlan:
     def tunes_thresholds(self) -> bool:
         return self.settings.protocol.notes_threshold == "tuned"
 
-    def why_not(self, task: str) -> str | None:
+    def skip_reason(self, task: str) -> str | None:
         """Why these notes can't support the task, or None if they can."""
         labels, files = self.settings.notes_tasks[task].labels, self.source.files
         if labels == "file":
@@ -106,7 +106,9 @@ class NotesPlan:
         return "there is no table diagnoses_icd" if labels == "phenotypes" and "diagnoses" not in files else None
 
     def tasks_of(self, experiment: str) -> list[str]:
-        return [task for task in self.settings.notes_experiment_definitions[experiment].tasks if not self.why_not(task)]
+        return [
+            task for task in self.settings.notes_experiment_definitions[experiment].tasks if not self.skip_reason(task)
+        ]
 
     def arms_of(self, experiment: str) -> list[str]:
         return list(self.settings.notes_experiment_definitions[experiment].arms)
@@ -144,7 +146,7 @@ class NotesPlan:
         """The experiment, the task and the reason, for the chosen experiments."""
         definitions = self.settings.notes_experiment_definitions
         pairs = ((name, task) for name in self.settings.notes_experiments for task in definitions[name].tasks)
-        return [(name, task, why) for name, task in pairs if (why := self.why_not(task))]
+        return [(name, task, why) for name, task in pairs if (why := self.skip_reason(task))]
 
     @property
     def warnings(self) -> list[str]:
@@ -176,7 +178,7 @@ class NotesPlan:
         arm = self.settings.notes_arms[arm_name]
         return WORDS if arm.model in ("han", "tfidf") else self.folder_name(self.location_of(arm))
 
-    def start_of(self, task: str, arm_name: str) -> str | list[str]:
+    def pretrained_input(self, task: str, arm_name: str) -> str | list[str]:
         """The file of the arm's pretrained weights or word vectors, as a rule's input."""
         model = self.settings.notes_arms[arm_name].model
         if model == "han":
@@ -192,8 +194,8 @@ class NotesPlan:
             "document_tokens": self.settings.chosen_size.notes.bigbird.tokens if arm.model == "bigbird" else None,
         }
 
-    def grid_of(self, arm_name: str) -> list[float]:
-        return self.settings.chosen_size.notes.grid_of(self.settings.notes_arms[arm_name])
+    def search_grid(self, arm_name: str) -> list[float]:
+        return self.settings.chosen_size.notes.search_grid(self.settings.notes_arms[arm_name])
 
     def training(self, task: str, arm_name: str) -> dict[str, Any]:
         """An arm's model, input limits and schedule, as a training job's params."""
@@ -208,7 +210,7 @@ class NotesPlan:
             "model": arm.model,
             "architecture": architectures[arm.model],
             "reading": self.reading(task, arm_name),
-            "schedule": {**size.model_dump(include=SCHEDULE_KEYS), "rate": size.default_of(arm)},
+            "schedule": {**size.model_dump(include=SCHEDULE_KEYS), "rate": size.search_centre(arm)},
         }
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 from repbench.config.concepts import Conversion
 from repbench.config.site import Site
 from repbench.errors import RepbenchError
-from repbench.pipeline.dataset import Dataset, meds_files, resolve
-from repbench.pipeline.plan import Plan
+from repbench.pipeline.planning.datasets import Dataset, meds_files, resolve
+from repbench.pipeline.planning.events import Plan
 from repbench.sources.registry import locate
 
 
-def second_dataset(plan: Plan, config_folder: Path, search_from: Sequence[Path]) -> Dataset | None:
+def transfer_dataset(plan: Plan, config_folder: Path, search_from: Sequence[Path]) -> Dataset | None:
     """The dataset that `transfer_data` names, or None if it is not set."""
     settings = plan.settings
     if not settings.transfer_data:

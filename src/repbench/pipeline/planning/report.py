@@ -9,9 +9,9 @@ from pydantic_core import to_jsonable_python
 
 from repbench.config.arms import CONTROL_MAPS
 from repbench.errors import RepbenchError
-from repbench.pipeline.dataset import Dataset
-from repbench.pipeline.notes_plan import NotesPlan
-from repbench.pipeline.plan import Plan
+from repbench.pipeline.planning.datasets import Dataset
+from repbench.pipeline.planning.events import Plan
+from repbench.pipeline.planning.notes import NotesPlan
 from repbench.report.registry import TOPICS
 from repbench.report.scope import NotesScope, Scope
 from repbench.report.topic import Topic, file_stem
@@ -30,7 +30,7 @@ class EvaluationParams:
     def resampling_in(self, cohort: str) -> dict[str, Any]:
         """The arguments of `held_out_resampler`."""
         settings = self.plan.settings
-        return {"cohort": cohort, "resample": settings.protocol.resample, "statistics": settings.statistics.plain()}
+        return {"cohort": cohort, "resample": settings.protocol.resample, "statistics": settings.statistics.as_dict()}
 
     @property
     def min_cases(self) -> int:

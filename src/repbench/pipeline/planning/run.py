@@ -10,15 +10,15 @@ from pydantic import TypeAdapter
 
 from repbench.config.baselines import BASELINES
 from repbench.config.settings import Settings
-from repbench.io.digests import digests
+from repbench.io.digests import file_digests
 from repbench.io.files import write_text
-from repbench.pipeline.dataset import Dataset, resolve
 from repbench.pipeline.fingerprints import module_fingerprint, stage_fingerprints
-from repbench.pipeline.notes_plan import FOLDER as NOTES_FOLDER
-from repbench.pipeline.notes_plan import NotesPlan
-from repbench.pipeline.plan import Plan
+from repbench.pipeline.planning.datasets import Dataset, resolve
+from repbench.pipeline.planning.events import Plan
+from repbench.pipeline.planning.notes import FOLDER as NOTES_FOLDER
+from repbench.pipeline.planning.notes import NotesPlan
+from repbench.pipeline.planning.transfer import transfer_dataset
 from repbench.pipeline.safety import check_config_paths, refuse_inputs_in_results
-from repbench.pipeline.transfer_plan import second_dataset
 from repbench.sources.copies import refuse_equal_files
 from repbench.sources.mimic.download import downloaded_digests
 from repbench.sources.notes.files import LABEL_ROLES
@@ -62,7 +62,7 @@ class RunPlan:
         check_config_paths(Settings.parse(config, "The config"), search_from, RESULTS)
         plan = Plan.from_config(config, workflow_folder / "config", search_from)
         notes = NotesPlan.from_events(plan, search_from)
-        transfer = second_dataset(plan, workflow_folder / "config", search_from)
+        transfer = transfer_dataset(plan, workflow_folder / "config", search_from)
         transfer_files = transfer.source.files if transfer else ()
         inputs = {
             "data": plan.source.files,
@@ -76,7 +76,7 @@ class RunPlan:
         }
         # A folder outside the results may still hold links into them.
         refuse_inputs_in_results(inputs | code_maps, RESULTS)
-        found = digests([file for files in inputs.values() for file in files], STATE / "digests.json")
+        found = file_digests([file for files in inputs.values() for file in files], STATE / "digests.json")
         for tables in (plan.source.files, transfer_files, notes.note_tables, *plan.label_files.values()):
             refuse_equal_files({file: found[file] for file in tables}, plan.settings.encoding)
 
@@ -155,11 +155,11 @@ class RunPlan:
             "source": folder.source,
             "inputs": folder.input_digests,
             "code": self.code,
-            "config": self.plan.settings.plain(),
+            "config": self.plan.settings.as_dict(),
             "site_name": self.plan.site_name,
-            "site": self.plan.site.plain(),
+            "site": self.plan.site.as_dict(),
             "code_maps": self.plan.item_lists,
-            "transfer_site": self.transfer.site.plain() if self.transfer else None,
+            "transfer_site": self.transfer.site.as_dict() if self.transfer else None,
         }
 
     def download_digests(self, folder: ResultsFolder) -> dict[str, str]:
@@ -183,7 +183,7 @@ class RunPlan:
 
     def reading_of(self, data: Dataset) -> dict[str, Any]:
         """The reading options that this kind of source uses. A change to any other must not rerun it."""
-        return {"reading": SOURCES[data.source.kind].relevant_reading(self.plan.reading_of(data)).plain()}
+        return {"reading": SOURCES[data.source.kind].relevant_reading(self.plan.reading_of(data)).as_dict()}
 
 
 def _code_map_files(data: Dataset, site_file: str, search_from: Sequence[Path]) -> list[Path]:

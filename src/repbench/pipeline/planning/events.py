@@ -12,10 +12,10 @@ from repbench.config.arms import Tokenization
 from repbench.config.settings import Settings
 from repbench.config.site import ItemCategories, read_site, shipped_sites
 from repbench.errors import RepbenchError
-from repbench.io.headers import encoding_of
-from repbench.pipeline.dataset import PAPERS_SITE, Dataset, meds_files, resolve
-from repbench.pipeline.fingerprints import encoder_fingerprint
+from repbench.io.headers import relevant_encoding
+from repbench.pipeline.fingerprints import user_code_fingerprint
 from repbench.pipeline.planning.arm_support import refuse_unknown_names, unsupported_arms
+from repbench.pipeline.planning.datasets import PAPERS_SITE, Dataset, meds_files, resolve
 from repbench.sources.label_files import label_files
 from repbench.sources.reading import SourceReading
 from repbench.sources.registry import built_in_source, locate
@@ -62,7 +62,7 @@ class Plan(Dataset):
         refuse_unknown_names(settings, data, read_site(shipped_sites(config_folder)[PAPERS_SITE]))
         skipped = unsupported_arms(settings, data, files)
         components = (item for arm in settings.arms.values() for item in arm.user_components.items())
-        user_code = {path: encoder_fingerprint(path, kind) for path, kind in components}
+        user_code = {path: user_code_fingerprint(path, kind) for path, kind in components}
         labels = {
             name: label_files(resolve(outcome.file, search_from), outcome.label_column, settings.encoding)
             for name, outcome in settings.outcomes.items()
@@ -94,7 +94,9 @@ class Plan(Dataset):
 
     @property
     def label_encoding(self) -> str:
-        return encoding_of((file for files in self.label_files.values() for file in files), self.settings.encoding)
+        return relevant_encoding(
+            (file for files in self.label_files.values() for file in files), self.settings.encoding
+        )
 
     @property
     def synthetic_patients(self) -> int:
@@ -177,7 +179,7 @@ class Plan(Dataset):
     def ranged_concepts_for(self, tokenization: str) -> list[dict[str, Any]]:
         """The concepts whose reference range this tokenization may anchor on."""
         ranged = (concept for concept in self.site.concepts.values() if concept.reference_range)
-        return [concept.plain() for concept in ranged if self.tokenizations[tokenization].anchoring]
+        return [concept.as_dict() for concept in ranged if self.tokenizations[tokenization].anchoring]
 
     def tasks_of_experiment(self, experiment: str) -> dict[str, str]:
         return {name: outcome.task for name, outcome in self.settings.outcomes_of(experiment).items()}
@@ -215,7 +217,7 @@ class Plan(Dataset):
     def _architecture(self, arm_name: str) -> dict[str, Any]:
         arm, size = self.settings.arms[arm_name], self.settings.chosen_size
         return {
-            **size.model.plain(),
+            **size.model.as_dict(),
             **arm.model.model_dump(exclude_none=True),
             "context": size.context,
             **arm.model_dump(include={"encoder", "time", "minutes_per_position", "objective", "backbone"}),

@@ -1,0 +1,104 @@
+# The functions that give rules their inputs and params, in the order of the stages.
+
+import json
+from importlib.metadata import version
+
+GPU_CHECK = "results/gpu_check.json"
+# The notes have their own, because a job under the events' folder would count as a run of the events' data.
+NOTES_GPU_CHECK = "results/notes/gpu_check.json"
+
+
+def timelines_of(arm):
+    return expand("results/tokens/{name}/{shard}.arrow", name=plan.tokenization_of(arm), shard=plan.shards)
+
+
+def experiment_files(experiment, file, seeds):
+    """The file of this name for each of the experiment's arms and baselines, and each seed."""
+    return expand(f"{RUN}/{file}", arm=plan.folders_of(experiment).values(), seed=seeds)
+
+
+def audit_of(arm):
+    """The arm's audit as an input that training waits for. A repeated audit retrains nothing."""
+    return ancient(f"results/audit/{plan.tokenization_of(arm)}.json")
+
+
+def fit_options(tokenization):
+    """The other arguments of `fit_tokenizer`, as a dict: Snakemake would miss two params that swap their values."""
+    return {
+        "code_map_seed": settings.code_map_seed if plan.tokenizations[tokenization].code_map == "randomized" else 0,
+        "min_patients": settings.protocol.min_code_patients,
+        "tied_minimum": settings.protocol.tied_minimum,
+    }
+
+
+def search_arm(wildcards):
+    return plan.search_arm(wildcards.recipe)
+
+
+def search_of(wildcards):
+    """The result of the learning-rate search that the arm needs, if any."""
+    recipe = settings.arms[wildcards.arm].recipe
+    return [] if plan.fixed_rate(wildcards.arm) else f"results/search/{recipe}/choice.json"
+
+
+def training_inputs(arm):
+    return {"timelines": timelines_of(arm), "sized_by": plan.sized_by(arm), "audit": audit_of(arm)}
+
+
+def gpu_check_settings(path):
+    """What the check at this path tries. A change to any of it repeats the check."""
+    recipes = sorted({settings.arms[arm].recipe for arm in plan.arms}) if path == GPU_CHECK else []
+    architecture = {**size.model.as_dict(), "context": size.context}
+    trainings = {
+        name: {"architecture": architecture, **settings.recipes[name].model_dump(exclude={"search_arm", "search_seed"})}
+        for name in recipes
+    }
+    return {"trainings": trainings, "torch": version("torch"), "needs_gpu": needs_gpu(), "code": code_of("gpu_check")}
+
+
+def after_gpu_check(path):
+    """An input function. Training waits for the check, but a repeated check retrains nothing."""
+    return lambda wildcards: ancient(path) if needs_gpu() else []
+
+
+def measured_speed(wildcards):
+    """The check, if it is up to date or the run makes it anyway. The preflight page alone never queues for a GPU."""
+    if not needs_gpu():
+        return []
+    if {"all", GPU_CHECK} & set(workflow.dag_settings.targets or ["all"]):
+        return GPU_CHECK
+    try:
+        return (
+            GPU_CHECK if json.loads(Path(GPU_CHECK).read_bytes())["settings"] == gpu_check_settings(GPU_CHECK) else []
+        )
+    except (OSError, ValueError, KeyError):
+        return []
+
+
+def baselines_of_kind(kind):
+    """Each one's name, its folder of results, and what its script needs to load it."""
+    return [
+        (name, BASELINE_RUN.replace("{baseline}", name), [name, kind, spec.code, this_run.code[spec.code]])
+        for name, spec in BASELINES.items()
+        if spec.kind == kind
+    ]
+
+
+def shared_fit(baseline, wildcards):
+    return expand(getattr(rules, baseline).output, fit=plan.trees_of(wildcards.experiment).name, seed=wildcards.seed)
+
+
+def reference_tokenization(wildcards):
+    return plan.tokenization_of(plan.reference_of(wildcards.experiment))
+
+
+def pooled_states_by_pooling(wildcards):
+    return {
+        pooling: expand(rules.pooled_states.output[0], arm=wildcards.arm, seed=settings.seeds, pooling=pooling)
+        for pooling in plan.other_poolings_of(wildcards.experiment)
+    }
+
+
+def for_entry(name, question):
+    """An input or params function that asks about the topic, for the job's experiment if it has one."""
+    return lambda wildcards: question(report_plan.entry(name, *wildcards))
