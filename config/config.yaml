@@ -27,7 +27,7 @@ transfer_data: null
 transfer_site: auto
 transfer_arms: [meds, mapped]
 
-# Probe the notes written by the cut, this arm's states, and the two together.
+# Probe the notes written by the prediction time, this arm's states, and the two together.
 notes_with_events: false
 notes_event_arm: discrete_tt
 

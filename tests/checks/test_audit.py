@@ -43,7 +43,7 @@ def test_they_pass_where_one_family_joins_by_time(simulated, simulated_meds, tmp
     ids = pl.when(~pl.col("code").str.starts_with("VITAL")).then("hadm_id")
     source = write_meds(tmp_path / "meds", read_meds(simulated_meds).with_columns(hadm_id=ids))
     data = prepare(source)
-    assert data.fates["kept"] > 0.99 * simulated.fates["kept"]
+    assert data.events_by_reason["kept"] > 0.99 * simulated.events_by_reason["kept"]
     assert audited(data, source, tmp_path)["full_timelines_changed"] == 200
 
 

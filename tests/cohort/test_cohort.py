@@ -65,7 +65,7 @@ def test_every_row_is_accounted_for(tmp_path):
         stay(2, event(1, "LAB//1//x", 1), end=3),
     ]
     data = hospital(tmp_path, *rows)
-    assert data.fates == {
+    assert data.events_by_reason == {
         "describes the patient or the stay": 4,
         "kept": 1,
         "kept: without its value, which is not finite": 1,
@@ -76,7 +76,7 @@ def test_every_row_is_accounted_for(tmp_path):
         "left out: in no admission": 1,
         "left out: admission not in the cohort": 1,
     }
-    assert sum(data.fates.values()) == len(rows_of(*rows))
+    assert sum(data.events_by_reason.values()) == len(rows_of(*rows))
 
 
 def test_the_prefix_comes_from_this_admission_and_from_before_the_prediction_time(tmp_path):
@@ -101,7 +101,10 @@ def test_without_ids_an_event_joins_the_latest_stay_that_has_begun_and_not_ended
     )
     data = prepare(write_meds(tmp_path / "meds", rows.with_columns(hadm_id=None)))
     assert body_codes(data) == {1: ["LAB//b", "LAB//c"], 2: ["LAB//d", "LAB//e", "LAB//f"]}
-    assert (data.fates["left out: in no admission"], data.fates["left out: admission not in the cohort"]) == (3, 1)
+    assert (
+        data.events_by_reason["left out: in no admission"],
+        data.events_by_reason["left out: admission not in the cohort"],
+    ) == (3, 1)
 
 
 def test_without_ids_a_stay_never_takes_the_next_ones_discharge(tmp_path):
@@ -150,7 +153,7 @@ def test_data_that_records_no_death_has_no_mortality_labels(tmp_path):
 def test_duplicate_rows_follow_the_sites_rule_and_are_counted(tmp_path, rule, fate, kept):
     rows = stay(1, *[event(1, "LAB//a", 5)] * 3, event(1, "LAB//a", 6))
     data = hospital(tmp_path, rows, coding={"duplicates": rule})
-    assert (data.fates[f"{fate}: repeats another row"], len(body_codes(data)[1])) == (2, kept)
+    assert (data.events_by_reason[f"{fate}: repeats another row"], len(body_codes(data)[1])) == (2, kept)
 
 
 def test_without_ids_an_extract_may_open_with_a_discharge_and_close_with_an_admission(tmp_path):

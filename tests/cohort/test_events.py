@@ -24,7 +24,7 @@ def test_the_size_of_blocks_changes_no_event_and_no_timeline(simulated, simulate
     monkeypatch.setattr(apply, "EVENTS_PER_BLOCK", 300)
     assert len(list(layout.patient_blocks(simulated_meds, 0, simulated.codes["code"]))) > 3
     again = prepare(simulated_meds)
-    assert again.fates == simulated.fates
+    assert again.events_by_reason == simulated.events_by_reason
     for events, expected in zip(again.shards, simulated.shards, strict=True):
         with_patients = expected.join(simulated.cohort.admissions.select(KEY), on="admission_id")
         assert events.equals(with_patients.sort("subject_id", *expected.columns).drop("subject_id"))
@@ -43,7 +43,7 @@ def test_events_written_by_the_block_are_those_made_in_memory(simulated, simulat
         fates.update(dict(joining.write(shard, tmp_path / "events", "synthetic").select("fate", "events").rows()))
         assert pq.read_metadata(tmp_path / "events").num_row_groups > 3
         assert_frame_equal(read_frame(tmp_path / "events", "events"), expected, check_exact=True)
-    assert fates == simulated.fates
+    assert fates == simulated.events_by_reason
 
 
 def test_a_shard_without_patients_is_written_with_its_columns(tmp_path):

@@ -26,7 +26,7 @@ def test_an_admission_takes_its_first_label_from_the_prediction_time_on(tmp_path
     assert left_out == {
         "incomplete": 2,
         "in no admission of the cohort": 2,
-        "predicted before the cut": 1,
+        "predicted before the prediction time": 1,
         "after the admission's first": 1,
         "in conflict": 2,
         "repeated": 1,
@@ -34,5 +34,7 @@ def test_an_admission_takes_its_first_label_from_the_prediction_time_on(tmp_path
 
 
 def test_labels_that_match_nothing_are_an_error(tmp_path):
-    with pytest.raises(RepbenchError, match=r"No label in mine\.csv can be used \(1 predicted before the cut\)"):
+    with pytest.raises(
+        RepbenchError, match=r"No label in mine\.csv can be used \(1 predicted before the prediction time\)"
+    ):
         matched(tmp_path, (1, 0, 1.0))

@@ -119,8 +119,12 @@ class Prepared:
     cohort: Cohort
     codes: pl.DataFrame
     shards: list
-    fates: dict
+    event_counts: pl.DataFrame
     hours: float
+
+    @property
+    def events_by_reason(self):
+        return dict(self.event_counts.select("fate", "events").rows())
 
     def labelled(self, *files, **overrides):
         settings = Settings.parse(config(*files, **overrides), "config")
@@ -187,8 +191,8 @@ def prepare(folder, chosen=None, hours=24, keep_settled=False):
         shard_events(folder, shard, cohort.stays, cohort.admissions, codes, chosen.coding.duplicates == "drop")
         for shard in shards
     ]
-    fates = dict(pl.concat(fates for _, fates in results).group_by("fate").agg(pl.sum("events")).rows())
-    return Prepared(chosen, cohort, codes, [events for events, _ in results], fates, hours)
+    counts = pl.concat(counts for _, counts in results).group_by("fate").sum()
+    return Prepared(chosen, cohort, codes, [events for events, _ in results], counts, hours)
 
 
 def hospital(tmp_path, *parts, splits=None, hours=24, **site_changes):

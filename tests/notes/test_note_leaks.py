@@ -91,7 +91,7 @@ def test_only_the_published_protocol_reads_a_note_stored_after_the_death(tmp_pat
 def test_a_placeholder_time_makes_no_note_early(tmp_path):
     notes = [("unknown", YEAR_1900, None), ("late", YEAR_1900, 50), ("second", YEAR_1900, 20), ("first", 9, YEAR_1900)]
     _, read, counts = mortality(tmp_path, 0, None, notes=notes)
-    assert (read, counts["no time"], counts["stored after the cut"]) == (["first", "second"], 1, 1)
+    assert (read, counts["no time"], counts["stored after the prediction time"]) == (["first", "second"], 1, 1)
 
 
 def test_a_placeholder_does_not_begin_the_stay_in_a_table(tmp_path):

@@ -53,7 +53,10 @@ def test_notes_within_the_span_are_one_document(tmp_path):
 
 @pytest.mark.parametrize(
     ("labels", "cut_hours", "reason"),
-    [("death", None, "discharged by the prediction time"), ("phenotypes", 24, "the stay ended before the cut")],
+    [
+        ("death", None, "discharged by the prediction time"),
+        ("phenotypes", 24, "the stay ended before the prediction time"),
+    ],
 )
 def test_the_prediction_time_goes_by_storetime_and_needs_a_stay_that_lasts_until_it(
     tmp_path, labels, cut_hours, reason

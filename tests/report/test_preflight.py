@@ -11,7 +11,7 @@ from helpers.report import printed
 from helpers.workflow import SMALL, snakemake, succeeded
 from repbench.checks.tokenizations import threshold_survival, tokenization_summary
 from repbench.report.preflight import preflight_page
-from repbench.report.preflight_tables import FATES, events_table, skipped_table
+from repbench.report.preflight_tables import events_table, skipped_table
 from repbench.report.topics.cohorts import outcome_tables, splits_table
 from repbench.report.view import View
 from repbench.sources.layout import read_description
@@ -39,9 +39,7 @@ def preflight(folder, data, min_count):
     sizes = dict.fromkeys(("vocab_size", "parameters", "train_tokens", "trainings", "all_tokens", "gpu_hours"), 1000)
     tables = {
         "attrition": data.cohort.attrition,
-        "events": events_table(
-            described["event_counts"], [pl.DataFrame(list(data.fates.items()), FATES, orient="row")]
-        ),
+        "events": events_table(described["event_counts"], [data.event_counts]),
         "columns": pl.DataFrame({"source": "admissions", "column": ["id", "time"], "rows": 187, "filled": 187}),
         "skipped": skipped_table([]),
         "concepts": data.concept_table(min_count),
@@ -156,7 +154,7 @@ def test_one_patients_rows_are_masked_at_every_stage(tmp_path, is_one_patient):
         r"onset_time\W+43\b",
         r"end of that day\W+59\b",
         r"53 left out of the admissions",
-        r"before the cut: 61 left out",
+        r"before the prediction time: 61 left out",
     ):
         assert bool(re.search(pattern, text)) != is_one_patient, pattern
     (row,) = pl.read_csv(tables / "tokenizations.csv").to_dicts()

@@ -23,7 +23,7 @@ from repbench.cohort.events import BODY_SLOT
 from repbench.config import limits
 from repbench.errors import RepbenchError
 from repbench.report.preflight import source_warnings
-from repbench.report.preflight_tables import FATES, events_table
+from repbench.report.preflight_tables import events_table
 from repbench.sources.layout import read_description, read_splits
 
 IDS, TIMES, VALUES = pl.col("subject_id", "hadm_id"), pl.col(pl.Datetime), pl.col(pl.Float32)
@@ -192,7 +192,7 @@ def test_a_shard_without_values_beside_one_with_them_draws_a_warning(tmp_path):
     warning = f"numeric_value is empty in all {len(ROWS)} rows of MEDS shards without numeric_value"
     data = ingest(tmp_path / "meds", data=saved(tmp_path / "in", {"data/0.parquet": ROWS, "data/1.parquet": second}))
     described = read_description(tmp_path / "meds")
-    events = events_table(described["event_counts"], [pl.DataFrame(list(data.fates.items()), FATES, orient="row")])
+    events = events_table(described["event_counts"], [data.event_counts])
     found = source_warnings(pl.DataFrame(described["column_counts"]), events, data.cohort.attrition)
     assert any(warning in text for text in found)
 

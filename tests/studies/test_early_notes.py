@@ -57,8 +57,8 @@ def written(tmp_path, notes=NOTES, kind="mimic_iii", others=()):
 def test_only_notes_charted_and_stored_by_the_prediction_time_are_read_and_the_rest_are_counted(tmp_path):
     texts, counts = written(tmp_path)
     assert texts == {1: "In time\nSecond sentence", 2: "Next stay"}
-    assert counts["notes", "left out: charted or stored after the cut"] == 2
-    assert counts["admissions", "left out: no note by the cut"] == 1
+    assert counts["notes", "left out: charted or stored after the prediction time"] == 2
+    assert counts["admissions", "left out: no note by the prediction time"] == 1
     assert sum(n for (unit, fate), n in counts.items() if unit == "notes" and not fate.startswith("among")) == len(
         NOTES
     )
@@ -91,7 +91,11 @@ def test_a_placeholder_time_makes_no_note_early(tmp_path):
     notes = [note("Unknown", long_ago), note("Late", long_ago, stored=30), note("Stored early", long_ago, stored=3)]
     texts, counts = written(tmp_path, notes)
     assert texts == {1: "Stored early"}
-    assert counts["notes", "left out: no time"] == counts["notes", "left out: charted or stored after the cut"] == 1
+    assert (
+        counts["notes", "left out: no time"]
+        == counts["notes", "left out: charted or stored after the prediction time"]
+        == 1
+    )
 
 
 @pytest.mark.parametrize(

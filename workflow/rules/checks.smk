@@ -90,7 +90,7 @@ rule data_tables:
     """Count what the source held and what was left out, and list the arms that were skipped."""
     input:
         meds=rules.meds.output[0],
-        fates=expand(rules.events.output.fates, shard=plan.shards),
+        counts=expand(rules.events.output.counts, shard=plan.shards),
     output:
         events="results/tables/events.csv",
         columns="results/tables/columns.csv",

@@ -82,7 +82,7 @@ rule events:
         codes=rules.cohort.output.codes,
     output:
         events="results/cohort/events/{shard}.parquet",
-        fates="results/cohort/events/{shard}.csv",
+        counts="results/cohort/events/{shard}.csv",
     log:
         "results/logs/events/{shard}.log",
     priority: BEFORE_TRAINING

@@ -44,7 +44,7 @@ use rule events as transfer_events with:
         meds=rules.transfer_meds.output[0],
     output:
         events=r"results/transfer/cohort/events/{shard,\d+}.parquet",
-        fates=r"results/transfer/cohort/events/{shard,\d+}.csv",
+        counts=r"results/transfer/cohort/events/{shard,\d+}.csv",
     log:
         "results/logs/transfer/events/{shard}.log",
     params:

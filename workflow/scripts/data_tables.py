@@ -10,14 +10,8 @@ from repbench.sources.layout import read_description
 
 with job(snakemake):
     inputs, output, data = snakemake.input, snakemake.output, snakemake.params.data
-    source, fates = (
-        read_description(Path(inputs.meds)),
-        [read_table(path, EVENT_COUNTS_SCHEMA) for path in inputs.fates],
-    )
-    read = source["event_counts"]
-    patients = events_table(
-        [row | {"events": row["patients"]} for row in read], [own.with_columns(events="patients") for own in fates]
-    )
-    write_table(events_table(read, fates).with_columns(events_patients=patients["events"]), output.events, data)
+    source = read_description(Path(inputs.meds))
+    joined = [read_table(path, EVENT_COUNTS_SCHEMA) for path in inputs.counts]
+    write_table(events_table(source["event_counts"], joined), output.events, data)
     write_table(pl.DataFrame(source["column_counts"]), output.columns, data)
     write_table(skipped_table(snakemake.params.skipped), output.skipped, data)

@@ -13,5 +13,5 @@ with job(snakemake):
         read_frame(inputs.codes, "codes"),
         drop_duplicates=snakemake.params.duplicates == "drop",
     )
-    fates = joining.write(int(snakemake.wildcards.shard), snakemake.output.events, snakemake.params.data)
-    write_table(fates, snakemake.output.fates, snakemake.params.data)
+    counts = joining.write(int(snakemake.wildcards.shard), snakemake.output.events, snakemake.params.data)
+    write_table(counts, snakemake.output.counts, snakemake.params.data)

@@ -36,7 +36,7 @@ class Criterion(StrEnum):
     IN_ORDER = "Discharged no earlier than admitted"
     NO_PLACEHOLDER = f"Discharged within {limits.STAY_YEARS} years, so not on a placeholder date"
     LONG_ENOUGH = "Lasting {hours:g} hours or more"
-    ALIVE = "Alive at the cut"
+    ALIVE = "Alive at the prediction time"
     IN_A_SPLIT = "In the train, tuning or held_out split"
 
 
@@ -148,7 +148,7 @@ def _apply_criteria(stays: pl.DataFrame, window: timedelta, keep_settled: bool) 
 def _subgroup_rows(cohort: pl.DataFrame, stays: pl.DataFrame, keep_settled: bool) -> list[tuple]:
     """The attrition table's last rows, which describe the cohort and remove nothing."""
     subgroups = {
-        "with an ICU stay" if keep_settled else "admitted to an ICU by the cut": pl.col("icu"),
+        "with an ICU stay" if keep_settled else "admitted to an ICU by the prediction time": pl.col("icu"),
         "overlapping another admission": pl.col("admission_id").is_in(_overlapping(stays).implode()),
         "renumbered, as another patient has the same id": pl.col("admission_id") != pl.col("source_id"),
         "without a mortality label, as the death has no time": pl.col("died").is_null(),

@@ -15,7 +15,7 @@ class LabelRowReason(StrEnum):
 
     INCOMPLETE = "incomplete"
     NOT_IN_COHORT = "in no admission of the cohort"
-    TOO_EARLY = "predicted before the cut"
+    TOO_EARLY = "predicted before the prediction time"
     NOT_FIRST = "after the admission's first"
     CONFLICTING = "in conflict"
     REPEATED = "repeated"

@@ -15,7 +15,7 @@ class PatientReason(StrEnum):
     NO_DIAGNOSIS = "left out: no diagnosis"
     ICD_10 = "left out: coded in ICD-10"
     NO_LABEL = "left out: no label"
-    STAY_ENDED = "left out: the stay ended before the cut"
+    STAY_ENDED = "left out: the stay ended before the prediction time"
     ALREADY_DEAD = "left out: dead by the prediction time"
     ALREADY_DISCHARGED = "left out: discharged by the prediction time"
     UNTIMED_DEATH = "left out: dead, with no time of death or discharge"
@@ -37,14 +37,14 @@ class NoteReason(StrEnum):
     AFTER_STAY = "left out: after death or discharge"
     STORED_AFTER_DEATH = "left out: stored after the death"
     AFTER_LAST_DAY = "left out: after the day of discharge"
-    STORED_TOO_LATE = "left out: stored after the cut"
+    STORED_TOO_LATE = "left out: stored after the prediction time"
     COPIED_PATIENT = "left out: of a copied patient"
     COPIED_TEXT = "left out: a long text that an earlier split has"
     # These notes stay, and are counted a second time.
     PLACEHOLDER_TIME = "among all: a placeholder time, taken as none"
     KEPT_BY_TIME = "among those kept: joined to the stay by time"
     KEPT_WITHOUT_TIME = "among those kept: no time"
-    KEPT_WITHOUT_STORETIME = "among those kept: no storetime, so cut by their own time"
+    KEPT_WITHOUT_STORETIME = "among those kept: no storetime, so judged by when they were charted"
 
 
 class LabelReason(StrEnum):

@@ -22,7 +22,7 @@ NO_CODE = ""
 class Match(NamedTuple):
     """How a code was matched, its name in the tokenizer, and the conversion of its values."""
 
-    fate: str
+    match_kind: str
     code: str = NO_CODE
     conversion: Conversion = Conversion()
 
@@ -112,14 +112,16 @@ def conversion_between(source: Concept, target: Concept) -> Conversion | None:
 
 @dataclass(frozen=True)
 class Matches:
-    """The site's code table with each code's new name, how it was matched (`fate`) and its conversion."""
+    """The site's code table with each code's new name, how it was matched (`match_kind`) and its conversion."""
 
     codes: pl.DataFrame
 
     @classmethod
     def from_list(cls, codes: pl.DataFrame, found: list[Match]) -> Self:
-        rows = [(match.code, match.fate, match.conversion.multiply, match.conversion.add) for match in found]
-        return cls(codes.drop("code").hstack(pl.DataFrame(rows, ["code", "fate", "multiply", "add"], orient="row")))
+        rows = [(match.code, match.match_kind, match.conversion.multiply, match.conversion.add) for match in found]
+        return cls(
+            codes.drop("code").hstack(pl.DataFrame(rows, ["code", "match_kind", "multiply", "add"], orient="row"))
+        )
 
     def converted(self, events: pl.DataFrame) -> pl.DataFrame:
         """The events, with their values in the units of their tokens."""

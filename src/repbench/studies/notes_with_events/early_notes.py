@@ -38,8 +38,8 @@ class EarlyReason(StrEnum):
 
     NOT_IN_COHORT = "left out: in no admission of the cohort"
     AFTER_DEATH = "left out: charted or stored after the death"
-    TOO_LATE = "left out: charted or stored after the cut"
-    NO_NOTE = "left out: no note by the cut"
+    TOO_LATE = "left out: charted or stored after the prediction time"
+    NO_NOTE = "left out: no note by the prediction time"
 
 
 def with_recorded_deaths(admissions: pl.DataFrame, meds: Path, patterns: Sequence[str]) -> pl.DataFrame:

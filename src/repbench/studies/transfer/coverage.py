@@ -21,7 +21,7 @@ def coverage(matches: Matches, spec: Tokenization, event_counts: Iterable[pl.Dat
     """Count the codes and events that the tokenization reads, by how they match. The prefix and discharge stay out."""
     codes = matches.codes.with_columns(number=pl.int_range(pl.len())).filter(is_tokenized(spec))
     used = codes.join(pl.concat(event_counts).group_by("number").sum(), on="number")
-    events, match = pl.col("events"), pl.col("fate")
+    events, match = pl.col("events"), pl.col("match_kind")
     return used.select(
         codes=pl.len(),
         codes_known=match.is_in([KNOWN, CONVERTED]).sum(),
@@ -38,7 +38,7 @@ def patients_covered(
     """The patients behind each of `coverage`'s counts of events, in one shard. The report masks small ones."""
     codes = matches.codes.with_columns(number=pl.int_range(pl.len(), dtype=pl.Int32)).filter(is_tokenized(spec))
     used = events.filter(slot=BODY_SLOT).select("admission_id", number="code").unique().join(codes, on="number")
-    patient, match = pl.col("subject_id"), pl.col("fate")
+    patient, match = pl.col("subject_id"), pl.col("match_kind")
     counts = used.join(admissions.select("admission_id", patient), on="admission_id").select(
         patients=patient.n_unique(),
         patients_known=patient.filter(match.is_in([KNOWN, CONVERTED])).n_unique(),
