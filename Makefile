@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 SLURM := slurmctld slurmd slurm-client munge
 
-.PHONY: install demo test test-all test-floors test-gpu bench bench-scale bench-gpu test-slurm install-slurm lint format lock envs rulegraph
+.PHONY: install demo test test-workflow test-all test-floors test-gpu bench bench-scale bench-gpu test-slurm install-slurm lint format lock envs rulegraph
 
 install: .venv/installed
 
@@ -23,8 +23,10 @@ demo: install
 test: install
 	$(PYTEST)
 
-test-all: install
-	$(PYTEST) -m 'not slurm'
+test-workflow: install
+	$(PYTEST) -m 'workflow and not slurm'
+
+test-all: test test-workflow
 
 # The quick tests on the lowest versions that pyproject.toml admits, in an environment that is deleted afterwards.
 test-floors:
@@ -33,7 +35,7 @@ test-floors:
 	"$$scratch/bin/python" -m pip install --quiet uv; \
 	"$$scratch/bin/uv" pip install --python "$$scratch" --resolution lowest-direct --requirement pyproject.toml; \
 	"$$scratch/bin/uv" pip install --python "$$scratch" $$(grep -E '^(hypothesis|pytest|pytest-xdist)==' requirements.lock); \
-	PYTHONPATH="$(CURDIR)/src" "$$scratch/bin/pytest" -m 'not workflow and not slurm and not slow' $(TESTS)
+	PYTHONPATH="$(CURDIR)/src" "$$scratch/bin/pytest" $(TESTS)
 
 bench: install
 	$(BIN)/python -m benchmarks

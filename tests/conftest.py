@@ -24,6 +24,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         group = "results" if "results" in getattr(item, "fixturenames", ()) else item.path.name
         item.add_marker(pytest.mark.xdist_group(group))
+        if group == "results":
+            item.add_marker(pytest.mark.workflow)
 
 
 def pytest_runtest_setup(item):
