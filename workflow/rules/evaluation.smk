@@ -114,7 +114,7 @@ for baseline_name, baseline_run, baseline_code in baselines_of_kind("model"):
         log:
             f"results/logs/{baseline_name}/{{fit}}/seed-{{seed}}.log",
         wildcard_constraints:
-            fit=one_of(plan.trees),
+            fit=one_of(plan.shared_fits),
         conda:
             CPU_ENV
         resources:
@@ -124,8 +124,8 @@ for baseline_name, baseline_run, baseline_code in baselines_of_kind("model"):
             data=DATA,
             baseline=baseline_code,
             settings=BASELINE_SETTINGS,
-            reference=lambda w: plan.trees[w.fit].reads,
-            tasks=lambda w: plan.trees[w.fit].tasks,
+            reference=lambda w: plan.shared_fits[w.fit].reads,
+            tasks=lambda w: plan.shared_fits[w.fit].tasks,
         script:
             "../scripts/baseline.py"
 
@@ -176,7 +176,9 @@ for baseline_name, baseline_run, baseline_code in baselines_of_kind("features"):
             settings=BASELINE_SETTINGS,
             reference=lambda w: plan.tokenizations[reference_tokenization(w)].as_dict(),
             categories=lambda w: plan.items_for(reference_tokenization(w)),
+            ranged_concepts=lambda w: plan.ranged_concepts_for(reference_tokenization(w)),
             fitting=lambda w: fit_options(reference_tokenization(w)),
+            binning_code=lambda w: plan.user_code.get(plan.tokenizations[reference_tokenization(w)].binning),
             window=WINDOW,
         script:
             "../scripts/baseline.py"

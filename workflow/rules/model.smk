@@ -1,9 +1,3 @@
-
-
-
-
-
-
 rule gpu_check:
     """Take a few training steps on random timelines, so that a GPU that won't work fails in the first minutes."""
     output:

@@ -24,7 +24,7 @@ for name, topic in TOPICS.items():
         name:
             f"{name}_tables" if topic.job else f"{name}_latex"
         input:
-            for_entry(name, lambda entry: entry.table_inputs),
+            from_topic(name, lambda entry: entry.table_inputs),
         output:
             [topic.table_path(table, wildcard) for table in topic.tables if topic.job],
             [topic.table_path(table, wildcard, "tex") for table in topic.printed_tables],
@@ -39,8 +39,8 @@ for name, topic in TOPICS.items():
         params:
             code=code_of("topic_tables"),
             topic=name,
-            view=for_entry(name, lambda entry: entry.view.as_dict()),
-            arguments=for_entry(name, lambda entry: entry.job_arguments),
+            view=from_topic(name, lambda entry: entry.view.as_dict()),
+            arguments=from_topic(name, lambda entry: entry.job_arguments),
         script:
             "../scripts/topic_tables.py"
 
@@ -110,5 +110,7 @@ rule report_page:
     params:
         code=code_of("report_page"),
         study=lambda _: report_plan.study().as_dict(),
+        # The page prints these, and no fingerprint covers them.
+        baselines={name: BASELINES[name].description for name in settings.baselines},
     script:
         "../scripts/report_page.py"

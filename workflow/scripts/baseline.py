@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -8,6 +9,7 @@ from repbench.checks.baseline_audit import audit_baseline
 from repbench.cohort.admissions import in_cohort
 from repbench.cohort.labels import OUTCOME_SUMMARY
 from repbench.config.arms import Tokenization
+from repbench.config.concepts import Concept
 from repbench.evaluation.baselines.base import Events, StoredShards, Tokenizing
 from repbench.evaluation.prediction import feature_rows, predict_outcomes, reasons_unlabelled
 from repbench.io.frames import read_frame, read_table, write_frame, write_table
@@ -23,8 +25,9 @@ with job(snakemake):
     admissions = in_cohort(read_frame(inputs.admissions, "admissions"), reference.cohort)
     if kind == "features":
         admissions, counts = admissions.sort("admission_id"), TrainingCounts.load(Path(inputs.counts))
-        window = Window(**params.window)
-        tokenizing = Tokenizing(lambda spec: fit_tokenizer(counts, spec, params.categories, **params.fitting), window)
+        ranged = [Concept(**concept) for concept in params.ranged_concepts]
+        fit = partial(fit_tokenizer, counts, items=params.categories, ranged=ranged, **params.fitting)
+        tokenizing = Tokenizing(fit, Window(**params.window))
 
     baseline = import_unchanged(import_path, fingerprint)(reference, **params.settings, tokenizing=tokenizing)
     events = Events(admissions, StoredShards(inputs.events), read_frame(inputs.codes, "codes"))

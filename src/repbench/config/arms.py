@@ -19,7 +19,7 @@ from repbench.config.components import BACKBONES, ENCODERS, OBJECTIVES
 from repbench.config.time_encodings import TIME_ENCODINGS
 from repbench.errors import suggest
 
-# A rule is a function like this one. Training does not import this module, so a new line here retrains nothing.
+# Binning rules by import path. Each has the signature of `quantile_breakpoints`. Adding one retrains nothing.
 BINNING_RULES = {
     "quantile": "repbench.tokens.bins:quantile_breakpoints",
 }
@@ -50,7 +50,7 @@ class Tokenization(FrozenModel):
     families: tuple[Name, ...] | None = None
     code_map: Name = "native"
     binning: str = "quantile"
-    time_encoding: str = "tokens"  # Whose time tokens these are, if there are any.
+    time_encoding: str = "tokens"  # The key of TIME_ENCODINGS that defines the time tokens, if there are any.
 
     @model_serializer(mode="wrap")
     def _without_implied_keys(self, serialize: Any) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from repbench.model.settings import Architecture
 BACKBONE, ENCODER, OBJECTIVE = "model.safetensors", "encoder.safetensors", "objective.safetensors"
 SETTINGS = "repbench.json"
 HEAD, EMBEDDINGS = "lm_head.weight", "model.embed_tokens.weight"
-# The stored settings leave these out. Of the paper's time encodings, they say only whether positions are minutes.
+# Values that repbench.json leaves out. For these time encodings, loading needs only `minute_positions`.
 IMPLIED = {"objective": ["next_token"], "backbone": ["llama"], "time": ["order", "tokens", "rope"]}
 
 

@@ -103,7 +103,7 @@ def sources_of(script: Path) -> dict[str, Path]:
     while unread:
         module = unread.pop()
         imports = set(_parse(module).imports)
-        # The config lists every stage's components as module:name. Only a job that uses their package can run them.
+        # A `module:name` string counts as an import only if the script already imports from that subpackage.
         components |= {name.partition(":")[0] for name in imports if ":" in name}
         packages = {name.split(".")[1] for name in found if "." in name}
         imports |= {name for name in components if name.split(".")[1] in packages}

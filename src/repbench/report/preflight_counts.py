@@ -96,7 +96,7 @@ def _relate_outcomes(
 
 
 def _relate_thresholds(suppression: CellSuppression, outcomes: Rows, definitions: Mapping[str, Outcome]) -> None:
-    """A concept's highest or lowest value is labelled for its threshold's admissions, and most that crossed early."""
+    """Protect the difference between the counts of a threshold outcome and of the same concept's maximum or minimum."""
     # Extremes with the same counts are already known to be equal, so one stands for all.
     extremes: dict[str | None, dict[tuple[int, ...], Count]] = {}
     for row in outcomes:

@@ -111,7 +111,7 @@ class Topic:
 
     # Without a section it is shown in its experiment's, or if it belongs to the whole run, in one of its own.
     section: Section | None = None
-    # These two are asked once for each experiment, unless the topic has a section of its own.
+    # `cautions` and `findings` are called once per experiment, or once in all if the topic has its own section.
     cautions: Callable[[Tables, View], Iterable[str]] = lambda tables, view: ()
     findings: Callable[[Tables, View], Iterable[str]] = lambda tables, view: ()
     methods: Callable[[View], Iterable[str]] = lambda view: ()

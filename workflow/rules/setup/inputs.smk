@@ -85,7 +85,9 @@ def baselines_of_kind(kind):
 
 
 def shared_fit(baseline, wildcards):
-    return expand(getattr(rules, baseline).output, fit=plan.trees_of(wildcards.experiment).name, seed=wildcards.seed)
+    return expand(
+        getattr(rules, baseline).output, fit=plan.shared_fit_of(wildcards.experiment).name, seed=wildcards.seed
+    )
 
 
 def reference_tokenization(wildcards):
@@ -99,6 +101,6 @@ def pooled_states_by_pooling(wildcards):
     }
 
 
-def for_entry(name, question):
-    """An input or params function that asks about the topic, for the job's experiment if it has one."""
-    return lambda wildcards: question(report_plan.entry(name, *wildcards))
+def from_topic(name, getter):
+    """An input or params function that applies `getter` to the topic's entry for the job's experiment."""
+    return lambda wildcards: getter(report_plan.entry(name, *wildcards))

@@ -22,8 +22,8 @@ from repbench.sources.registry import built_in_source, locate
 
 
 @dataclass(frozen=True)
-class TreeBaseline:
-    """One fit of the tree baseline: the cohort and families that it reads, and its outcomes."""
+class SharedFit:
+    """One fit of a baseline such as the trees: the cohort and families that it reads, and its outcomes."""
 
     reads: dict[str, Any]
     tasks: Mapping[str, str]
@@ -139,15 +139,15 @@ class Plan(Dataset):
         arms, reference = self.arms_of(experiment), self.settings.experiment_definitions[experiment].reference
         return reference if reference in arms else arms[0]
 
-    def trees_of(self, experiment: str) -> TreeBaseline:
+    def shared_fit_of(self, experiment: str) -> SharedFit:
         reference, outcomes = self.settings.arms[self.reference_of(experiment)], self.settings.outcomes_of(experiment)
         tasks = {name: outcome.task for name, outcome in self.settings.outcomes.items() if name in outcomes}
-        return TreeBaseline(reference.model_dump(mode="json", include={"cohort", "families"}), tasks)
+        return SharedFit(reference.model_dump(mode="json", include={"cohort", "families"}), tasks)
 
     @cached_property
-    def trees(self) -> dict[str, TreeBaseline]:
-        """The tree baselines by name. Experiments that would have the same trees share them."""
-        fits = (self.trees_of(name) for name in self.settings.experiment_definitions if self.arms_of(name))
+    def shared_fits(self) -> dict[str, SharedFit]:
+        """The fits by name. Experiments with the same cohort, families and outcomes share one."""
+        fits = (self.shared_fit_of(name) for name in self.settings.experiment_definitions if self.arms_of(name))
         return {fit.name: fit for fit in fits}
 
     def folders_of(self, experiment: str) -> dict[str, str]:
