@@ -81,7 +81,7 @@ def test_a_discrete_arm_gives_its_states_in_plain_transformers(results, tmp_path
 
 def test_an_export_takes_the_config_that_made_the_arm_or_refuses(results, tmp_path):
     copy = tmp_path / "results"
-    for name in ("arms/meds", "meds", "runs", "vocab"):
+    for name in ("arms/meds", "cohort", "meds", "runs", "vocab"):
         shutil.copytree(results / name, copy / name)
     (first,) = (copy / "runs").iterdir()
     later = json.loads(first.read_text())
