@@ -1,6 +1,7 @@
 """`outcome_definitions`: each outcome in words, from the config and the site. The paper's Table 3."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -31,8 +32,9 @@ def params(scope: Scope) -> dict[str, Any]:
 
 
 def compute_tables(
-    outcomes: dict[str, Outcome], concepts: dict[str, Concept], hours: float, protocol: Protocol
+    labels: Path, outcomes: dict[str, Outcome], concepts: dict[str, Concept], hours: float, protocol: Protocol
 ) -> Tables:
+    """`labels` is not read. The job waits for it, so that it never describes labels that could not be made."""
     return {"outcome_definitions": definitions_table(outcomes, concepts, hours, protocol)}
 
 
@@ -123,6 +125,6 @@ def print_definitions(table: pl.DataFrame, view: View) -> PrintedTable:
 TOPIC = Topic(
     title="Outcome definitions",
     tables={"outcome_definitions": Table(COLUMNS, print_definitions)},
-    job=Job(compute_tables, params=params),
+    job=Job(compute_tables, inputs=lambda scope: {"labels": "results/cohort/labels.parquet"}, params=params),
     section=DATA_AND_MODELS,
 )
