@@ -140,11 +140,11 @@ def test_a_job_joins_one_shard_and_a_job_tokenizes_all(without_gpu):
 
 
 def test_sixteen_independent_jobs_are_submitted_together(cluster, folder, without_gpu):
-    """Together they ask for four times the profile's limits on time and memory."""
+    """Together they ask for four times the profile's limits. With allow_cpu, they wait for no GPU check."""
     targets = [f"results/arms/whole/seed-{seed}/checkpoint" for seed in range(16)]
     arguments = *targets, "--profile", "profiles/slurm", "--retries", "0"
     sizes = "{tiny: {resources: {training_minutes: 720, mem_mb: 32000}}}"
-    with cluster.paused(), workflow(cluster, folder, *arguments, sizes=sizes) as run:
+    with cluster.paused(), workflow(cluster, folder, *arguments, sizes=sizes, allow_cpu="true") as run:
         wait_for(lambda: len(run.jobs()) == 16, run.process, pause=0.5)
         waiting = run.jobs()
         cluster.run("scancel", *(job["JobId"] for job in waiting))
