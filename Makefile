@@ -24,9 +24,10 @@ test: install
 	$(PYTEST)
 
 test-workflow: install
-	$(PYTEST) -m 'workflow and not slurm'
+	$(PYTEST) -m 'workflow and not slow and not slurm'
 
-test-all: test test-workflow
+test-all: install
+	$(PYTEST) -m 'not slurm'
 
 # The quick tests on the lowest versions that pyproject.toml admits, in an environment that is deleted afterwards.
 test-floors:
