@@ -60,7 +60,15 @@ def outcome(task: str) -> tuple[Array, Array]:
 
 def as_results(outcomes: dict[str, tuple[Array, Array]], arm: int) -> ArmResults:
     predictions = (
-        pl.DataFrame({"admission_id": np.arange(ROWS), "outcome": task, "label": labels, "prediction": scores[arm]})
+        pl.DataFrame(
+            {
+                "subject_id": np.arange(ROWS),
+                "admission_id": np.arange(ROWS),
+                "outcome": task,
+                "label": labels,
+                "prediction": scores[arm],
+            }
+        )
         for task, (labels, scores) in outcomes.items()
     )
     return ArmResults(pl.concat(predictions), pl.DataFrame({"outcome": list(TASKS), "n_held_out": ROWS, "note": None}))

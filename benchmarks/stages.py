@@ -20,10 +20,9 @@ def planned(data: Path | str = "synthetic", **changes: object) -> Plan:
     return Plan.from_config(config, CONFIG, [Path.cwd()])
 
 
-def ingest(plan: Plan, meds: Path) -> None:
-    with writing_meds(
-        meds, DATA, len(plan.shards), plan.settings.split_seed, threads=CORES, reading=plan.reading_of(plan)
-    ) as writer:
+def ingest(plan: Plan, meds: Path, **reading_changes: object) -> None:
+    reading = plan.reading_of(plan).model_copy(update=reading_changes)
+    with writing_meds(meds, DATA, len(plan.shards), plan.settings.split_seed, threads=CORES, reading=reading) as writer:
         add_source(writer, plan.source)
 
 
