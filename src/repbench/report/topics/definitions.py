@@ -32,9 +32,9 @@ def params(scope: Scope) -> dict[str, Any]:
 
 
 def compute_tables(
-    labels: Path, outcomes: dict[str, Outcome], concepts: dict[str, Concept], hours: float, protocol: Protocol
+    label_counts: Path, outcomes: dict[str, Outcome], concepts: dict[str, Concept], hours: float, protocol: Protocol
 ) -> Tables:
-    """`labels` is not read. The job waits for it, so that it never describes labels that could not be made."""
+    """`label_counts` is not read. The job waits for it, so that it never describes labels that could not be made."""
     return {"outcome_definitions": definitions_table(outcomes, concepts, hours, protocol)}
 
 
@@ -125,6 +125,6 @@ def print_definitions(table: pl.DataFrame, view: View) -> PrintedTable:
 TOPIC = Topic(
     title="Outcome definitions",
     tables={"outcome_definitions": Table(COLUMNS, print_definitions)},
-    job=Job(compute_tables, inputs=lambda scope: {"labels": "results/cohort/labels.parquet"}, params=params),
+    job=Job(compute_tables, inputs=lambda scope: {"label_counts": "results/tables/outcomes.csv"}, params=params),
     section=DATA_AND_MODELS,
 )
