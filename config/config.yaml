@@ -78,13 +78,14 @@ report:
 recipes:
   packed: {sequences: packed, optimizer: adamw, per_batch: 4, accumulation: 2, weight_decay: 0, search_arm: deciles_unfused}
   windowed: {sequences: windowed, optimizer: muon, per_batch: 1, accumulation: 2, weight_decay: 0.01, search_arm: discrete_none}
+  batched: {sequences: windowed, optimizer: muon, per_batch: 2, accumulation: 8, weight_decay: 0.01}
 
 sizes:
   tiny:
     seeds: [42]
     model: {hidden_size: 32, mlp_size: 64, layers: 1, heads: 2, head_size: 16}
     context: 128
-    learning_rates: {packed: [0.001, 0.003, 0.01], windowed: [0.01]}
+    learning_rates: {packed: [0.001, 0.003, 0.01], windowed: [0.01], batched: [0.01]}
     synthetic_patients: 600
     resources: {threads: 1, mem_mb: 4000, minutes: 15, training_minutes: 30}
     notes:
@@ -99,7 +100,7 @@ sizes:
     seeds: [42]
     model: {hidden_size: 64, mlp_size: 128, layers: 2, heads: 4, head_size: 16}
     context: 256
-    learning_rates: {packed: [0.001, 0.003, 0.01], windowed: [0.003]}
+    learning_rates: {packed: [0.001, 0.003, 0.01], windowed: [0.003], batched: [0.01]}
     synthetic_patients: 2200
     resources: {threads: 1, mem_mb: 8000, minutes: 60, training_minutes: 120}
     notes:
@@ -110,11 +111,18 @@ sizes:
       learning_rates: {htn: 0.00015, bertlstm: 0.00015, han: 0.003, bigbird: 0.001}
       han_size: 50
       bigbird: {hidden_size: 32, mlp_size: 64, layers: 1, heads: 1, tokens: 1024, least_vocab_size: 1}
+  small:
+    seeds: [42, 43, 44]
+    model: {hidden_size: 128, mlp_size: 128, layers: 2, heads: 2, head_size: 32}
+    context: 2048
+    learning_rates: {packed: [0.001, 0.003, 0.01], windowed: [0.003], batched: [0.01]}
+    synthetic_patients: 10000
+    resources: {threads: 1, mem_mb: 8000, minutes: 60, training_minutes: 120}
   paper:
     seeds: [42, 43, 44]
     model: {hidden_size: 1024, mlp_size: 2048, layers: 8, heads: 8, head_size: 64}
     context: 4096
-    learning_rates: {packed: [0.00005, 0.00016, 0.0005], windowed: [0.0001]}
+    learning_rates: {packed: [0.00005, 0.00016, 0.0005], windowed: [0.0001], batched: [0.0003]}
     synthetic_patients: 100000
     resources: {threads: 4, mem_mb: 32000, minutes: 480, training_minutes: 720}
 
@@ -217,6 +225,10 @@ arms:
   xval_by_code: {cohort: icu, families: [lab, vital], time: rope, encoder: xval_by_code}
   rope_10min: {cohort: icu, families: [lab, vital], time: rope, minutes_per_position: 10}
   rope_hours: {cohort: icu, families: [lab, vital], time: rope, minutes_per_position: 60}
+
+  x1: {encoder: direction, time: rope}
+  x2: {fused: true, time: rope}
+  x3: {encoder: blind, time: rope}
 
 # Concepts such as potassium get their codes and units from the site file.
 outcomes:

@@ -34,6 +34,13 @@ COMPONENT_KEYS: dict[str, tuple[str, Mapping[str, Any], str | None]] = {
 IMPORT_PATH = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*:[A-Za-z_]\w*")
 CONTROL_MAPS = ("randomized", "freqmatched")
 
+# Normal scores are read off this many quantiles of each code.
+SCORE_QUANTILES = 100
+
+# What a value becomes: a bin, a z-score in a token of its own, a normal score on its code, or nothing. No arm reads
+# `exact`, which keeps the value as it is for the screen.
+Values = Literal["bins", "xval", "scores", "none", "exact"]
+VALUES_READ_AS: dict[str, Values] = {"bins": "bins", "z_scores": "xval", "normal_scores": "scores", "nothing": "none"}
 Cohort = Literal["all", "icu"]
 Anchoring = tuple[PositiveInt, PositiveInt, PositiveInt]
 
@@ -41,7 +48,7 @@ Anchoring = tuple[PositiveInt, PositiveInt, PositiveInt]
 class Tokenization(FrozenModel):
     """The settings that decide the tokens. Arms that agree in them share one tokenizer and its timelines."""
 
-    values: Literal["bins", "xval"] = "bins"
+    values: Values = "bins"
     bins: int = 10
     anchoring: Anchoring | None = None
     fused: bool = False
@@ -70,7 +77,7 @@ class Tokenization(FrozenModel):
         """
         bins = "_".join(map(str, self.anchoring or [self.bins]))
         parts = [
-            "xval" if self.values == "xval" else f"bins{bins}-{'fused' if self.fused else 'unfused'}",
+            f"bins{bins}-{'fused' if self.fused else 'unfused'}" if self.values == "bins" else self.values,
             self.binning != "quantile" and f"by_{self.binning.replace(':', '.')}",
             self.time_tokens and ("tt" if self.time_encoding == "tokens" else f"tt_{self.time_encoding}"),
             self.cohort == "icu" and "icu",
@@ -120,9 +127,11 @@ class Arm(FrozenModel):
     binning: str = "quantile"
     fused: bool = False
     encoder: str = "discrete"
-    reads: Literal["bins", "z_scores"] | None = None
+    reads: Literal["bins", "z_scores", "normal_scores"] | None = None
     time: str = "tokens"
     minutes_per_position: PositiveFloat = 1
+    positions: Literal["events", "timestamps"] = "events"
+    carry: Literal["nothing", "last", "summary"] = "nothing"
     code_map: Name = "native"
     cohort: Cohort = "all"
     families: tuple[Name, ...] | None = Field(default=None, min_length=1)
@@ -146,7 +155,9 @@ class Arm(FrozenModel):
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
         if (self.encoder in ENCODERS) == bool(self.reads):
-            raise ValueError("reads goes with an encoder of your own, and with no other. Give it bins or z_scores.")
+            raise ValueError(
+                "reads goes with an encoder of your own, and with no other. Give it bins, z_scores or normal_scores."
+            )
         if self.minutes_per_position != 1 and not TIME_ENCODINGS[self.time].positions:
             raise ValueError("minutes_per_position has no effect without time: rope. Set that, or remove it.")
         if self.as_large_as and self.model.mlp_size:
@@ -156,7 +167,18 @@ class Arm(FrozenModel):
                 f"the {self.encoder} encoder needs the value in a token of its own, so it can't be fused. "
                 "Set fused: false, or choose an encoder with bins."
             )
-        if self.values == "xval" and (self.anchoring or self.bins != 10 or self.binning != "quantile"):
+        if self.fused and self.values != "bins":
+            raise ValueError(f"the {self.encoder} encoder has no bins to fuse. Remove fused.")
+        if self.encoder == "piecewise" and not self.fused:
+            raise ValueError("the piecewise encoder gives each code bins of its own. Set fused: true.")
+        if self.positions == "timestamps" and self.values in ("bins", "xval") and not self.fused:
+            raise ValueError(
+                "the tokens of a timestamp are added up, which would part each value from its code. "
+                "Set fused: true, or choose the direction encoder."
+            )
+        if self.carry != "nothing" and self.positions != "timestamps":
+            raise ValueError("values are carried from one timestamp to the next. Set positions: timestamps.")
+        if self.values != "bins" and (self.anchoring or self.bins != 10 or self.binning != "quantile"):
             raise ValueError(f"the {self.encoder} encoder has no bins. Remove bins, binning and anchoring.")
         if self.anchoring and sum(self.anchoring) != self.bins:
             raise ValueError(
@@ -172,16 +194,16 @@ class Arm(FrozenModel):
         return {name: kind for name, kind, known in named if name not in known}
 
     @property
-    def values(self) -> Literal["bins", "xval"]:
-        """What the tokenizer makes of a value: a bin, or a placeholder with a z-score."""
-        return "xval" if (self.reads or ENCODERS[self.encoder].reads) == "z_scores" else "bins"
+    def values(self) -> Values:
+        """What the tokenizer makes of a value."""
+        return VALUES_READ_AS[self.reads or ENCODERS[self.encoder].reads]
 
     @property
     def tokenization(self) -> Tokenization:
         has_time_tokens = bool(TIME_ENCODINGS[self.time].gaps)
         return Tokenization(
             values=self.values,
-            bins=self.bins,
+            bins=SCORE_QUANTILES if self.values == "scores" else self.bins,
             anchoring=self.anchoring,
             fused=self.fused,
             binning=self.binning,

@@ -14,7 +14,7 @@ class Encoder(NamedTuple):
     """Where a value encoder is, and what it needs from the tokenizer."""
 
     import_path: str
-    reads: Literal["bins", "z_scores"]
+    reads: Literal["bins", "z_scores", "normal_scores", "nothing"]
 
 
 ENCODERS = {
@@ -23,9 +23,14 @@ ENCODERS = {
     "xval": Encoder("repbench.model.encoders:XVal", reads="z_scores"),
     "xval_affine": Encoder("repbench.model.encoders:AffineXVal", reads="z_scores"),
     "xval_by_code": Encoder("repbench.model.encoders:XValByCode", reads="z_scores"),
+    "direction": Encoder("repbench.model.encoders:Direction", reads="normal_scores"),
+    "piecewise": Encoder("repbench.model.encoders:PiecewiseLinear", reads="bins"),
+    "blind": Encoder("repbench.model.encoders:Discrete", reads="nothing"),
 }
 OBJECTIVES = {
     "next_token": "repbench.model.objectives:NextToken",
+    "forecast": "repbench.model.forecast:Forecast",
+    "both": "repbench.model.forecast:NextTokenAndForecast",
 }
 BACKBONES = {
     "llama": "repbench.model.backbones:Llama",

@@ -5,7 +5,8 @@ It is an uncompressed Arrow file with one row per admission, so that training ca
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from statistics import NormalDist
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,7 +24,8 @@ SCHEMA = pa.schema(
         "admission_id": pa.int64(),
         "split": pa.string(),
         "tokens": pa.large_list(pa.int32()),
-        # At a bin, fused or not, its weight against the one below. At [NUM], the z-score. Elsewhere NaN.
+        # At a bin, fused or not, its weight against the one below. At [NUM], the z-score. In a tokenization of normal
+        # scores, the score, at the code. Elsewhere NaN.
         "values": pa.large_list(pa.float32()),
         "minutes": pa.large_list(pa.int32()),
         # The early timeline, which is what is known at the prediction time, is
@@ -42,6 +44,33 @@ class Layout:
     vocab_size: int
     first_value_token: int
     value_tokens: int
+    # For each code, how many fused bins follow its token. Empty if bins are not fused, and None in version 1.
+    fused_bins: tuple[int, ...] | None = field(default=None, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.fused_bins, list):
+            object.__setattr__(self, "fused_bins", tuple(self.fused_bins))
+
+    @property
+    def first_code_token(self) -> int:
+        return self.first_value_token + self.value_tokens
+
+    @property
+    def code_count(self) -> int:
+        return len(self.fused_bins) if self.fused_bins else self.vocab_size - self.first_code_token
+
+
+_RANKS = np.arange(1, 400) / 400
+_NORMAL_QUANTILES = np.array([NormalDist().inv_cdf(rank) for rank in _RANKS])
+
+
+def normal_quantiles(ranks: NDArray[Any]) -> NDArray[np.float32]:
+    """The normal scores of ranks between 0 and 1, from a table. They stop at 2.8 on either side.
+
+    >>> normal_quantiles(np.array([0.5, 0.975, 1])).astype(float).round(2).tolist()
+    [0.0, 1.96, 2.81]
+    """
+    return np.interp(ranks, _RANKS, _NORMAL_QUANTILES).astype(np.float32)
 
 
 class Timeline(NamedTuple):

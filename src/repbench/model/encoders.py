@@ -3,11 +3,15 @@
 Each derives from `Discrete`. Those that an arm can name are listed in `config.components.ENCODERS`.
 """
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
 
-from repbench.io.timelines import Layout
+from repbench.io.timelines import Layout, Timeline
 from repbench.model.batching import Batch
+from repbench.model.measurements import fused_bin_numbers
+from repbench.training.device import to_device
 
 INIT_STD = 0.02
 
@@ -80,6 +84,26 @@ class FusedSoft(Discrete):
         return (table(pairs) * weights[..., None]).sum(dim=1)
 
 
+class PiecewiseLinear(FusedSoft):
+    """A value is its code's embedding, plus that of each bin below it, plus its share of its own bin's."""
+
+    def __init__(self, layout: Layout, hidden_size: int) -> None:
+        super().__init__(layout, hidden_size)
+        self.bin_numbers = fused_bin_numbers(layout)
+
+    def inputs(self, table: nn.Module, batch: Batch) -> Tensor:
+        # A code's fused bins follow its own token, so each value's embeddings are a run that ends at its token.
+        tokens = Timeline.join(batch.sequences).tokens
+        lengths = self.bin_numbers[tokens] + 1
+        ends = lengths.cumsum()
+        runs = np.arange(ends[-1]) + (tokens + 1 - ends).repeat(lengths)
+        runs, starts, ends = (
+            to_device(torch.from_numpy(each), batch.tokens.device) for each in (runs, ends - lengths, ends)
+        )
+        weights = torch.ones_like(runs, dtype=torch.float32).index_put((ends - 1,), batch.values.nan_to_num(1.0))
+        return embedding_bag(runs, table.weight, starts, mode="sum", per_sample_weights=weights)
+
+
 def soft_encoder(layout: Layout, hidden_size: int) -> Discrete:
     """Soft bins of the kind that the vocabulary has: shared, or fused with their codes."""
     return (Soft if layout.value_tokens else FusedSoft)(layout, hidden_size)
@@ -127,3 +151,23 @@ class XValByCode(AffineXVal):
     def inputs(self, table: nn.Module, batch: Batch) -> Tensor:
         direction = self.directions(batch.previous_tokens) * self.is_value(batch.tokens)[:, None]
         return self.embed(table(batch.tokens) + direction, batch.tokens, batch.values)
+
+
+class Direction(Discrete):
+    """An event is one token: its code's embedding, plus the code's own direction times the value's normal score."""
+
+    def __init__(self, layout: Layout, hidden_size: int) -> None:
+        super().__init__(layout, hidden_size)
+        self.directions = nn.Embedding(layout.vocab_size, hidden_size)
+        nn.init.normal_(self.directions.weight, std=INIT_STD)
+
+    def embed(self, embeddings: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
+        return torch.addcmul(embeddings, self.directions(tokens), values.nan_to_num()[:, None])
+
+    def has_value_loss(self, tokens: Tensor, values: Tensor) -> Tensor:
+        return ~values.isnan()
+
+    def value_loss(self, hidden: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
+        """The same direction reads the next value off the state, as a tied embedding reads the next code."""
+        errors = (hidden * self.directions(tokens)).sum(dim=1) - values.nan_to_num()
+        return (errors.square() * self.has_value_loss(tokens, values)).sum()

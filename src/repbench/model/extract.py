@@ -35,7 +35,7 @@ def hidden_states(model: EventModel, timelines: Timelines, device: torch.device,
     progress = Progress(len(timelines), "admission")
     with compiled(device, forward_flops(architecture, 0, timelines.early_lengths).sum()), autocast(device):
         for rows in split_by_tokens(timelines.early_lengths.tolist(), max_tokens):
-            batch = Batch.from_sequences([timelines.early(row) for row in rows], architecture.time, device)
+            batch = model.batch([timelines.early(row) for row in rows], device)
             states[rows.start : rows.stop] = _pooled(model, batch, pooling).float().cpu().numpy()
             progress.report(rows.stop)
     if not np.isfinite(states).all():

@@ -1,5 +1,7 @@
 """The model of events: a backbone, a value encoder and an objective, each chosen by name."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -7,8 +9,9 @@ from torch import Tensor, nn
 
 from repbench.config.components import BACKBONES, ENCODERS, OBJECTIVES, import_component
 from repbench.errors import RepbenchError
-from repbench.io.timelines import Layout
+from repbench.io.timelines import Layout, Timeline
 from repbench.model.batching import Batch
+from repbench.model.carry import Carry
 from repbench.model.encoders import Discrete
 from repbench.model.settings import Architecture
 
@@ -21,16 +24,32 @@ class EventModel(nn.Module):
         self.architecture, self.layout = architecture, layout
         self.backbone = _listed_class(BACKBONES, architecture.backbone, "backbone")(architecture, layout.vocab_size)
         self.encoder = _encoder_class(architecture.encoder)(layout, architecture.hidden_size)
+        # Before the objective's heads, so that one seed starts every objective from the same weights.
+        self.carry = (
+            Carry(layout, architecture.hidden_size, architecture.carry) if architecture.carry != "nothing" else None
+        )
         self.objective = _listed_class(OBJECTIVES, architecture.objective, "objective")(
             layout, architecture.hidden_size
         )
+
+    def batch(self, sequences: Sequence[Timeline], device: torch.device, rests: Sequence[Timeline] = ()) -> Batch:
+        """The sequences as this model reads them. For training, `rests` hold what follows each in its admission."""
+        architecture = self.architecture
+        batch = Batch.from_sequences(sequences, architecture.time, device, architecture.positions == "timestamps")
+        return replace(batch, prepared=self.objective.prepare(batch, rests)) if rests else batch
 
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
 
     def hidden_states(self, batch: Batch, rows: Tensor | None = None) -> Tensor:
-        """The final layer, after its norm, at these tokens or at all."""
+        """The final layer, after its norm, at these rows or at all."""
         embeddings = self.encoder.inputs(self.backbone.stock.get_input_embeddings(), batch)
+        if batch.rows is not None:
+            embeddings = embeddings.new_zeros(len(batch.positions), embeddings.shape[1]).index_add(
+                0, batch.rows, embeddings
+            )
+        if self.carry:
+            embeddings = embeddings + self.carry(batch)
         positions = batch.positions / self.architecture.minutes_per_position
         return self.backbone(embeddings, positions, batch.boundaries, rows)
 

@@ -12,11 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from repbench.errors import DivergedError, RepbenchError
-from repbench.io.timelines import PAD, Timeline, Timelines
+from repbench.io.timelines import PAD, Timelines
 from repbench.model.batching import Batch, split_by_tokens
 from repbench.model.network import EventModel, initial_model
 from repbench.model.objectives import TOKEN_TERM
 from repbench.model.schedule import build_epoch, build_schedule, split_into_steps
+from repbench.model.sequences import Epoch, Example
 from repbench.model.settings import Training
 from repbench.training.device import autocast
 from repbench.training.distributed import Ranks
@@ -31,7 +32,7 @@ TUNING_SEED = 0
 
 
 class Pretraining(TrainingTask):
-    """Train a new model on its objective, at a rate that decays linearly to zero. An example is one sequence."""
+    """Train a new model on its objective, at a rate that decays linearly to zero."""
 
     model: EventModel
 
@@ -47,12 +48,11 @@ class Pretraining(TrainingTask):
         self.losses_since_point: list[float] = []
         self.token_counts = np.zeros(timelines.layout.vocab_size, dtype=np.int64)
 
-    def examples_at(self, step: int) -> list[Timeline]:
-        epoch, indices = self.schedule.steps[step]
-        return [epoch[index] for index in indices]
+    def examples_at(self, step: int) -> list[Example]:
+        return examples_of(*self.schedule.steps[step])
 
-    def batches(self, examples: list[Timeline]) -> list[Batch]:
-        return list(training_batches(examples, self.training, self.device))
+    def batches(self, examples: list[Example]) -> list[Batch]:
+        return list(training_batches(self.model, examples, self.training, self.device))
 
     def target_counts(self, batch: Batch) -> Tensor:
         return self.model.target_counts(batch)
@@ -63,8 +63,8 @@ class Pretraining(TrainingTask):
     def rate_at(self, step: int) -> float:
         return self.peak_rate * (1 - step / self.max_steps)
 
-    def after_step(self, step: int, examples: list[Timeline], loss: float, ranks: Ranks) -> None:
-        for sequence in examples:
+    def after_step(self, step: int, examples: list[Example], loss: float, ranks: Ranks) -> None:
+        for sequence, _ in examples:
             np.add.at(self.token_counts, sequence.tokens, 1)
         self.token_counts[PAD] = 0
         losses, done = self.losses_since_point, step + 1
@@ -107,7 +107,7 @@ class Pretraining(TrainingTask):
         unigram, unigram_sum = (smoothed / smoothed.sum()).log(), 0.0
         sums, counts = torch.zeros(2, len(terms), dtype=torch.float64, device=self.device)
         for indices in split_into_steps(epoch, self.training):
-            for batch in self.batches([epoch[index] for index in indices]):
+            for batch in self.batches(examples_of(epoch, indices)):
                 with autocast(self.device):
                     sums += model(batch)
                 counts += model.target_counts(batch)
@@ -149,8 +149,15 @@ class PretrainingSpec(TaskSpec):
             )
 
 
-def training_batches(sequences: list[Timeline], training: Training, device: torch.device) -> Iterator[Batch]:
+def examples_of(epoch: Epoch, indices: range) -> list[Example]:
+    return [Example(epoch[index], epoch.rest(index)) for index in indices]
+
+
+def training_batches(
+    model: EventModel, examples: list[Example], training: Training, device: torch.device
+) -> Iterator[Batch]:
     """Batch the sequences. Short ones share a batch, while it has no more tokens than `per_batch` full ones."""
-    architecture, lengths = training.architecture, [sequence.length for sequence in sequences]
-    for rows in split_by_tokens(lengths, training.per_batch * architecture.context):
-        yield Batch.from_sequences(sequences[rows.start : rows.stop], architecture.time, device)
+    lengths = [sequence.length for sequence, _ in examples]
+    for rows in split_by_tokens(lengths, training.per_batch * training.architecture.context):
+        sequences, rests = zip(*examples[rows.start : rows.stop], strict=True)
+        yield model.batch(sequences, device, rests)

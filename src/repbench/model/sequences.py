@@ -1,6 +1,6 @@
 """The two recipes' ways to cut timelines into one epoch of training sequences."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,13 @@ MEAN_PAD_RUN = 7
 MAX_WINDOWS = 128
 
 
+class Example(NamedTuple):
+    """A training sequence, and the rest of its admission, which only a forecast's targets read."""
+
+    sequence: Timeline
+    rest: Timeline
+
+
 class Epoch(Protocol):
     """One pass over a split, as a list of sequences that are made on demand."""
 
@@ -21,6 +28,9 @@ class Epoch(Protocol):
     def __len__(self) -> int: ...
 
     def __getitem__(self, index: int) -> Timeline: ...
+
+    def rest(self, index: int) -> Timeline:
+        """What follows a sequence in the admission that it ends in."""
 
     def sizes(self) -> Sizes:
         """Each sequence's length, and how many of its tokens are not PAD."""
@@ -50,6 +60,12 @@ class Packed:
             pads = min(self.starts[place + 1], end) - max(at + timeline.length, start)
             parts.append(Timeline.filler(PAD, max(pads, 0), timeline.minutes[-1]))
         return Timeline.join(parts)
+
+    def rest(self, index: int) -> Timeline:
+        end = min((index + 1) * self.context, self.starts[-1])
+        place = np.searchsorted(self.starts, end) - 1
+        timeline = self.timelines.full(self.rows[place])
+        return timeline.part(end - self.starts[place], timeline.length)
 
     def sizes(self) -> Sizes:
         edges, lengths = np.minimum(np.arange(len(self) + 1) * self.context, self.starts[-1]), self.timelines.lengths
@@ -85,6 +101,11 @@ class Windowed:
             return timeline.part(0, self.context)
         opening = Timeline.filler(CONTINUE, 1, timeline.minutes[start])
         return Timeline.join([opening, timeline.part(start, start + self.context - 1)])
+
+    def rest(self, index: int) -> Timeline:
+        row, start = self.windows[index]
+        timeline = self.timelines.full(row)
+        return timeline.part(start + self.context - (start > 0), timeline.length)
 
     def sizes(self) -> Sizes:
         rows, starts = self.windows.T

@@ -22,6 +22,8 @@ class Architecture:
     encoder_code: str | None = None  # The fingerprint of a user's encoder.
     objective: str = "next_token"
     backbone: str = "llama"
+    positions: str = "events"
+    carry: str = "nothing"
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,7 @@ def _tokenize_block(
     token_start = _offsets(widths)
     token_last = token_start[1:] - 1
     tokens, values = np.empty(token_start[-1], np.int32), np.full(token_start[-1], np.nan, np.float32)
-    # Where nothing comes after the code, the next line overwrites this one's NONE.
+    # Where nothing comes after the code, it takes the number, and the next line overwrites this one's NONE.
     tokens[token_last], values[token_last] = encoded.value_token, encoded.value
     tokens[token_last - has_after] = encoded.token
     opened = np.flatnonzero(has_before)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from repbench.io.timelines import normal_quantiles
+
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
 # Takes a code's distinct training values in order, how often each occurs, and a number of bins. Returns one breakpoint
@@ -114,6 +116,20 @@ def soft_weights(table: Floats, rows: NDArray[np.integer], values: Floats, bins:
     is_inner = (bins > 0) & (bins < table.shape[1])
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(is_inner, (values - lower) / (upper - lower), 1).astype(np.float32)
+
+
+def normal_scores(table: Floats, rows: NDArray[np.integer], values: Floats) -> Floats:
+    """The normal score of each value's rank, read off its row of quantiles. Tied values take their middle rank.
+
+    >>> scores = normal_scores(np.float32([[1, 2, 2]]), np.zeros(3, int), np.float32([0, 1.5, 2]))
+    >>> scores.astype(float).round(2).tolist()
+    [-1.15, -0.32, 0.32]
+    """
+    at_or_below, below = (assign_bins(table, rows, each) for each in (values, np.nextafter(values, -np.inf)))
+    is_inner = (at_or_below > 0) & (at_or_below < table.shape[1])
+    between = at_or_below + np.where(is_inner, soft_weights(table, rows, values, at_or_below), 0.5)
+    ranks = np.where(below < at_or_below, (below + 1 + at_or_below) / 2, between)
+    return normal_quantiles(ranks / (table.shape[1] + 1))
 
 
 def median_and_scale(values: Floats, counts: Ints) -> tuple[float, float]:

@@ -43,7 +43,7 @@ class TokenLookup:
         self.fused_tokens = np.pad(vocabulary.fused_tokens, ((0, 1), (0, 0)), constant_values=UNKNOWN)
 
     def encode(self, code: Array, value: Array) -> EncodedEvents:
-        """The number of an event is its z-score, or how far through its bin its value lies."""
+        """The number of an event is its z-score, its normal score, or how far through its bin its value lies."""
         code, has_value = self.rows.take(code), np.isfinite(value)
         token, is_usable = self.code_tokens[code], has_value & self.has_statistics[code]
         value_token, number = np.full(len(code), NONE, np.int32), np.full(len(code), np.nan, np.float32)
@@ -52,6 +52,12 @@ class TokenLookup:
         if self.spec.values == "xval":
             value_token[has_value] = self.first_value_token
             number[usable] = bins.z_scores(value, self.statistics[code, 0], self.statistics[code, 1])
+        elif self.spec.values == "scores":
+            number[usable] = bins.normal_scores(self.statistics, code, value)
+        elif self.spec.values == "exact":
+            number[usable] = value
+        elif self.spec.values == "none":
+            return EncodedEvents(token, value_token, number, np.zeros_like(has_value))
         else:
             assigned = bins.assign_bins(self.statistics, code, value)
             if self.spec.fused:

@@ -98,14 +98,15 @@ class Tokenizer:
         first_value_token = len(names)
         if spec.values == "xval":
             names.append("[NUM]")
-        elif not spec.fused:
+        elif spec.values == "bins" and not spec.fused:
             names += [f"[Q{number}]" for number in range(spec.bins)]
         is_reached = np.zeros((len(self.codes), spec.bins if spec.fused else 0), dtype=bool)
         if spec.fused and (rows := [row for row, code in enumerate(self.codes) if code in self.breakpoints]):
             is_reached[rows] = is_reachable(np.array([self.breakpoints[self.codes[row]] for row in rows], np.float32))
         starts = np.cumsum([len(names), *1 + is_reached.sum(axis=1)], dtype=np.int32)
         fused_tokens = np.where(is_reached, starts[:-1, None] + is_reached.cumsum(axis=1, dtype=np.int32), UNKNOWN)
-        layout = Layout(int(starts[-1]), first_value_token, len(names) - first_value_token)
+        fused_bins = tuple(is_reached.sum(axis=1).tolist()) if spec.fused else ()
+        layout = Layout(int(starts[-1]), first_value_token, len(names) - first_value_token, fused_bins)
         return Vocabulary(names, self.codes, layout, starts[:-1], fused_tokens)
 
     def save(self, path: StrPath, data_name: str) -> None:

@@ -20,6 +20,9 @@ from repbench.sources.label_files import label_files
 from repbench.sources.reading import SourceReading
 from repbench.sources.registry import built_in_source, locate
 
+# The keys of an arm that its model needs.
+MODEL_KEYS = {"encoder", "time", "minutes_per_position", "positions", "carry", "objective", "backbone"}
+
 
 @dataclass(frozen=True)
 class SharedFit:
@@ -220,7 +223,7 @@ class Plan(Dataset):
             **size.model.as_dict(),
             **arm.model.model_dump(exclude_none=True),
             "context": size.context,
-            **arm.model_dump(include={"encoder", "time", "minutes_per_position", "objective", "backbone"}),
+            **arm.model_dump(include=MODEL_KEYS),
             "encoder_code": self.user_code.get(arm.encoder),
         }
 
