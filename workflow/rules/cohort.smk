@@ -1,7 +1,16 @@
+from dataclasses import asdict
+
+from repbench.sources.registry import built_in_source
+from repbench.sources.source import DEMO
+
+# `snakemake download` fetches the MIMIC-IV demo, unless the run's data is another open dataset.
+OPEN_DATA = plan.source if plan.source.is_downloaded else built_in_source(DEMO, patients=0, seed=0)
+
+
 rule download:
-    """Fetch the open MIMIC-IV demo. This runs locally, since compute nodes may have no network."""
+    """Fetch an open dataset. This runs locally, since compute nodes may have no network."""
     output:
-        directory(DEMO_FOLDER),
+        directory(OPEN_DATA.folder),
     log:
         "results/logs/download.log",
     localrule: True
@@ -11,6 +20,7 @@ rule download:
         **TRIVIAL,
     params:
         code=code_of("download"),
+        published=asdict(OPEN_DATA.download),
     script:
         "../scripts/download.py"
 

@@ -1,7 +1,8 @@
 from pathlib import Path
 
 from _job import job
-from repbench.sources.mimic.download import download_demo
+from repbench.sources.download import download
 
 with job(snakemake):
-    download_demo(snakemake.config["demo_url"], Path(snakemake.output[0]))
+    published = snakemake.params.published
+    download(snakemake.config["demo_url"] or published["url"], published["files"], Path(snakemake.output[0]))

@@ -58,6 +58,11 @@ def build_cohort(
     With `keep_settled`, as published, the dead stay in, and the ICU cohort takes those who get there later.
     """
     description, codes = layout.read_description(folder), layout.read_codes(folder)
+    if coding.record_hours and observation_hours > coding.record_hours:
+        raise RepbenchError(
+            f"observation_hours is {observation_hours:g}, but the records of {description['data']} end at hour "
+            f"{coding.record_hours:g}. Set it to that or less."
+        )
     by_time = codes_joined_by_time(codes, layout.read_codes_with_ids(folder), coding)
     descriptive = _read_descriptive_rows(folder, description["shards"], codes, coding, by_time)
     window = timedelta(hours=observation_hours)
@@ -92,6 +97,8 @@ def build_cohort(
         icu=pl.col("admission_id").is_in(icu_ids.implode()),
         age=pl.when(pl.col("born") <= pl.col("admitted") + window).then(age),
         admission_type=_captured_part(codes, coding.admission, "admission_code"),
+        undated_discharge=pl.col("discharge_code").is_in(matching(codes, coding.undated_discharge)),
+        record_hours=pl.lit(coding.record_hours, pl.Float64),
     )
     for name in get_args(Attribute):
         patterns = coding.attributes.get(name, ())
@@ -152,6 +159,7 @@ def _subgroup_rows(cohort: pl.DataFrame, stays: pl.DataFrame, keep_settled: bool
         "overlapping another admission": pl.col("admission_id").is_in(_overlapping(stays).implode()),
         "renumbered, as another patient has the same id": pl.col("admission_id") != pl.col("source_id"),
         "without a mortality label, as the death has no time": pl.col("died").is_null(),
+        "without a label of length of stay, as the discharge has no date": pl.col("undated_discharge"),
         **{words: pl.col(column) for column, words in UNCERTAIN_DEATHS.items()},
     }
     rows = [_attrition_row(f"Of those, {words}", cohort.filter(test)) for words, test in subgroups.items()]

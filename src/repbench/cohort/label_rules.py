@@ -51,7 +51,7 @@ def label_admissions(
     keep_settled: bool,
 ) -> pl.DataFrame:
     """Every admission's `value`, null where it can't be known, and whether its outcome was settled `early`."""
-    table = with_lengths(admissions).with_columns(admissions["died"])
+    table = with_lengths(admissions).with_columns(admissions.select("died", "undated_discharge"))
     for concept, summary in summaries.items():
         fields = summary.select("admission_id", pl.struct(pl.all()).alias(f"concept:{concept}"))
         table = table.join(fields, on="admission_id", how="left")
@@ -73,7 +73,7 @@ def label_admissions(
         case "death":
             value = pl.col("died")
         case "stay":
-            length, so_far = pl.col("length"), pl.lit(prediction_time)
+            length, so_far = pl.when(~pl.col("undated_discharge")).then("length"), pl.lit(prediction_time)
             if outcome.between:
                 starts, ends = (summary_field(concept, "onsets") for concept in outcome.between)
                 length, (so_far, is_open) = _time_between(starts, ends), _time_so_far(starts, ends, prediction_time)

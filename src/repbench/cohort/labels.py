@@ -84,7 +84,7 @@ def label_cohort(
     for name, outcome in outcomes.items():
         used = {concept: evidence[concept] for concept in outcome.concepts if concept in evidence}
         left_out = RowCounts()
-        if note := _why_unlabelled(outcome, used, admissions):
+        if note := _why_unlabelled(outcome, used, admissions, labelling.observation_hours):
             log.warning("No labels for %s: %s", name, note)
             rows = admissions.select("admission_id", value=pl.lit(None, pl.Float64), early=False)
         elif outcome.kind == "labels":
@@ -150,7 +150,9 @@ def _value_problems(outcome: Outcome, evidence: _Evidence) -> list[value_checks.
     return evidence.zero_problems if outcome.kind == "onset" else []
 
 
-def _why_unlabelled(outcome: Outcome, used: Mapping[str, _Evidence], admissions: pl.DataFrame) -> str | None:
+def _why_unlabelled(
+    outcome: Outcome, used: Mapping[str, _Evidence], admissions: pl.DataFrame, observation_hours: float
+) -> str | None:
     """Why the data can't label this outcome. Without this, an onset that is never recorded would read as negative."""
     if outcome.kind == "death" and not admissions["died"].any():
         return "the cohort records no death, by the site's death or died_at_discharge patterns"
@@ -159,6 +161,8 @@ def _why_unlabelled(outcome: Outcome, used: Mapping[str, _Evidence], admissions:
             return f"the site has no concept {concept}"
         if not evidence.summary["began"].count():
             return f"no event in the cohort matches the concept {concept}"
+        if (admissions["record_hours"] <= observation_hours).any():
+            return "the records end at the prediction time, so nothing later is known. Lower observation_hours"
         for problem in _value_problems(outcome, evidence):
             is_widespread = problem.admission_ids.n_unique() > value_checks.SUSPECT_SHARE * len(evidence.summary)
             if is_widespread and not problem.is_isolated:

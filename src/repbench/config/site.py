@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
 from repbench.config import limits
 from repbench.config.base import FrozenModel, Name
@@ -80,6 +80,10 @@ class Coding(FrozenModel):
     death: Patterns = ("MEDS_DEATH",)
     death_flag: Patterns = ("HOSPITAL_EXPIRE_FLAG//*",)
     died_at_discharge: Patterns = ()
+    # Discharges whose time is only the earliest possible. Their stays get no label of length.
+    undated_discharge: Patterns = ()
+    # For data whose records stop this long after admission, however long the stay lasts.
+    record_hours: PositiveFloat | None = None
     icu_admission: Patterns = ()
     billing: Patterns = ()
     not_billing: Patterns = ()

@@ -9,13 +9,15 @@ from repbench.sources.kind import SourceKind
 from repbench.sources.meds.events import Meds
 from repbench.sources.meds.files import why_not_meds
 from repbench.sources.mimic.events import RawMimic
-from repbench.sources.source import DEMO, SYNTHETIC, Source
+from repbench.sources.physionet2012.events import Challenge2012
+from repbench.sources.source import CHALLENGE, DEMO, SYNTHETIC, Source
 from repbench.sources.synthetic.simulation import Synthetic
 from repbench.sources.writer import MedsWriter
 
 # A folder is of the first kind that recognises it.
 SOURCES: dict[str, SourceKind] = {
     "meds": Meds(),
+    "physionet2012": Challenge2012(),
     "mimic": RawMimic(),
     "synthetic": Synthetic(),
 }
@@ -31,7 +33,8 @@ def locate(folder: Path, encoding: str = UTF8) -> Source:
     known = [kind.description for kind in reversed(SOURCES.values()) if kind.description]
     if not folder.is_dir():
         raise RepbenchError(
-            f"data: {folder} is not a folder. Give {DEMO}, {SYNTHETIC}, or a folder of {' or '.join(known)}."
+            f"data: {folder} is not a folder. Give {DEMO}, {SYNTHETIC}, {CHALLENGE}, "
+            f"or a folder of {' or '.join(known)}."
         )
     # Tables that no kind recognises may be MEDS shards without their data folder.
     name = next((name for name, kind in SOURCES.items() if kind.recognises(folder)), None)

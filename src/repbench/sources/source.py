@@ -11,9 +11,18 @@ from repbench.config.encoding import UTF8
 from repbench.io.headers import estimated_rows
 
 SYNTHETIC = "synthetic"
-DEMO = "mimic-iv-demo"
-DEMO_FOLDER = f"results/download/{DEMO}"
+DEMO, CHALLENGE = "mimic-iv-demo", "physionet-2012"
+DOWNLOADS = Path("results/download")
+DEMO_FOLDER = str(DOWNLOADS / DEMO)
 ROWS_PER_SHARD = 5_000_000
+
+
+@dataclass(frozen=True)
+class Download:
+    """Where an open dataset is published, and which of its files are fetched."""
+
+    url: str
+    files: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -24,11 +33,15 @@ class Source:
     name: str
     folder: Path | None = None
     files: tuple[Path, ...] = ()
-    is_downloaded: bool = False
+    download: Download | None = None
     encoding: str = UTF8  # Left at that where no file is text.
     # For data that is generated, and so has no files: all that decides its events, and the shards that it needs.
     parameters: dict[str, Any] = field(default_factory=dict)
     min_shards: int = 1
+
+    @property
+    def is_downloaded(self) -> bool:
+        return self.download is not None
 
     @cached_property
     def estimated_rows(self) -> float:

@@ -15,12 +15,15 @@ from repbench.sources.event_rules import Code, EventRule
 from repbench.sources.kind import SourceKind
 from repbench.sources.mimic.tables import OPTIONAL, TABLES, checked_tables, present_tables
 from repbench.sources.reading import SourceReading
-from repbench.sources.source import DEMO, DEMO_FOLDER, Source
+from repbench.sources.source import DEMO, DEMO_FOLDER, Download, Source
 from repbench.sources.writer import MedsWriter
 
 log = logging.getLogger(__name__)
 
 ESSENTIAL_TABLES = ("hosp/admissions", "hosp/patients")
+DOWNLOAD = Download(
+    "https://physionet.org/files/mimic-iv-demo/2.2/", ("LICENSE.txt", *(f"{table}.csv.gz" for table in TABLES))
+)
 
 
 class MimicReason(StrEnum):
@@ -45,7 +48,7 @@ class RawMimic(SourceKind):
     reading_settings = (*SourceKind.reading_settings, "bounded_results", "missing_storetime")
 
     def built_in(self, name: str, patients: int, seed: int) -> Source | None:
-        return Source("mimic", DEMO, Path(DEMO_FOLDER), is_downloaded=True) if name == DEMO else None
+        return Source("mimic", DEMO, Path(DEMO_FOLDER), download=DOWNLOAD) if name == DEMO else None
 
     def recognises(self, folder: Path) -> bool:
         return bool(present_tables(folder))
