@@ -13,7 +13,8 @@ from repbench.io.files import atomic_write
 from repbench.io.headers import open_bytes
 from repbench.io.timelines import Timelines
 from repbench.pipeline.planning.events import Plan
-from repbench.sources.mimic.download import download_demo
+from repbench.sources.download import download
+from repbench.sources.mimic.events import DOWNLOAD
 from repbench.sources.mimic.tables import checked_tables
 from repbench.sources.source import DEMO_FOLDER
 
@@ -30,7 +31,7 @@ class Inputs:
     def demo(self) -> Path:
         folder = self.given_demo or Path(DEMO_FOLDER)
         if not (self.given_demo or folder.exists()):
-            download_demo(stages.planned().settings.demo_url, folder)
+            download(stages.planned().settings.demo_url or DOWNLOAD.url, DOWNLOAD.files, folder)
         return folder.resolve()
 
     def tiled(self, copies_of_chartevents: int = COPIES) -> Path:

@@ -20,7 +20,7 @@ gpus: 1
 allow_cpu: false
 save_every_minutes: 20
 gpu_tflops: null
-demo_url: https://physionet.org/files/mimic-iv-demo/2.2/
+demo_url: null
 
 # Apply these arms, frozen, to a second dataset.
 transfer_data: null

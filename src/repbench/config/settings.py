@@ -172,7 +172,7 @@ class Settings(FrozenModel):
     gpus: NonNegativeInt
     allow_cpu: bool
     save_every_minutes: PositiveFloat
-    demo_url: str = Field(pattern=r"^https?://\S+$")
+    demo_url: str | None = Field(pattern=r"^https?://\S+$")
     gpu_tflops: PositiveFloat | None
     split_seed: Seed
     code_map_seed: Seed

@@ -9,7 +9,6 @@ from repbench.config.yaml_files import refuse_repeated_keys
 from repbench.errors import RepbenchError
 from repbench.pipeline.planning.run import RESULTS, STATE, RunPlan
 from repbench.pipeline.safety import make_private, refuse_inputs_in_results
-from repbench.sources.source import DEMO_FOLDER
 
 WORKFLOW = Path(workflow.basedir)
 

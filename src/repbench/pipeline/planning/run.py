@@ -20,7 +20,7 @@ from repbench.pipeline.planning.notes import NotesPlan
 from repbench.pipeline.planning.transfer import transfer_dataset
 from repbench.pipeline.safety import check_config_paths, refuse_inputs_in_results
 from repbench.sources.copies import refuse_equal_files
-from repbench.sources.mimic.download import downloaded_digests
+from repbench.sources.download import downloaded_digests
 from repbench.sources.notes.files import LABEL_ROLES
 from repbench.sources.registry import SOURCES
 
