@@ -18,6 +18,8 @@ class SourceKind(ABC):
     site = "mimic_iv"
     # The fields of `SourceReading` that it is read with. A change to any other does not read it again.
     reading_settings: tuple[str, ...] = ("encoding", "time_zone", "timing")
+    # Whether its labs come with reference ranges. For MEDS, the files tell.
+    has_reference_ranges = True
 
     def recognises(self, folder: Path) -> bool:
         """Whether the folder holds this kind of data."""

@@ -12,6 +12,7 @@ from repbench.config.site import Site
 from repbench.errors import RepbenchError, suggest
 from repbench.pipeline.planning.datasets import Dataset
 from repbench.sources.meds.files import MedsFiles
+from repbench.sources.registry import SOURCES
 from repbench.tokens.code_maps import replace_item_with_category
 
 
@@ -50,7 +51,7 @@ class _DataCheck:
     """Checks arms against the codes and columns that a dataset has."""
 
     data: Dataset
-    files: MedsFiles | None  # None for raw MIMIC-IV and the simulator, which have all that their site names.
+    files: MedsFiles | None  # None unless the data is MEDS. Any other has all the codes that its site names.
 
     def skip_reason(self, arm: Arm) -> str | None:
         coding, item_list = self.data.site.coding, arm.tokenization.item_list
@@ -112,7 +113,9 @@ class _DataCheck:
     def _has_reference_ranges(self) -> bool:
         site = self.data.site
         columns = site.columns.reference_range
-        if self.files is None or (columns and self.files.has_values_in(columns)):
-            return True
         patterns = [code for concept in site.concepts.values() if concept.reference_range for code in concept.codes]
+        if self.files is None:
+            return SOURCES[self.data.source.kind].has_reference_ranges or bool(patterns)
+        if columns and self.files.has_values_in(columns):
+            return True
         return bool(patterns) and self.files.has_code(lambda code: fits(code, patterns))

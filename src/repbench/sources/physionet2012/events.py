@@ -95,6 +95,7 @@ class Challenge2012(SourceKind):
     site = "physionet_2012"
     # The files are ASCII, and their times count from admission.
     reading_settings = ("timing",)
+    has_reference_ranges = False
 
     def built_in(self, name: str, patients: int, seed: int) -> Source | None:
         # Two shards, as the size of the files gives once they are there.
