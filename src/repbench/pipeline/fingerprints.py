@@ -132,6 +132,7 @@ def _parse(path: Path) -> _Module:
     if cached := _parse_cache().get(key):
         return _Module(key, *cached)
     tree = ast.parse(source, str(path))
+    tree.body = [statement for statement in tree.body if not _is_untracked(statement)]
     return _Module(key, hashlib.sha256(repr(_syntax(tree)).encode()).hexdigest(), sorted(set(_imports(tree))))
 
 
@@ -144,8 +145,7 @@ def _parse_cache() -> dict[str, Any]:
 
 
 def _imports(tree: ast.Module) -> Iterator[str]:
-    tracked = (statement for statement in tree.body if not _is_untracked(statement))
-    for node in (node for statement in tracked for node in ast.walk(statement)):
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module:
@@ -158,7 +158,7 @@ def _imports(tree: ast.Module) -> Iterator[str]:
 def _syntax(node: Any) -> Any:
     """A syntax tree without docstrings. Unlike `ast.dump` it omits empty fields, which newer Pythons add."""
     if isinstance(node, list):
-        return [_syntax(item) for item in node if not _is_untracked(item)]
+        return [_syntax(item) for item in node]
     if not isinstance(node, ast.AST):
         return node
     fields = dict(ast.iter_fields(node))
@@ -167,5 +167,5 @@ def _syntax(node: Any) -> Any:
     return type(node).__name__, {name: _syntax(value) for name, value in fields.items() if value not in (None, [])}
 
 
-def _is_untracked(node: Any) -> bool:
+def _is_untracked(node: ast.stmt) -> bool:
     return isinstance(node, ast.Assign) and getattr(node.targets[0], "id", None) in UNTRACKED_CONSTANTS

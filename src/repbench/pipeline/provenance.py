@@ -2,11 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from repbench.io import storage
 from repbench.io.digests import sha256
@@ -85,8 +84,7 @@ class Provenance:
         return {name: entry for record in records for name, entry in record.get("outputs", {}).items()}
 
 
-@dataclass(frozen=True)
-class Stale:
+class Stale(NamedTuple):
     """An output that must be made again, and why."""
 
     output: Path
@@ -132,16 +130,9 @@ def first_stale(provenance: Provenance, outputs: Iterable[Path]) -> Stale | None
 
 def files_in(output: Path) -> dict[str, Path]:
     """An output's files, by their path within it. An output that is a single file has the one key "."."""
-
-    def walk(folder: Path) -> Iterator[Path]:
-        for path in sorted(folder.iterdir()):
-            if path.is_dir() and not path.is_symlink():
-                yield from walk(path)
-            elif not path.name.startswith(IGNORED_FILES):
-                yield path
-
     if output.is_dir():
-        return {path.relative_to(output).as_posix(): path for path in walk(output)}
+        files = (path for path in sorted(output.rglob("*")) if path.is_symlink() or not path.is_dir())
+        return {path.relative_to(output).as_posix(): path for path in files if not path.name.startswith(IGNORED_FILES)}
     return {".": output} if output.exists() else {}
 
 
