@@ -145,12 +145,6 @@ NOTES_RESULTS = {
     "summary": f"{NOTES_RUN}/training.json",
 }
 NOTES_SEARCH = "results/notes/search/{task}/{notes_arm}"
-NEURAL_ARMS = one_of(name for name, arm in NOTES_ARMS.items() if arm.model != "tfidf")
-NOTES_TRAINING = {
-    "data": NOTES_DATA,
-    "training": lambda w: notes_plan.training(w.task, w.notes_arm),
-    "resume": "results/notes/resume/{task}/{notes_arm}",
-}
 
 
 rule notes_vectors:
@@ -176,54 +170,6 @@ rule notes_vectors:
         "../scripts/notes_vectors.py"
 
 
-rule notes_trial:
-    """Train one neural arm at one learning rate, and keep its tuning loss."""
-    input:
-        **NOTES_MODEL,
-    output:
-        f"{NOTES_SEARCH}/rate-{{rate}}.json",
-    log:
-        "results/notes/logs/search/{task}/{notes_arm}/rate-{rate}.log",
-    wildcard_constraints:
-        notes_arm=NEURAL_ARMS,
-    conda:
-        GPU_ENV
-    threads: TRAINING_THREADS
-    resources:
-        **TRAINING,
-    params:
-        **NOTES_TRAINING,
-        code=code_of("notes_train"),
-        seed=size.notes.search_seed,
-    script:
-        "../scripts/notes_train.py"
-
-
-rule notes_search:
-    """Choose the rate that an arm's seeds share. While the best is at the edge of the grid, try the next."""
-    input:
-        **NOTES_MODEL,
-        trials=lambda w: expand(rules.notes_trial.output[0], rate=notes_plan.search_grid(w.notes_arm), **w),
-    output:
-        f"{NOTES_SEARCH}/trials.csv",
-    log:
-        "results/notes/logs/search/{task}/{notes_arm}/choice.log",
-    wildcard_constraints:
-        notes_arm=NEURAL_ARMS,
-    conda:
-        GPU_ENV
-    threads: TRAINING_THREADS
-    resources:
-        **EXTENDED_SEARCH,
-    params:
-        **NOTES_TRAINING,
-        code=code_of("notes_train"),
-        seed=size.notes.search_seed,
-        extensions=settings.protocol.search_extensions,
-    script:
-        "../scripts/notes_train.py"
-
-
 rule notes_train:
     """Train one neural arm on one task, and predict the held-out split with its best epoch."""
     input:
@@ -237,17 +183,47 @@ rule notes_train:
     log:
         "results/notes/logs/train/{task}/{notes_arm}/seed-{seed}.log",
     wildcard_constraints:
-        notes_arm=NEURAL_ARMS,
+        notes_arm=one_of(name for name, arm in NOTES_ARMS.items() if arm.model != "tfidf"),
     conda:
         GPU_ENV
     threads: TRAINING_THREADS
     resources:
         **TRAINING,
     params:
-        **NOTES_TRAINING,
         code=code_of("notes_train"),
+        data=NOTES_DATA,
+        training=lambda w: notes_plan.training(w.task, w.notes_arm),
+        resume="results/notes/resume/{task}/{notes_arm}",
     script:
         "../scripts/notes_train.py"
+
+
+use rule notes_train as notes_trial with:
+    """Train one neural arm at one learning rate, and keep its tuning loss."""
+    input:
+        **NOTES_MODEL,
+    output:
+        f"{NOTES_SEARCH}/rate-{{rate}}.json",
+    log:
+        "results/notes/logs/search/{task}/{notes_arm}/rate-{rate}.log",
+    params:
+        seed=size.notes.search_seed,
+
+
+use rule notes_train as notes_search with:
+    """Choose the rate that an arm's seeds share. While the best is at the edge of the grid, try the next."""
+    input:
+        **NOTES_MODEL,
+        trials=lambda w: expand(rules.notes_trial.output[0], rate=notes_plan.search_grid(w.notes_arm), **w),
+    output:
+        f"{NOTES_SEARCH}/trials.csv",
+    log:
+        "results/notes/logs/search/{task}/{notes_arm}/choice.log",
+    resources:
+        **EXTENDED_SEARCH,
+    params:
+        seed=size.notes.search_seed,
+        extensions=settings.protocol.search_extensions,
 
 
 rule notes_tfidf:
