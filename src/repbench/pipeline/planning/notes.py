@@ -118,20 +118,6 @@ class NotesPlan:
         return [name for name in self.settings.notes_experiments if self.tasks_of(name)]
 
     @property
-    def tasks(self) -> list[str]:
-        return list(dict.fromkeys(task for name in self.experiments for task in self.tasks_of(name)))
-
-    @property
-    def evaluations(self) -> list[dict[str, Any]]:
-        """The wildcards of each job that scores."""
-        pairs = ((name, task) for name in self.experiments for task in self.tasks_of(name))
-        return [
-            {"notes_experiment": name, "task": task, "seed": seed}
-            for name, task in pairs
-            for seed in self.settings.seeds
-        ]
-
-    @property
     def trainings(self) -> list[dict[str, Any]]:
         """The wildcards of each job that trains. Experiments share their arms."""
         pairs = ((task, arm) for name in self.experiments for task in self.tasks_of(name) for arm in self.arms_of(name))
