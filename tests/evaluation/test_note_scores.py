@@ -13,7 +13,7 @@ from repbench.evaluation.note_scores import score_task
 from repbench.evaluation.tables import NOTE_VERDICTS
 from repbench.io.frames import write_table
 from repbench.io.schemas import PROBES
-from repbench.notes.thresholds import NOT_TUNED, THRESHOLDS, best_threshold, read_thresholds, tune_thresholds
+from repbench.notes.predictions import NOT_TUNED, THRESHOLDS, best_threshold, read_thresholds, tune_thresholds
 from repbench.report.printing import latex
 from repbench.report.topics.note_cohorts import LABEL_COLUMNS, print_labels
 from repbench.report.topics.note_scores import draw_scores, print_scores, scores_table

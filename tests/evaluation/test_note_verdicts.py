@@ -10,10 +10,9 @@ from repbench.config.notes import NotesArm
 from repbench.config.settings import Statistics
 from repbench.evaluation.experiment import ArmResults
 from repbench.evaluation.multiplicity import with_adjusted_p
-from repbench.evaluation.note_scores import score_task
-from repbench.evaluation.note_verdicts import note_verdicts_table, task_comparisons
+from repbench.evaluation.note_scores import note_verdicts_table, score_task, task_comparisons
 from repbench.io.schemas import PROBES
-from repbench.notes.thresholds import THRESHOLDS
+from repbench.notes.predictions import THRESHOLDS
 from repbench.report.topics.note_scores import draw_scores, print_scores, scores_table
 from repbench.report.view import NotesView
 

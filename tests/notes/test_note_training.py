@@ -17,10 +17,9 @@ from repbench.errors import DivergedError, RepbenchError
 from repbench.notes import corpus
 from repbench.notes.checkpoint import load_checkpoint
 from repbench.notes.examples import Reading
-from repbench.notes.predictions import outcome_table, prediction_table, threshold_table
+from repbench.notes.predictions import align_thresholds, outcome_table, prediction_table, threshold_table
 from repbench.notes.search import CANNOT_CHOOSE, chosen_value, finish_search
 from repbench.notes.tfidf import fit_tfidf, tfidf_features
-from repbench.notes.thresholds import align_thresholds
 from repbench.notes.training import NotesSpec, Schedule, train_and_predict, trial_loss
 from repbench.notes.word_vectors import learn_vectors
 from repbench.training.job import TrainingJob

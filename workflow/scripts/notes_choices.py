@@ -2,8 +2,8 @@ import polars as pl
 
 from _job import job
 from repbench.io.frames import write_table
+from repbench.notes.predictions import read_thresholds
 from repbench.notes.search import read_trials
-from repbench.notes.thresholds import read_thresholds
 
 with job(snakemake):
     inputs, params, thresholds, searches = snakemake.input, snakemake.params, [], []

@@ -9,7 +9,7 @@ from repbench.evaluation.note_scores import score_task
 from repbench.io.frames import read_frame, read_table, write_table
 from repbench.io.schemas import PROBES
 from repbench.notes.examples import LABELS
-from repbench.notes.thresholds import read_thresholds
+from repbench.notes.predictions import read_thresholds
 
 with job(snakemake):
     inputs, params, wildcards = snakemake.input, snakemake.params, snakemake.wildcards

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from _job import job
 from repbench.config.settings import Statistics
-from repbench.evaluation.note_verdicts import note_verdicts_table, task_comparisons
+from repbench.evaluation.note_scores import note_verdicts_table, task_comparisons
 from repbench.io.frames import read_frame, write_table
 from repbench.notes.examples import LABELS
 
