@@ -22,7 +22,8 @@ from repbench.io.frames import read_frame
 from repbench.io.memory import unmapped_mb
 from repbench.io.storage import write_csv
 from repbench.io.timelines import Timelines
-from repbench.model.pretrain import training_batches
+from repbench.model.network import EventModel
+from repbench.model.pretrain import examples_of, training_batches
 from repbench.model.schedule import build_schedule
 from repbench.model.settings import Training
 from repbench.sources.synthetic.simulation import simulations
@@ -103,8 +104,10 @@ def load_an_epoch(files: list[Path], training: Training) -> tuple[float, float]:
     def load() -> float:
         timelines, most = Timelines.open(files), 0.0
         timelines.digest()
+        with torch.device("meta"):
+            model = EventModel(training.architecture, timelines.layout)
         for epoch, indices in build_schedule(timelines, training, 0).steps:
-            list(training_batches([epoch[index] for index in indices], training, torch.device("cpu")))
+            list(training_batches(model, examples_of(epoch, indices), training, torch.device("cpu")))
             most = most if indices.start % 1000 else max(most, unmapped_mb())
         return most
 

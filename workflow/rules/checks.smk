@@ -156,7 +156,7 @@ rule cost_table:
         data=DATA,
         arms={arm: [timelines_of(arm), plan.training(arm), plan.search_trials(arm)] for arm in plan.arms},
         recipes={arm: settings.arms[arm].recipe for arm in plan.arms},
-        seeds=list(settings.seeds),
+        seeds={arm: settings.seeds_of_arm(arm) for arm in plan.arms},
         gpu_tflops=settings.gpu_tflops,
     script:
         "../scripts/cost_table.py"

@@ -56,7 +56,7 @@ rule evaluate:
         reference=lambda w: settings.experiment_definitions[w.experiment].reference,
         tasks=lambda w: plan.tasks_of_experiment(w.experiment),
         resampling=lambda w: evaluation_params.resampling(w.experiment),
-        seeds=len(settings.seeds),
+        seeds=lambda w: len(settings.seeds_of(w.experiment)),
     script:
         "../scripts/evaluate.py"
 
@@ -230,11 +230,68 @@ use rule probe as baseline_probe with:
         usage=None,
 
 
+# An arm's own input at its initial weights. The baseline `untrained` is the reference arm's.
+UNTRAINED_RUN = "results/untrained/{arm}/seed-{seed}"
+
+
+use rule untrained_states as own_untrained_states with:
+    input:
+        unpack(lambda w: training_inputs(w.arm)),
+    output:
+        f"{UNTRAINED_RUN}/hidden.parquet",
+    log:
+        "results/logs/own_untrained_states/{arm}/seed-{seed}.log",
+    params:
+        model=lambda w: plan.model_of(w.arm),
+
+
+use rule probe as own_untrained_probe with:
+    input:
+        **LABELLED,
+        hidden=f"{UNTRAINED_RUN}/hidden.parquet",
+    output:
+        predictions=f"{UNTRAINED_RUN}/predictions.parquet",
+        probes=f"{UNTRAINED_RUN}/probes.csv",
+        weights=f"{UNTRAINED_RUN}/weights.parquet",
+    log:
+        "results/logs/own_untrained_probe/{arm}/seed-{seed}.log",
+    params:
+        usage=None,
+
+
+rule screen:
+    """Probe what a tokenization keeps of each code, or the exact values, without training."""
+    input:
+        **(LABELLED | BASELINE_INPUTS),
+        counts=lambda w: f"results/training_counts/{plan.screens[w.screen][0].spec.cohort}",
+    output:
+        "results/screen/{screen}.csv",
+    log:
+        "results/logs/screen/{screen}.log",
+    wildcard_constraints:
+        screen=one_of(plan.screens),
+    conda:
+        CPU_ENV
+    threads: size.resources.threads
+    resources:
+        **STAGE,
+    params:
+        code=code_of("screen"),
+        data=DATA,
+        screen=screen_params,
+        settings=BASELINE_SETTINGS,
+        window=WINDOW,
+        tasks={name: outcome.task for name, outcome in settings.outcomes.items()},
+        probes=settings.probes.penalties,
+    script:
+        "../scripts/screen.py"
+
+
 rule verdicts:
     """Judge each arm over all seeds, and recommend one if the evidence allows."""
     input:
-        predictions=lambda w: experiment_files(w.experiment, "predictions.parquet", settings.seeds),
-        probes=lambda w: experiment_files(w.experiment, "probes.csv", settings.seeds),
+        predictions=lambda w: experiment_files(w.experiment, "predictions.parquet"),
+        probes=lambda w: experiment_files(w.experiment, "probes.csv"),
         admissions=rules.cohort.output.admissions,
         labels=rules.labels.output.labels,
     output:
@@ -252,7 +309,7 @@ rule verdicts:
         code=code_of("verdicts"),
         data=DATA,
         folders=lambda w: {
-            name: expand(RUN, arm=folder, seed=settings.seeds)
+            name: expand(RUN, arm=folder, seed=settings.seeds_of(w.experiment))
             for name, folder in plan.folders_of(w.experiment).items()
         },
         design=lambda w: {
@@ -310,8 +367,8 @@ rule probing:
     """Probe one arm under other poolings, and with few labels."""
     input:
         **LABELLED,
-        predictions=expand(rules.probe.output.predictions, seed=settings.seeds, allow_missing=True),
-        hidden=expand(rules.hidden_states.output[0], seed=settings.seeds, allow_missing=True),
+        predictions=lambda w: with_seeds(rules.probe.output.predictions, w),
+        hidden=lambda w: with_seeds(rules.hidden_states.output[0], w),
         pooled=lambda w: [path for paths in pooled_states_by_pooling(w).values() for path in paths],
     output:
         "results/evaluation/{experiment}/probing/{arm}.csv",

@@ -15,5 +15,5 @@ with job(snakemake):
         timelines = Timelines.open(paths)
         training = Training.from_dict(with_matched_width(training, timelines.layout))
         speed = choose_speed(params.recipes[arm], params.gpu_tflops, gpu_check)
-        rows.append({"arm": arm, **arm_cost(timelines, training, params.seeds, trials, speed)})
+        rows.append({"arm": arm, **arm_cost(timelines, training, params.seeds[arm], trials, speed)})
     write_table(pl.DataFrame(rows), snakemake.output[0], params.data)

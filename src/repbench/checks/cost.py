@@ -6,7 +6,7 @@ from typing import Any
 
 from repbench.io.timelines import Timelines
 from repbench.model.network import count_parameters
-from repbench.model.schedule import build_schedule, forward_flops, muon_flops
+from repbench.model.schedule import build_schedule, extraction_flops, muon_flops
 from repbench.model.settings import Training
 
 ASSUMED_TFLOPS = 100.0
@@ -34,7 +34,7 @@ def arm_cost(
 ) -> dict[str, Any]:
     """A row of the cost table: the arm's size, and the GPU hours of all its seeds and search trials."""
     schedule, trainings = build_schedule(timelines, training, seeds[0]), len(seeds) + trials
-    extraction = float(forward_flops(training.architecture, 0, timelines.early_lengths).sum())
+    extraction = extraction_flops(training.architecture, timelines)
     muon_hours = _hours(muon_flops(training) * len(schedule.steps) * trainings, speed.muon_tflops)
     hours = _hours(schedule.flops * trainings + extraction * len(seeds), speed.tflops) + muon_hours
     return {

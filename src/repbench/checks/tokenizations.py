@@ -44,7 +44,8 @@ def tokenization_summary(
 ) -> dict[str, Any]:
     """A tokenization's row of tokenizations.csv."""
     n_merged = len(tokenizer.code_map) - len(set(tokenizer.code_map.values()))
-    reached = [len(reachable_bins(np.array(points, np.float32))) for points in tokenizer.breakpoints.values()]
+    binned = tokenizer.breakpoints if tokenizer.spec.values == "bins" else {}
+    reached = [len(reachable_bins(np.array(points, np.float32))) for points in binned.values()]
     lengths = {"full": timelines.lengths, "early": timelines.early_lengths}
     return {
         "tokenization": tokenizer.spec.name,
@@ -96,7 +97,7 @@ def _tokenized_values(tokenizer: Tokenizer, codes: pl.DataFrame, values: pl.Data
     values = values.with_columns(
         converted=pl.Series(converted, nan_to_null=True),
         token=encoded.token,
-        value_token=encoded.value if tokenizer.spec.values == "xval" else encoded.value_token,
+        value_token=encoded.value_token if tokenizer.spec.values == "bins" else encoded.value,
     )
     by_token = values.group_by("token", "value_token").agg(
         pl.sum("count"), lowest=pl.min("converted"), highest=pl.max("converted")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import (
     Field,
@@ -92,6 +92,24 @@ class Tokenization(FrozenModel):
         if self.code_map == "native":
             return None
         return "mapped" if self.code_map in CONTROL_MAPS else self.code_map
+
+
+class Screen(NamedTuple):
+    """What the screen probes. Arms that keep the same of every event share one."""
+
+    spec: Tokenization
+    within_bins: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.spec.name + "-within_bins" * self.within_bins
+
+    @property
+    def exact(self) -> "Screen":
+        """The exact values of the same cohort and families."""
+        return Screen(
+            Tokenization(values="exact", time_tokens=False, cohort=self.spec.cohort, families=self.spec.families)
+        )
 
 
 class ModelOverrides(FrozenModel):
@@ -197,6 +215,25 @@ class Arm(FrozenModel):
     def values(self) -> Values:
         """What the tokenizer makes of a value."""
         return VALUES_READ_AS[self.reads or ENCODERS[self.encoder].reads]
+
+    @property
+    def goes_past_the_paper(self) -> bool:
+        """Whether it has one of our own inputs or objectives."""
+        is_new_input = self.positions != "events" or self.encoder in ("direction", "piecewise", "blind")
+        return is_new_input or self.objective != "next_token"
+
+    @property
+    def untrained(self) -> Self:
+        """The arm without what only training reads. Arms that agree in the rest start from the same states."""
+        trained_by = {
+            name: Arm.model_fields[name].default for name in ("objective", "recipe", "budget", "learning_rate")
+        }
+        return self if self.as_large_as else self.model_copy(update=trained_by)
+
+    def screen(self, keep_first_tokens: bool) -> Screen:
+        """Fusion and time tokens change nothing that the screen reads, unless they decide which events fit."""
+        unread = {} if keep_first_tokens else {"fused": False, "time_tokens": False, "time_encoding": "tokens"}
+        return Screen(self.tokenization.model_copy(update=unread), self.values == "bins" and self.encoder != "discrete")
 
     @property
     def tokenization(self) -> Tokenization:

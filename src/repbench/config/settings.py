@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from repbench.config.arms import Arm
+from repbench.config.arms import Arm, Screen
 from repbench.config.base import FrozenModel, Name
 from repbench.config.baselines import BASELINES
 from repbench.config.encoding import UTF8, Encoding
@@ -15,12 +15,13 @@ from repbench.config.outcomes import Outcome
 from repbench.config.patterns import Patterns
 from repbench.config.reporting import Reporting
 from repbench.config.site import TimeZone
-from repbench.errors import suggest
+from repbench.errors import RepbenchError, suggest
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Pooling = Literal["last", "mean", "max"]
 OVERALL = "overall"
 DEFAULT_SEEDS = (42,)
+NO_RATE = "the recipe has no learning rate. Add one, or several to search over."
 Grid = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 
 
@@ -129,6 +130,7 @@ class Experiment(FrozenModel):
     arms: tuple[Name, ...] = Field(min_length=1)
     reference: Name
     title: str | None = None
+    seeds: tuple[Seed, ...] | None = Field(default=None, min_length=1)
     outcomes: tuple[Name, ...] | None = Field(default=None, min_length=1)
     skip_outcomes: tuple[Name, ...] = ()
     mixed_recipes: bool = False
@@ -219,10 +221,10 @@ class Settings(FrozenModel):
             raise ValueError(f"outcomes: {OVERALL} is our name for their mean. Rename it.")
         for name in self.arms:
             self._check_arm(name)
-        for name in self.recipes:
-            self._check_recipe(name)
         for name in self.experiment_definitions:
             self._check_experiment(name)
+        for name in self.recipes:
+            self._check_recipe(name)
         self._check_notes()
         return self
 
@@ -231,6 +233,11 @@ class Settings(FrozenModel):
         _check_names(f"arms.{name}.recipe", [arm.recipe], self.recipes)
         if name in {*BASELINES, *(f"{base}_{exp}" for base in BASELINES for exp in self.experiment_definitions)}:
             raise ValueError(f"arms: {name} is the name of a baseline or of its folder. Rename the arm.")
+        if arm.positions == "timestamps" and self.recipes[arm.recipe].sequences == "packed":
+            raise ValueError(
+                f"arms.{name}.recipe: a packed sequence would carry one patient's values into the next one's "
+                "timestamps. Choose a recipe with windows, such as batched."
+            )
         if arm.as_large_as:
             _check_names(f"arms.{name}.as_large_as", [arm.as_large_as], self.arms)
             if self.arms[arm.as_large_as].as_large_as:
@@ -252,8 +259,12 @@ class Settings(FrozenModel):
     def _check_recipe(self, name: str) -> None:
         rates = self.chosen_size.learning_rates.get(name)
         key = f"sizes.{self.size}.learning_rates.{name}"
+        chosen_arms = (arm for chosen in self.experiments for arm in self.experiment_definitions[chosen].arms)
+        # A size need not know the recipes that it is never run with.
+        if not rates and not any(self.arms[arm].recipe == name for arm in chosen_arms):
+            return
         if not rates:
-            raise ValueError(f"{key}: the recipe has no learning rate. Add one, or several to search over.")
+            raise ValueError(f"{key}: {NO_RATE}")
         _check_names(key, rates)
         search_arm = self.recipes[name].search_arm
         if len(rates) > 1 and (search_arm not in self.arms or self.arms[search_arm].recipe != name):
@@ -262,6 +273,7 @@ class Settings(FrozenModel):
     def _check_experiment(self, name: str) -> None:
         experiment, key = self.experiment_definitions[name], f"experiment_definitions.{name}"
         _check_names(f"{key}.arms", experiment.arms, self.arms)
+        _check_names(f"{key}.seeds", experiment.seeds or ())
         _check_names(f"{key}.outcomes", experiment.outcomes or (), self.outcomes)
         _check_names(f"{key}.skip_outcomes", experiment.skip_outcomes, self.outcomes)
         _check_names(f"{key}.pairs", experiment.pairs)
@@ -301,6 +313,18 @@ class Settings(FrozenModel):
         )
         return {"observation_hours": self.observation_hours, **switches}
 
+    def seeds_of(self, *experiments: str) -> list[int]:
+        """The seeds of these experiments: each one's own, or else the run's."""
+        given = (self.experiment_definitions[name].seeds or self.seeds for name in experiments)
+        return list(dict.fromkeys(seed for seeds in given for seed in seeds))
+
+    def seeds_of_arm(self, arm: str) -> list[int]:
+        """The seeds of all the chosen experiments that the arm is in."""
+        return self.seeds_of(*(name for name in self.experiments if arm in self.experiment_definitions[name].arms))
+
+    def screen_of(self, arm: str) -> Screen:
+        return self.arms[arm].screen(self.window["keep_first_tokens"])
+
     def outcomes_of(self, experiment_name: str) -> dict[str, Outcome]:
         experiment = self.experiment_definitions[experiment_name]
         names = experiment.outcomes or self.outcomes
@@ -311,5 +335,6 @@ class Settings(FrozenModel):
         arm = self.arms[arm_name]
         if arm.learning_rate:
             return (arm.learning_rate,)
-        rates = self.chosen_size.learning_rates[arm.recipe]
+        if not (rates := self.chosen_size.learning_rates.get(arm.recipe)):
+            raise RepbenchError(f"sizes.{self.size}.learning_rates.{arm.recipe}: {NO_RATE}")
         return (self.learning_rate,) if self.learning_rate and len(rates) > 1 else rates

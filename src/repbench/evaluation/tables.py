@@ -59,6 +59,11 @@ DIFFERENCES = (
     | columns(pl.Int64, "case_patients")
     | columns(pl.String, "verdict")
 )
+SCREEN_SCORES = (
+    columns(pl.String, "outcome metric")
+    | columns(pl.Float64, "value tuning_score")
+    | {"case_patients": pl.Int64, "note": pl.String}
+)
 IS_HEADLINE = pl.col("metric").is_in(list(MAIN_METRIC_BY_TASK.values()))
 
 

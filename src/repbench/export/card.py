@@ -28,6 +28,8 @@ may reveal some, so share it only as you may share those.
 | Tokenization | `{tokenization}`, {vocab_size:,} tokens |
 | Value encoder | `{encoder}` |
 | Time | {time} |
+| Positions | {positions} |
+| Objective | `{objective}` |
 | Cohort | {cohort} |
 | State | `{pooling}` pooling over the first {hours:g} hours, in a context of {context:,} tokens |
 
@@ -59,7 +61,12 @@ that stand one on each line. It bins no values: `tokenizer.json` has the breakpo
 WITH_MINUTES = """
 Give minutes since admission, divided by {unit:g}, as `position_ids`. Give an `attention_mask` of ones too, and don't
 use flash attention: transformers would take such positions for the starts of new sequences."""
-NOT_IN_TRANSFORMERS = "Its value encoder is no part of a plain Llama, so transformers alone would give other states."
+NOT_IN_TRANSFORMERS = "Its input is no part of a plain Llama, so transformers alone would give other states."
+POSITIONS = {
+    "nothing": "One for each timestamp",
+    "last": "One for each timestamp, with each code's last value and its age",
+    "summary": "One for each timestamp, with a summary of each code so far",
+}
 
 
 def model_card(exported: ExportedArm, run: Path, min_count: int) -> str:
@@ -68,6 +75,7 @@ def model_card(exported: ExportedArm, run: Path, min_count: int) -> str:
     minutes = WITH_MINUTES.format(unit=architecture.minutes_per_position) if architecture.time == "rope" else ""
     time = "time tokens" if exported.tokenizer.spec.time_tokens else "the order of events only"
     spec, predictions = exported.tokenizer.spec, read_frame(run / "predictions.parquet", "predictions")
+    is_plain = architecture.encoder in ("discrete", "blind") and architecture.positions == "events"
     return CARD.format(
         **{name: training[name] for name in ("arm", "seed", "parameters", "vocab_size")},
         version=__version__,
@@ -76,12 +84,14 @@ def model_card(exported: ExportedArm, run: Path, min_count: int) -> str:
         simulated=SIMULATED if training["data"] == SYNTHETIC else "",
         tokenization=spec.name,
         encoder=architecture.encoder,
+        positions=POSITIONS[architecture.carry] if architecture.positions == "timestamps" else "One for each token",
+        objective=architecture.objective,
         time="RoPE positions" if minutes else time,
         cohort=_cohort(spec.cohort, exported.window.observation_hours, exported.usage["settled_outcomes"] == "label"),
         hours=exported.window.observation_hours,
         pooling=exported.usage["pooling"],
         context=architecture.context,
-        transformers=IN_TRANSFORMERS + minutes if architecture.encoder == "discrete" else NOT_IN_TRANSFORMERS,
+        transformers=IN_TRANSFORMERS + minutes if is_plain else NOT_IN_TRANSFORMERS,
         scores="\n".join(_scores(predictions, exported.probes, max(FEW_CASES, min_count))),
     )
 

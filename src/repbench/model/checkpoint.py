@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors.torch import load_file, save_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from repbench.io import storage
 from repbench.io.files import atomic_write
@@ -14,11 +14,17 @@ from repbench.io.timelines import Layout
 from repbench.model.network import EventModel
 from repbench.model.settings import Architecture
 
-BACKBONE, ENCODER, OBJECTIVE = "model.safetensors", "encoder.safetensors", "objective.safetensors"
+BACKBONE, ENCODER = "model.safetensors", "encoder.safetensors"
 SETTINGS = "repbench.json"
 HEAD, EMBEDDINGS = "lm_head.weight", "model.embed_tokens.weight"
 # Values that repbench.json leaves out. For these time encodings, loading needs only `minute_positions`.
-IMPLIED = {"objective": ["next_token"], "backbone": ["llama"], "time": ["order", "tokens", "rope"]}
+IMPLIED = {
+    "objective": ["next_token"],
+    "backbone": ["llama"],
+    "time": ["order", "tokens", "rope"],
+    "positions": ["events"],
+    "carry": ["nothing"],
+}
 
 
 def save_checkpoint(model: EventModel, folder: Path, data_name: str) -> None:
@@ -32,8 +38,8 @@ def save_checkpoint(model: EventModel, folder: Path, data_name: str) -> None:
         partial.mkdir()
         _save_tensors(weights, partial / BACKBONE, metadata)
         _save_tensors(model.encoder.state_dict(), partial / ENCODER, metadata)
-        if heads := model.objective.state_dict():
-            _save_tensors(heads, partial / OBJECTIVE, metadata)
+        for file, part in _further_parts(model).items():
+            _save_tensors(part.state_dict(), partial / file, metadata)
         config.save_pretrained(partial)
         storage.write_json(settings, partial / SETTINGS, "checkpoint", data_name)
 
@@ -49,9 +55,15 @@ def load_checkpoint(folder: Path) -> EventModel:
         weights[HEAD] = weights[EMBEDDINGS]
     model.backbone.stock.load_state_dict(weights)
     model.encoder.load_state_dict(load_file(folder / ENCODER))
-    if model.objective.state_dict():
-        model.objective.load_state_dict(load_file(folder / OBJECTIVE))
+    for file, part in _further_parts(model).items():
+        part.load_state_dict(load_file(folder / file))
     return model.eval()
+
+
+def _further_parts(model: EventModel) -> dict[str, nn.Module]:
+    """The parts that only some models have weights for, by the name of their file."""
+    parts = {"objective.safetensors": model.objective, "carry.safetensors": model.carry}
+    return {file: part for file, part in parts.items() if part and part.state_dict()}
 
 
 def _stored_architecture(architecture: Architecture) -> dict[str, Any]:

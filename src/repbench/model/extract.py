@@ -10,7 +10,7 @@ from repbench.errors import RepbenchError
 from repbench.io.timelines import Timelines
 from repbench.model.batching import Batch, split_by_tokens
 from repbench.model.network import EventModel
-from repbench.model.schedule import forward_flops
+from repbench.model.schedule import extraction_flops
 from repbench.training.compilation import compiled
 from repbench.training.device import autocast
 from repbench.training.progress import Progress
@@ -33,7 +33,7 @@ def hidden_states(model: EventModel, timelines: Timelines, device: torch.device,
     states = np.empty((len(timelines), architecture.hidden_size), dtype=np.float32)
     max_tokens = TOKENS_PER_CUDA_BATCH if device.type == "cuda" else TOKENS_PER_BATCH
     progress = Progress(len(timelines), "admission")
-    with compiled(device, forward_flops(architecture, 0, timelines.early_lengths).sum()), autocast(device):
+    with compiled(device, extraction_flops(architecture, timelines)), autocast(device):
         for rows in split_by_tokens(timelines.early_lengths.tolist(), max_tokens):
             batch = model.batch([timelines.early(row) for row in rows], device)
             states[rows.start : rows.stop] = _pooled(model, batch, pooling).float().cpu().numpy()

@@ -147,6 +147,12 @@ def _sampled_codes(measured: Array, code_count: int) -> Array:
     return np.union1d(rng.permutation(own)[:OWN_CODES], others)
 
 
+def expected_targets(own_codes: Array, code_count: int) -> Array:
+    """How many outputs a timestamp has, on average, in sequences with this many codes."""
+    own = np.minimum(own_codes, OWN_CODES)
+    return len(TARGETS) * (own + min(code_count, OTHER_CODES) * (1 - own / code_count))
+
+
 def _range_max(table: Array, starts: Array, stops: Array) -> Array:
     """The maximum of each range of rows, or NaN. A range is covered by two whose length is a power of two."""
     found = np.full((len(starts), *table.shape[1:]), np.nan, np.float32)

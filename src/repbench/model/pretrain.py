@@ -44,6 +44,8 @@ class Pretraining(TrainingTask):
         self.optimizers = build_optimizers(self.model, for_muon, rate, training.weight_decay)
         self.schedule = build_schedule(timelines, training, seed)
         self.max_steps, self.flops = len(self.schedule.steps), self.schedule.flops
+        # The heads that predict the next token and its value belong to the backbone and the encoder.
+        self.has_unused_weights = TOKEN_TERM not in self.model.objective.terms
         self.curve: list[dict[str, float]] = []
         self.losses_since_point: list[float] = []
         self.token_counts = np.zeros(timelines.layout.vocab_size, dtype=np.int64)

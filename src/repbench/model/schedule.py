@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repbench.errors import RepbenchError
-from repbench.io.timelines import Timelines
+from repbench.io.timelines import Layout, Timeline, Timelines
+from repbench.model import carry, forecast
+from repbench.model.measurements import opens_timestamp, read_measurements
 from repbench.model.sequences import SEQUENCES, Epoch
 from repbench.model.settings import Architecture, Training
 from repbench.training.optimizers import muon_flops_per_matrix
@@ -30,15 +32,16 @@ class Schedule:
 
 def build_schedule(timelines: Timelines, training: Training, seed: int) -> Schedule:
     """Lay out all steps. A budget in tokens or FLOPs ends with the step that reaches it."""
-    schedule, budget, vocab_size = Schedule(), training.tokens or training.flops, timelines.layout.vocab_size
+    schedule, budget = Schedule(), training.tokens or training.flops
     for number in range(MAX_EPOCHS if budget else training.epochs):
         epoch = build_epoch(timelines, "train", training, [seed, number])
         steps = split_into_steps(epoch, training)
-        lengths, unpadded_lengths = epoch.sizes()
+        _, unpadded_lengths = epoch.sizes()
         ends = [step.stop - 1 for step in steps]
         tokens = schedule.tokens + unpadded_lengths.cumsum()[ends]
         flops = (
-            schedule.flops + PASSES_PER_STEP * forward_flops(training.architecture, vocab_size, lengths).cumsum()[ends]
+            schedule.flops
+            + PASSES_PER_STEP * epoch_flops(training.architecture, timelines.layout, epoch).cumsum()[ends]
         )
         spent = tokens if training.tokens else flops
         if budget and not number and budget > MAX_EPOCHS * spent[-1]:
@@ -60,6 +63,31 @@ def forward_flops(architecture: Architecture, logits: int, lengths: NDArray[Any]
     weights = hidden * (architecture.layers * (4 * attending + 3 * architecture.mlp_size) + logits)
     tokens = lengths.astype(np.float64)
     return 2 * tokens * (weights + architecture.layers * attending * tokens)
+
+
+def epoch_flops(architecture: Architecture, layout: Layout, epoch: Epoch) -> NDArray[np.float64]:
+    """The FLOPs of a forward pass on each sequence, with the objective's heads and any carried values."""
+    (lengths, _), objective = epoch.sizes(), architecture.objective
+    forecasts, logits = objective in ("forecast", "both"), 0 if objective == "forecast" else layout.vocab_size
+    if architecture.positions == "events" and not forecasts:
+        return forward_flops(architecture, logits, lengths)
+    timestamps, codes = np.array([_timestamps_and_codes(epoch[index], layout) for index in range(len(epoch))]).T
+    weights_per_timestamp = codes * len(carry.FEATURES.get(architecture.carry, ()))
+    weights_per_timestamp = weights_per_timestamp + forecasts * forecast.expected_targets(codes, layout.code_count)
+    heads = 2 * architecture.hidden_size * (logits * lengths + weights_per_timestamp * timestamps)
+    return forward_flops(architecture, 0, lengths if architecture.positions == "events" else timestamps) + heads
+
+
+def extraction_flops(architecture: Architecture, timelines: Timelines) -> float:
+    """The FLOPs of the backbone on all early timelines."""
+    rows = timelines.early_lengths
+    if architecture.positions == "timestamps":
+        rows = np.array([opens_timestamp(timelines.early(row).minutes).sum() for row in range(len(timelines))])
+    return float(forward_flops(architecture, 0, rows).sum())
+
+
+def _timestamps_and_codes(sequence: Timeline, layout: Layout) -> tuple[int, int]:
+    return opens_timestamp(sequence.minutes).sum(), len(np.unique(read_measurements(sequence, layout).codes))
 
 
 def muon_flops(training: Training) -> float:

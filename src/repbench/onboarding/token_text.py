@@ -62,6 +62,8 @@ def _spans(tokenizer: Tokenizer, tokens: list[int]) -> Iterator[range]:
 def _describe(tokenizer: Tokenizer, arm: Arm, stored: Row, span: range, event: Row) -> str:
     names = [tokenizer.vocabulary.names[stored["tokens"][position]] for position in span]
     notes = list(_value_notes(tokenizer, arm, event, names[-1], stored["values"][span[-1]]))
+    if arm.positions == "timestamps":
+        notes.append(f"timestamp {len(set(stored['minutes'][: span.stop]))}")
     if arm.time == "rope":
         notes.append(f"position {stored['minutes'][span[-1]] / arm.minutes_per_position:.7g}")
     if stored["prefix_end"] <= span.start < stored["early_start"]:
@@ -73,14 +75,18 @@ def _describe(tokenizer: Tokenizer, arm: Arm, stored: Row, span: range, event: R
 
 def _value_notes(tokenizer: Tokenizer, arm: Arm, event: Row, last_name: str, number: float) -> Iterator[str]:
     code = tokenizer.name_of(event["code"], event["family"])
-    if event["value"] is None:
+    if event["value"] is None or arm.values == "none":
         return
     if code in tokenizer.medians_and_scales:
         yield f"z = {number:+.2f}"
+    elif code in tokenizer.breakpoints and arm.values == "scores":
+        yield f"normal score {number:+.2f}"
     elif code in tokenizer.breakpoints:
         index = int(last_name.rpartition("[Q")[2].removesuffix("]"))
         edges = [-math.inf, *tokenizer.breakpoints[code], math.inf]
         yield _interval(edges[index], edges[index + 1])
+        if arm.encoder == "piecewise" and number < 1:
+            yield f"{number:.0%} through it"
         if arm.encoder == "soft" and number < 1:
             # A fused vocabulary has no token for a bin that repeated breakpoints leave empty.
             below = edges.index(edges[index]) - 1 if arm.fused else index - 1

@@ -45,8 +45,10 @@ class Ranks:
         if self.world_size > 1:
             torch.distributed.barrier()
 
-    def wrap(self, model: nn.Module) -> nn.Module:
-        return DistributedDataParallel(model, gradient_as_bucket_view=True) if self.world_size > 1 else model
+    def wrap(self, model: nn.Module, has_unused_weights: bool = False) -> nn.Module:
+        if self.world_size == 1:
+            return model
+        return DistributedDataParallel(model, gradient_as_bucket_view=True, find_unused_parameters=has_unused_weights)
 
 
 SINGLE_PROCESS = Ranks()

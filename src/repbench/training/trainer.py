@@ -32,6 +32,7 @@ class TrainingTask(ABC):
     peak_rate: float
     max_steps: int
     flops: float = 0  # Of all steps. It decides whether compiling is worth its time.
+    has_unused_weights = False  # If so, ranks must not wait for their gradients.
 
     @abstractmethod
     def examples_at(self, step: int) -> list[Any]:
@@ -125,7 +126,10 @@ class Trainer:
         log.info(
             "%s parameters, up to %s steps at rate %g on %s", f"{parameters:,}", task.max_steps, task.peak_rate, where
         )
-        model, progress = ranks.wrap(task.model), Progress(task.max_steps, "step", self.steps_done)
+        model, progress = (
+            ranks.wrap(task.model, task.has_unused_weights),
+            Progress(task.max_steps, "step", self.steps_done),
+        )
         steps = (self.load(task.examples_at(number)) for number in range(self.steps_done, task.max_steps))
         next_step = next(steps, None)
         while (step := next_step) and not self.is_finished:

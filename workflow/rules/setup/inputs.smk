@@ -12,9 +12,15 @@ def timelines_of(arm):
     return expand("results/tokens/{name}/{shard}.arrow", name=plan.tokenization_of(arm), shard=plan.shards)
 
 
-def experiment_files(experiment, file, seeds):
-    """The file of this name for each of the experiment's arms and baselines, and each seed."""
+def experiment_files(experiment, file, seed=None):
+    """The file of this name for each of the experiment's arms and baselines, with this seed or with all."""
+    seeds = seed or settings.seeds_of(experiment)
     return expand(f"{RUN}/{file}", arm=plan.folders_of(experiment).values(), seed=seeds)
+
+
+def with_seeds(path, wildcards, **others):
+    """The path for the job's arm, with each of its experiment's seeds."""
+    return expand(path, arm=wildcards.arm, seed=settings.seeds_of(wildcards.experiment), **others)
 
 
 def audit_of(arm):
@@ -24,10 +30,24 @@ def audit_of(arm):
 
 def fit_options(tokenization):
     """The other arguments of `fit_tokenizer`, as a dict: Snakemake would miss two params that swap their values."""
+    is_randomized = tokenization and plan.tokenizations[tokenization].code_map == "randomized"
     return {
-        "code_map_seed": settings.code_map_seed if plan.tokenizations[tokenization].code_map == "randomized" else 0,
+        "code_map_seed": settings.code_map_seed if is_randomized else 0,
         "min_patients": settings.protocol.min_code_patients,
         "tied_minimum": settings.protocol.tied_minimum,
+    }
+
+
+def screen_params(wildcards):
+    """What the screen needs to fit a tokenizer of its own."""
+    screen, tokenization = plan.screens[wildcards.screen]
+    return {
+        "spec": screen.spec.as_dict(),
+        "within_bins": screen.within_bins,
+        "categories": plan.items_for(tokenization) if tokenization else {},
+        "ranged_concepts": plan.ranged_concepts_for(tokenization) if tokenization else [],
+        "fitting": fit_options(tokenization),
+        "binning_code": plan.user_code.get(screen.spec.binning),
     }
 
 
@@ -96,7 +116,7 @@ def reference_tokenization(wildcards):
 
 def pooled_states_by_pooling(wildcards):
     return {
-        pooling: expand(rules.pooled_states.output[0], arm=wildcards.arm, seed=settings.seeds, pooling=pooling)
+        pooling: with_seeds(rules.pooled_states.output[0], wildcards, pooling=pooling)
         for pooling in plan.other_poolings_of(wildcards.experiment)
     }
 

@@ -5,12 +5,10 @@ import logging
 import numpy as np
 import polars as pl
 
-from repbench.cohort.events import BODY_SLOT, microseconds
 from repbench.config.arms import Tokenization
-from repbench.evaluation.baselines.base import Baseline, Events
+from repbench.evaluation.baselines.base import Baseline, Events, early_timelines
 from repbench.evaluation.prediction import Array
 from repbench.io.timelines import Timelines
-from repbench.tokens.apply import tokenize
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +23,7 @@ class BagOfTokens(Baseline):
         assert self.tokenizing
         self.tokenizer = self.tokenizing.fit_tokenizer(fused_deciles(self.reference))
         self.window = self.tokenizing.window
-        timelines = self._early_timelines(events)
+        timelines = early_timelines(self.tokenizer, events, self.window)
         n_timelines = np.zeros(timelines.layout.vocab_size, dtype=np.int64)
         for row in timelines.rows_in("train"):
             n_timelines[timelines.early(row).tokens] += 1
@@ -36,14 +34,7 @@ class BagOfTokens(Baseline):
         return self._log_counts(timelines, events.admissions["admission_id"])
 
     def transform(self, events: Events) -> Array:
-        return self._log_counts(self._early_timelines(events), events.admissions["admission_id"])
-
-    def _early_timelines(self, events: Events) -> Timelines:
-        """Events after the prediction time are dropped first, so that all timelines fit in memory."""
-        is_late = (pl.col("slot") == BODY_SLOT) & (pl.col("offset") > microseconds(self.window.observation_hours))
-        early = (shard.remove(is_late) for shard in events.shards)
-        tables = [tokenize(self.tokenizer, shard, events.admissions, events.codes, self.window)[0] for shard in early]
-        return Timelines(tables, self.tokenizer.vocabulary.layout)
+        return self._log_counts(early_timelines(self.tokenizer, events, self.window), events.admissions["admission_id"])
 
     def _log_counts(self, timelines: Timelines, ids: pl.Series) -> Array:
         features = np.empty((len(ids), len(self.tokens)), dtype=np.float32)

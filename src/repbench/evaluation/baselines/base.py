@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from repbench.cohort.events import BODY_SLOT, microseconds
 from repbench.config.arms import Tokenization
 from repbench.evaluation.prediction import Array, Fitter
 from repbench.io.files import StrPath
 from repbench.io.frames import read_frame
-from repbench.tokens.apply import TOKENIZED_COLUMNS, Window
+from repbench.io.timelines import Timelines
+from repbench.tokens.apply import TOKENIZED_COLUMNS, Window, tokenize
 from repbench.tokens.tokenizer import Tokenizer
 
 Matrix = Any  # A NumPy array, or for a `ModelBaseline` also a SciPy CSR matrix.
@@ -40,6 +42,14 @@ class Tokenizing(NamedTuple):
 
     fit_tokenizer: Callable[[Tokenization], Tokenizer]
     window: Window
+
+
+def early_timelines(tokenizer: Tokenizer, events: Events, window: Window) -> Timelines:
+    """Tokenize in memory. Events after the prediction time are dropped first, so that all timelines fit."""
+    is_late = (pl.col("slot") == BODY_SLOT) & (pl.col("offset") > microseconds(window.observation_hours))
+    early = (shard.remove(is_late) for shard in events.shards)
+    tables = [tokenize(tokenizer, shard, events.admissions, events.codes, window)[0] for shard in early]
+    return Timelines(tables, tokenizer.vocabulary.layout)
 
 
 @dataclass

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse, special
 
 from repbench.evaluation.baselines.base import Events, ModelBaseline
-from repbench.evaluation.baselines.features import Featurizer
+from repbench.evaluation.baselines.features import Featurizer, normal_scores
 from repbench.evaluation.baselines.screening import Screen
 from repbench.evaluation.prediction import Array, Fit, Fitter, Sample, headline_score, why_unusable
 
@@ -62,7 +62,8 @@ class Trees:
         is_binary = self.tasks[outcome] == "binary"
         untunable, labels = why_unusable(tuning.labels, is_binary), tuning.labels
         if not is_binary:
-            values, normal = _normal_scores(train.labels)
+            # On raw labels, the trees would chase outliers.
+            values, normal = normal_scores(train.labels)
             train, tuning = (
                 Sample(sample.rows, np.interp(sample.labels, values, normal)) for sample in (train, tuning)
             )
@@ -117,9 +118,3 @@ def _best_by_tuning_loss(models: Iterator[lgb.Booster]) -> lgb.Booster:
 def _tuning_loss(model: lgb.Booster) -> float:
     (loss,) = model.best_score["valid_0"].values()
     return float(loss)
-
-
-def _normal_scores(labels: Array) -> tuple[Array, Array]:
-    """The distinct labels, and the normal quantiles of their ranks. On raw labels, the trees would chase outliers."""
-    values, counts = np.unique(labels, return_counts=True)
-    return values, special.ndtri((counts.cumsum() - counts / 2) / len(labels))

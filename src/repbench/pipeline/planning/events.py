@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from repbench.config.arms import Tokenization
+from repbench.config.arms import Screen, Tokenization
 from repbench.config.settings import Settings
 from repbench.config.site import ItemCategories, read_site, shipped_sites
 from repbench.errors import RepbenchError
@@ -183,6 +183,16 @@ class Plan(Dataset):
         """The concepts whose reference range this tokenization may anchor on."""
         ranged = (concept for concept in self.site.concepts.values() if concept.reference_range)
         return [concept.as_dict() for concept in ranged if self.tokenizations[tokenization].anchoring]
+
+    @cached_property
+    def screens(self) -> dict[str, tuple[Screen, str | None]]:
+        """Each screen by name, with the tokenization of an arm that has it. Exact values have none."""
+        found: dict[str, tuple[Screen, str | None]] = {}
+        for arm in (name for name in self.settings.arms if name not in self.skipped):
+            screen = self.settings.screen_of(arm)
+            found.setdefault(screen.name, (screen, self.tokenization_of(arm)))
+            found[screen.exact.name] = screen.exact, None
+        return found
 
     def tasks_of_experiment(self, experiment: str) -> dict[str, str]:
         return {name: outcome.task for name, outcome in self.settings.outcomes_of(experiment).items()}

@@ -1,0 +1,103 @@
+"""The screen: a linear probe on what a tokenization keeps of each code. It needs no training."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from repbench.evaluation.baselines.base import Baseline, Events, early_timelines
+from repbench.evaluation.baselines.features import normal_scores
+from repbench.evaluation.prediction import Array, headline_score, why_unusable
+from repbench.evaluation.tables import SCREEN_SCORES, build_table
+from repbench.io.schemas import MAIN_METRIC_BY_TASK, by_outcome, case_patients
+from repbench.io.timelines import Timeline, Timelines
+from repbench.model.measurements import read_measurements
+
+log = logging.getLogger(__name__)
+
+SUMMARIES = ("count", "last", "lowest", "highest")
+# The probes take dense features, and their time grows with the square of this.
+DEFAULT_MAX_FEATURES = 2048
+ADMISSIONS_PER_BLOCK = 1000
+NO_CONTEXT_LIMIT = 2**62
+
+
+@dataclass
+class CodeSummaries(Baseline):
+    """Each code's count, and its last, lowest and highest value as the tokens of `reference` keep them.
+
+    Every column becomes the normal scores of its training ranks. So tokenizations differ in the values that they can
+    tell apart, and not in the scale that they put them on.
+    """
+
+    within_bins: bool = False  # Whether the arm also reads where in its bin a value lies.
+
+    def fit_transform(self, events: Events) -> Array:
+        assert self.tokenizing
+        self.tokenizer, self.window = self.tokenizing.fit_tokenizer(self.reference), self.tokenizing.window
+        if self.reference.values == "exact":
+            self.window = replace(self.window, context=NO_CONTEXT_LIMIT)
+        timelines = early_timelines(self.tokenizer, events, self.window)
+        self.codes = self._commonest_codes(timelines)
+        summaries = self._summaries(timelines, events.admissions["admission_id"])
+        is_training = (events.admissions["split"] == "train").to_numpy()
+        columns = (column[is_training & ~np.isnan(column)] for column in summaries.T)
+        self.scales = {number: normal_scores(column) for number, column in enumerate(columns) if len(column)}
+        return self._scaled(summaries)
+
+    def transform(self, events: Events) -> Array:
+        timelines = early_timelines(self.tokenizer, events, self.window)
+        return self._scaled(self._summaries(timelines, events.admissions["admission_id"]))
+
+    def _commonest_codes(self, timelines: Timelines) -> Array:
+        counts = np.zeros(timelines.layout.code_count, np.int64)
+        for row in timelines.rows_in("train"):
+            counts[read_measurements(timelines.early(row), timelines.layout).codes] += 1
+        seen = int(np.count_nonzero(counts))
+        kept = min(max(1, (self.max_features or DEFAULT_MAX_FEATURES) // len(SUMMARIES)), seen)
+        log.info("%s codes are read, and %s rarer ones are left out", f"{kept:,}", f"{seen - kept:,}")
+        return np.argsort(-counts, kind="stable")[:kept]
+
+    def _summaries(self, timelines: Timelines, ids: pl.Series) -> Array:
+        """A row for each of `ids`, with the `SUMMARIES` of each code side by side. NaN is for no value."""
+        rows = ids.replace_strict(timelines.admission_ids, np.arange(len(timelines))).to_numpy()
+        column_of = np.full(timelines.layout.code_count, -1)
+        column_of[self.codes] = np.arange(len(self.codes))
+        summaries = np.full((len(rows), len(self.codes), len(SUMMARIES)), np.nan, np.float32)
+        for start in range(0, len(rows), ADMISSIONS_PER_BLOCK):
+            block = rows[start : start + ADMISSIONS_PER_BLOCK]
+            tokens = Timeline.join([timelines.early(row) for row in block])
+            places, codes, scores = read_measurements(tokens, timelines.layout, self.within_bins)
+            admissions = np.searchsorted(timelines.early_lengths[block].cumsum(), places, side="right")
+            is_read = column_of[codes] >= 0
+            cells, scores = (admissions * len(self.codes) + column_of[codes])[is_read], scores[is_read]
+            count, last, lowest, highest = summaries[start : start + len(block)].reshape(-1, len(SUMMARIES)).T
+            count[:] = np.bincount(cells, minlength=len(count))
+            # Of several writes to one cell, NumPy keeps the last.
+            last[cells[~np.isnan(scores)]] = scores[~np.isnan(scores)]
+            np.fmin.at(lowest, cells, scores)
+            np.fmax.at(highest, cells, scores)
+        return summaries.reshape(len(rows), len(self.codes) * len(SUMMARIES))
+
+    def _scaled(self, summaries: Array) -> Array:
+        """A missing value gets the median's score. Its count of 0 tells the two apart."""
+        features = np.empty((len(summaries), len(self.scales)), np.float32)
+        for feature, (number, scale) in zip(features.T, self.scales.items(), strict=True):
+            feature[:] = np.where(np.isnan(summaries[:, number]), 0, np.interp(summaries[:, number], *scale))
+        return features
+
+
+def screen_scores(predictions: pl.DataFrame, probes: pl.DataFrame, tasks: dict[str, str]) -> pl.DataFrame:
+    """Each outcome's held-out and tuning score, or why it has none."""
+    rows, predicted = [], by_outcome(predictions)
+    for probe in probes.to_dicts():
+        held_out, task = predicted[probe["outcome"]], tasks[probe["outcome"]]
+        labels, row = held_out["label"].to_numpy(), probe | {"metric": MAIN_METRIC_BY_TASK[task]}
+        if not (reason := why_unusable(labels, task == "binary")):
+            value = headline_score(labels, held_out["prediction"].to_numpy(), task == "binary")
+            row |= {"value": value, "case_patients": case_patients(held_out, task)}
+        elif len(held_out) or not probe["note"]:
+            row["note"] = f"the held_out split has {reason}"
+        rows.append(row)
+    return build_table(SCREEN_SCORES, rows)
