@@ -1,7 +1,7 @@
 """A table as the page and LaTeX print it: masked, rounded, and all text."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,7 +9,7 @@ import polars as pl
 
 from repbench.report.masking import MASKED
 from repbench.report.view import SIMULATED, View
-from repbench.report.wording import DASH
+from repbench.report.wording import DASH, score
 
 NUMBER = re.compile(rf"{MASKED}|{DASH}|[<>+-]?\d[\d,.%]*\*?( [(\[].*)?")
 PROSE_CHARACTERS = 30
@@ -39,6 +39,14 @@ class PrintedTable:
     marked: frozenset[int] = frozenset()  # Rows that the caption asks the reader to notice.
     is_detail: bool = False  # The page folds it away, as it does a long table.
 
+    @classmethod
+    def from_columns(
+        cls, title: str, caption: str, cells: Mapping[str, Iterable[object]], marked: frozenset[int] = frozenset()
+    ) -> Self:
+        """A table with these cells under each heading. None is left blank."""
+        rows = [["" if cell is None else str(cell) for cell in row] for row in zip(*cells.values(), strict=True)]
+        return cls(title, caption, list(cells), rows, marked)
+
     @property
     def kinds(self) -> list[str]:
         """Whether each column holds numbers, short text, or prose that may wrap."""
@@ -55,6 +63,11 @@ def _kind(cells: Sequence[str]) -> str:
     if any(cells) and all(NUMBER.fullmatch(cell) for cell in cells):
         return "number"
     return "prose" if max(map(len, cells), default=0) > PROSE_CHARACTERS else "text"
+
+
+def score_cells(table: pl.DataFrame, value: str, interval: str, sign: str = "") -> list[str]:
+    """A column of scores with their intervals. The interval `ci` is in the columns `ci_low` and `ci_high`."""
+    return [score(*row, sign=sign) for row in table.select(value, f"{interval}_low", f"{interval}_high").rows()]
 
 
 def rows_where(condition: pl.Series) -> frozenset[int]:

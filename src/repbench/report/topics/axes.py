@@ -16,7 +16,7 @@ from repbench.io.frames import read_frame
 from repbench.io.schemas import MAIN_METRIC_BY_TASK
 from repbench.report.canvas import Axes, Figure, banded_rows, empty_figure, new_figure, rows_by_metric
 from repbench.report.contrasts import Contrast, axis_title, contrasts
-from repbench.report.printing import PrintedTable, rows_where
+from repbench.report.printing import PrintedTable, rows_where, score_cells
 from repbench.report.scope import ADMISSIONS
 from repbench.report.style import GREY, GUIDE_LINE, Style, arm_styles, level_style
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
@@ -140,22 +140,17 @@ def _compare_levels(
 
 def print_axes(table: pl.DataFrame, view: View) -> PrintedTable:
     has_verdicts = bool(table["verdict_low"].count())
-    ends = "verdict" if has_verdicts else "delta"
-    rows = [
-        [
-            axis_title(row["axis"]),
-            row["level"] + (" (baseline)" if row["level"] == row["baseline"] else ""),
-            SHORT_METRIC_TITLES[row["metric"]],
-            str(len(row["arms"].split())),
-            str(row["outcomes"]),
-            score(row["value"], row["ci_low"], row["ci_high"]),
-            score(row["delta"], row[f"{ends}_low"], row[f"{ends}_high"], "+"),
-            p_value(row["p_adjusted"]) if has_verdicts else "",
-            (row["verdict"] or "") if has_verdicts else "",
-            row["note"] or "",
-        ]
-        for row in table.to_dicts()
-    ]
+    cells = {
+        "Axis": map(axis_title, table["axis"]),
+        "Level": map(_level_name, table.to_dicts()),
+        "Metric": map(SHORT_METRIC_TITLES.get, table["metric"]),
+        "Arms": table["arms"].str.split(" ").list.len(),
+        "Outcomes": table["outcomes"],
+        "Mean": score_cells(table, "value", "ci"),
+        "Less the baseline": score_cells(table, "delta", "verdict" if has_verdicts else "delta", "+"),
+        **({"Adjusted p": map(p_value, table["p_adjusted"]), "Verdict": table["verdict"]} if has_verdicts else {}),
+        "Note": table["note"],
+    }
     caption = f"Means over outcomes, seeds and matched arms, with {view.interval}. "
     if has_verdicts:
         caption += f"Differences have {view.verdict_interval}. Marked rows have a verdict."
@@ -163,9 +158,8 @@ def print_axes(table: pl.DataFrame, view: View) -> PrintedTable:
         caption += f"There is no verdict{f': {ONE_SEED}' if table['delta'].count() else ''}."
     if table["thin_outcomes"].sum():
         caption += f" Some rest on the cases of under {view.min_cases} patients, so the intervals may be too narrow."
-    headings = ["Axis", "Level", "Metric", "Arms", "Outcomes", "Mean", "Less the baseline", "Adjusted p"]
     marked = rows_where(table["verdict"] != UNDETERMINED)
-    return PrintedTable(f"{view.title}, means along each axis", caption, [*headings, "Verdict", "Note"], rows, marked)
+    return PrintedTable.from_columns(f"{view.title}, means along each axis", caption, cells, marked)
 
 
 def draw_axes(table: pl.DataFrame, view: View) -> Figure:
@@ -191,7 +185,8 @@ def draw_axes(table: pl.DataFrame, view: View) -> Figure:
         means.set(title=f"Mean {SHORT_METRIC_TITLES[metric]}", xlabel=f"over {counted(rows['outcomes'][0], 'outcome')}")
         deltas.set(title="Difference", xlabel="from the baseline")
         deltas.set_visible(len(levels) > 1)
-    labels = [_level_label(row) for row in levels]
+    prefixes = ["" if row["axis"] == "arm" else f"{axis_title(row['axis'])}: " for row in levels]
+    labels = [textwrap.fill(prefix + _level_name(row), 34) for prefix, row in zip(prefixes, levels, strict=True)]
     for number, axes in enumerate(grid):
         banded_rows(axes, labels if number == 0 else [""] * len(labels))
         axes.xaxis.set_major_locator(MaxNLocator(3))
@@ -219,9 +214,8 @@ def _caption(table: pl.DataFrame, view: View) -> str:
     return " ".join(dict.fromkeys(sentences))
 
 
-def _level_label(row: dict[str, Any]) -> str:
-    name = row["level"] if row["axis"] == "arm" else f"{axis_title(row['axis'])}: {row['level']}"
-    return textwrap.fill(name + (" (baseline)" if row["level"] == row["baseline"] else ""), 34)
+def _level_name(row: dict[str, Any]) -> str:
+    return f"{row['level']} (baseline)" if row["level"] == row["baseline"] else str(row["level"])
 
 
 def _row_style(row: dict[str, Any], view: View) -> Style:

@@ -63,23 +63,21 @@ def best_arms(metrics: pl.DataFrame, verdicts: pl.DataFrame, metric: str) -> pl.
 
 def print_best(table: pl.DataFrame, view: View, metric: str) -> PrintedTable:
     has_seeds = (table["seeds"] > 1).any()
-    rows = [
-        [
-            view.flagged_outcome(row),
-            row["experiment"],
-            (row["arm"] or DASH) + (f" (tied with {row['tied'] - 1} more)" if row["tied"] > 1 else ""),
-            score(row["value"], *(row[end] for end in (("lowest", "highest") if has_seeds else ("ci_low", "ci_high")))),
-            row["against_reference"] or DASH,
-        ]
-        for row in table.with_row_index().sort(pl.col("index").min().over("outcome"), "index").to_dicts()
-    ]
+    table = table.with_row_index().sort(pl.col("index").min().over("outcome"), "index")
+    ends = ("lowest", "highest") if has_seeds else ("ci_low", "ci_high")
+    cells = {
+        "Outcome": map(view.flagged_outcome, table.to_dicts()),
+        "Experiment": table["experiment"],
+        "Arm": (f"{arm} (tied with {n - 1} more)" if n > 1 else arm or DASH for arm, n in table["arm", "tied"].rows()),
+        SHORT_METRIC_TITLES[metric]: map(score, *table.select("value", *ends)),
+        "Verdict": table["against_reference"].fill_null(DASH),
+    }
     spread = "The mean over seeds, with their range." if has_seeds else f"With {view.interval}."
     caption = (
         f"{spread} The arm is picked on the held-out split, so its score flatters it, and it is not shown to be "
         f"better than the next. Only its verdict says how it stands to the reference. {view.dagger_note}"
     )
-    headings = ["Outcome", "Experiment", "Arm", SHORT_METRIC_TITLES[metric], "Verdict"]
-    return PrintedTable(f"Highest {METRIC_TITLES[metric]} for each outcome", caption, headings, rows)
+    return PrintedTable.from_columns(f"Highest {METRIC_TITLES[metric]} for each outcome", caption, cells)
 
 
 TOPIC = Topic(

@@ -13,13 +13,13 @@ from repbench.io.frames import read_table
 from repbench.io.schemas import COMPARISONS, IS_BASELINE, METRICS
 from repbench.report.canvas import Axes, Figure, banded_rows, empty_figure, new_figure
 from repbench.report.masking import SOME_UNDEFINED, masked_note
-from repbench.report.printing import PrintedTable
+from repbench.report.printing import PrintedTable, score_cells
 from repbench.report.scope import Scope
 from repbench.report.style import BLACK, GREY
 from repbench.report.topic import Job, Plot, Table, Tables, Topic, read_joined
 from repbench.report.topics.metrics import outcomes_adjusted_apart
 from repbench.report.view import SHORT_METRIC_TITLES, View
-from repbench.report.wording import DAGGER, DASH, listed, p_value, score
+from repbench.report.wording import DAGGER, DASH, listed, p_value
 
 ARMS_PER_BLOCK = 13
 
@@ -32,25 +32,21 @@ def compute_tables(metrics: list[Path], comparisons: list[Path], verdicts: Path,
 
 
 def print_scores(table: pl.DataFrame, view: View) -> PrintedTable:
-    rows = [
-        [
-            view.flagged_outcome(row),
-            row["arm"],
-            str(row["seed"]),
-            SHORT_METRIC_TITLES[row["metric"]],
-            score(row["value"], row["ci_low"], row["ci_high"]),
-            score(row["delta"], row["delta_low"], row["delta_high"], "+"),
-            p_value(row["p_adjusted"]),
-            masked_note(row["note"], view.min_count) or "",
-        ]
-        for row in table.to_dicts()
-    ]
+    cells = {
+        "Outcome": map(view.flagged_outcome, table.to_dicts()),
+        "Arm": table["arm"],
+        "Seed": table["seed"],
+        "Metric": map(SHORT_METRIC_TITLES.get, table["metric"]),
+        "Score": score_cells(table, "value", "ci"),
+        f"Less {view.reference}": score_cells(table, "delta", "delta", "+"),
+        "Adjusted p": map(p_value, table["p_adjusted"]),
+        "Note": (masked_note(note, view.min_count) for note in table["note"]),
+    }
     caption = (
         f"Held-out scores with {view.interval}. Each p compares two trained models, and supports no claim about how "
         f"they were made: for that, see the verdicts. {view.dagger_note}"
     )
-    headings = ["Outcome", "Arm", "Seed", "Metric", "Score", f"Less {view.reference}", "Adjusted p", "Note"]
-    return PrintedTable(f"{view.title}, every score", caption, headings, rows)
+    return PrintedTable.from_columns(f"{view.title}, every score", caption, cells)
 
 
 def findings(tables: Tables, view: View) -> Iterator[str]:

@@ -20,23 +20,15 @@ COUNT_COLUMNS = columns(pl.String, "unit fate") | columns(pl.Int64, "count") | c
 
 
 def print_counts(table: pl.DataFrame, view: View) -> PrintedTable:
-    """Print how many notes and admissions were kept or left out, and why."""
     # A count whose patients are not known may be one patient's.
-    counts = [
-        (unit, reason, Count(count, view.min_count, patients=patients or 1))
-        for unit, reason, count, patients in table.rows()
-    ]
+    counts = [Count(n, view.min_count, patients=patients or 1) for n, patients in table["count", "patients"].rows()]
     # The cohort's size is printed elsewhere, so one small count of admissions would follow from the others.
-    has_small = any(count.is_small for unit, _, count in counts if unit == "admissions")
-    for unit, _, count in counts:
-        count.is_hidden = has_small and unit == "admissions"
-    rows = [[unit, reason, str(count)] for unit, reason, count in counts]
-    return PrintedTable(
-        "Notes up to the prediction time",
-        "Each is counted under the first reason that holds.",
-        ["What", "Kept or left out", "Count"],
-        rows,
-    )
+    admissions = [count for count, unit in zip(counts, table["unit"], strict=True) if unit == "admissions"]
+    for count in admissions:
+        count.is_hidden = any(each.is_small for each in admissions)
+    cells = {"What": table["unit"], "Kept or left out": table["fate"], "Count": counts}
+    caption = "Each is counted under the first reason that holds."
+    return PrintedTable.from_columns("Notes up to the prediction time", caption, cells)
 
 
 def draw_notes_with_events(table: pl.DataFrame, view: View) -> Figure:

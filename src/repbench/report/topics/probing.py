@@ -4,34 +4,29 @@ import polars as pl
 
 from repbench.evaluation.tables import PROBING
 from repbench.report.canvas import Figure, dodge, empty_figure, new_figure, rows_by_metric
-from repbench.report.printing import PrintedTable
+from repbench.report.printing import PrintedTable, score_cells
 from repbench.report.style import arm_styles
 from repbench.report.topic import Plot, Section, Table, Topic
 from repbench.report.topics.axes import NO_MEAN
 from repbench.report.topics.compute import draw_means, label_means
 from repbench.report.view import SHORT_METRIC_TITLES, View
-from repbench.report.wording import score
 
 
 def print_probing(table: pl.DataFrame, view: View) -> PrintedTable:
-    rows = [
-        [
-            row["arm"],
-            row["pooling"],
-            str(row["shots"] or "all"),
-            SHORT_METRIC_TITLES[row["metric"]],
-            str(row["outcomes"]),
-            score(row["value"], row["ci_low"], row["ci_high"]),
-            score(row["delta"], row["delta_low"], row["delta_high"], "+"),
-            row["note"] or "",
-        ]
-        for row in table.to_dicts()
-    ]
+    cells = {
+        "Arm": table["arm"],
+        "Pooling": table["pooling"],
+        "Labels of each class": (shots or "all" for shots in table["shots"]),
+        "Metric": map(SHORT_METRIC_TITLES.get, table["metric"]),
+        "Outcomes": table["outcomes"],
+        "Mean": score_cells(table, "value", "ci"),
+        "Less the main setting": score_cells(table, "delta", "delta", "+"),
+        "Note": table["note"],
+    }
     caption = (
         f"Means over outcomes and seeds, with {view.interval}. They allow for no other seeds, and nothing is tested."
     )
-    headings = ["Arm", "Pooling", "Labels of each class", "Metric", "Outcomes", "Mean", "Less the main setting", "Note"]
-    return PrintedTable(f"{view.title}, probe settings", caption, headings, rows)
+    return PrintedTable.from_columns(f"{view.title}, probe settings", caption, cells)
 
 
 def draw_probing(table: pl.DataFrame, view: View) -> Figure:

@@ -11,7 +11,7 @@ from repbench.config.yaml_files import read_yaml
 from repbench.evaluation.tables import IS_HEADLINE, Schema, build_table, columns
 from repbench.io.frames import read_table
 from repbench.io.schemas import METRICS
-from repbench.report.printing import PrintedTable, rows_where
+from repbench.report.printing import PrintedTable, rows_where, score_cells
 from repbench.report.topic import Job, Section, Table, Tables, Topic
 from repbench.report.topics import cohorts, models
 from repbench.report.view import Study, View
@@ -85,25 +85,22 @@ def _compare_scores(metrics: pl.DataFrame, published: PaperResults) -> Iterator[
 
 
 def print_scores(table: pl.DataFrame, view: View) -> PrintedTable:
-    rows = [
-        [
-            view.flagged_outcome(row),
-            row["experiment"],
-            row["arm"],
-            str(row["seed"]),
-            score(row["ours"]),
-            score(row["paper"], row["paper_low"], row["paper_high"]),
-            row["position"] or DASH,
-        ]
-        for row in table.to_dicts()
-    ]
+    cells = {
+        "Outcome": map(view.flagged_outcome, table.to_dicts()),
+        "Experiment": table["experiment"],
+        "Arm": table["arm"],
+        "Seed": table["seed"],
+        "This run": map(score, table["ours"]),
+        "The paper": score_cells(table, "paper", "paper"),
+        "Against its interval": table["position"].fill_null(DASH),
+    }
     caption = (
         "AUROC or Spearman correlation of the arms whose scores the paper prints. Marked rows lie outside its 95% "
         "interval. That interval allows for neither another split nor another seed, so a faithful replication will "
         f"also fall outside some. {view.dagger_note}"
     )
-    headings = ["Outcome", "Experiment", "Arm", "Seed", "This run", "The paper", "Against its interval"]
-    return PrintedTable("Scores beside the paper's", caption, headings, rows, rows_where(table["position"] != INSIDE))
+    marked = rows_where(table["position"] != INSIDE)
+    return PrintedTable.from_columns("Scores beside the paper's", caption, cells, marked)
 
 
 def print_sizes(table: pl.DataFrame, view: View) -> PrintedTable:

@@ -8,7 +8,7 @@ from repbench.evaluation.tables import TRANSFER, TRANSFER_COVERAGE
 from repbench.evaluation.terms import FROZEN, IS_OVERALL, REFITTED
 from repbench.report.canvas import Figure, empty_figure
 from repbench.report.masking import MASKED, Count
-from repbench.report.printing import PrintedTable
+from repbench.report.printing import PrintedTable, score_cells
 from repbench.report.style import PALETTE, Style, arm_styles
 from repbench.report.topic import Plot, Table, Tables, Topic
 from repbench.report.topics.sweep import scores_by_outcome
@@ -17,27 +17,24 @@ from repbench.report.wording import DASH, counted, integer, listed, percent, sco
 
 
 def print_scores(table: pl.DataFrame, view: View) -> PrintedTable:
-    rows = [
-        [
-            view.outcome(row["outcome"]),
-            row["arm"],
-            row["probes"],
-            SHORT_METRIC_TITLES[row["metric"]],
-            integer(row["outcomes"]),
-            score(row["first_site"]),
-            score(row["value"], row["ci_low"], row["ci_high"]),
-            score(row["change"], row["change_low"], row["change_high"], "+"),
-            row["note"] or "",
-        ]
-        for row in table.drop_nulls("value").sort(~IS_OVERALL, maintain_order=True).to_dicts()
-    ]
+    table = table.drop_nulls("value").sort(~IS_OVERALL, maintain_order=True)
+    cells = {
+        "Outcome": map(view.outcome, table["outcome"]),
+        "Arm": table["arm"],
+        "Probes": table["probes"],
+        "Metric": map(SHORT_METRIC_TITLES.get, table["metric"]),
+        "Outcomes": map(integer, table["outcomes"]),
+        "First site": map(score, table["first_site"]),
+        "Second site": score_cells(table, "value", "ci"),
+        "Change": score_cells(table, "change", "change", "+"),
+        "Note": table["note"],
+    }
     caption = (
         f"Held-out scores as means over seeds, with {view.interval}. Outcomes with few cases at the second site are "
         "left out, and an overall score is over those with enough at both, if there are any. The sites' patients "
         "differ, so a change is not due to the transfer alone. No change is tested, and no interval allows for seeds."
     )
-    headings = ["Outcome", "Arm", "Probes", "Metric", "Outcomes", "First site", "Second site", "Change", "Note"]
-    return PrintedTable("Scores at the second site", caption, headings, rows)
+    return PrintedTable.from_columns("Scores at the second site", caption, cells)
 
 
 def print_coverage(table: pl.DataFrame, view: View) -> PrintedTable:

@@ -13,7 +13,7 @@ from repbench.evaluation.tables import VERDICTS
 from repbench.evaluation.terms import BETTER, EQUIVALENT, IS_OVERALL, ONE_SEED, UNDETERMINED, WORSE
 from repbench.io.schemas import IS_BASELINE
 from repbench.report.canvas import Axes, Figure, banded_rows, empty_figure, new_figure
-from repbench.report.printing import PrintedTable, rows_where
+from repbench.report.printing import PrintedTable, rows_where, score_cells
 from repbench.report.scope import Scope
 from repbench.report.style import BLUE, GUIDE_LINE, LIGHT_GREY, SKY, VERMILION, Style
 from repbench.report.topic import Plot, Section, Table, Tables, Topic
@@ -33,22 +33,17 @@ MAX_ARMS_NAMED = 3
 
 
 def print_verdicts(table: pl.DataFrame, view: View, subject: str = "verdicts") -> PrintedTable:
-    table = pl.concat([table.filter(IS_OVERALL), table.filter(~IS_OVERALL)])
-    has_seeds = bool(table["ci_low"].count())
-    ends = ("ci_low", "ci_high") if has_seeds else ("patients_low", "patients_high")
-    rows = [
-        [
-            view.outcome(row["outcome"]),
-            row["arm"],
-            row["reference"],
-            score(row["value"]),
-            score(row["delta"], row[ends[0]], row[ends[1]], "+"),
-            p_value(row["p_adjusted"]) if has_seeds else "",
-            row["verdict"],
-            "" if row["note"] in (None, ONE_SEED) else row["note"],
-        ]
-        for row in table.to_dicts()
-    ]
+    table, has_seeds = table.sort(~IS_OVERALL, maintain_order=True), bool(table["ci_low"].count())
+    cells = {
+        "Outcome": map(view.outcome, table["outcome"]),
+        "Arm": table["arm"],
+        "Against": table["reference"],
+        "Score": map(score, table["value"]),
+        "Difference": score_cells(table, "delta", "ci" if has_seeds else "patients", "+"),
+        "Adjusted p": (p_value(p) if has_seeds else "" for p in table["p_adjusted"]),
+        "Verdict": table["verdict"],
+        "Note": table["note"].replace(ONE_SEED, None),
+    }
     caption = "AUROC or Spearman correlation; overall, their mean over the outcomes with enough cases. "
     if has_seeds:
         caption += (
@@ -57,9 +52,8 @@ def print_verdicts(table: pl.DataFrame, view: View, subject: str = "verdicts") -
         )
     else:
         caption += f"With {view.interval}. There is no verdict: {ONE_SEED}."
-    headings = ["Outcome", "Arm", "Against", "Score", "Difference", "Adjusted p", "Verdict", "Note"]
     marked = rows_where(table["verdict"] != UNDETERMINED)
-    return PrintedTable(f"{view.title}, {subject}", caption, headings, rows, marked)
+    return PrintedTable.from_columns(f"{view.title}, {subject}", caption, cells, marked)
 
 
 def draw_verdicts(table: pl.DataFrame, view: View) -> Figure:
