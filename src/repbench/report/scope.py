@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -116,6 +115,7 @@ class NotesScope:
     experiment: str  # Empty for the whole run.
     experiments: dict[str, list[str]]  # The tasks of each experiment in the scope, without the skipped ones.
     phenotypes: dict[str, list[str]]  # For each of those tasks.
+    trainings: list[dict[str, Any]]  # The task, arm and seed of each training of the whole run.
     skipped: list[tuple[str, str, str]]  # Experiment, task and reason.
     bert_tokens: str  # The folder of the notes as the default BERT tokenizes them.
 
@@ -149,18 +149,6 @@ class NotesScope:
             "note_arms": {arm: settings.notes_arms[arm] for arm in definition.arms},
         }
         return view.model_copy(update=details)
-
-    def evaluation_files(self, file: str) -> list[str]:
-        """The paths of `metrics.csv` or `comparisons.csv`, for each experiment in the scope, task and seed."""
-        return [
-            f"results/notes/evaluation/{experiment}/{task}/seed-{seed}/{file}"
-            for experiment, tasks in self.experiments.items()
-            for task, seed in product(tasks, self.settings.seeds)
-        ]
-
-    @property
-    def verdict_files(self) -> list[str]:
-        return [f"results/notes/tables/{experiment}_verdicts.csv" for experiment in self.experiments]
 
 
 def find_variant(arms: Mapping[str, Arm], name: str, **changes: object) -> str | None:

@@ -71,6 +71,7 @@ class Job:
     # A job that reads patient-level files or weights goes to the cluster: `scan` passes once over the shards,
     # `analysis` may take longer, and `model` also gets threads.
     size: Literal["local", "scan", "analysis", "model"] = "local"
+    waits_for: tuple[str, ...] = ()  # Files that must be made first, though `compute` does not read them.
 
 
 @dataclass(frozen=True)

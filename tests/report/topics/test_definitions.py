@@ -1,7 +1,11 @@
 """Outcome definitions in words."""
 
 from helpers.hospitals import plan, site
-from repbench.report.topics.definitions import definitions_table
+from repbench.report.topics.definitions import compute_tables
+
+
+def definitions_table(*arguments):
+    return compute_tables(*arguments)["outcome_definitions"]
 
 
 def test_definitions_follow_the_config_and_name_no_file():

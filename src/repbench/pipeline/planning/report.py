@@ -95,7 +95,9 @@ class Entry:
     def table_inputs(self) -> list[str]:
         self._refuse_if_impossible()
         job = self.topic.job
-        return list(dict.fromkeys(_paths_in(job.inputs(self.scope)))) if job else self.table_paths("csv")
+        return (
+            list(dict.fromkeys(_paths_in([job.inputs(self.scope), job.waits_for]))) if job else self.table_paths("csv")
+        )
 
     @property
     def job_arguments(self) -> dict[str, Any]:
@@ -222,6 +224,7 @@ def notes_scope(notes: NotesPlan, experiment: str = "") -> NotesScope:
         experiment=experiment,
         experiments=experiments,
         phenotypes={task: list(notes.phenotypes_of(task)) for tasks in experiments.values() for task in tasks},
+        trainings=notes.trainings,
         skipped=notes.skipped,
         bert_tokens=f"results/notes/tokens/{notes.folder_name(notes.settings.notes_bert)}",
     )

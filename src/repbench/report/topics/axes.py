@@ -17,7 +17,7 @@ from repbench.io.schemas import MAIN_METRIC_BY_TASK
 from repbench.report.canvas import Axes, Figure, banded_rows, empty_figure, new_figure, rows_by_metric
 from repbench.report.contrasts import Contrast, axis_title, contrasts
 from repbench.report.printing import PrintedTable, rows_where, score_cells
-from repbench.report.scope import ADMISSIONS
+from repbench.report.scope import ADMISSIONS, Scope
 from repbench.report.style import GREY, GUIDE_LINE, Style, arm_styles, level_style
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
 from repbench.report.view import METRIC_TITLES, SHORT_METRIC_TITLES, View
@@ -36,32 +36,33 @@ COLUMNS = (
     | columns(pl.String, "verdict note")
 )
 NO_MEAN = "no outcome has enough held-out cases and a score in every arm"
+Predictions = dict[str, dict[int, Path]]  # The files, by arm and seed.
 
 
 def read_scores(
-    predictions: Mapping[str, Mapping[int, Path]],
-    admissions: Path,
-    tasks: Mapping[str, str],
-    resampling: Mapping[str, Any],
-    min_cases: int,
+    predictions: Predictions, admissions: Path, scoring: Mapping[str, Any]
 ) -> tuple[list[OutcomeScores], Resampler]:
-    """Read each arm's predictions, and score them on each outcome in every resample of the held-out split."""
-    from repbench.evaluation.held_out import held_out_scores
+    """Score each arm on each outcome, in every resample of the held-out split."""
+    from repbench.evaluation.held_out import held_out_scores, read_predictions
 
-    frames = {arm: [read_frame(path, "predictions") for path in paths.values()] for arm, paths in predictions.items()}
-    return held_out_scores(frames, read_frame(admissions, "admissions"), tasks, resampling, min_cases)
+    folders = {arm: [path.parent for path in paths.values()] for arm, paths in predictions.items()}
+    return held_out_scores(read_predictions(folders), read_frame(admissions, "admissions"), **scoring)
+
+
+def scoring_inputs(scope: Scope) -> dict[str, Any]:
+    return {"predictions": scope.arm_files("predictions.parquet"), "admissions": ADMISSIONS}
+
+
+def scoring_params(scope: Scope) -> dict[str, Any]:
+    scoring = {"tasks": scope.tasks, "resampling": scope.resampling, "min_cases": scope.view.min_cases}
+    return {"scoring": scoring, "view": scope.view}
 
 
 def compute_tables(
-    predictions: dict[str, dict[int, Path]],
-    admissions: Path,
-    tasks: dict[str, str],
-    resampling: dict[str, Any],
-    view: View,
-    include_few_cases: bool,
+    predictions: Predictions, admissions: Path, scoring: dict[str, Any], view: View, include_few_cases: bool
 ) -> Tables:
-    scores, resampler = read_scores(predictions, admissions, tasks, resampling, view.min_cases)
-    return {"axes": axis_means(scores, view.arms, view.reference, resampler, include_few_cases, tasks.values())}
+    (scores, resampler), tasks = read_scores(predictions, admissions, scoring), scoring["tasks"].values()
+    return {"axes": axis_means(scores, view.arms, view.reference, resampler, include_few_cases, tasks)}
 
 
 def axis_means(
@@ -253,13 +254,8 @@ TOPIC = Topic(
     tables={"axes": Table(COLUMNS, print_axes)},
     job=Job(
         compute_tables,
-        inputs=lambda scope: {"predictions": scope.arm_files("predictions.parquet"), "admissions": ADMISSIONS},
-        params=lambda scope: {
-            "tasks": scope.tasks,
-            "resampling": scope.resampling,
-            "view": scope.view,
-            "include_few_cases": scope.settings.report.thin_outcomes_in_means,
-        },
+        scoring_inputs,
+        lambda scope: scoring_params(scope) | {"include_few_cases": scope.settings.report.thin_outcomes_in_means},
         size="analysis",
     ),
     plot=Plot("axes", draw_axes, COLUMNS, values="value"),

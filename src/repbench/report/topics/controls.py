@@ -11,9 +11,9 @@ from repbench.config.arms import CONTROL_MAPS, Arm
 from repbench.evaluation.tables import VERDICTS, columns
 from repbench.evaluation.terms import BETTER, EQUIVALENT, IS_OVERALL, UNDETERMINED, WORSE
 from repbench.report.printing import PrintedTable
-from repbench.report.scope import ADMISSIONS, Scope, find_variant
+from repbench.report.scope import Scope, find_variant
 from repbench.report.topic import Job, Table, Tables, Topic
-from repbench.report.topics.axes import read_scores
+from repbench.report.topics.axes import Predictions, read_scores, scoring_inputs, scoring_params
 from repbench.report.topics.verdicts import print_verdicts
 from repbench.report.view import View
 from repbench.report.wording import counted
@@ -43,19 +43,13 @@ def skip_reason(scope: Scope) -> str | None:
     return None if mapped_and_controls(scope.arms) else "it did not run the mapped arm with both of its controls"
 
 
-def compute_tables(
-    predictions: dict[str, dict[int, Path]],
-    admissions: Path,
-    tasks: dict[str, str],
-    resampling: dict[str, Any],
-    view: View,
-) -> Tables:
+def compute_tables(predictions: Predictions, admissions: Path, scoring: dict[str, Any], view: View) -> Tables:
     from repbench.evaluation.verdicts import pair_comparisons, verdicts_table
 
     mapped, *controls = mapped_and_controls(view.arms)
-    scores, resampler = read_scores(predictions, admissions, tasks, resampling, view.min_cases)
+    scores, resampler = read_scores(predictions, admissions, scoring)
     pairs = [(mapped, control) for control in controls]
-    comparisons = pair_comparisons(pairs, scores, tasks, list(view.arms), resampler)
+    comparisons = pair_comparisons(pairs, scores, scoring["tasks"], list(view.arms), resampler)
     return {"controls": controls_table(verdicts_table(view.experiment, comparisons, resampler.settings), *controls)}
 
 
@@ -106,12 +100,7 @@ TOPIC = Topic(
     title="The tests of {experiment} against the controls",
     per_experiment=True,
     tables={"controls": Table(VERDICTS | columns(pl.String, "reading"), print_controls)},
-    job=Job(
-        compute_tables,
-        inputs=lambda scope: {"predictions": scope.arm_files("predictions.parquet"), "admissions": ADMISSIONS},
-        params=lambda scope: {"tasks": scope.tasks, "resampling": scope.resampling, "view": scope.view},
-        size="analysis",
-    ),
+    job=Job(compute_tables, scoring_inputs, scoring_params, size="analysis"),
     is_wanted=is_wanted,
     skip_reason=skip_reason,
     findings=findings,

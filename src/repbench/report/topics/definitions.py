@@ -1,7 +1,6 @@
 """`outcome_definitions`: each outcome in words, from the config and the site. The paper's Table 3."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -32,15 +31,8 @@ def params(scope: Scope) -> dict[str, Any]:
 
 
 def compute_tables(
-    label_counts: Path, outcomes: dict[str, Outcome], concepts: dict[str, Concept], hours: float, protocol: Protocol
-) -> Tables:
-    """`label_counts` is not read. The job waits for it, so that it never describes labels that could not be made."""
-    return {"outcome_definitions": definitions_table(outcomes, concepts, hours, protocol)}
-
-
-def definitions_table(
     outcomes: Mapping[str, Outcome], concepts: Mapping[str, Concept], hours: float, protocol: Protocol
-) -> pl.DataFrame:
+) -> Tables:
     rows = []
     for name, outcome in outcomes.items():
         definition, left_out = _in_words(outcome, concepts, f"{hours:g} h", protocol)
@@ -50,7 +42,7 @@ def definitions_table(
         )
         row = {"outcome": name, "task": outcome.task, "definition": definition, "left_out": left_out}
         rows.append(row | {"codes": "; ".join(codes) or None})
-    return build_table(COLUMNS, rows)
+    return {"outcome_definitions": build_table(COLUMNS, rows)}
 
 
 def _codes(concept: Concept, protocol: Protocol) -> str:
@@ -125,6 +117,7 @@ def print_definitions(table: pl.DataFrame, view: View) -> PrintedTable:
 TOPIC = Topic(
     title="Outcome definitions",
     tables={"outcome_definitions": Table(COLUMNS, print_definitions)},
-    job=Job(compute_tables, inputs=lambda scope: {"label_counts": "results/tables/outcomes.csv"}, params=params),
+    # It must never describe labels that could not be made.
+    job=Job(compute_tables, params=params, waits_for=("results/tables/outcomes.csv",)),
     section=DATA_AND_MODELS,
 )

@@ -10,14 +10,14 @@ import polars as pl
 from repbench.evaluation.tables import DIFFERENCES, VERDICTS, differences_table
 from repbench.evaluation.terms import BETTER, DIFFERS, EQUIVALENT, ONE_SEED, WORSE
 from repbench.io.frames import read_table
-from repbench.io.schemas import COMPARISONS, IS_BASELINE, METRICS
+from repbench.io.schemas import IS_BASELINE
 from repbench.report.canvas import Axes, Figure, banded_rows, empty_figure, new_figure
 from repbench.report.masking import SOME_UNDEFINED, masked_note
 from repbench.report.printing import PrintedTable, score_cells
 from repbench.report.scope import Scope
 from repbench.report.style import BLACK, GREY
-from repbench.report.topic import Job, Plot, Table, Tables, Topic, read_joined
-from repbench.report.topics.metrics import outcomes_adjusted_apart
+from repbench.report.topic import Job, Plot, Table, Tables, Topic
+from repbench.report.topics.metrics import outcomes_adjusted_apart, read_evaluations
 from repbench.report.view import SHORT_METRIC_TITLES, View
 from repbench.report.wording import DAGGER, DASH, listed, p_value
 
@@ -25,10 +25,8 @@ ARMS_PER_BLOCK = 13
 
 
 def compute_tables(metrics: list[Path], comparisons: list[Path], verdicts: Path, adjusted_apart: list[str]) -> Tables:
-    from repbench.evaluation.multiplicity import with_adjusted_p
-
-    tests = with_adjusted_p(read_joined(comparisons, COMPARISONS), adjusted_apart)
-    return {"differences": differences_table(read_joined(metrics, METRICS), tests, read_table(verdicts, VERDICTS))}
+    tables = read_evaluations(metrics, comparisons, adjusted_apart)
+    return {"differences": differences_table(**tables, verdicts=read_table(verdicts, VERDICTS))}
 
 
 def print_scores(table: pl.DataFrame, view: View) -> PrintedTable:

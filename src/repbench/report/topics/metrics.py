@@ -13,7 +13,7 @@ def outcomes_adjusted_apart(settings: Settings) -> list[str]:
     return [name for name, outcome in settings.outcomes.items() if by_group and outcome.primary]
 
 
-def compute_tables(metrics: list[Path], comparisons: list[Path], adjusted_apart: list[str]) -> Tables:
+def read_evaluations(metrics: list[Path], comparisons: list[Path], adjusted_apart: list[str]) -> Tables:
     from repbench.evaluation.multiplicity import with_adjusted_p
 
     tests = with_adjusted_p(read_joined(comparisons, COMPARISONS), adjusted_apart)
@@ -24,7 +24,7 @@ TOPIC = Topic(
     title="All metrics and comparisons",
     tables={"metrics": Table(), "comparisons": Table()},
     job=Job(
-        compute_tables,
+        read_evaluations,
         inputs=lambda scope: {name: scope.evaluation_files(f"{name}.csv") for name in ("metrics", "comparisons")},
         params=lambda scope: {"adjusted_apart": outcomes_adjusted_apart(scope.settings)},
     ),

@@ -21,14 +21,17 @@ MODEL_COLUMNS = (
     | columns(pl.Int64, "epochs best_epoch tokens_read tokens_cropped")
 )
 EPOCH_COLUMNS = RUN_COLUMNS | columns(pl.Int64, "epoch") | columns(pl.Float64, "loss tuning_loss")
+TRAINING = "results/notes/arms/{task}/{notes_arm}/seed-{seed}/training.json"
 
 
 def evaluation_inputs(scope: NotesScope) -> dict[str, list[str]]:
-    return {
-        "metrics": scope.evaluation_files("metrics.csv"),
-        "comparisons": scope.evaluation_files("comparisons.csv"),
-        "verdicts": scope.verdict_files,
-    }
+    folders = [
+        f"results/notes/evaluation/{experiment}/{task}/seed-{seed}"
+        for experiment, tasks in scope.experiments.items()
+        for task, seed in product(tasks, scope.settings.seeds)
+    ]
+    files = {name: [f"{folder}/{name}.csv" for folder in folders] for name in ("metrics", "comparisons")}
+    return files | {"verdicts": [f"results/notes/tables/{experiment}_verdicts.csv" for experiment in scope.experiments]}
 
 
 def read_evaluations(metrics: list[Path], comparisons: list[Path], verdicts: list[Path]) -> dict[str, pl.DataFrame]:
@@ -40,17 +43,6 @@ def read_evaluations(metrics: list[Path], comparisons: list[Path], verdicts: lis
         "comparisons": with_adjusted_p(read_joined(comparisons, NOTE_COMPARISONS), [MACRO]),
         "verdicts": read_joined(verdicts, NOTE_VERDICTS),
     }
-
-
-def training_files(scope: NotesScope) -> list[str]:
-    """Each training once, though experiments share their arms."""
-    settings = scope.settings
-    paths = (
-        f"results/notes/arms/{task}/{arm}/seed-{seed}/training.json"
-        for experiment, tasks in scope.experiments.items()
-        for task, arm, seed in product(tasks, settings.notes_experiment_definitions[experiment].arms, settings.seeds)
-    )
-    return list(dict.fromkeys(paths))
 
 
 def compute_tables(
@@ -75,7 +67,9 @@ TOPIC = Topic(
     },
     job=Job(
         compute_tables,
-        inputs=lambda scope: evaluation_inputs(scope) | {"trainings": training_files(scope)},
+        inputs=lambda scope: (
+            evaluation_inputs(scope) | {"trainings": [TRAINING.format(**run) for run in scope.trainings]}
+        ),
         params=lambda scope: {"skipped": scope.skipped},
     ),
 )
