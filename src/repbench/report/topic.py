@@ -39,10 +39,6 @@ class Table:
     joint_printer: Callable[[Tables, Any], PrintedTable] | None = None  # For one that is masked together with others.
     folder: str = "tables"
 
-    @property
-    def is_printed(self) -> bool:
-        return bool(self.printer or self.joint_printer)
-
 
 @dataclass(frozen=True)
 class Plot:
@@ -123,7 +119,7 @@ class Topic:
 
     @property
     def printed_tables(self) -> list[str]:
-        return [name for name, table in self.tables.items() if table.is_printed]
+        return [name for name, table in self.tables.items() if table.printer or table.joint_printer]
 
     def table_path(self, name: str, experiment: str, suffix: str = "csv") -> str:
         return str(Path(self.folder, self.tables[name].folder, f"{file_stem(name, experiment)}.{suffix}"))

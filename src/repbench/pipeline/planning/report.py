@@ -191,10 +191,9 @@ class ReportPlan:
 
     def targets(self, for_notes: bool = False) -> list[str]:
         """Every table and figure of the run."""
-        made = self.made(for_notes)
         return [
             path
-            for entry in made
+            for entry in self.made(for_notes)
             for path in (*entry.table_paths("csv"), *entry.table_paths("tex"), *entry.figure_paths("pdf"))
         ]
 

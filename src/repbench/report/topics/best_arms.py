@@ -44,13 +44,10 @@ def best_arms(metrics: pl.DataFrame, verdicts: pl.DataFrame, metric: str) -> pl.
         )
     )
     is_best = (value.round(12) == value.round(12).max()) | value.is_null().all()
-    best = scores.filter(is_best.over("experiment", "outcome")).with_columns(
-        tied=value.count().over("experiment", "outcome")
+    best = scores.group_by("experiment", "outcome", maintain_order=True).agg(
+        pl.all().filter(is_best).first(), tied=value.filter(is_best).count()
     )
-    tests = verdicts.select(*keys, "verdict")
-    order = scores.select("experiment", "outcome").unique(maintain_order=True)
-    best = order.join(best.unique(order.columns, keep="first"), on=order.columns, maintain_order="left")
-    best = best.join(tests, on=keys, how="left", maintain_order="left")
+    best = best.join(verdicts.select(*keys, "verdict"), on=keys, how="left", maintain_order="left")
     references = verdicts.select("experiment", "reference").unique()
     best = best.join(references, on="experiment", how="left", maintain_order="left")
     against = pl.when(pl.col("arm") == pl.col("reference")).then(pl.lit("is the reference")).otherwise("verdict")

@@ -1,8 +1,8 @@
 """`cohort_splits`, `cohort_events`, `outcome_counts` and `outcome_summaries`. The paper's Tables 4, 5 and 7."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -131,8 +131,7 @@ def _sizes(name: str, rows: pl.DataFrame) -> dict[str, int]:
     return {name: len(rows), f"{name}_patients": rows["subject_id"].n_unique()}
 
 
-@dataclass(frozen=True)
-class CohortCounts:
+class CohortCounts(NamedTuple):
     """The counts of three tables. They are masked together, so that none follows from another table."""
 
     admissions: dict[Key, Count]
@@ -161,10 +160,8 @@ def masked_counts(tables: Tables, min_count: int) -> CohortCounts:
     )
     for column_counts in (counts.admissions, counts.patients):
         for cohort in dict.fromkeys(cohort for cohort, _ in column_counts if cohort != SOURCE):
-            suppression.adds_up(
-                [column_counts[cohort, TOTAL]],
-                [column_counts[key] for key in column_counts if key[0] == cohort and key[1] != TOTAL],
-            )
+            splits = [column_counts[key] for key in column_counts if key[0] == cohort and key[1] != TOTAL]
+            suppression.adds_up([column_counts[cohort, TOTAL]], splits)
     for key, admissions in counts.admissions.items():
         suppression.adds_up([admissions], [counts.patients[key]])
     for key, eligible in counts.eligible.items():
@@ -172,13 +169,11 @@ def masked_counts(tables: Tables, min_count: int) -> CohortCounts:
         if key in counts.positive:
             suppression.adds_up([eligible], [counts.positive[key], counts.negative[key]])
     # The ICU cohort is part of the full one. Where it is all of it, the two print one number twice.
-    for column_counts in (counts.admissions, counts.patients, counts.eligible, counts.positive, counts.negative):
+    for column_counts in counts:
         for (cohort, name), count in column_counts.items():
-            if cohort == "icu" and ("all", name) in column_counts:
-                outside = _patients_outside(column_counts["all", name], count)
-                suppression.remainder(
-                    column_counts["all", name], count, secret=column_counts is counts.positive, patients=outside
-                )
+            if cohort == "icu" and (total := column_counts.get(("all", name))):
+                outside = _patients_outside(total, count)
+                suppression.remainder(total, count, secret=column_counts is counts.positive, patients=outside)
             elif (cohort, name) == ("all", TOTAL):
                 suppression.remainder(column_counts[SOURCE, TOTAL], count, secret=False)
     suppression.suppress()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from repbench.evaluation.tables import columns
+from repbench.evaluation.tables import build_table, columns
 from repbench.io.frames import read_table
 from repbench.report.masking import MASKED, CellSuppression
 from repbench.report.printing import PrintedTable
@@ -31,6 +31,7 @@ COHORT_COLUMNS = (
     | columns(pl.Float64, "mean median percentile_80")
 )
 LABEL_COLUMNS = columns(pl.String, "task outcome title icd9 course") | columns(pl.Int64, "patients positives")
+COUNTED_WITHIN = {"notes": "patient", "documents": "patient", "sentences": "document", "wordpieces": "sentence"}
 
 
 def compute_tables(
@@ -46,43 +47,31 @@ def compute_tables(
     def of_task(task: str | None, table: pl.DataFrame) -> pl.DataFrame:
         return table.select(pl.lit(task, pl.String).alias("task"), pl.exclude("data", "format_version"))
 
-    parts = {"attrition": [of_task(None, read_table(corpus_folder / corpus.COUNTS, COUNTS))]}
+    parts = defaultdict(list, attrition=[of_task(None, read_table(corpus_folder / corpus.COUNTS, COUNTS))])
     for folder in task_folders:
         task = folder.name
         examples = Examples(folder, tokens_folder, replace(UNCROPPED, segment_hours=segment_hours[task]))
-        tables = {
-            "cohorts": cohort_table(task, examples),
-            "labels": label_table(task, examples.rows, phenotypes[task]),
-            "attrition": of_task(task, read_table(folder / tasks.COUNTS, COUNTS)),
-            "duplicates": of_task(task, read_table(folder / tasks.DUPLICATES)),
-        }
-        for name, table in tables.items():
-            parts.setdefault(name, []).append(table)
+        parts["cohorts"].append(cohort_table(task, examples))
+        parts["labels"].append(label_table(task, examples.rows, phenotypes[task]))
+        parts["attrition"].append(of_task(task, read_table(folder / tasks.COUNTS, COUNTS)))
+        parts["duplicates"].append(of_task(task, read_table(folder / tasks.DUPLICATES)))
     return {name: pl.concat(tables) for name, tables in parts.items()}
 
 
 def cohort_table(task: str, examples: Examples) -> pl.DataFrame:
     """Count a task's notes, documents, sentences and wordpieces, before any cropping. A document is a segment."""
-    notes: Counter[int] = Counter()
-    documents: Counter[int] = Counter()
-    sentences: Counter[int] = Counter()
-    wordpieces: Counter[int] = Counter()
+    sizes: dict[str, Counter[int]] = defaultdict(Counter)
     for patient in range(len(examples)):
         groups = examples.grouped_notes(patient)
-        notes[sum(map(len, groups))] += 1
-        documents[len(groups)] += 1
+        sizes["notes"][sum(map(len, groups))] += 1
+        sizes["documents"][len(groups)] += 1
         for group in groups:
             lengths = np.concatenate([np.diff(examples.tokens.offsets(note)[0]) for note in group])
-            sentences[len(lengths)] += 1
-            wordpieces.update(lengths.tolist())
-    rows = [
-        (task, "patients", None, len(examples), None, None, None),
-        (task, "notes", "patient", *_summary(notes)),
-        (task, "documents", "patient", *_summary(documents)),
-        (task, "sentences", "document", *_summary(sentences)),
-        (task, "wordpieces", "sentence", *_summary(wordpieces)),
-    ]
-    return pl.DataFrame(rows, schema=COHORT_COLUMNS, orient="row")
+            sizes["sentences"][len(lengths)] += 1
+            sizes["wordpieces"].update(lengths.tolist())
+    rows = [(task, unit, within, *_summary(sizes[unit])) for unit, within in COUNTED_WITHIN.items()]
+    patients = task, "patients", None, len(examples), None, None, None
+    return pl.DataFrame([patients, *rows], COHORT_COLUMNS, orient="row")
 
 
 def _summary(frequencies: Mapping[int, int]) -> tuple[Any, ...]:
@@ -93,15 +82,12 @@ def _summary(frequencies: Mapping[int, int]) -> tuple[Any, ...]:
 
 
 def label_table(task: str, labels: pl.DataFrame, phenotypes: Mapping[str, Mapping[str, Any]]) -> pl.DataFrame:
-    def of_phenotype(key: str) -> pl.Expr:
-        known = {name: phenotype[key] for name, phenotype in phenotypes.items()}
-        return pl.col("outcome").replace_strict(known, default=None, return_dtype=pl.String).alias(key)
-
+    schema = columns(pl.String, "outcome title icd9 course")
+    described = build_table(schema, ({"outcome": name, **each} for name, each in phenotypes.items()))
     counts = labels.group_by("outcome", maintain_order=True).agg(
-        patients=pl.len(), positives=pl.sum("value").cast(pl.Int64), prevalence=pl.mean("value")
+        task=pl.lit(task), patients=pl.len(), positives=pl.sum("value").cast(pl.Int64), prevalence=pl.mean("value")
     )
-    described = [pl.lit(task).alias("task"), pl.col("outcome"), *map(of_phenotype, ("title", "icd9", "course"))]
-    return counts.select(*described, "patients", "positives", "prevalence")
+    return counts.join(described, on="outcome", how="left", maintain_order="left").select(*LABEL_COLUMNS, "prevalence")
 
 
 def print_cohorts(table: pl.DataFrame, view: NotesView) -> PrintedTable:

@@ -16,7 +16,7 @@ from repbench.report.printing import PrintedTable
 from repbench.report.style import BLACK, BLUE, GREEN, GREY, MARKERS, ORANGE, PALETTE, PURPLE, Style
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
 from repbench.report.topics.note_results import NOTE_METRICS, evaluation_inputs, read_evaluations
-from repbench.report.topics.sweep import Panel, draw_panel
+from repbench.report.topics.sweep import draw_panel
 from repbench.report.view import NotesView
 from repbench.report.wording import DAGGER, DASH, score
 
@@ -118,10 +118,10 @@ def draw_scores(scores: pl.DataFrame, view: NotesView) -> Figure:
         is_shortened = tasks[task]["outcome"].n_unique() - 1 > MAX_OUTCOMES
         shown = f"the {MAX_OUTCOMES} outcomes with most cases" if is_shortened else "by outcome"
         block.suptitle(f"{view.task_titles[task]}, {shown}", fontsize=9)
-        left, right = block.subplots(1, 2)
-        draw_panel(left, rows.filter(metric="auroc"), Panel("", "AUROC", chance=0.5, lowest=0), styles, view, 28)
-        draw_panel(right, rows.filter(metric="auprc"), Panel("", "AUPRC", chance=None, lowest=0), styles, view)
-        right.tick_params(labelleft=False)
+        for axes, metric in zip(block.subplots(1, 2), ("auroc", "auprc"), strict=True):
+            draw_panel(axes, rows.filter(metric=metric), metric, styles, view, label_width=28)
+            axes.set_xlabel(METRIC_NAMES[metric])
+            axes.tick_params(labelleft=metric == "auroc")
     return figure
 
 

@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -13,23 +12,10 @@ from repbench.report.canvas import Axes, Figure, banded_rows, dodge, new_figure
 from repbench.report.masking import masked_note
 from repbench.report.style import BAND, GREY, GUIDE_LINE, Style, arm_styles
 from repbench.report.topic import Plot, Topic
-from repbench.report.view import View
+from repbench.report.view import METRIC_TITLES, View
 
-
-@dataclass(frozen=True)
-class Panel:
-    """How one metric is drawn. `lowest` is its lowest possible value."""
-
-    title: str
-    label: str
-    chance: float | None
-    lowest: float
-
-
-PANELS = {
-    "auroc": Panel("Binary outcomes", "AUROC", chance=0.5, lowest=0),
-    "spearman": Panel("Regression outcomes", "Spearman correlation", chance=0, lowest=-1),
-}
+PANEL_TITLES = {"auroc": "Binary outcomes", "spearman": "Regression outcomes"}
+CHANCE = {"auroc": 0.5, "spearman": 0}
 INCHES_PER_ARM, MIN_INCHES_PER_OUTCOME = 0.044, 0.3
 
 
@@ -40,12 +26,13 @@ def draw_sweep(metrics: pl.DataFrame, view: View) -> Figure:
 
 def scores_by_outcome(metrics: pl.DataFrame, view: View, styles: Mapping[str, Style], caption: str) -> Figure:
     """A figure with a panel for each headline metric, a row for each outcome and a marker for each arm."""
-    shown = {metric: rows for metric in PANELS if len(rows := metrics.filter(metric=metric))}
+    shown = {metric: rows for metric in PANEL_TITLES if len(rows := metrics.filter(metric=metric))}
     outcomes = max(rows["outcome"].n_unique() for rows in shown.values())
     height = 0.6 + outcomes * max(MIN_INCHES_PER_OUTCOME, INCHES_PER_ARM * len(styles))
     figure, body = new_figure(view, view.title, height, caption, styles)
     for axes, (metric, rows) in zip(body.subplots(1, len(shown), squeeze=False)[0], shown.items(), strict=True):
-        draw_panel(axes, rows, PANELS[metric], styles, view)
+        draw_panel(axes, rows, metric, styles, view)
+        axes.set(title=PANEL_TITLES[metric], xlabel=METRIC_TITLES[metric])
     return figure
 
 
@@ -63,7 +50,7 @@ def sweep_caption(rows: pl.DataFrame, view: View) -> str:
 
 
 def draw_panel(
-    axes: Axes, rows: pl.DataFrame, panel: Panel, styles: Mapping[str, Style], view: View, label_width: int = 16
+    axes: Axes, rows: pl.DataFrame, metric: str, styles: Mapping[str, Style], view: View, label_width: int = 16
 ) -> None:
     """Draw one metric: the first seed as a marker with its interval, and the other seeds as ticks."""
     outcomes = rows["outcome"].unique(maintain_order=True).to_list()
@@ -93,16 +80,16 @@ def draw_panel(
             text = axes.text(0.5, position, reason, ha="center", va="center", fontsize=6, color=GREY, bbox=backing)
             text.set_transform(axes.get_yaxis_transform())
 
-    extent = [x for name in ("value", "ci_low", "ci_high") for x in rows[name].drop_nulls()] or [panel.lowest]
+    lowest = -1 if metric == "spearman" else 0
+    extent = [x for name in ("value", "ci_low", "ci_high") for x in rows[name].drop_nulls()] or [lowest]
     # Where every score is far above chance, the room is better spent on telling the arms apart.
-    if panel.chance is not None:
-        axes.axvline(panel.chance, zorder=1, **GUIDE_LINE)
-        if rows["value"].count() and (min(extent) - panel.chance < 0.3 * np.ptp(extent) or not np.ptp(extent)):
-            extent.append(panel.chance)
-    low, high = (min(extent), max(extent)) if max(extent) > min(extent) else (panel.lowest, 1)
+    if (chance := CHANCE.get(metric)) is not None:
+        axes.axvline(chance, zorder=1, **GUIDE_LINE)
+        if rows["value"].count() and (min(extent) - chance < 0.3 * np.ptp(extent) or not np.ptp(extent)):
+            extent.append(chance)
+    low, high = (min(extent), max(extent)) if max(extent) > min(extent) else (lowest, 1)
     axes.set_xlim(low - 0.04 * (high - low), high + 0.04 * (high - low))
     banded_rows(axes, [textwrap.fill(view.outcome(name), label_width) for name in outcomes])
-    axes.set(title=panel.title, xlabel=panel.label)
 
 
 TOPIC = Topic(

@@ -133,17 +133,13 @@ def format_difference(row: Mapping[str, Any]) -> str:
 def verdict_findings(verdicts: pl.DataFrame, view: View) -> list[str]:
     """How the arms stand to the reference: overall, and on single outcomes."""
     judged = verdicts.filter(~IS_BASELINE).drop_nulls("ci_low")
-    overall, by_outcome = judged.filter(IS_OVERALL), judged.filter(~IS_OVERALL)
-    sentences = [_overall_finding(overall, view)] if len(overall) else []
-    return sentences + ([_outcome_finding(by_outcome, view)] if len(by_outcome) else [])
-
-
-def _overall_finding(overall: pl.DataFrame, view: View) -> str:
-    parts = []
-    for verdict, words in VERDICT_WORDS.items():
-        if len(arms := overall.filter(verdict=verdict)["arm"]):
-            parts.append(f"{listed(arms)} {'is' if len(arms) == 1 else 'are'} {words} {view.reference}")
-    return f"Overall, {'; '.join(parts)}."
+    standings = [
+        f"{listed(arms)} {'is' if len(arms) == 1 else 'are'} {words} {view.reference}"
+        for verdict, words in VERDICT_WORDS.items()
+        if len(arms := judged.filter(IS_OVERALL, verdict=verdict)["arm"])
+    ]
+    sentences = [f"Overall, {'; '.join(standings)}."] if standings else []
+    return sentences + ([_outcome_finding(singles, view)] if len(singles := judged.filter(~IS_OVERALL)) else [])
 
 
 def _outcome_finding(tested: pl.DataFrame, view: View) -> str:
