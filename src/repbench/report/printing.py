@@ -11,6 +11,7 @@ from repbench.report.masking import MASKED
 from repbench.report.view import SIMULATED, View
 from repbench.report.wording import DASH, score
 
+Cells = Mapping[str, Iterable[object]]  # By heading.
 NUMBER = re.compile(rf"{MASKED}|{DASH}|[<>+-]?\d[\d,.%]*\*?( [(\[].*)?")
 PROSE_CHARACTERS = 30
 EM_PER_CHARACTER = 0.62
@@ -40,9 +41,7 @@ class PrintedTable:
     is_detail: bool = False  # The page folds it away, as it does a long table.
 
     @classmethod
-    def from_columns(
-        cls, title: str, caption: str, cells: Mapping[str, Iterable[object]], marked: frozenset[int] = frozenset()
-    ) -> Self:
+    def from_columns(cls, title: str, caption: str, cells: Cells, marked: frozenset[int] = frozenset()) -> Self:
         """A table with these cells under each heading. None is left blank."""
         rows = [["" if cell is None else str(cell) for cell in row] for row in zip(*cells.values(), strict=True)]
         return cls(title, caption, list(cells), rows, marked)
@@ -67,7 +66,7 @@ def _kind(cells: Sequence[str]) -> str:
 
 def score_cells(table: pl.DataFrame, value: str, interval: str, sign: str = "") -> list[str]:
     """A column of scores with their intervals. The interval `ci` is in the columns `ci_low` and `ci_high`."""
-    return [score(*row, sign=sign) for row in table.select(value, f"{interval}_low", f"{interval}_high").rows()]
+    return [score(row[value], row[f"{interval}_low"], row[f"{interval}_high"], sign) for row in table.to_dicts()]
 
 
 def rows_where(condition: pl.Series) -> frozenset[int]:

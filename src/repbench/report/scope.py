@@ -1,7 +1,7 @@
 """What a topic is told about a run before any job starts: its settings, its arms, and where their files will be."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +29,10 @@ class Scope:
     transfer_arms: list[str]
     transfer_data_name: str | None
     # The rest is empty for the whole run.
-    experiment: str = ""
-    pairs: list[list[str]] = field(default_factory=list)
-    tries_other_probes: bool = False
-    resampling: dict[str, Any] = field(default_factory=dict)  # The `resampling` of `held_out_scores`.
+    experiment: str
+    pairs: list[list[str]]
+    tries_other_probes: bool
+    resampling: dict[str, Any]  # The `resampling` of `held_out_scores`.
 
     @property
     def definition(self) -> Experiment:
@@ -127,7 +127,8 @@ class NotesScope:
     def view(self) -> NotesView:
         settings = self.settings
         titles = {name: settings.notes_phenotypes[name].title for names in self.phenotypes.values() for name in names}
-        view = NotesView(
+        definition = settings.notes_experiment_definitions[self.experiment] if self.experiment else None
+        return NotesView(
             data_name=self.data_name,
             min_count=settings.report.min_count,
             confidence=settings.statistics.confidence,
@@ -138,17 +139,11 @@ class NotesScope:
             has_mortality_task=any(settings.notes_tasks[task].labels == "death" for task in self.tasks),
             reads_whole_stay=settings.protocol.notes_for_mortality == "whole_stay",
             tuned_thresholds=settings.protocol.notes_threshold == "tuned",
+            experiment=self.experiment,
+            title=(definition.title or self.experiment) if definition else "",
+            reference=definition.reference if definition else "",
+            note_arms={arm: settings.notes_arms[arm] for arm in definition.arms} if definition else {},
         )
-        if not self.experiment:
-            return view
-        definition = settings.notes_experiment_definitions[self.experiment]
-        details = {
-            "experiment": self.experiment,
-            "title": definition.title or self.experiment,
-            "reference": definition.reference,
-            "note_arms": {arm: settings.notes_arms[arm] for arm in definition.arms},
-        }
-        return view.model_copy(update=details)
 
 
 def find_variant(arms: Mapping[str, Arm], name: str, **changes: object) -> str | None:

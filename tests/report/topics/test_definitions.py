@@ -1,6 +1,7 @@
 """Outcome definitions in words."""
 
 from helpers.hospitals import plan, site
+from helpers.report import report_plan
 from repbench.report.topics.definitions import compute_tables
 
 
@@ -34,3 +35,9 @@ def test_definitions_follow_the_protocol():
     assert ["a bound" in rows["peak_troponin"]["left_out"] for rows in (default, published)] == [False, True]
     assert published["vasopressor"]["codes"].endswith(", but not INFUSION_START//229630, INFUSION_START//229632")
     assert "but not" not in default["vasopressor"]["codes"] + published["hyperkalemia"]["codes"]
+
+
+def test_the_definitions_wait_for_the_labels_without_reading_them():
+    entry = report_plan().entry("definitions")
+    assert entry.table_inputs == ["results/tables/outcomes.csv"]
+    assert "outcomes.csv" not in str(entry.job_arguments)

@@ -137,7 +137,7 @@ class ReportPlan:
     def scope(self, experiment: str = "") -> Scope:
         plan = self.plan
         arms = plan.arms_of(experiment) if experiment else plan.arms
-        scope = Scope(
+        return Scope(
             settings=plan.settings,
             config_folder=self.config_folder,
             data_name=plan.data_name,
@@ -147,15 +147,10 @@ class ReportPlan:
             arms={name: plan.settings.arms[name] for name in arms},
             transfer_arms=plan.transfer_arms,
             transfer_data_name=self.transfer.data_name if self.transfer else None,
-        )
-        if not experiment:
-            return scope
-        return replace(
-            scope,
             experiment=experiment,
-            pairs=plan.pairs_of(experiment),
-            tries_other_probes=bool(plan.other_poolings_of(experiment) or plan.shots_of(experiment)),
-            resampling=EvaluationParams(plan).resampling(experiment),
+            pairs=plan.pairs_of(experiment) if experiment else [],
+            tries_other_probes=bool(experiment and (plan.other_poolings_of(experiment) or plan.shots_of(experiment))),
+            resampling=EvaluationParams(plan).resampling(experiment) if experiment else {},
         )
 
     def _entries(self, for_notes: bool, experiments: Sequence[str]) -> Iterator[Entry]:

@@ -16,7 +16,7 @@ from repbench.io.frames import read_frame
 from repbench.io.schemas import MAIN_METRIC_BY_TASK
 from repbench.report.canvas import Axes, Figure, banded_rows, empty_figure, new_figure, rows_by_metric
 from repbench.report.contrasts import Contrast, axis_title, contrasts
-from repbench.report.printing import PrintedTable, rows_where, score_cells
+from repbench.report.printing import Cells, PrintedTable, rows_where, score_cells
 from repbench.report.scope import ADMISSIONS, Scope
 from repbench.report.style import GREY, GUIDE_LINE, Style, arm_styles, level_style
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
@@ -61,7 +61,8 @@ def scoring_params(scope: Scope) -> dict[str, Any]:
 def compute_tables(
     predictions: Predictions, admissions: Path, scoring: dict[str, Any], view: View, include_few_cases: bool
 ) -> Tables:
-    (scores, resampler), tasks = read_scores(predictions, admissions, scoring), scoring["tasks"].values()
+    scores, resampler = read_scores(predictions, admissions, scoring)
+    tasks = scoring["tasks"].values()
     return {"axes": axis_means(scores, view.arms, view.reference, resampler, include_few_cases, tasks)}
 
 
@@ -141,7 +142,7 @@ def _compare_levels(
 
 def print_axes(table: pl.DataFrame, view: View) -> PrintedTable:
     has_verdicts = bool(table["verdict_low"].count())
-    cells = {
+    cells: Cells = {
         "Axis": map(axis_title, table["axis"]),
         "Level": map(_level_name, table.to_dicts()),
         "Metric": map(SHORT_METRIC_TITLES.get, table["metric"]),

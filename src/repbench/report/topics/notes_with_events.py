@@ -7,7 +7,7 @@ import polars as pl
 from repbench.evaluation.tables import DIFFERENCES, VERDICTS, columns
 from repbench.report.canvas import Figure
 from repbench.report.masking import Count
-from repbench.report.printing import PrintedTable
+from repbench.report.printing import Cells, PrintedTable
 from repbench.report.style import BLACK, BLUE, ORANGE, Style
 from repbench.report.topic import Plot, Table, Topic
 from repbench.report.topics.differences import print_scores
@@ -26,7 +26,7 @@ def print_counts(table: pl.DataFrame, view: View) -> PrintedTable:
     admissions = [count for count, unit in zip(counts, table["unit"], strict=True) if unit == "admissions"]
     for count in admissions:
         count.is_hidden = any(each.is_small for each in admissions)
-    cells = {"What": table["unit"], "Kept or left out": table["fate"], "Count": counts}
+    cells: Cells = {"What": table["unit"], "Kept or left out": table["fate"], "Count": counts}
     caption = "Each is counted under the first reason that holds."
     return PrintedTable.from_columns("Notes up to the prediction time", caption, cells)
 

@@ -4,7 +4,7 @@ import polars as pl
 
 from repbench.evaluation.tables import PROBING
 from repbench.report.canvas import Figure, dodge, empty_figure, new_figure, rows_by_metric
-from repbench.report.printing import PrintedTable, score_cells
+from repbench.report.printing import Cells, PrintedTable, score_cells
 from repbench.report.style import arm_styles
 from repbench.report.topic import Plot, Section, Table, Topic
 from repbench.report.topics.axes import NO_MEAN
@@ -13,7 +13,7 @@ from repbench.report.view import SHORT_METRIC_TITLES, View
 
 
 def print_probing(table: pl.DataFrame, view: View) -> PrintedTable:
-    cells = {
+    cells: Cells = {
         "Arm": table["arm"],
         "Pooling": table["pooling"],
         "Labels of each class": (shots or "all" for shots in table["shots"]),
