@@ -95,7 +95,9 @@ class Entry:
     def table_inputs(self) -> list[str]:
         self._refuse_if_impossible()
         job = self.topic.job
-        return list(dict.fromkeys(_paths_in(job.inputs(self.scope)))) if job else self.table_paths("csv")
+        return (
+            list(dict.fromkeys(_paths_in([job.inputs(self.scope), job.waits_for]))) if job else self.table_paths("csv")
+        )
 
     @property
     def job_arguments(self) -> dict[str, Any]:
@@ -135,7 +137,7 @@ class ReportPlan:
     def scope(self, experiment: str = "") -> Scope:
         plan = self.plan
         arms = plan.arms_of(experiment) if experiment else plan.arms
-        scope = Scope(
+        return Scope(
             settings=plan.settings,
             config_folder=self.config_folder,
             data_name=plan.data_name,
@@ -145,15 +147,10 @@ class ReportPlan:
             arms={name: plan.settings.arms[name] for name in arms},
             transfer_arms=plan.transfer_arms,
             transfer_data_name=self.transfer.data_name if self.transfer else None,
-        )
-        if not experiment:
-            return scope
-        return replace(
-            scope,
             experiment=experiment,
-            pairs=plan.pairs_of(experiment),
-            tries_other_probes=bool(plan.other_poolings_of(experiment) or plan.shots_of(experiment)),
-            resampling=EvaluationParams(plan).resampling(experiment),
+            pairs=plan.pairs_of(experiment) if experiment else [],
+            tries_other_probes=bool(experiment and (plan.other_poolings_of(experiment) or plan.shots_of(experiment))),
+            resampling=EvaluationParams(plan).resampling(experiment) if experiment else {},
         )
 
     def _entries(self, for_notes: bool, experiments: Sequence[str]) -> Iterator[Entry]:
@@ -189,10 +186,9 @@ class ReportPlan:
 
     def targets(self, for_notes: bool = False) -> list[str]:
         """Every table and figure of the run."""
-        made = self.made(for_notes)
         return [
             path
-            for entry in made
+            for entry in self.made(for_notes)
             for path in (*entry.table_paths("csv"), *entry.table_paths("tex"), *entry.figure_paths("pdf"))
         ]
 
@@ -222,6 +218,7 @@ def notes_scope(notes: NotesPlan, experiment: str = "") -> NotesScope:
         experiment=experiment,
         experiments=experiments,
         phenotypes={task: list(notes.phenotypes_of(task)) for tasks in experiments.values() for task in tasks},
+        trainings=notes.trainings,
         skipped=notes.skipped,
         bert_tokens=f"results/notes/tokens/{notes.folder_name(notes.settings.notes_bert)}",
     )

@@ -16,8 +16,8 @@ from repbench.io.frames import read_frame
 from repbench.io.schemas import MAIN_METRIC_BY_TASK
 from repbench.report.canvas import Axes, Figure, banded_rows, empty_figure, new_figure, rows_by_metric
 from repbench.report.contrasts import Contrast, axis_title, contrasts
-from repbench.report.printing import PrintedTable, rows_where
-from repbench.report.scope import ADMISSIONS
+from repbench.report.printing import Cells, PrintedTable, rows_where, score_cells
+from repbench.report.scope import ADMISSIONS, Scope
 from repbench.report.style import GREY, GUIDE_LINE, Style, arm_styles, level_style
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
 from repbench.report.view import METRIC_TITLES, SHORT_METRIC_TITLES, View
@@ -36,32 +36,34 @@ COLUMNS = (
     | columns(pl.String, "verdict note")
 )
 NO_MEAN = "no outcome has enough held-out cases and a score in every arm"
+Predictions = dict[str, dict[int, Path]]  # The files, by arm and seed.
 
 
 def read_scores(
-    predictions: Mapping[str, Mapping[int, Path]],
-    admissions: Path,
-    tasks: Mapping[str, str],
-    resampling: Mapping[str, Any],
-    min_cases: int,
+    predictions: Predictions, admissions: Path, scoring: Mapping[str, Any]
 ) -> tuple[list[OutcomeScores], Resampler]:
-    """Read each arm's predictions, and score them on each outcome in every resample of the held-out split."""
-    from repbench.evaluation.held_out import held_out_scores
+    """Score each arm on each outcome, in every resample of the held-out split."""
+    from repbench.evaluation.held_out import held_out_scores, read_predictions
 
-    frames = {arm: [read_frame(path, "predictions") for path in paths.values()] for arm, paths in predictions.items()}
-    return held_out_scores(frames, read_frame(admissions, "admissions"), tasks, resampling, min_cases)
+    folders = {arm: [path.parent for path in paths.values()] for arm, paths in predictions.items()}
+    return held_out_scores(read_predictions(folders), read_frame(admissions, "admissions"), **scoring)
+
+
+def scoring_inputs(scope: Scope) -> dict[str, Any]:
+    return {"predictions": scope.arm_files("predictions.parquet"), "admissions": ADMISSIONS}
+
+
+def scoring_params(scope: Scope) -> dict[str, Any]:
+    scoring = {"tasks": scope.tasks, "resampling": scope.resampling, "min_cases": scope.view.min_cases}
+    return {"scoring": scoring, "view": scope.view}
 
 
 def compute_tables(
-    predictions: dict[str, dict[int, Path]],
-    admissions: Path,
-    tasks: dict[str, str],
-    resampling: dict[str, Any],
-    view: View,
-    include_few_cases: bool,
+    predictions: Predictions, admissions: Path, scoring: dict[str, Any], view: View, include_few_cases: bool
 ) -> Tables:
-    scores, resampler = read_scores(predictions, admissions, tasks, resampling, view.min_cases)
-    return {"axes": axis_means(scores, view.arms, view.reference, resampler, include_few_cases, tasks.values())}
+    scores, resampler = read_scores(predictions, admissions, scoring)
+    tasks = scoring["tasks"].values()
+    return {"axes": axis_means(scores, view.arms, view.reference, resampler, include_few_cases, tasks)}
 
 
 def axis_means(
@@ -140,22 +142,17 @@ def _compare_levels(
 
 def print_axes(table: pl.DataFrame, view: View) -> PrintedTable:
     has_verdicts = bool(table["verdict_low"].count())
-    ends = "verdict" if has_verdicts else "delta"
-    rows = [
-        [
-            axis_title(row["axis"]),
-            row["level"] + (" (baseline)" if row["level"] == row["baseline"] else ""),
-            SHORT_METRIC_TITLES[row["metric"]],
-            str(len(row["arms"].split())),
-            str(row["outcomes"]),
-            score(row["value"], row["ci_low"], row["ci_high"]),
-            score(row["delta"], row[f"{ends}_low"], row[f"{ends}_high"], "+"),
-            p_value(row["p_adjusted"]) if has_verdicts else "",
-            (row["verdict"] or "") if has_verdicts else "",
-            row["note"] or "",
-        ]
-        for row in table.to_dicts()
-    ]
+    cells: Cells = {
+        "Axis": map(axis_title, table["axis"]),
+        "Level": map(_level_name, table.to_dicts()),
+        "Metric": map(SHORT_METRIC_TITLES.get, table["metric"]),
+        "Arms": table["arms"].str.split(" ").list.len(),
+        "Outcomes": table["outcomes"],
+        "Mean": score_cells(table, "value", "ci"),
+        "Less the baseline": score_cells(table, "delta", "verdict" if has_verdicts else "delta", "+"),
+        **({"Adjusted p": map(p_value, table["p_adjusted"]), "Verdict": table["verdict"]} if has_verdicts else {}),
+        "Note": table["note"],
+    }
     caption = f"Means over outcomes, seeds and matched arms, with {view.interval}. "
     if has_verdicts:
         caption += f"Differences have {view.verdict_interval}. Marked rows have a verdict."
@@ -163,9 +160,8 @@ def print_axes(table: pl.DataFrame, view: View) -> PrintedTable:
         caption += f"There is no verdict{f': {ONE_SEED}' if table['delta'].count() else ''}."
     if table["thin_outcomes"].sum():
         caption += f" Some rest on the cases of under {view.min_cases} patients, so the intervals may be too narrow."
-    headings = ["Axis", "Level", "Metric", "Arms", "Outcomes", "Mean", "Less the baseline", "Adjusted p"]
     marked = rows_where(table["verdict"] != UNDETERMINED)
-    return PrintedTable(f"{view.title}, means along each axis", caption, [*headings, "Verdict", "Note"], rows, marked)
+    return PrintedTable.from_columns(f"{view.title}, means along each axis", caption, cells, marked)
 
 
 def draw_axes(table: pl.DataFrame, view: View) -> Figure:
@@ -191,7 +187,8 @@ def draw_axes(table: pl.DataFrame, view: View) -> Figure:
         means.set(title=f"Mean {SHORT_METRIC_TITLES[metric]}", xlabel=f"over {counted(rows['outcomes'][0], 'outcome')}")
         deltas.set(title="Difference", xlabel="from the baseline")
         deltas.set_visible(len(levels) > 1)
-    labels = [_level_label(row) for row in levels]
+    prefixes = ["" if row["axis"] == "arm" else f"{axis_title(row['axis'])}: " for row in levels]
+    labels = [textwrap.fill(prefix + _level_name(row), 34) for prefix, row in zip(prefixes, levels, strict=True)]
     for number, axes in enumerate(grid):
         banded_rows(axes, labels if number == 0 else [""] * len(labels))
         axes.xaxis.set_major_locator(MaxNLocator(3))
@@ -219,9 +216,8 @@ def _caption(table: pl.DataFrame, view: View) -> str:
     return " ".join(dict.fromkeys(sentences))
 
 
-def _level_label(row: dict[str, Any]) -> str:
-    name = row["level"] if row["axis"] == "arm" else f"{axis_title(row['axis'])}: {row['level']}"
-    return textwrap.fill(name + (" (baseline)" if row["level"] == row["baseline"] else ""), 34)
+def _level_name(row: dict[str, Any]) -> str:
+    return f"{row['level']} (baseline)" if row["level"] == row["baseline"] else str(row["level"])
 
 
 def _row_style(row: dict[str, Any], view: View) -> Style:
@@ -259,13 +255,8 @@ TOPIC = Topic(
     tables={"axes": Table(COLUMNS, print_axes)},
     job=Job(
         compute_tables,
-        inputs=lambda scope: {"predictions": scope.arm_files("predictions.parquet"), "admissions": ADMISSIONS},
-        params=lambda scope: {
-            "tasks": scope.tasks,
-            "resampling": scope.resampling,
-            "view": scope.view,
-            "include_few_cases": scope.settings.report.thin_outcomes_in_means,
-        },
+        scoring_inputs,
+        lambda scope: scoring_params(scope) | {"include_few_cases": scope.settings.report.thin_outcomes_in_means},
         size="analysis",
     ),
     plot=Plot("axes", draw_axes, COLUMNS, values="value"),
