@@ -1,5 +1,6 @@
 """Read a timeline's tokens back as measurements, whatever its tokenization, and lay them out by timestamp and code."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, Self
@@ -64,7 +65,9 @@ def fused_bin_numbers(layout: Layout) -> Array:
 
 def opens_timestamp(minutes: Array) -> Array:
     """Whether each token is the first of its timestamp. Tokens of one minute share a timestamp."""
-    return np.diff(minutes, prepend=minutes[:1] - 1) != 0
+    is_first = np.ones(len(minutes), bool)
+    is_first[1:] = minutes[1:] != minutes[:-1]
+    return is_first
 
 
 @dataclass(frozen=True)
@@ -79,10 +82,10 @@ class Grid:
     @classmethod
     def from_measurements(cls, minutes: Array, measured: Measurements, codes: Array) -> Self:
         """`minutes` are those of all tokens, and `codes` ascend. Measurements of other codes are left out."""
-        is_first, is_kept = opens_timestamp(minutes), np.isin(measured.codes, codes)
-        rows = is_first.cumsum()[measured.places[is_kept]] - 1
-        cells = rows * len(codes) + np.searchsorted(codes, measured.codes[is_kept])
-        return cls(minutes[is_first], codes, cells, measured.scores[is_kept])
+        is_first, columns = opens_timestamp(minutes), np.searchsorted(codes, measured.codes)
+        is_kept = codes.take(columns, mode="clip") == measured.codes
+        cells = (is_first.cumsum()[measured.places] - 1) * len(codes) + columns
+        return cls(minutes[is_first], codes, cells[is_kept], measured.scores[is_kept])
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -90,10 +93,10 @@ class Grid:
 
     def counts(self) -> Array:
         """How many events each cell has, with a value or without."""
-        return np.bincount(self.cells, minlength=np.prod(self.shape)).reshape(self.shape)
+        return np.bincount(self.cells, minlength=math.prod(self.shape)).reshape(self.shape)
 
     def highest(self, sign: int = 1) -> Array:
         """Each cell's highest score, or with a `sign` of -1, minus its lowest. NaN where it has none."""
-        cells = np.full(np.prod(self.shape), np.nan, np.float32)
+        cells = np.full(math.prod(self.shape), np.nan, np.float32)
         np.fmax.at(cells, self.cells, sign * self.scores)
         return cells.reshape(self.shape)
