@@ -82,6 +82,11 @@ class Outcome(FrozenModel):
         return self.column or "boolean_value"
 
     @property
+    def is_rehearsed(self) -> bool:
+        """Whether its label is read off later events, which a forecast learns to predict. The discharge is not one."""
+        return self.kind in ("onset", "threshold", "max", "min") or self.between is not None
+
+    @property
     def task(self) -> Literal["binary", "regression"]:
         if self.kind == "labels":
             return "binary" if self.label_column == "boolean_value" else "regression"

@@ -13,10 +13,25 @@ RECIPE_WORDS = {
     "adamw": "AdamW",
     "muon": "Muon and AdamW",
 }
+FORECAST = "a forecast at each timestamp of every code's values over the next 24 hours, and of whether it is measured"
 POOLING_WORDS = {
     "last": "at its last token",
     "mean": "averaged over its tokens",
     "max": "at its maximum over the tokens",
+}
+AXIS_WORDS = {
+    ("objective", "next_token"): "predicted the next token",
+    ("objective", "forecast"): f"made {FORECAST}",
+    ("objective", "both"): f"predicted the next token, and made {FORECAST}",
+    (
+        "encoder",
+        "direction",
+    ): "read an event as its code's embedding plus the code's own direction times its normal score",
+    ("encoder", "piecewise"): "read values through piecewise-linear bins",
+    ("encoder", "blind"): "read no values",
+    ("positions", "timestamps"): "had one position for each timestamp, whose events were added up",
+    ("carry", "last"): "also got each code's last value and its age at every timestamp",
+    ("carry", "summary"): "also got a summary of each code's values so far at every timestamp",
 }
 SEARCHED = ", chosen by tuning loss on one arm and shared by the others"
 PROTOCOL_WORDS = {
@@ -82,12 +97,23 @@ def _labels(protocol: Protocol) -> Iterator[str]:
 
 def _models(study: Study) -> Iterator[str]:
     arms, model = study.arms, study.model
-    seeds = f"{'seed' if len(study.seeds) == 1 else 'seeds'} {listed(study.seeds)}"
+    is_alike = len(set(study.seeds.values())) == 1
+    seeds = "; ".join(
+        dict.fromkeys(
+            f"{'seed' if len(each) == 1 else 'seeds'} {listed(each)}{'' if is_alike else f' in {name}'}"
+            for name, each in study.seeds.items()
+        )
+    )
+    objectives = {arm.objective for arm in arms.values()}
     yield (
         f"For each representation, a Llama with {counted(model.layers, 'layer')}, a hidden size of "
         f"{model.hidden_size:,}, {counted(model.heads, 'head')} and a context of {study.context:,} tokens was "
-        f"pretrained on next-token prediction, with {seeds}."
+        f"pretrained{' on next-token prediction' if objectives == {'next_token'} else ''}, with {seeds}."
     )
+    for (key, value), words in AXIS_WORDS.items():
+        names = [name for name, arm in arms.items() if getattr(arm, key) == value]
+        if names and (value != "next_token" or len(objectives) > 1):
+            yield f"{listed(names)} {words}."
     if any(arm.tokenization.values == "xval" for arm in arms.values()):
         yield "The xVal arms also predicted each standardized value, by squared error."
     exceptions: dict[str, list[str]] = {}
@@ -144,9 +170,10 @@ def _verdicts(study: Study) -> Iterator[str]:
     if study.baselines:
         named = listed(f"{name} ({BASELINES[name].description})" for name in study.baselines)
         yield f"The baselines, whose tests were adjusted apart from the arms', were {named}."
-    if len(study.seeds) == 1:
-        yield "With one seed, no representation was judged better than, worse than or equivalent to another."
-        return
+    if (where := study.where_seeds_number(1)) is not None:
+        yield f"With one seed{where}, no representation was judged better than, worse than or equivalent to another."
+        if not where:
+            return
     yield (
         "Every verdict was read off one interval, which joins a t interval over training seeds with one from the "
         "bootstrap's standard error, as Banerjee's does. The seed variance was the larger of the pair's own and that "

@@ -126,16 +126,16 @@ def _cautions(results: Results) -> list[str]:
 def _general_cautions(study: Study, skipped: pl.DataFrame) -> Iterator[str]:
     if study.view.is_synthetic:
         yield "The data is synthetic. The findings show that the workflow runs, and say nothing about real patients."
-    if study.size in ("tiny", "demo"):
+    if study.size in ("tiny", "demo", "small"):
         yield f"The models are small (size {study.size}), and may rank the arms differently than large ones would."
-    if len(study.seeds) == 1:
+    if (where := study.where_seeds_number(1)) is not None:
         yield (
-            f"Each arm was trained once. Intervals and tests allow for the choice of held-out {study.view.resample}, "
-            "but not for the training seed, which alone can make two copies of one arm differ. So there are no "
-            "verdicts, and every number only describes these models. Run three or more seeds."
+            f"Each arm{where} was trained once. Intervals and tests allow for the choice of held-out "
+            f"{study.view.resample}, but not for the training seed, which alone can make two copies of one arm differ. "
+            f"So there are no verdicts{where}, and every number only describes these models. Run three or more seeds."
         )
-    elif len(study.seeds) == 2:
-        yield "Each arm was trained with only 2 seeds, so only a large difference can get a verdict."
+    if (where := study.where_seeds_number(2)) is not None:
+        yield f"Each arm{where} was trained with only 2 seeds, so only a large difference can get a verdict."
     if len(arms := skipped["arm"].unique(maintain_order=True)):
         yield (
             f"The data could not support {listed(arms)}, so a title may name more than was compared. "

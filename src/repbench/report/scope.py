@@ -73,13 +73,19 @@ class Scope:
 
     def arm_files(self, file: str) -> dict[str, dict[int, str]]:
         """The paths of a file such as `predictions.parquet`, by arm and seed."""
-        seeds = self.settings.seeds
-        return {arm: {seed: f"results/arms/{arm}/seed-{seed}/{file}" for seed in seeds} for arm in self.arms}
+        return {arm: {seed: f"results/arms/{arm}/seed-{seed}/{file}" for seed in self._seeds(arm)} for arm in self.arms}
+
+    def _seeds(self, arm: str) -> list[int]:
+        return self.settings.seeds_of(self.experiment) if self.experiment else self.settings.seeds_of_arm(arm)
 
     def evaluation_files(self, file: str) -> list[str]:
         """The paths of `metrics.csv` or `comparisons.csv`, for each experiment in the scope and each seed."""
         experiments = [self.experiment] if self.experiment else self.experiments
-        return [f"results/evaluation/{name}/seed-{seed}/{file}" for name in experiments for seed in self.settings.seeds]
+        return [
+            f"results/evaluation/{name}/seed-{seed}/{file}"
+            for name in experiments
+            for seed in self.settings.seeds_of(name)
+        ]
 
     def table(self, name: str) -> str:
         """The path of a CSV table of this scope."""
@@ -88,7 +94,7 @@ class Scope:
     @property
     def checkpoints(self) -> dict[str, str]:
         """Each arm's weights, of the first seed."""
-        return {arm: by_seed[self.settings.seeds[0]] for arm, by_seed in self.arm_files("checkpoint").items()}
+        return {arm: by_seed[self._seeds(arm)[0]] for arm, by_seed in self.arm_files("checkpoint").items()}
 
     @property
     def tokenizers(self) -> dict[str, str]:

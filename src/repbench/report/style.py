@@ -22,7 +22,15 @@ GREY, LIGHT_GREY, BAND = "#666666", "#DDDDDD", "#F2F2F2"
 GUIDE_LINE: dict[str, Any] = {"color": GREY, "lw": 0.6, "ls": (0, (3, 2))}
 
 COLOURS: dict[str, dict[Any, str]] = {
-    "encoder": {"discrete": BLUE, "soft": ORANGE, "xval": GREEN, "xval_affine": PURPLE, "xval_by_code": SKY},
+    "encoder": {
+        "discrete": BLUE,
+        "soft": ORANGE,
+        "xval": GREEN,
+        "xval_affine": PURPLE,
+        "xval_by_code": SKY,
+        "direction": VERMILION,
+        "blind": BLACK,
+    },
     "code_map": {"native": BLUE, "mapped": VERMILION, "randomized": SKY, "freqmatched": BLACK, "mapped_curated": GREEN},
     "recipe": {"packed": BLUE, "windowed": VERMILION},
     "binning": {10: BLUE, 20: ORANGE, (5, 10, 5): VERMILION, 30: GREEN, (10, 10, 10): PURPLE, 100: BLACK},

@@ -12,7 +12,7 @@ from repbench.config.notes import MORTALITY_HOURS, NotesArm
 from repbench.config.reporting import Reporting
 from repbench.config.settings import OVERALL, Model, Protocol, Recipe, Statistics
 from repbench.io.schemas import FEW_CASES, THRESHOLD
-from repbench.report.wording import DAGGER
+from repbench.report.wording import DAGGER, listed
 from repbench.sources.source import SYNTHETIC
 
 METRIC_TITLES = {"auroc": "AUROC", "spearman": "Spearman correlation"}
@@ -128,7 +128,7 @@ class Study(FrozenModel):
     size: str
     model: Model
     context: int
-    seeds: tuple[int, ...]
+    seeds: dict[str, tuple[int, ...]]  # By experiment.
     baselines: tuple[str, ...]
     pooling: str
     observation_hours: float
@@ -138,6 +138,11 @@ class Study(FrozenModel):
     recipes: dict[str, Recipe]
     learning_rates: dict[str, tuple[float, ...]]  # By arm.
     tasks: dict[str, str]  # By outcome.
+
+    def where_seeds_number(self, count: int) -> str | None:
+        """Words such as " in exp1" for the experiments with this many seeds: empty if all have, and None if none."""
+        names = [name for name, seeds in self.seeds.items() if len(seeds) == count]
+        return None if not names else "" if len(names) == len(self.seeds) else f" in {listed(names)}"
 
     @property
     def arms(self) -> dict[str, Arm]:

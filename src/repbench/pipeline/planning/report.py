@@ -194,13 +194,14 @@ class ReportPlan:
 
     def study(self) -> Study:
         plan, settings, size = self.plan, self.plan.settings, self.plan.settings.chosen_size
-        copied = ("size", "seeds", "baselines", "observation_hours", "statistics", "protocol", "report", "recipes")
+        copied = ("size", "baselines", "observation_hours", "statistics", "protocol", "report", "recipes")
         return Study(
             **{key: getattr(settings, key) for key in copied},
             view=self.scope().view,
             experiments={name: self.scope(name).view for name in plan.experiments},
             topics=tuple((entry.name, entry.view) for entry in self.made()),
             not_made=tuple(self.not_made()),
+            seeds={name: tuple(settings.seeds_of(name)) for name in plan.experiments},
             site=plan.site_name,
             model=size.model,
             context=size.context,

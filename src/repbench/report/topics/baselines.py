@@ -77,6 +77,10 @@ def _why_lead_may_not_be_pretraining(tables: Tables, leads: pl.DataFrame) -> str
     """The untrained baseline has the reference's tokens, so another arm's lead may be due to its own tokens alone."""
     if UNTRAINED not in leads["reference"]:
         return f" But {UNTRAINED} was not run, so that lead may not come from pretraining."
+    if "gains" in tables:
+        arm = leads["arm"][0]
+        beats_own = BETTER in tables["gains"].filter(arm=arm, group="all")["over_untrained_verdict"]
+        return "" if beats_own else f" But {arm} is not shown to be better than its own untrained weights."
     if "verdicts" in tables:
         for row in tables["verdicts"].filter(IS_OVERALL, arm=UNTRAINED).to_dicts():
             if row["verdict"] != WORSE and row["reference"] != leads["arm"][0]:
