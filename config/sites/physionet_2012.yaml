@@ -23,7 +23,8 @@ code_maps:
 concepts:
   sbp: {codes: [VITAL//sbp_invasive//*, VITAL//sbp_noninvasive//*]}
   dbp: {codes: [VITAL//dbp_invasive//*, VITAL//dbp_noninvasive//*]}
-  map: {codes: [VITAL//map_invasive//*, VITAL//map_noninvasive//*]}
+  # There is one unit, so a stay whose mean pressures are all under 20 is no sign of another.
+  map: {codes: [VITAL//map_invasive//*, VITAL//map_noninvasive//*], check_units: false}
   ventilation: {codes: [PROCEDURE//mechanical_ventilation]}
   # Every stay begins in an ICU, and no record says when the patient left it. Hematocrit is measured, not hemoglobin.
   icu_admission: null

@@ -79,7 +79,7 @@ def test_a_data_folder_of_shards_outranks_a_table_named_like_mimics(tmp_path):
 
 
 def test_recognition_imports_nothing_slow():
-    program = "import sys, repbench.sources.registry, repbench.sources.mimic.download; print(*sys.modules)"
+    program = "import sys, repbench.sources.registry, repbench.sources.download; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert "repbench.sources.mimic.events" in loaded
     assert loaded.isdisjoint({"meds", "pandas", "pooch", "scipy", "sklearn", "torch"})

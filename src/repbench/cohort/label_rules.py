@@ -73,7 +73,8 @@ def label_admissions(
         case "death":
             value = pl.col("died")
         case "stay":
-            length, so_far = pl.when(~pl.col("undated_discharge")).then("length"), pl.lit(prediction_time)
+            length: pl.Expr = pl.when(~pl.col("undated_discharge")).then("length")
+            so_far = pl.lit(prediction_time)
             if outcome.between:
                 starts, ends = (summary_field(concept, "onsets") for concept in outcome.between)
                 length, (so_far, is_open) = _time_between(starts, ends), _time_so_far(starts, ends, prediction_time)

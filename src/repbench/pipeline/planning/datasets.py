@@ -103,7 +103,9 @@ def _site_path(
     if given == "auto":
         return shipped[_recognise_site(config_folder, files) if files else default]
     if given in shipped and given != default and not files:
-        raise RepbenchError(f"site: {given} describes a MEDS dataset, and this data is not one. Set site: auto.")
+        is_of_a_source = any(given == kind.site for kind in SOURCES.values())
+        described = "other data" if is_of_a_source else "a MEDS dataset, and this data is not one"
+        raise RepbenchError(f"site: {given} describes {described}. Set site: auto.")
     path = shipped.get(given) or resolve(given, search_from)
     if not path.is_file():
         raise RepbenchError(f"site: {given} is neither a file nor a shipped site. {suggest(given, ['auto', *shipped])}")
