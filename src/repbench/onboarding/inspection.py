@@ -11,9 +11,8 @@ from repbench.config.yaml_files import read_yaml, workflow_folder
 from repbench.errors import RepbenchError
 from repbench.onboarding.draft import as_yaml, draft_site, guess_role, printable
 from repbench.onboarding.survey import Survey, is_common, some_patients, survey
-from repbench.pipeline.planning.datasets import PAPERS_SITE
 from repbench.sources.reading import SourceReading
-from repbench.sources.registry import locate
+from repbench.sources.registry import SOURCES, locate
 
 MAX_FAMILIES_SHOWN = 60
 
@@ -25,11 +24,12 @@ def inspect(data: Path, output: Path, encoding: str = UTF8) -> list[str]:
         raise RepbenchError(f"{output} already exists, and may hold your edits. Move it, or give another --output.")
     config_folder = workflow_folder() / "config"
     shipped = shipped_sites(config_folder)
-    if locate(data.resolve(), encoding).kind == "mimic":
-        families = read_site(shipped[PAPERS_SITE]).coding.families
-        lines = ["Raw MIMIC-IV, with every table and column that repbench reads. Its code families will be:"]
+    if (name := locate(data.resolve(), encoding).kind) != "meds":
+        kind = SOURCES[name]
+        families = read_site(shipped[kind.site]).coding.families
+        lines = [f"This is {kind.description}, with all that repbench needs. Its code families will be:"]
         lines += [f"  {name:<12}{', '.join(patterns)}" for name, patterns in families.items()]
-        fitting = [PAPERS_SITE]
+        fitting = [kind.site]
     else:
         found = survey(data, encoding)
         site, to_do = draft_site(found, read_yaml(config_folder / "concept_hints.yaml"))
