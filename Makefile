@@ -2,10 +2,11 @@ PYTHON ?= python3
 CORES ?= all
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+STUDY_DATA := $(if $(REPBENCH_TEST_DATA),$(REPBENCH_TEST_DATA)/)physionet-2012
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 SLURM := slurmctld slurmd slurm-client munge
 
-.PHONY: install demo test test-workflow test-all test-floors test-gpu bench bench-scale bench-gpu test-slurm install-slurm lint format lock envs rulegraph
+.PHONY: install demo study test test-workflow test-all test-floors test-gpu bench bench-scale bench-gpu test-slurm install-slurm lint format lock envs rulegraph
 
 install: .venv/installed
 
@@ -17,8 +18,12 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/snakemake all --cores $(CORES)
-	@echo "Done: see results/figures and results/tables. The data is synthetic."
+	$(BIN)/snakemake all --cores $(CORES) --config 'experiments=[planted,exp1,exp2,exp3]'
+	@echo "Done: see results/report.html. The data is synthetic."
+
+study: install
+	$(BIN)/snakemake all --cores $(CORES) --config data="$(STUDY_DATA)" size=small 'experiments=[frontier]'
+	@echo "Done: see results/report.html."
 
 test: install
 	$(PYTEST)

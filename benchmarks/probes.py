@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.stats import spearmanr
+from scipy.stats import norm, rankdata, spearmanr
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
@@ -73,7 +73,8 @@ def with_scikit_learn(given: Problem) -> dict[str, float]:
         if task == "binary":
             models = [LogisticRegression(C=c, solver="newton-cg").fit(*train) for c in given.settings.logistic_c]
         else:
-            models = [Ridge(alpha).fit(*train) for alpha in given.settings.ridge_alpha]
+            scores_of_ranks = norm.ppf((rankdata(train[1]) - 0.5) / len(train[1]))
+            models = [Ridge(alpha).fit(train[0], scores_of_ranks) for alpha in given.settings.ridge_alpha]
         lines = [model.coef_.ravel() for model in models]
         best = np.argmax([score(task, tuning[1], tuning[0] @ line) for line in lines])
         scores[outcome] = score(task, held_out[1], held_out[0] @ lines[best])

@@ -58,6 +58,7 @@ probes:
   default_c: 0.01
   default_alpha: 100
   recalibrate: true
+  ridge_labels: ranks
   pooling: last
   other_poolings: []
   shots: []
@@ -181,6 +182,31 @@ experiment_definitions:
     pairs: [[soft_fused, meds_fused], [xval_by_code, meds_xval]]
     other_poolings: [mean, max]
     shots: [4, 16, 64, 256]
+  frontier:
+    title: The paper's best representations beside ours
+    reference: unfused_next_token
+    skip_outcomes: [long_icu_stay]
+    arms:
+      - unfused_next_token
+      - fused_next_token
+      - fused_forecast
+      - timestamps_forecast
+      - summary_next_token
+      - summary_forecast
+      - summary_forecast_long
+      - blind_forecast
+    pairs:
+      - [fused_forecast, fused_next_token]
+      - [summary_forecast, summary_next_token]
+      - [summary_forecast, timestamps_forecast]
+      - [summary_forecast, blind_forecast]
+      - [summary_forecast_long, summary_forecast]
+  planted:
+    title: Do values tell more than the pattern of measurements?
+    reference: blind_forecast
+    seeds: [42, 43, 44]
+    skip_outcomes: [long_icu_stay]
+    arms: [blind_forecast, summary_forecast]
 
 # An axis left out has its default: 10 unfused bins, discrete, time tokens, native codes, everyone, windowed.
 arms:
@@ -226,9 +252,15 @@ arms:
   rope_10min: {cohort: icu, families: [lab, vital], time: rope, minutes_per_position: 10}
   rope_hours: {cohort: icu, families: [lab, vital], time: rope, minutes_per_position: 60}
 
-  x1: {encoder: direction, time: rope}
-  x2: {fused: true, time: rope}
-  x3: {encoder: blind, time: rope}
+  unfused_next_token: {recipe: batched, time: rope}
+  fused_next_token: {recipe: batched, time: rope, fused: true}
+  fused_forecast: {recipe: batched, time: rope, fused: true, objective: forecast}
+  timestamps_forecast: {recipe: batched, time: rope, encoder: direction, positions: timestamps, objective: forecast}
+  summary_next_token: {recipe: batched, time: rope, encoder: direction, positions: timestamps, carry: summary}
+  summary_forecast: {recipe: batched, time: rope, encoder: direction, positions: timestamps, carry: summary, objective: forecast}
+  summary_forecast_long:
+    {recipe: batched, time: rope, encoder: direction, positions: timestamps, carry: summary, objective: forecast, budget: {epochs: 4}}
+  blind_forecast: {recipe: batched, time: rope, encoder: blind, positions: timestamps, carry: summary, objective: forecast}
 
 # Concepts such as potassium get their codes and units from the site file.
 outcomes:

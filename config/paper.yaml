@@ -23,6 +23,7 @@ protocol:
 probes:
   logistic_c: [0.01, 0.1, 1, 10, 100]
   recalibrate: false
+  ridge_labels: values
 
 statistics:
   extend_permutations: false

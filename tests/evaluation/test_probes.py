@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
-from scipy.stats import spearmanr
+from scipy.stats import norm, rankdata, spearmanr
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
@@ -18,6 +18,7 @@ from repbench.evaluation import linear
 from repbench.evaluation.experiment import ArmResults, evaluate_experiment
 from repbench.evaluation.prediction import as_prediction, headline_score
 from repbench.evaluation.probes import apply_probes, probe_outcomes, recalibration
+from repbench.evaluation.ranks import Link
 from repbench.evaluation.resampling import Resampler
 
 SETTINGS = plan().settings
@@ -31,12 +32,12 @@ SIGNAL = StandardScaler().fit_transform(STATES)[:, 0] + 0.7 * RNG.normal(size=30
 SICK = (SIGNAL > 0.5).astype(float)
 
 
-def probed(labels, task="binary", states=STATES):
+def probed(labels, task="binary", states=STATES, **settings):
     """A NaN label marks an admission that is not eligible."""
     table = pl.DataFrame({"admission_id": np.arange(300), "outcome": "it", "value": labels}).drop_nans()
     hidden = pl.DataFrame({"admission_id": np.arange(300), "state": states}).sample(fraction=1, shuffle=True, seed=0)
     result = probe_outcomes(
-        hidden, ADMISSIONS, table, {"it": task}, SETTINGS.probes.model_copy(update={"recalibrate": False})
+        hidden, ADMISSIONS, table, {"it": task}, SETTINGS.probes.model_copy(update={"recalibrate": False} | settings)
     )
     return ArmResults(result.predictions.sort("admission_id"), result.probes)
 
@@ -57,9 +58,57 @@ def test_the_logistic_probe_is_scikit_learns_best_on_tuning():
     assert result.predictions["prediction"].to_list() == pytest.approx(expected, abs=1e-3)
 
 
-def test_the_ridge_probe_is_scikit_learns():
+def test_the_ridge_probe_ranks_as_scikit_learns_does_on_the_normal_scores_of_the_labels():
+    features, skewed = StandardScaler().fit(STATES[TRAIN]).transform(STATES.astype(float)), np.exp(2 * SIGNAL)
+    result = probed(skewed, "regression")
+    targets = norm.ppf((rankdata(skewed[TRAIN]) - 0.5) / TRAIN.sum())
+    expected = Ridge(alpha=result.probes["penalty"].item()).fit(features[TRAIN], targets).predict(features[HELD_OUT])
+    assert rankdata(result.predictions["prediction"]).tolist() == rankdata(expected).tolist()
+
+
+def test_one_wild_training_label_changes_no_rank_of_the_predictions():
+    wild = np.where(np.where(TRAIN, SIGNAL, -9).argmax() == np.arange(300), 1e6, SIGNAL)
+
+    def agreement(**settings):
+        return spearmanr(*(probed(y, "regression", **settings).predictions["prediction"] for y in (SIGNAL, wild)))[0]
+
+    assert agreement() == pytest.approx(1)
+    assert agreement(ridge_labels="values") < 0.9
+
+
+def test_a_probe_on_ranks_predicts_in_the_labels_unit_and_stores_no_single_label():
+    rng, ids = np.random.default_rng(1), np.arange(6000)
+    states = rng.normal(size=(6000, 3)).astype(np.float32)
+    values = 100 * np.exp(states[:, 0] + 0.1 * rng.normal(size=6000))
+    hidden = pl.DataFrame({"admission_id": ids, "state": states})
+    cohort = pl.DataFrame({"subject_id": ids, "admission_id": ids, "split": SPLIT.repeat(20)})
+    labels = pl.DataFrame({"admission_id": ids, "outcome": "it", "value": values})
+    result = probe_outcomes(hidden, cohort, labels, {"it": "regression"}, SETTINGS.probes)
+    predicted = result.predictions["prediction"].to_numpy()
+    assert np.median(np.abs(predicted / (100 * np.exp(states[4200:, 0])) - 1)) < 0.05
+    assert apply_probes(result.weights, hidden[4200:])["prediction"].to_numpy() == pytest.approx(predicted)
+    # Without the link, as a program for the first format reads them, the weights give the best straight line.
+    linear = apply_probes(result.weights.drop("link_scores", "link_values"), hidden[3000:4200])["prediction"]
+    assert linear.mean() == pytest.approx(values[3000:4200].mean())
+    assert max(result.weights["link_values"].item()) < np.sort(values[:3000])[-3]
+
+
+def test_smearing_gives_the_mean_of_a_log_normal():
+    scores = np.linspace(-6, 6, 400)
+    assert Link(scores, np.exp(scores)).smeared(0.5)(np.zeros(1))[0] == pytest.approx(np.exp(0.125), rel=0.01)
+
+
+@given(st.lists(st.sampled_from([0.1, 0.1, 0.1, 0.3, 7.0]), min_size=1, max_size=8), st.integers(1, 60))
+def test_a_link_rises_however_the_labels_are_tied(kinds, copies):
+    if link := Link.from_labels(np.repeat(kinds, copies)):
+        assert (np.diff(link(np.linspace(-4, 4, 50))) > 0).all()
+    else:
+        assert len(set(kinds)) == 1 or len(kinds) * copies < 40
+
+
+def test_the_published_ridge_probe_is_scikit_learns():
     features = StandardScaler().fit(STATES[TRAIN]).transform(STATES.astype(float))
-    result = probed(SIGNAL, "regression")
+    result = probed(SIGNAL, "regression", ridge_labels=plan("paper.yaml").settings.probes.ridge_labels)
     model = Ridge(alpha=result.probes["penalty"].item()).fit(features[TRAIN], SIGNAL[TRAIN])
     assert result.predictions["prediction"].to_list() == pytest.approx(model.predict(features[HELD_OUT]), abs=1e-6)
 

@@ -123,6 +123,17 @@ def test_losses_and_gradients_equal_the_cpus(timelines, encoder):
     assert max(map(error, found[GPU], found[CPU])) < 2 * ROUNDING
 
 
+@pytest.mark.parametrize("axes", [{}, {"positions": "timestamps", "carry": "summary"}])
+def test_a_forecasts_losses_and_gradients_equal_the_cpus(timelines, axes):
+    found, sequences = {}, [timelines.early(row) for row in range(20)]
+    for device in (CPU, GPU):
+        model = sharp_model(objective="both", **axes).to(device)
+        with autocast(device):
+            losses = model(model.batch(sequences, device, [sequence.part(0, 0) for sequence in sequences]))
+        found[device] = [losses, *torch.autograd.grad(losses.sum(), list(model.parameters()))]
+    assert max(map(error, found[GPU], found[CPU])) < 2 * ROUNDING
+
+
 @pytest.mark.parametrize("pooling", ["last", "mean"])
 def test_hidden_states_equal_the_cpus(timelines, either_way, pooling):
     found, expected = (

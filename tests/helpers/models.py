@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from repbench.config.components import ENCODERS
-from repbench.io.timelines import Layout, Timeline, Timelines
+from repbench.io.timelines import END, START, Layout, Timeline, Timelines
 from repbench.model.batching import Batch
 from repbench.model.network import initial_model
 from repbench.model.pretrain import Pretraining
@@ -16,6 +16,8 @@ from repbench.training.trainer import Trainer
 
 CPU, NAN = torch.device("cpu"), math.nan
 BINNED, NUMERIC = Layout(20, first_value_token=5, value_tokens=4), Layout(20, first_value_token=5, value_tokens=1)
+# Fifteen codes of one token each, and three codes with four fused bins each.
+SCORED, FUSED = Layout(20, 5, 0, fused_bins=()), Layout(20, 5, 0, fused_bins=(4, 4, 4))
 ARCHITECTURE = Architecture(16, 32, layers=1, heads=2, head_size=8, context=128)
 PACKED = Training(ARCHITECTURE, "packed", "adamw", per_batch=4, accumulation=2, weight_decay=0)
 WINDOWED = Training(ARCHITECTURE, "windowed", "muon", per_batch=1, accumulation=2, weight_decay=0.01)
@@ -48,7 +50,8 @@ def first_admissions(data, count):
 
 
 def layout_for(encoder):
-    return BINNED if ENCODERS[encoder].reads == "bins" else NUMERIC
+    layouts = {"bins": BINNED, "z_scores": NUMERIC}
+    return FUSED if encoder == "piecewise" else layouts.get(ENCODERS[encoder].reads, SCORED)
 
 
 def small_model(layout=BINNED, **changes):
@@ -64,6 +67,18 @@ def timeline(minutes, seed=0, tokens=None):
     rng = np.random.default_rng(seed)
     tokens = rng.integers(1, 20, len(minutes)) if tokens is None else tokens
     return Timeline(np.int32(tokens), np.float32(rng.random(len(minutes))), np.int32(minutes))
+
+
+def scored_timeline(seed):
+    """A stay of 42 tokens of `SCORED`, with tied times, gaps of over a day, and events without a value."""
+    rng = np.random.default_rng(seed)
+    values = np.where(rng.random(39) < 0.2, NAN, rng.normal(size=39))
+    minutes = np.cumsum(rng.choice([0, 0, 0, 1, 240, 720, 1440, 2000], 40))
+    return Timeline(
+        np.int32([START, *rng.integers(5, 10, 39), 19, END]),
+        np.float32([NAN, *values, NAN, NAN]),
+        np.int32([0, *minutes, minutes[-1]]),
+    )
 
 
 def batch_of(*sequences, minutes=None):

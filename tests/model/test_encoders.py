@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from helpers.hospitals import event, hospital, plan, spelled, stay
-from helpers.models import BINNED, CPU, NAN, NUMERIC, batch_of, small_model
+from helpers.models import BINNED, CPU, FUSED, NAN, NUMERIC, SCORED, batch_of, small_model
 from repbench.errors import RepbenchError
 from repbench.model.batching import Batch
 from repbench.model.checkpoint import load_checkpoint, save_checkpoint
@@ -112,3 +112,23 @@ def test_a_users_encoder_is_used_saved_and_fingerprinted(tmp_path, monkeypatch):
 def test_an_import_path_must_lead_to_an_encoder(name, message):
     with pytest.raises(RepbenchError, match=message):
         small_model(NUMERIC, encoder=name)
+
+
+def test_a_piecewise_value_adds_up_the_bins_below_it_and_has_no_jump_between_inner_bins():
+    model = small_model(FUSED, encoder="piecewise")
+    table = model.backbone.stock.get_input_embeddings()
+    # The second code is token 10, and its bins are 11 to 14.
+    inputs = model.encoder.inputs(table, batch_of(([10, 11, 13, 12, 13], [NAN, 1, 0.25, 1, 0])))
+    rows = table.weight
+    expected = [rows[10], rows[10] + rows[11], rows[10:13].sum(dim=0) + rows[13] / 4]
+    torch.testing.assert_close(inputs[:3], torch.stack(expected))
+    torch.testing.assert_close(inputs[3], inputs[4])
+
+
+def test_a_direction_both_carries_a_value_in_and_reads_the_next_one_out():
+    model, batch = small_model(SCORED, encoder="direction"), batch_of(([6, 7, 8], [-2, NAN, 0.5]))
+    table, directions = model.backbone.stock.get_input_embeddings(), model.encoder.directions.weight
+    expected = table.weight[6:9] + torch.tensor([[-2], [0], [0.5]]) * directions[6:9]
+    torch.testing.assert_close(model.encoder.inputs(table, batch), expected)
+    torch.testing.assert_close(model(batch)[1], (model.hidden_states(batch)[1] @ directions[8] - 0.5) ** 2)
+    assert model.target_counts(batch).tolist() == [2, 1]

@@ -21,6 +21,9 @@ from repbench.training.trainer import Trainer
 
 PACKED = Training(replace(ARCHITECTURE, encoder="soft"), "packed", "adamw", 2, 2, weight_decay=0, epochs=2)
 WINDOWED = Training(replace(ARCHITECTURE, encoder="xval_affine"), "windowed", "muon", 1, 2, weight_decay=0.01)
+# Its untied head gets no gradient, which several ranks must not wait for.
+NEW_AXES = {"encoder": "direction", "objective": "forecast", "positions": "timestamps", "carry": "summary"}
+FORECAST = replace(WINDOWED, architecture=replace(ARCHITECTURE, **NEW_AXES, tied_embeddings=False))
 
 
 class KilledError(Exception):
@@ -30,7 +33,12 @@ class KilledError(Exception):
 @pytest.fixture(scope="module")
 def timeline_files(simulated, tmp_path_factory):
     folder, files = tmp_path_factory.mktemp("timelines"), {}
-    for name, values, first in [("soft", "bins", 0), ("xval_affine", "xval", 0), ("others", "bins", 1)]:
+    for name, values, first in [
+        ("soft", "bins", 0),
+        ("xval_affine", "xval", 0),
+        ("direction", "scores", 0),
+        ("others", "bins", 1),
+    ]:
         tokenizer, files[name] = simulated.fit(values=values), [str(folder / name)]
         shard = simulated.tokenized(tokenizer)[0][0]
         train, tuning = (shard.filter(pc.field("split") == split) for split in ("train", "tuning"))
@@ -78,7 +86,7 @@ def assert_same(trained, expected):
     assert (trained.evaluate(), trained.curve) == (expected.evaluate(), expected.curve)
 
 
-@pytest.mark.parametrize("training", [PACKED, WINDOWED])
+@pytest.mark.parametrize("training", [PACKED, WINDOWED, FORECAST])
 def test_after_two_signals_it_ends_as_if_it_had_never_stopped(job_of, steps, training, monkeypatch):
     # Several steps to a point of the curve, so that a stop can fall between two points.
     monkeypatch.setattr("repbench.model.pretrain.MAX_CURVE_POINTS", 4)
@@ -159,7 +167,9 @@ def test_two_processes_never_train_into_one_folder(job_of, tmp_path):
 
 
 @pytest.mark.workflow
-@pytest.mark.parametrize("training", [replace(WINDOWED, epochs=2), replace(PACKED, per_batch=1, accumulation=3)])
+@pytest.mark.parametrize(
+    "training", [replace(WINDOWED, epochs=2), replace(PACKED, per_batch=1, accumulation=3), FORECAST]
+)
 def test_two_ranks_take_the_steps_of_one(job_of, steps, training, tmp_path):
     """With three sequences to a step the ranks' shares are unequal, and one rank makes two passes."""
     one, alone = job_of(training, "one").run([CPU]), steps.taken

@@ -60,6 +60,7 @@ class Probes(FrozenModel):
     default_c: PositiveFloat
     default_alpha: PositiveFloat
     recalibrate: bool = True
+    ridge_labels: Literal["ranks", "values"] = "ranks"
     pooling: Pooling = "last"
     other_poolings: tuple[Pooling, ...] = ()
     shots: tuple[PositiveInt, ...] = ()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -21,6 +22,7 @@ from repbench.evaluation.prediction import (
     predict_outcomes,
     why_unusable,
 )
+from repbench.evaluation.ranks import Link, normal_scores
 from repbench.io.schemas import WEIGHTS
 
 # Limits on the standard deviation of recalibrated scores, in log-odds or in standard deviations of the label. The lower
@@ -50,35 +52,60 @@ def probe_outcomes(
     binary = labels.filter(pl.col("outcome").is_in([name for name, task in tasks.items() if task == "binary"]))
     all_c = {*settings.logistic_c, settings.default_c}
     logistic = _logistic_by_outcome(features, training.join(binary, on="admission_id"), all_c)
-    chosen: dict[str, LinearModel] = {}
+    chosen: list[tuple[Any, ...]] = []
 
     def fit(outcome: str, train: Sample, tuning: Sample) -> Fit:
+        link = None
         if is_binary := tasks[outcome] == "binary":
             models, grid, default = logistic[outcome], settings.logistic_c, settings.default_c
         else:
             grid, default = settings.ridge_alpha, settings.default_alpha
-            models = fit_ridge(features, *train, sorted({*grid, default}))
+            link = Link.from_labels(train.labels) if settings.ridge_labels == "ranks" else None
+            scale = normal_scores(train.labels)
+            targets = np.interp(train.labels, *scale) if link else train.labels
+            models = fit_ridge(features, train.rows, targets, sorted({*grid, default}))
         model, score, notes = _choose_penalty(features, models, grid, default, tuning, is_binary)
-        if settings.recalibrate and not why_unusable(tuning.labels, is_binary):
-            slope, shift = recalibration(features.scores([model], tuning.rows)[0], tuning.labels, is_binary)
+        recalibrates = settings.recalibrate and not why_unusable(tuning.labels, is_binary)
+        # A model of normal scores is always rescaled, so that its weights predict the label even without the link.
+        if recalibrates or link:
+            sample = tuning if recalibrates else train
+            fitted = features.scores([model], sample.rows)[0]
+            slope, shift = recalibration(fitted, sample.labels, is_binary)
             model = model._replace(weights=slope * model.weights, intercept=slope * model.intercept + shift)
-        chosen[outcome] = model
-        return Fit(lambda indices: features.scores([model], indices)[0], model.penalty, score, notes)
+            link = link and _calibrated(link, slope * fitted + shift, np.interp(sample.labels, *scale))
+        knots = [each.tolist() for each in link] if link else [None, None]
+        chosen.append((outcome, tasks[outcome], model.intercept, model.weights.tolist(), *knots))
+
+        def scores(indices: Array) -> Array:
+            linear = features.scores([model], indices)[0]
+            return link(linear) if link else linear
+
+        return Fit(scores, model.penalty, score, notes)
 
     predicted = predict_outcomes(rows, labels, tasks, fit, why_unlabelled)
-    weights = [(outcome, tasks[outcome], model.intercept, model.weights.tolist()) for outcome, model in chosen.items()]
-    return Probed(*predicted, pl.DataFrame(weights, schema=WEIGHTS, orient="row"))
+    return Probed(*predicted, pl.DataFrame(chosen, schema=WEIGHTS, orient="row"))
 
 
 def apply_probes(weights: pl.DataFrame, hidden: pl.DataFrame) -> pl.DataFrame:
     """Predict with stored probes: each row of `hidden` for each outcome, with a `prediction` for its `state`."""
     states, keys = hidden["state"].to_numpy().astype(np.float64), hidden.drop("state")
-    empty = keys.clear().with_columns(outcome=pl.lit(""), prediction=pl.lit(0, pl.Float64))
-    parts = (
-        keys.with_columns(outcome=pl.lit(outcome), prediction=as_prediction(states @ slopes + intercept, task))
-        for outcome, task, intercept, slopes in weights.rows()
-    )
-    return pl.concat([empty, *parts])
+    parts = [keys.clear().with_columns(outcome=pl.lit(""), prediction=pl.lit(0, pl.Float64))]
+    for probe in weights.to_dicts():
+        scores = states @ probe["weights"] + probe["intercept"]
+        # The first format has no link.
+        if probe.get("link_scores"):
+            scores = Link(np.array(probe["link_scores"]), np.array(probe["link_values"]))(scores)
+        parts.append(
+            keys.with_columns(outcome=pl.lit(probe["outcome"]), prediction=as_prediction(scores, probe["task"]))
+        )
+    return pl.concat(parts)
+
+
+def _calibrated(link: Link, predictions: Array, normal_labels: Array) -> Link:
+    """The link from linear predictions to the mean label, given how far the labels' normal scores lie from them."""
+    slope, shift = recalibration(predictions, normal_labels, is_binary=False)
+    means = link.smeared(float(np.std(normal_labels - slope * predictions)))
+    return means._replace(scores=(means.scores - shift) / slope)
 
 
 def _logistic_by_outcome(features: Features, labelled: pl.DataFrame, grid: set[float]) -> dict[str, list[LinearModel]]:

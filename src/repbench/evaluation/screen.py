@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from repbench.evaluation.baselines.base import Baseline, Events, early_timelines
-from repbench.evaluation.baselines.features import normal_scores
 from repbench.evaluation.prediction import Array, headline_score, why_unusable
+from repbench.evaluation.ranks import normal_scores
 from repbench.evaluation.tables import SCREEN_SCORES, build_table
 from repbench.io.schemas import MAIN_METRIC_BY_TASK, by_outcome, case_patients
 from repbench.io.timelines import Timeline, Timelines

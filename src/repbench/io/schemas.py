@@ -35,6 +35,9 @@ WEIGHTS: dict[str, Any] = {
     "task": pl.String,
     "intercept": pl.Float64,
     "weights": pl.List(pl.Float64),
+    # The knots of a rising line from that linear prediction to the final one. Null if there is none.
+    "link_scores": pl.List(pl.Float64),
+    "link_values": pl.List(pl.Float64),
 }
 
 METRICS = {

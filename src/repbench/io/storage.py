@@ -30,7 +30,7 @@ FORMAT_VERSIONS = {
     "gpu_check": 1,
     "hidden": 1,
     "predictions": 1,
-    "probe_weights": 1,
+    "probe_weights": 2,
     "early_notes": 1,
     "export": 2,
     "table": 1,

@@ -10,9 +10,13 @@ from repbench.model.encoders import INIT_STD
 from repbench.model.measurements import Array, Grid, read_measurements
 from repbench.training.device import to_device
 
-FEATURES = {"last": ("seen", "age", "last"), "summary": ("seen", "age", "last", "count", "lowest", "highest", "mean")}
+FEATURES = {"last": ("seen", "age", "last"), "summary": ("seen", "age", "last", "recent", "count", "lowest", "highest")}
 AGE_UNIT_MINUTES = 60
+HALF_LIFE_MINUTES = 4 * 60
+# Brings the logarithms to about the size of the scores.
 LOG_SCALE = 0.5
+# Below any score.
+FLOOR = -6.0
 
 
 class Carry(nn.Module):
@@ -38,9 +42,7 @@ class Carry(nn.Module):
 
 def carried(grid: Grid, names: tuple[str, ...]) -> Array:
     """These features of each code at each timestamp, from that one and the earlier ones. 0 where there is none."""
-    counts, highest, minus_lowest = grid.counts(), grid.highest(), grid.highest(-1)
-    # A timestamp's values have no order, so several of one code count as their midrange.
-    scores = (highest - minus_lowest) / 2
+    counts, (minus_lowest, highest, scores) = grid.counts(), grid.extremes_and_midrange()
     has_score, is_seen = ~np.isnan(scores), counts.cumsum(axis=0) > 0
     features = {
         "seen": lambda: is_seen,
@@ -53,11 +55,19 @@ def carried(grid: Grid, names: tuple[str, ...]) -> Array:
         "count": lambda: LOG_SCALE * np.log1p(counts.cumsum(axis=0)),
         "lowest": lambda: -np.fmax.accumulate(minus_lowest),
         "highest": lambda: np.fmax.accumulate(highest),
-        "mean": lambda: np.nancumsum(scores, axis=0) / has_score.cumsum(axis=0).clip(min=1),
+        "recent": lambda: _recent_mean(scores, grid.minutes),
     }
     stacked = np.stack([features[name]() for name in names], axis=-1, dtype=np.float32)
     stacked[np.isnan(stacked)] = 0
     return stacked
+
+
+@np.errstate(invalid="ignore")
+def _recent_mean(scores: Array, minutes: Array) -> Array:
+    """The mean of each column so far, with weights that halve with age. In logarithms, which no long stay overflows."""
+    weights = np.where(np.isnan(scores), -np.inf, minutes[:, None] * np.log(2) / HALF_LIFE_MINUTES)
+    sums = np.logaddexp.accumulate(weights + np.log(np.nan_to_num(scores) - FLOOR))
+    return np.exp(sums - np.logaddexp.accumulate(weights)) + FLOOR
 
 
 def _latest(is_chosen: Array) -> Array:

@@ -21,8 +21,8 @@ from repbench.model.objectives import NextToken, Objective
 from repbench.training.device import to_device
 
 HORIZON_MINUTES = 24 * 60
-# A code's next value, its lowest and highest within the horizon, and last, whether it is measured within it.
-TARGETS = ("next", "lowest", "highest", "measured")
+# For each code, within the horizon. The last is a yes or a no, and the others exist only where it is a yes.
+TARGETS = ("next", "lowest", "highest", "mean", "log_count", "measured")
 VALUE_WEIGHT = 3
 # At most this many of the admission's own codes, and as many more from the whole vocabulary.
 OWN_CODES, OTHER_CODES = 128, 32
@@ -115,7 +115,8 @@ def _admissions(sequence: Timeline, rest: Timeline) -> Iterator[tuple[int, Timel
 def forecast_targets(part: Timeline, rest: Timeline, layout: Layout) -> tuple[Array, Array, Array]:
     """The last place of each of the part's timestamps, the sampled codes, and the targets by timestamp and code."""
     if part.length:
-        rest = rest.part(0, int(np.searchsorted(rest.minutes, part.minutes[-1] + HORIZON_MINUTES, side="right")))
+        # One token past the horizon shows that the part's last timestamp is complete.
+        rest = rest.part(0, int(np.searchsorted(rest.minutes, part.minutes[-1] + HORIZON_MINUTES, side="right")) + 1)
     whole = Timeline.join([part, rest])
     measured = read_measurements(whole, layout)
     grid = Grid.from_measurements(whole.minutes, measured, _sampled_codes(measured.codes, layout.code_count))
@@ -125,17 +126,23 @@ def forecast_targets(part: Timeline, rest: Timeline, layout: Layout) -> tuple[Ar
     starts = np.arange(len(ends)) + 1
     stops = np.searchsorted(grid.minutes, grid.minutes[: len(ends)] + HORIZON_MINUTES, side="right")
 
-    highest, minus_lowest = grid.highest(), grid.highest(-1)
-    scores = (highest - minus_lowest) / 2
-    rows = np.where(np.isnan(scores), len(scores) - 1, np.arange(len(scores))[:, None])
+    def within_horizon(cells: Array) -> Array:
+        sums = cells.cumsum(axis=0)
+        return sums[stops - 1] - sums[starts - 1]
+
+    minus_lowest, highest, scores = grid.extremes_and_midrange()
+    has_score = ~np.isnan(scores)
+    rows = np.where(has_score, np.arange(len(scores))[:, None], len(scores) - 1)
     following = np.minimum.accumulate(rows[::-1])[::-1][starts]
-    counts = grid.counts().cumsum(axis=0)
+    counts, scored = within_horizon(grid.counts()), within_horizon(has_score)
     extremes = _range_max(np.stack([minus_lowest, highest], axis=-1), starts, stops)
     targets = {
-        "next": np.where(following < stops[:, None], np.take_along_axis(scores, following, axis=0), np.nan),
+        "next": np.where(scored, np.take_along_axis(scores, following, axis=0), np.nan),
         "lowest": -extremes[..., 0],
         "highest": extremes[..., 1],
-        "measured": counts[stops - 1] > counts[starts - 1],
+        "mean": within_horizon(np.where(has_score, scores, 0)) / np.where(scored, scored, np.nan),
+        "log_count": np.log(np.where(counts, counts, np.nan)),
+        "measured": counts > 0,
     }
     return ends, grid.codes, np.stack([targets[name] for name in TARGETS], axis=-1, dtype=np.float32)
 

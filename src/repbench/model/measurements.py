@@ -95,8 +95,13 @@ class Grid:
         """How many events each cell has, with a value or without."""
         return np.bincount(self.cells, minlength=math.prod(self.shape)).reshape(self.shape)
 
-    def highest(self, sign: int = 1) -> Array:
-        """Each cell's highest score, or with a `sign` of -1, minus its lowest. NaN where it has none."""
-        cells = np.full(math.prod(self.shape), np.nan, np.float32)
-        np.fmax.at(cells, self.cells, sign * self.scores)
-        return cells.reshape(self.shape)
+    def extremes_and_midrange(self) -> tuple[Array, Array, Array]:
+        """Minus each cell's lowest score, its highest, and the middle of the two. NaN where it has none.
+
+        The values of one timestamp have no order, so the midrange stands for them where one value is needed.
+        """
+        minus_lowest, highest = np.full((2, math.prod(self.shape)), np.nan, np.float32)
+        np.fmax.at(minus_lowest, self.cells, -self.scores)
+        np.fmax.at(highest, self.cells, self.scores)
+        minus_lowest, highest = minus_lowest.reshape(self.shape), highest.reshape(self.shape)
+        return minus_lowest, highest, (highest - minus_lowest) / 2

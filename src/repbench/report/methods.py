@@ -145,6 +145,8 @@ def _evaluation(study: Study, scored: Collection[str]) -> Iterator[str]:
         f"({counted(binary, 'binary outcome')}) or ridge regression ({len(scored) - binary} continuous), with the "
         "penalty chosen on the tuning set where that set could score it."
     )
+    if study.ridge_labels == "ranks":
+        yield "Ridge regression was fitted to the normal scores of the labels' ranks, unless they were very few."
     if unscored := len(study.tasks) - len(scored):
         yield f"The data could not score {counted(unscored, 'further outcome')}."
     yield (

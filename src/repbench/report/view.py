@@ -131,6 +131,7 @@ class Study(FrozenModel):
     seeds: dict[str, tuple[int, ...]]  # By experiment.
     baselines: tuple[str, ...]
     pooling: str
+    ridge_labels: str
     observation_hours: float
     statistics: Statistics
     protocol: Protocol

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from scipy import sparse, special
+from scipy import sparse
 
 from repbench.cohort.events import BODY_SLOT, microseconds
 from repbench.config.arms import Tokenization
@@ -131,9 +131,3 @@ class Featurizer:
             is_recent = offset > microseconds(self.observation_hours * (1 - fraction))
             summaries |= {f"count_{window}": count(is_recent), f"mean_{window}": mean(is_recent & has_value)}
         return np.stack([summaries[name] for name in FEATURES], axis=1, dtype=np.float32)
-
-
-def normal_scores(numbers: Array) -> tuple[Array, Array]:
-    """The distinct numbers, and the normal quantiles of their ranks."""
-    values, counts = np.unique(numbers, return_counts=True)
-    return values, special.ndtri((counts.cumsum() - counts / 2) / len(numbers))

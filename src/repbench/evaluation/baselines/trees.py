@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse, special
 
 from repbench.evaluation.baselines.base import Events, ModelBaseline
-from repbench.evaluation.baselines.features import Featurizer, normal_scores
+from repbench.evaluation.baselines.features import Featurizer
 from repbench.evaluation.baselines.screening import Screen
 from repbench.evaluation.prediction import Array, Fit, Fitter, Sample, headline_score, why_unusable
+from repbench.evaluation.ranks import normal_scores
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +63,6 @@ class Trees:
         is_binary = self.tasks[outcome] == "binary"
         untunable, labels = why_unusable(tuning.labels, is_binary), tuning.labels
         if not is_binary:
-            # On raw labels, the trees would chase outliers.
             values, normal = normal_scores(train.labels)
             train, tuning = (
                 Sample(sample.rows, np.interp(sample.labels, values, normal)) for sample in (train, tuning)

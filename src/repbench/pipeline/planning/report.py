@@ -206,6 +206,7 @@ class ReportPlan:
             model=size.model,
             context=size.context,
             pooling=settings.probes.pooling,
+            ridge_labels=settings.probes.ridge_labels,
             learning_rates={arm: settings.learning_rates(arm) for arm in plan.arms},
             tasks={name: task for each in plan.experiments for name, task in plan.tasks_of_experiment(each).items()},
         )
