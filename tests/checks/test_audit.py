@@ -27,7 +27,10 @@ def audited(data, source, scratch, stored=None, **axes):
     )
 
 
-@pytest.mark.parametrize("axes", [{}, {"values": "xval", "time_tokens": False, "cohort": "icu"}])
+@pytest.mark.parametrize(
+    "axes",
+    [{}, {"values": "xval", "time_tokens": False, "cohort": "icu"}, {"values": "scores", "bins": 100, "cohort": "icu"}],
+)
 def test_clean_timelines_pass_though_every_future_changed(simulated, simulated_meds, tmp_path, axes):
     report = audited(simulated, simulated_meds, tmp_path, **axes)
     assert report["full_timelines_changed"] == report["admissions_rewritten"] == (100 if axes else 200)

@@ -35,6 +35,22 @@ def test_the_seeds_are_those_of_the_size_unless_they_are_given():
     assert plan("paper.yaml").settings.seeds == (42,)
 
 
+def test_an_experiments_own_seeds_take_the_place_of_the_runs():
+    settings = plan(seeds=[7], experiments=["planted", "frontier"]).settings
+    assert (settings.seeds_of("planted"), settings.seeds_of("frontier")) == ([42, 43, 44], [7])
+    assert (settings.seeds_of_arm("summary_forecast"), settings.seeds_of_arm("fused_forecast")) == (
+        [42, 43, 44, 7],
+        [7],
+    )
+
+
+def test_a_size_of_the_users_needs_rates_only_for_the_recipes_that_it_runs():
+    mine = plan().settings.chosen_size.as_dict() | {"learning_rates": {"packed": [0.01], "windowed": [0.01]}}
+    assert plan(size="mine", sizes={"mine": mine}).fixed_rate("soft_tt") == 0.01
+    with pytest.raises(RepbenchError, match="sizes.mine.learning_rates.batched: the recipe has no learning rate"):
+        plan(size="mine", sizes={"mine": mine}, experiments=["frontier"])
+
+
 def test_a_recorded_config_without_the_keys_for_seeds_and_permutations_still_parses():
     recorded = plan(size="paper", seeds=[42]).settings.as_dict()
     del recorded["statistics"]["extend_permutations"]
@@ -57,6 +73,13 @@ def test_values_arrive_from_the_command_line_as_text():
         ({"sead": [1]}, "unknown key 'sead'. Did you mean seeds?"),
         ({"arms": {"mine": {"fuse": True}}}, "arms.mine: unknown key 'fuse'. Did you mean fused?"),
         ({"arms": {"mine": {"fused": True, "encoder": "xval"}}}, "arms.mine: the xval encoder .* can't be fused"),
+        ({"arms": {"mine": {"positions": "timestamps"}}}, "would part each value from its code"),
+        ({"arms": {"mine": {"carry": "last"}}}, "Set positions: timestamps"),
+        ({"arms": {"mine": {"encoder": "piecewise"}}}, "Set fused: true"),
+        ({"arms": {"mine": {"encoder": "direction", "bins": 20}}}, "the direction encoder has no bins"),
+        ({"arms": {"mine": {"encoder": "blind", "fused": True}}}, "the blind encoder has no bins to fuse"),
+        ({"arms": {"summary_forecast": {"recipe": "packed"}}}, "would carry one patient's values into the next"),
+        ({"experiment_definitions": {"planted": {"seeds": [1, 1]}}}, "planted.seeds: 1 is listed 2 times"),
         ({"arms": {"mine": {"budget": {"epochs": 2, "tokens": "1e6"}}}}, "a budget has one unit"),
         ({"arms": {"mine": {"minutes_per_position": 60}}}, "has no effect without time: rope"),
         ({"arms": {"mine": {"as_large_as": "deciles_unfused_wide"}}}, "an arm that has a size of its own"),

@@ -13,6 +13,9 @@ ARMS = {
     "halves": {"bins": 2, "fused": True},
     "soft": {"bins": 4, "encoder": "soft", "time": "rope"},
     "anchored": {"bins": 3, "anchoring": [1, 1, 1], "families": ["lab"]},
+    "stamps": {"encoder": "direction", "positions": "timestamps", "carry": "last", "time": "order"},
+    "pieces": {"bins": 4, "fused": True, "encoder": "piecewise", "time": "order"},
+    "blind": {"encoder": "blind", "time": "order"},
 }
 SETTINGS = plan(arms=ARMS).settings
 
@@ -52,6 +55,16 @@ def shown(capsys):
         return capsys.readouterr().out.rstrip("\n")
 
     return show
+
+
+def test_normal_scores_timestamps_and_piecewise_bins_are_spelled_out(shown, folder):
+    rows = [
+        [cell.strip() for cell in line.split(" | ")]
+        for line in shown(folder, "2 --arms stamps pieces blind").splitlines()
+    ]
+    # Training has the values 1 to 5, so 3.25 has the rank 0.5625, and lies a quarter of the way from 3 to 4.
+    stamps, pieces = f"{K} (normal score +0.16, timestamp 2)", f"{K}[Q2] (3 <= x < 4, 25% through it)"
+    assert ["2:00", f"{K} = 3.25", stamps, pieces, K] in rows
 
 
 def test_each_arm_is_spelled_out_beside_the_event(shown, folder):

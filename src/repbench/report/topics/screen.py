@@ -1,4 +1,4 @@
-"""`screen`: what each arm's tokens keep, without training. `screen_gaps`: who is to blame for its gap to the trees."""
+"""`screen`: what each arm's tokens keep, without training. `screen_gaps`: the two parts of its gap to the trees."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -89,7 +89,7 @@ def draw_gaps(table: pl.DataFrame, view: View) -> Figure:
     caption = (
         "Mean held-out AUROC and Spearman correlation. What the tokenizer lost is the fall in a linear probe's score "
         "when it reads the arm's tokens in place of exact values. The rest of the way to the trees is what the model "
-        "failed to learn. A bar that runs leftwards is a gain. Nothing is tested here."
+        "failed to learn. A negative part is not drawn. Nothing is tested here."
     )
     legend = {"the model": MODEL, "not learned": NOT_LEARNED, "lost by the tokenizer": LOST, TREES: TREES_MARK}
     experiments = table.partition_by("experiment", maintain_order=True)
@@ -99,8 +99,8 @@ def draw_gaps(table: pl.DataFrame, view: View) -> Figure:
     for axes, rows in zip(grid[:, 0], experiments, strict=True):
         y = range(len(rows))
         axes.use_sticky_edges = False
-        axes.barh(y, rows["not_learned"], 0.6, rows["model"], color=NOT_LEARNED.colour)
-        axes.barh(y, rows["lost_by_tokenizer"], 0.4, rows["model"] + rows["not_learned"], color=LOST.colour)
+        axes.barh(y, rows["not_learned"].clip(0), 0.6, rows["model"], color=NOT_LEARNED.colour)
+        axes.barh(y, -rows["lost_by_tokenizer"].clip(0), 0.6, rows["trees"], color=LOST.colour)
         axes.plot(rows["model"], y, MODEL.marker, color=MODEL.colour, ms=4)
         axes.plot(rows["trees"], y, TREES_MARK.marker, color=TREES_MARK.colour, ms=12, mew=1.5)
         banded_rows(axes, rows["arm"].to_list())
