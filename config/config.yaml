@@ -116,7 +116,7 @@ sizes:
     seeds: [42, 43, 44]
     model: {hidden_size: 128, mlp_size: 128, layers: 2, heads: 2, head_size: 32}
     context: 2048
-    learning_rates: {packed: [0.001, 0.003, 0.01], windowed: [0.003], batched: [0.01]}
+    learning_rates: {packed: [0.001, 0.003, 0.01], windowed: [0.003], batched: [0.005]}
     synthetic_patients: 10000
     resources: {threads: 1, mem_mb: 8000, minutes: 60, training_minutes: 120}
   paper:

@@ -47,7 +47,7 @@ def test_an_experiments_own_seeds_take_the_place_of_the_runs():
 def test_a_size_of_the_users_needs_rates_only_for_the_recipes_that_it_runs():
     mine = plan().settings.chosen_size.as_dict() | {"learning_rates": {"packed": [0.01], "windowed": [0.01]}}
     assert plan(size="mine", sizes={"mine": mine}).fixed_rate("soft_tt") == 0.01
-    with pytest.raises(RepbenchError, match="sizes.mine.learning_rates.batched: the recipe has no learning rate"):
+    with pytest.raises(RepbenchError, match=r"sizes\.mine\.learning_rates\.batched: the recipe has no learning rate"):
         plan(size="mine", sizes={"mine": mine}, experiments=["frontier"])
 
 
@@ -83,7 +83,7 @@ def test_values_arrive_from_the_command_line_as_text():
         ({"arms": {"mine": {"budget": {"epochs": 2, "tokens": "1e6"}}}}, "a budget has one unit"),
         ({"arms": {"mine": {"minutes_per_position": 60}}}, "has no effect without time: rope"),
         ({"arms": {"mine": {"as_large_as": "deciles_unfused_wide"}}}, "an arm that has a size of its own"),
-        ({"arms": {"mine": {"encoder": "my.module:It"}}}, "Give it bins or z_scores"),
+        ({"arms": {"mine": {"encoder": "my.module:It"}}}, "Give it bins, z_scores or normal_scores"),
         ({"arms": {"mine": {"encoder": "my.module:It", "reads": "bins"}}}, "finds no source for the module my.module"),
         ({"arms": {"trees_exp1": {}}}, "is the name of a baseline or of its folder"),
         ({"outcomes": {"overall": {"kind": "death"}}}, "our name for their mean"),

@@ -28,8 +28,9 @@ def by_loop(timeline, now, token):
     by_minute = {minute: [value for other, value in values if other == minute] for minute, _ in values}
     middles = [(min(each) + max(each)) / 2 for each in by_minute.values()] or [np.nan]
     targets = {"next": middles[0], "lowest": min(numbers), "highest": max(numbers), "mean": np.mean(middles)}
-    targets |= {"log_count": np.log(len(coming) or np.nan), "measured": bool(coming)}
-    return [targets[name] for name in TARGETS]
+    if now + HORIZON_MINUTES <= sorted(set(timeline.minutes))[-2]:
+        targets |= {"log_count": np.log(len(coming) or np.nan), "measured": bool(coming)}
+    return [targets.get(name, np.nan) for name in TARGETS]
 
 
 @given(st.integers(0, 1000), st.integers(1, 42))
@@ -50,6 +51,18 @@ def test_how_a_stay_ended_is_in_no_target():
     np.testing.assert_equal(forecast_targets(home, NOTHING, SCORED), forecast_targets(died, NOTHING, SCORED))
 
 
+def test_no_target_tells_a_short_stay_from_a_long_one_with_the_same_values():
+    def targets_at_hour_24(hours):
+        tokens, values = np.int32([*[5] * hours, 19, END]), np.float32([*[1] * hours, np.nan, np.nan])
+        stay = Timeline(tokens, values, np.int32(60 * np.array([*range(hours), hours, hours])))
+        return forecast_targets(stay, NOTHING, SCORED)[2][24]
+
+    short, long = targets_at_hour_24(30), targets_at_hour_24(60)
+    assert long[0].tolist() == pytest.approx([1, 1, 1, 1, np.log(24), 1])
+    assert np.isfinite(short).sum() == 4
+    assert (short == long)[np.isfinite(short)].all()
+
+
 def test_the_loss_is_the_squared_error_and_cross_entropy_of_each_codes_own_head():
     model, sequences = (
         small_model(SCORED, encoder="direction", objective="forecast"),
@@ -62,9 +75,11 @@ def test_the_loss_is_the_squared_error_and_cross_entropy_of_each_codes_own_head(
         for (row, column, kind), target in np.ndenumerate(targets):
             head = model.objective.head.weight[codes[column]].view(len(TARGETS), -1)[kind]
             output = (hidden[ends[row]] @ head + model.objective.bias.weight[codes[column], kind]).item()
+            if np.isnan(target):
+                continue
             if TARGETS[kind] == "measured":
                 entropy += np.logaddexp(0, output) - target * output
-            elif not np.isnan(target):
+            else:
                 squares, count = squares + (output - target) ** 2, count + 1
     batch = model.batch(sequences, CPU, [NOTHING] * 2)
     assert model(batch).tolist() == pytest.approx([forecast.VALUE_WEIGHT * squares, entropy], rel=1e-4)

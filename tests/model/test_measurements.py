@@ -24,7 +24,7 @@ FORMS = {
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     """Potassium runs from 0 to 100 in training, so its quartiles are 25, 50 and 75."""
-    training = stay(1, *(event(1, K, value) for value in range(101)), event(2, DRUG))
+    training = stay(1, *(event(1, K, value / 10) for value in range(1001)), event(2, DRUG))
     later = stay(2, event(1, K, 30), event(2, DRUG), event(3, K), event(4, K, 90))
     return hospital(tmp_path_factory.mktemp("data"), training, later, splits={2: "held_out"})
 
@@ -64,6 +64,15 @@ def test_normal_scores_are_those_of_the_training_ranks_with_ties(tmp_path):
     scores = read_measurements(timelines.full(0), timelines.layout).scores[-3000:]
     assert (np.diff(scores) >= 0).all()
     np.testing.assert_allclose(norm.cdf(scores), (rankdata(values) - 0.5) / 3000, atol=0.011)
+
+
+def test_the_quantiles_of_a_code_with_few_values_give_away_neither_extreme(tmp_path):
+    def stored(name, lowest, highest):
+        stays = (stay(n, event(1, K, value)) for n, value in enumerate([lowest, *range(10), highest], 1))
+        (tmp_path / name).mkdir()
+        return hospital(tmp_path / name, *stays).fit(**FORMS["scores"]).breakpoints
+
+    assert stored("a", -1, 20) == stored("b", -70, 999)
 
 
 def test_fused_timelines_of_the_first_format_are_refused_and_not_misread(data):

@@ -9,7 +9,7 @@ import pytest
 from helpers.hospitals import plan, prepare, read_meds, write_meds
 from repbench.sources.layout import read_splits
 
-PLAN = plan()
+PLAN = plan(experiments=["exp1", "exp2", "exp3", "frontier"])
 NAMES = sorted({PLAN.tokenization_of(arm) for arm in PLAN.arms})
 IS_MEASUREMENT = pl.col("code").str.contains("^(LAB|VITAL|MEDICATION|INFUSION|FLUID)")
 

@@ -217,8 +217,19 @@ class Arm(FrozenModel):
         return VALUES_READ_AS[self.reads or ENCODERS[self.encoder].reads]
 
     @property
-    def goes_past_the_paper(self) -> bool:
-        """Whether it has one of our own inputs or objectives."""
+    def is_control(self) -> bool:
+        """Whether its codes are scrambled, or its values hidden, on purpose."""
+        return self.code_map in CONTROL_MAPS or self.values == "none"
+
+    @property
+    def is_the_papers(self) -> bool:
+        """Whether the paper has its input and its objective."""
+        encoders = ("discrete",) if self.fused else ("discrete", "soft", "xval", "xval_affine")
+        return self.encoder in encoders and self.binning == "quantile" and not self.has_frontier_axes
+
+    @property
+    def has_frontier_axes(self) -> bool:
+        """Whether it has one of the inputs or objectives that docs/frontier.md describes."""
         is_new_input = self.positions != "events" or self.encoder in ("direction", "piecewise", "blind")
         return is_new_input or self.objective != "next_token"
 

@@ -82,7 +82,9 @@ class Forecast(Objective):
             .float()
         )
         errors = (predicted[:, :-1] - values[:, :-1]).nan_to_num()
-        measured = binary_cross_entropy_with_logits(predicted[:, -1], values[:, -1], reduction="sum")
+        measured = binary_cross_entropy_with_logits(
+            predicted[:, -1], values[:, -1].nan_to_num(), weight=~values[:, -1].isnan(), reduction="sum"
+        )
         return torch.stack([VALUE_WEIGHT * errors.square().sum(), measured])
 
     def target_counts(self, model: Any, batch: Batch) -> Tensor:
@@ -114,7 +116,10 @@ def _admissions(sequence: Timeline, rest: Timeline) -> Iterator[tuple[int, Timel
 
 def forecast_targets(part: Timeline, rest: Timeline, layout: Layout) -> tuple[Array, Array, Array]:
     """The last place of each of the part's timestamps, the sampled codes, and the targets by timestamp and code."""
+    record_end = 0  # The last timestamp before the discharge.
     if part.length:
+        minutes = np.concatenate([part.minutes, rest.minutes])
+        record_end = minutes[np.searchsorted(minutes, minutes[-1]) - 1]
         # One token past the horizon shows that the part's last timestamp is complete.
         rest = rest.part(0, int(np.searchsorted(rest.minutes, part.minutes[-1] + HORIZON_MINUTES, side="right")) + 1)
     whole = Timeline.join([part, rest])
@@ -136,13 +141,15 @@ def forecast_targets(part: Timeline, rest: Timeline, layout: Layout) -> tuple[Ar
     following = np.minimum.accumulate(rows[::-1])[::-1][starts]
     counts, scored = within_horizon(grid.counts()), within_horizon(has_score)
     extremes = _range_max(np.stack([minus_lowest, highest], axis=-1), starts, stops)
+    # How much is measured would tell when the stay ends, so that is asked only while the record covers the horizon.
+    is_covered = grid.minutes[: len(ends), None] + HORIZON_MINUTES <= record_end
     targets = {
         "next": np.where(scored, np.take_along_axis(scores, following, axis=0), np.nan),
         "lowest": -extremes[..., 0],
         "highest": extremes[..., 1],
         "mean": within_horizon(np.where(has_score, scores, 0)) / np.where(scored, scored, np.nan),
-        "log_count": np.log(np.where(counts, counts, np.nan)),
-        "measured": counts > 0,
+        "log_count": np.log(np.where(is_covered & (counts > 0), counts, np.nan)),
+        "measured": np.where(is_covered, counts > 0, np.nan),
     }
     return ends, grid.codes, np.stack([targets[name] for name in TARGETS], axis=-1, dtype=np.float32)
 

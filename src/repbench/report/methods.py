@@ -31,7 +31,7 @@ AXIS_WORDS = {
     ("encoder", "blind"): "read no values",
     ("positions", "timestamps"): "had one position for each timestamp, whose events were added up",
     ("carry", "last"): "also got each code's last value and its age at every timestamp",
-    ("carry", "summary"): "also got a summary of each code's values so far at every timestamp",
+    ("carry", "summary"): "also got a summary of each code's values so far in the context at every timestamp",
 }
 SEARCHED = ", chosen by tuning loss on one arm and shared by the others"
 PROTOCOL_WORDS = {
@@ -114,8 +114,9 @@ def _models(study: Study) -> Iterator[str]:
         names = [name for name, arm in arms.items() if getattr(arm, key) == value]
         if names and (value != "next_token" or len(objectives) > 1):
             yield f"{listed(names)} {words}."
-    if any(arm.tokenization.values == "xval" for arm in arms.values()):
-        yield "The xVal arms also predicted each standardized value, by squared error."
+    for values, who in (("xval", "The xVal arms"), ("scores", "The arms with normal scores")):
+        if any(arm.values == values and arm.objective != "forecast" for arm in arms.values()):
+            yield f"{who} also predicted each standardized value, by squared error, where they predicted the next token."
     exceptions: dict[str, list[str]] = {}
     for name, arm in arms.items():
         changes = arm.model.model_dump(exclude_none=True) | arm.model_dump(include={"learning_rate"}, exclude_none=True)

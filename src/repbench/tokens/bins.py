@@ -18,6 +18,7 @@ BinningRule = Callable[[Floats, Ints, int], Floats]
 
 IQR_PER_STANDARD_DEVIATION = 1.35
 Z_LIMIT = 5.0
+VALUES_PER_QUANTILE = 10
 
 
 def quantiles(values: Floats, counts: Ints, parts: int) -> NDArray[np.float64]:
@@ -39,6 +40,19 @@ def quantiles(values: Floats, counts: Ints, parts: int) -> NDArray[np.float64]:
 def quantile_breakpoints(values: Floats, counts: Ints, bins: int) -> Floats:
     """The default binning rule: each bin holds an equal share of the values."""
     return quantiles(values, counts, bins).astype(np.float32)
+
+
+def score_quantiles(values: Floats, counts: Ints, bins: int) -> Floats:
+    """The quantiles that normal scores are read off. A code with few values gets few, with straight lines between.
+
+    Its centiles would spell out every value, with the lowest and the highest.
+
+    >>> score_quantiles(np.float32(range(13)), np.ones(13, int), 8).tolist()
+    [3.0, 3.0, 4.5, 6.0, 7.5, 9.0, 9.0]
+    """
+    parts = int(np.clip(counts.sum() // VALUES_PER_QUANTILE, 4, max(4, bins)))
+    known = quantiles(values, counts, parts)
+    return np.interp(np.arange(1, bins) / bins, np.arange(1, parts) / parts, known).astype(np.float32)
 
 
 def anchored_breakpoints(

@@ -98,6 +98,8 @@ def fit_tokenizer(
 
 def _binning_rule(spec: Tokenization) -> bins.BinningRule:
     """The tokenization's rule, with a check of what it returns, since it may be a user's."""
+    if spec.values in ("scores", "exact"):
+        return bins.score_quantiles
     rule = import_component(BINNING_RULES.get(spec.binning, spec.binning), "binning rule")
 
     def checked(values: bins.Floats, counts: bins.Ints, bin_count: int) -> bins.Floats:

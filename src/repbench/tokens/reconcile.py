@@ -49,7 +49,8 @@ class CodeMatcher:
     def matches(self, codes: pl.DataFrame) -> "Matches":
         """Match each row of the second site's code table."""
         known, by_item = set(self.frozen.codes), defaultdict(list)
-        for code in (*self.frozen.breakpoints, *self.frozen.medians_and_scales):
+        with_values = (*self.frozen.breakpoints, *self.frozen.medians_and_scales)
+        for code in self.frozen.codes if self.frozen.spec.values == "none" else with_values:
             by_item[_without_unit(code)].append(code)
         found = []
         for native, family in codes.select("code", "family").rows():

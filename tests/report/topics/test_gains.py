@@ -34,6 +34,7 @@ def test_the_objective_can_change_first_and_another_recipe_is_never_put_down_to_
     arms = {"a": Arm(), "b": Arm(objective="both"), "c": Arm(objective="both", fused=True), "d": Arm(recipe="packed")}
     assert causes_of_gain(arms, "c", "a") == {"from_objective": ["b", "a"], "from_input": ["c", "b"]}
     assert causes_of_gain(arms, "d", "a") == {}
+    assert causes_of_gain({"a": Arm(), "b": Arm(learning_rate=0.1)}, "b", "a") == {}
 
 
 def test_only_outcomes_that_later_events_give_are_rehearsed():

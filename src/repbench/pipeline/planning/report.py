@@ -7,7 +7,6 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from repbench.config.arms import CONTROL_MAPS
 from repbench.errors import RepbenchError
 from repbench.pipeline.planning.datasets import Dataset
 from repbench.pipeline.planning.events import Plan
@@ -37,9 +36,8 @@ class EvaluationParams:
         return View(data_name=self.plan.data_name, min_count=self.plan.settings.report.min_count).min_cases
 
     def candidates_of(self, experiment: str) -> list[str]:
-        """The arms that may be recommended. A control's codes are scrambled on purpose."""
-        arms = self.plan.settings.arms
-        return [name for name in self.plan.arms_of(experiment) if arms[name].code_map not in CONTROL_MAPS]
+        """The arms that may be recommended."""
+        return [name for name in self.plan.arms_of(experiment) if not self.plan.settings.arms[name].is_control]
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,8 @@ from repbench.report.wording import counted, integer, listed, number, score
 
 ALL, REHEARSED, UNREHEARSED, TREES = "all", "rehearsed", "not rehearsed", "trees"
 GROUP_TITLES = {ALL: "All outcomes", REHEARSED: "Rehearsed by a forecast", UNREHEARSED: "Not rehearsed"}
-CAUSE_WORDS = {"from_input": "its input", "from_objective": "its objective", "from_budget": "longer training"}
+CAUSE_WORDS = {"from_input": "its input", "from_objective": "its objective", "from_budget": "its budget"}
+OTHER_CAUSES = ("recipe", "learning_rate", "backbone", "model", "as_large_as")
 KINDS = ("reference", "untrained", "trees")
 COLUMNS = (
     columns(pl.String, "arm group")
@@ -36,8 +37,8 @@ COLUMNS = (
 )
 OURS, PAPERS, NOT_TRAINED, LINE = Style(BLUE, "o"), Style(ORANGE, "s"), Style(GREY, "x"), Style(GREEN, "|")
 GROUPS_NOTE = (
-    "A forecast rehearses outcomes that are read off later events, such as labs and vitals. It never sees the "
-    "discharge, so death and length of stay are the fair test of it."
+    "A forecast rehearses outcomes that are read off later events, such as labs and vitals. None of its targets "
+    "says how or when a stay ends, so death and length of stay are the fair test of it."
 )
 
 
@@ -45,7 +46,7 @@ def causes_of_gain(arms: Mapping[str, Arm], name: str, reference: str) -> dict[s
     """A path from the reference to the arm that changes one thing at a time. Empty if the experiment has none."""
     first = arms[reference]
     end = find_variant(arms, name, budget=first.budget)
-    if name == reference or not end or (arms[end].recipe, arms[end].model) != (first.recipe, first.model):
+    if name == reference or not end or any(getattr(arms[end], key) != getattr(first, key) for key in OTHER_CAUSES):
         return {}
     if middle := find_variant(arms, end, objective=first.objective):
         steps = {"from_input": [middle, reference], "from_objective": [end, middle]}
@@ -150,7 +151,7 @@ def draw_gains(table: pl.DataFrame, view: View) -> Figure:
     groups = table.partition_by("group", maintain_order=True)
     for axes, rows in zip(body.subplots(1, len(groups), squeeze=False)[0], groups, strict=True):
         for row in rows.filter(~IS_BASELINE).to_dicts():
-            y, style = ranked.index(row["arm"]), OURS if view.arms[row["arm"]].goes_past_the_paper else PAPERS
+            y, style = ranked.index(row["arm"]), PAPERS if view.arms[row["arm"]].is_the_papers else OURS
             axes.plot(row["untrained"], y, NOT_TRAINED.marker, color=NOT_TRAINED.colour, ms=4)
             axes.plot([row["ci_low"], row["ci_high"]], [y, y], color=style.colour, lw=1.2)
             axes.plot(row["value"], y, style.marker, color=style.colour, ms=4.5)
@@ -186,7 +187,7 @@ TOPIC = Topic(
     tables={"gains": Table(COLUMNS, print_gains)},
     job=Job(compute_tables, inputs, params, size="analysis"),
     plot=Plot("gains", draw_gains, COLUMNS, values="value"),
-    is_wanted=lambda scope: any(arm.goes_past_the_paper for arm in scope.arms.values()),
+    is_wanted=lambda scope: any(arm.has_frontier_axes for arm in scope.arms.values()),
     skip_reason=Scope.why_no_comparison,
     section=Section("Gains", "What do our inputs and objectives gain?"),
     findings=findings,

@@ -114,7 +114,7 @@ def findings(tables: Tables, view: View) -> Iterator[str]:
         if row["trees"] > row["model"]:
             yield (
                 f"{row['arm']} scored {score(row['trees'] - row['model'])} below the trees. Its tokenizer accounts "
-                f"for {score(row['lost_by_tokenizer'])} of that, and the rest was in its tokens and not learned."
+                f"for {score(row['lost_by_tokenizer'])} of that, and the model did not learn the rest."
             )
 
 
