@@ -213,7 +213,10 @@ def test_a_new_backbone(data, monkeypatch, tmp_path):
         ({"binning": "quantiles"}, "binning: there is no binning rule 'quantiles'. Did you mean quantile.* module:fun"),
         ({"time": "token"}, "time: there is no time encoding 'token'. Did you mean tokens"),
         ({"encoder": "sof"}, "encoder: there is no encoder 'sof'. Did you mean soft.* module:Class"),
-        ({"objective": "mine:Mine"}, "objective: there is no objective 'mine:Mine'. Choose from: next_token"),
+        (
+            {"objective": "mine:Mine"},
+            "objective: there is no objective 'mine:Mine'. Choose from: both, forecast, next_token",
+        ),
         ({"backbone": "lama"}, "backbone: there is no backbone 'lama'. Did you mean llama"),
         ({"encoder": "xval", "binning": "mine:rule"}, "has no bins. Remove bins, binning"),
     ],

@@ -111,6 +111,13 @@ def test_each_site_says_for_itself_what_a_missing_unit_is(tmp_path, theirs, code
     assert found.select("code", "multiply").row(0) == (("LAB//glucose//UNK", factor) if factor else ("[RARE lab]", 1))
 
 
+@pytest.mark.parametrize("values", ["scores", "none"])
+def test_a_unit_that_is_spelled_otherwise_is_matched_also_for_an_arm_without_values(tmp_path, values):
+    tokenizer = hospital(tmp_path, stay(1, event(1, "LAB//k//mmol/L", 4))).fit(values=values)
+    found = CodeMatcher(tokenizer, {}, {}, {}).matches(pl.DataFrame({"code": ["LAB//k//MMOL/L"], "family": ["lab"]}))
+    assert found.codes["code"].to_list() == ["LAB//k//mmol/L"]
+
+
 def test_the_first_sites_probes_keep_their_order_far_from_its_states():
     weights = pl.DataFrame({"outcome": ["it"], "task": ["binary"], "intercept": [100.0], "weights": [[1.0]]})
     rows = pl.DataFrame(

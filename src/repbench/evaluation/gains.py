@@ -39,7 +39,7 @@ def gain_rows(
                     result, difference = compare_arms([arm], [others[arm]], usable, arms, resampler)
                     comparisons.append(Comparison(row | result, kind, difference))
     for comparison, test in zip(comparisons, with_verdicts(comparisons, resampler.settings), strict=True):
-        kind, ends = comparison.family, "ci" if comparison.difference else "patients"
+        kind, ends = str(comparison.family), "ci" if comparison.difference else "patients"
         rows[test["arm"], test["group"]] |= {
             f"over_{kind}": test["delta"],
             f"over_{kind}_low": test[f"{ends}_low"],

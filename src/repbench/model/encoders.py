@@ -96,12 +96,12 @@ class PiecewiseLinear(FusedSoft):
         tokens = Timeline.join(batch.sequences).tokens
         lengths = self.bin_numbers[tokens] + 1
         ends = lengths.cumsum()
-        runs = np.arange(ends[-1]) + (tokens + 1 - ends).repeat(lengths)
-        runs, starts, ends = (
-            to_device(torch.from_numpy(each), batch.tokens.device) for each in (runs, ends - lengths, ends)
+        members = np.arange(ends[-1]) + (tokens + 1 - ends).repeat(lengths)
+        runs, starts, own = (
+            to_device(torch.from_numpy(each), batch.tokens.device) for each in (members, ends - lengths, ends - 1)
         )
-        weights = torch.ones_like(runs, dtype=torch.float32).index_put((ends - 1,), batch.values.nan_to_num(1.0))
-        return embedding_bag(runs, table.weight, starts, mode="sum", per_sample_weights=weights)
+        weights = torch.ones_like(runs, dtype=torch.float32).index_put((own,), batch.values.nan_to_num(1.0))
+        return embedding_bag(runs, table.get_parameter("weight"), starts, mode="sum", per_sample_weights=weights)
 
 
 def soft_encoder(layout: Layout, hidden_size: int) -> Discrete:

@@ -108,9 +108,9 @@ class NextTokenAndForecast(Forecast):
 
 def _admissions(sequence: Timeline, rest: Timeline) -> Iterator[tuple[int, Timeline, Timeline]]:
     """Each admission's first place in the sequence, its part of it, and what follows. A packed sequence has several."""
-    edges = [0, *np.flatnonzero(sequence.tokens[:-1] == END) + 1, sequence.length]
+    edges = [0, *(np.flatnonzero(sequence.tokens[:-1] == END) + 1).tolist(), sequence.length]
     for start, end in pairwise(edges):
-        start += np.count_nonzero(sequence.tokens[start:end] == PAD)
+        start += int(np.count_nonzero(sequence.tokens[start:end] == PAD))
         yield start, sequence.part(start, end), rest if end == sequence.length else rest.part(0, 0)
 
 

@@ -116,7 +116,7 @@ def _models(study: Study) -> Iterator[str]:
             yield f"{listed(names)} {words}."
     for values, who in (("xval", "The xVal arms"), ("scores", "The arms with normal scores")):
         if any(arm.values == values and arm.objective != "forecast" for arm in arms.values()):
-            yield f"{who} also predicted each standardized value, by squared error, where they predicted the next token."
+            yield f"{who} predicted a next token's standardized value too, by squared error."
     exceptions: dict[str, list[str]] = {}
     for name, arm in arms.items():
         changes = arm.model.model_dump(exclude_none=True) | arm.model_dump(include={"learning_rate"}, exclude_none=True)

@@ -24,6 +24,7 @@ from repbench.report.wording import counted, integer, listed, number, score
 
 ALL, REHEARSED, UNREHEARSED, TREES = "all", "rehearsed", "not rehearsed", "trees"
 GROUP_TITLES = {ALL: "All outcomes", REHEARSED: "Rehearsed by a forecast", UNREHEARSED: "Not rehearsed"}
+GROUP_WORDS = {ALL: "all {}", REHEARSED: "the {} that a forecast rehearses", UNREHEARSED: "the {} that it does not"}
 CAUSE_WORDS = {"from_input": "its input", "from_objective": "its objective", "from_budget": "its budget"}
 OTHER_CAUSES = ("recipe", "learning_rate", "backbone", "model", "as_large_as")
 KINDS = ("reference", "untrained", "trees")
@@ -167,15 +168,13 @@ def findings(tables: Tables, view: View) -> Iterator[str]:
     """What the tuning split's choice owes its score to, and how it stands to the trees."""
     chosen = tables["recommended"].filter(experiment=view.experiment)["candidate"].drop_nulls()
     for row in tables["gains"].filter(pl.col("arm").is_in(chosen.implode())).to_dicts():
-        standings = [
-            f"{VERDICT_WORDS[row[f'over_{kind}_verdict']]} {name} "
-            f"({score(*(row[f'over_{kind}{end}'] for end in ('', '_low', '_high')), sign='+')})"
-            for kind, name in (("untrained", "its own untrained weights"), ("trees", "the trees"))
-            if row[f"over_{kind}"] is not None
-        ]
-        which = {ALL: "all", REHEARSED: "the", UNREHEARSED: "the"}[row["group"]]
-        kind = {ALL: "", REHEARSED: " that a forecast rehearses", UNREHEARSED: " that it does not"}[row["group"]]
-        text = f"On {which} {counted(row['outcomes'], 'outcome')}{kind}, {row['arm']} is {listed(standings)}."
+        standings = []
+        for kind, name in (("over_untrained", "its own untrained weights"), ("over_trees", "the trees")):
+            if row[kind] is not None:
+                lead = score(row[kind], row[f"{kind}_low"], row[f"{kind}_high"], "+")
+                standings.append(f"{VERDICT_WORDS[row[f'{kind}_verdict']]} {name} ({lead})")
+        which = GROUP_WORDS[row["group"]].format(counted(row["outcomes"], "outcome"))
+        text = f"On {which}, {row['arm']} is {listed(standings)}."
         shares = [f"{row[cause]:+.3f} from {words}" for cause, words in CAUSE_WORDS.items() if row[cause] is not None]
         gain = f" Of its {score(row['over_reference'], sign='+')} over {view.reference}"
         yield f"{text}{gain}, it has {listed(shares)}." if shares else text

@@ -9,7 +9,7 @@ from repbench.evaluation.tables import IS_HEADLINE, SCREEN_SCORES, build_table, 
 from repbench.io.frames import read_table
 from repbench.io.schemas import METRICS
 from repbench.report.canvas import Figure, banded_rows, empty_figure, new_figure
-from repbench.report.printing import PrintedTable
+from repbench.report.printing import Cells, PrintedTable
 from repbench.report.scope import Scope
 from repbench.report.style import BLACK, GREEN, ORANGE, SKY, Style
 from repbench.report.topic import Job, Plot, Section, Table, Tables, Topic, read_joined
@@ -67,7 +67,7 @@ def gap_table(screen: Path, metrics: list[Path], view: View) -> Tables:
 
 
 def print_gaps(table: pl.DataFrame, view: View) -> PrintedTable:
-    cells = {
+    cells: Cells = {
         "Experiment": table["experiment"],
         "Arm": table["arm"],
         "Outcomes": table["outcomes"],
