@@ -12,6 +12,7 @@ set-resources:
   gpu_check: *on_gpu
   hidden_states: *on_gpu
   untrained_states: *on_gpu
+  own_untrained_states: *on_gpu
   pooled_states: *on_gpu
   transfer_states: *on_gpu
   note_states: *on_gpu

@@ -94,6 +94,18 @@ def test_the_methods_follow_the_config():
         )
 
 
+def test_the_methods_give_each_experiments_seeds_and_each_arms_objective():
+    text = methods(report_plan(experiments=["planted", "exp3"]).study(), ["imv"])
+    for words in (
+        "with seeds 42, 43 and 44 in planted; seed 42 in exp3",
+        "With one seed in exp3, no representation was judged",
+        "Every verdict was read off one interval",
+        "blind_forecast and summary_forecast made a forecast",
+        "meds, mapped, randomized and freqmatched predicted the next token",
+    ):
+        assert words in text
+
+
 def test_a_difference_is_stated_or_marked_only_by_its_verdict(tmp_path):
     """The per-seed p is 0.001 in all three."""
     pages = [report_page(results(tmp_path, verdict)) for verdict in ("worse", "undetermined", None)]

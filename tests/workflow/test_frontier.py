@@ -4,7 +4,6 @@ import polars as pl
 import pytest
 
 import repbench
-from helpers.pages import text_of
 from helpers.workflow import jobs_to_run, snakemake, succeeded
 from repbench.cli import main
 
@@ -16,7 +15,7 @@ def planted(tmp_path_factory):
     """The experiment that `make demo` gives three seeds, with fewer resamples and baselines."""
     folder = tmp_path_factory.mktemp("planted")
     config = {"experiments": "[planted]", "baselines": "[untrained]", "statistics": "{resamples: 200}"}
-    succeeded(snakemake(folder, "results/report.html", **config))
+    succeeded(snakemake(folder, "results/tables/planted_gains.csv", "results/tables/verdicts.csv", **config))
     return folder
 
 
@@ -28,9 +27,6 @@ def test_the_signal_that_is_planted_in_the_values_gets_a_verdict(planted):
     (verdict,) = table(planted, "verdicts").filter(arm="summary_forecast", outcome="overall").to_dicts()
     assert (verdict["seeds"], verdict["verdict"]) == (3, "better")
     assert table(planted, "recommended")["arm"].to_list() == ["summary_forecast"]
-    text = text_of((planted / "results" / "report.html").read_text())
-    assert "with seeds 42, 43 and 44" in text
-    assert "trained once" not in text
 
 
 def test_each_input_has_its_own_untrained_score_and_the_baseline_stays_the_references(planted):

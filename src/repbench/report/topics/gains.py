@@ -140,7 +140,7 @@ def print_gains(table: pl.DataFrame, view: View) -> PrintedTable:
 
 
 def draw_gains(table: pl.DataFrame, view: View) -> Figure:
-    if table.is_empty():
+    if not table["value"].count():
         return empty_figure(view, view.title, NO_MEAN)
     ranked = table.filter(group=ALL).filter(~IS_BASELINE).sort("value", descending=True)["arm"].to_list()
     caption = (
