@@ -21,10 +21,10 @@ from repbench.model.objectives import NextToken, Objective
 from repbench.training.device import to_device
 
 HORIZON_MINUTES = 24 * 60
-# For each code, within the horizon. The last is a yes or a no, and the others exist only where it is a yes.
+# For each code, within the horizon. The last is a yes or a no, and the others are numbers.
 TARGETS = ("next", "lowest", "highest", "mean", "log_count", "measured")
 VALUE_WEIGHT = 3
-# At most this many of the admission's own codes, and as many more from the whole vocabulary.
+# A sequence is scored on at most this many of its own codes, and of the whole vocabulary's.
 OWN_CODES, OTHER_CODES = 128, 32
 
 
