@@ -91,8 +91,8 @@ def collate(ours: Path, theirs: Path) -> None:
 def our_counts(tokenizer: Tokenizer, timelines: Timelines) -> pl.DataFrame:
     """How often each admission has each token, in cocoa's spelling."""
     words = [re.sub(r"\[(Q\d+)]$", r"_\1", name).removeprefix("_") for name in tokenizer.vocabulary.names]
-    tokens = np.concatenate([timelines.full(row).tokens for row in range(len(timelines))])
-    return _counted(pl.DataFrame({"id": timelines.admission_ids.repeat(timelines.lengths), "token": tokens}), words)
+    tokens = np.concatenate([timelines[row].tokens for row in range(len(timelines))])
+    return _counted(pl.DataFrame({"id": timelines.ids.repeat(timelines.lengths), "token": tokens}), words)
 
 
 def share_apart(ours: pl.DataFrame, theirs: Path) -> float:

@@ -56,7 +56,7 @@ def training(recipe: Training, layout: Layout, **baselines: Callable[[Pretrainin
 
 def extraction() -> Contest:
     timelines = random_timelines(ADMISSIONS, DECILES)
-    model, lengths = initial_model(PAPER, DECILES, 0).to(DEVICE), timelines.early_lengths
+    model, lengths = initial_model(PAPER, DECILES, 0).to(DEVICE), timelines.lengths
 
     def ours() -> Any:
         return hidden_states(model, timelines, DEVICE)["state"].combine_chunks().values.to_numpy()

@@ -54,12 +54,12 @@ def train(task: Pretraining, padded: bool, compiled: bool = False) -> list[float
 @torch.no_grad()
 def extract(model: EventModel, timelines: Timelines, device: torch.device, by_length: bool) -> NDArray[np.float32]:
     """Batches are padded to their longest timeline, and no logits are computed."""
-    backbone, lengths = model.backbone.stock.model.to(device).eval(), timelines.early_lengths
+    backbone, lengths = model.backbone.stock.model.to(device).eval(), timelines.lengths
     order = np.argsort(lengths) if by_length else np.arange(len(lengths))
     states = np.empty((len(order), model.architecture.hidden_size), dtype=np.float32)
     for rows in np.split(order, range(PER_BATCH, len(order), PER_BATCH)):
         with autocast(device):
-            hidden = backbone(_padded([timelines.early(row) for row in rows]).to(device), use_cache=False)
+            hidden = backbone(_padded([timelines[row] for row in rows]).to(device), use_cache=False)
         states[rows] = hidden.last_hidden_state[np.arange(len(rows)), lengths[rows] - 1].float().cpu().numpy()
     return states
 

@@ -10,6 +10,11 @@ seeds: null  # Those of the size.
 baselines: [trees, bag_of_tokens, untrained]
 baseline_features: null
 observation_hours: 24
+horizon_hours: null
+data_end: null
+pretraining_hours: 24
+history: admission
+coding_delay_days: 30
 learning_rate: null
 shards: auto
 split_seed: 0
@@ -207,6 +212,11 @@ experiment_definitions:
     seeds: [42, 43, 44]
     skip_outcomes: [long_icu_stay]
     arms: [blind_forecast, summary_forecast]
+  history:
+    title: Does the whole history tell more than one admission?
+    reference: summary_forecast
+    skip_outcomes: [long_icu_stay]
+    arms: [summary_forecast, summary_forecast_history]
 
 # An axis left out has its default: 10 unfused bins, discrete, time tokens, native codes, everyone, windowed.
 arms:
@@ -260,41 +270,43 @@ arms:
   summary_forecast: {recipe: batched, time: rope, encoder: direction, positions: timestamps, carry: summary, objective: forecast}
   summary_forecast_long:
     {recipe: batched, time: rope, encoder: direction, positions: timestamps, carry: summary, objective: forecast, budget: {epochs: 4}}
+  summary_forecast_history:
+    {recipe: batched, time: rope, encoder: direction, positions: timestamps, carry: summary, objective: forecast, history: patient}
   blind_forecast: {recipe: batched, time: rope, encoder: blind, positions: timestamps, carry: summary, objective: forecast}
 
 # Concepts such as potassium get their codes and units from the site file.
 outcomes:
-  mortality: {title: Hospital mortality, kind: death, primary: true}
-  long_stay: {title: Hospital stay over 7 days, kind: stay, over_hours: 168, primary: true}
-  icu_admission: {title: ICU admission, kind: onset, concept: icu_admission, primary: true}
-  long_icu_stay: {title: ICU stay over 48 hours, kind: stay, between: [icu_admission, icu_discharge], over_hours: 48, primary: true}
-  imv: {title: Invasive ventilation, kind: onset, concept: ventilation, primary: true}
-  vasopressor: {title: Vasopressor, kind: onset, concept: vasopressor}
-  crrt: {title: CRRT, kind: onset, concept: crrt}
-  hemodialysis: {title: Hemodialysis, kind: onset, concept: hemodialysis}
-  hyperkalemia: {title: Hyperkalemia, kind: threshold, any_of: [potassium >= 6.5]}
-  severe_hypokalemia: {title: Severe hypokalemia, kind: threshold, any_of: [potassium < 2.5]}
-  severe_anemia: {title: Severe anemia, kind: threshold, any_of: [hemoglobin < 7]}
-  hypoglycemia: {title: Hypoglycemia, kind: threshold, any_of: [glucose < 54]}
-  profound_hyponatremia: {title: Profound hyponatremia, kind: threshold, any_of: [sodium < 120]}
-  severe_hypernatremia: {title: Severe hypernatremia, kind: threshold, any_of: [sodium >= 160]}
-  tachycardia: {title: Tachycardia, kind: threshold, any_of: [heart_rate >= 130]}
-  severe_hypertension: {title: Severe hypertension, kind: threshold, any_of: [sbp >= 180, dbp >= 120]}
-  hypotension: {title: Hypotension, kind: threshold, any_of: [map < 65, sbp < 90]}
+  mortality: {title: Hospital mortality, family: death_and_stay, kind: death, primary: true}
+  long_stay: {title: Hospital stay over 7 days, family: death_and_stay, kind: stay, over_hours: 168, primary: true}
+  icu_admission: {title: ICU admission, family: death_and_stay, kind: onset, concept: icu_admission, primary: true}
+  long_icu_stay: {title: ICU stay over 48 hours, family: death_and_stay, kind: stay, between: [icu_admission, icu_discharge], over_hours: 48, primary: true}
+  imv: {title: Invasive ventilation, family: treatments, kind: onset, concept: ventilation, primary: true}
+  vasopressor: {title: Vasopressor, family: treatments, kind: onset, concept: vasopressor}
+  crrt: {title: CRRT, family: treatments, kind: onset, concept: crrt}
+  hemodialysis: {title: Hemodialysis, family: treatments, kind: onset, concept: hemodialysis}
+  hyperkalemia: {title: Hyperkalemia, family: labs, kind: threshold, any_of: [potassium >= 6.5]}
+  severe_hypokalemia: {title: Severe hypokalemia, family: labs, kind: threshold, any_of: [potassium < 2.5]}
+  severe_anemia: {title: Severe anemia, family: labs, kind: threshold, any_of: [hemoglobin < 7]}
+  hypoglycemia: {title: Hypoglycemia, family: labs, kind: threshold, any_of: [glucose < 54]}
+  profound_hyponatremia: {title: Profound hyponatremia, family: labs, kind: threshold, any_of: [sodium < 120]}
+  severe_hypernatremia: {title: Severe hypernatremia, family: labs, kind: threshold, any_of: [sodium >= 160]}
+  tachycardia: {title: Tachycardia, family: vitals, kind: threshold, any_of: [heart_rate >= 130]}
+  severe_hypertension: {title: Severe hypertension, family: vitals, kind: threshold, any_of: [sbp >= 180, dbp >= 120]}
+  hypotension: {title: Hypotension, family: vitals, kind: threshold, any_of: [map < 65, sbp < 90]}
 
-  los_hours: {title: Length of stay, kind: stay, primary: true}
-  peak_creatinine: {title: Peak creatinine, kind: max, concept: creatinine}
-  min_hemoglobin: {title: Lowest hemoglobin, kind: min, concept: hemoglobin}
-  peak_potassium: {title: Peak potassium, kind: max, concept: potassium}
-  min_potassium: {title: Lowest potassium, kind: min, concept: potassium}
-  min_glucose: {title: Lowest glucose, kind: min, concept: glucose}
-  min_sodium: {title: Lowest sodium, kind: min, concept: sodium}
-  max_sodium: {title: Peak sodium, kind: max, concept: sodium}
-  peak_troponin: {title: Peak troponin, kind: max, concept: troponin}
-  peak_bnp: {title: Peak BNP, kind: max, concept: bnp}
-  max_heart_rate: {title: Peak heart rate, kind: max, concept: heart_rate}
-  max_sbp: {title: Peak systolic pressure, kind: max, concept: sbp}
-  max_dbp: {title: Peak diastolic pressure, kind: max, concept: dbp}
+  los_hours: {title: Length of stay, family: death_and_stay, kind: stay, primary: true}
+  peak_creatinine: {title: Peak creatinine, family: labs, kind: max, concept: creatinine}
+  min_hemoglobin: {title: Lowest hemoglobin, family: labs, kind: min, concept: hemoglobin}
+  peak_potassium: {title: Peak potassium, family: labs, kind: max, concept: potassium}
+  min_potassium: {title: Lowest potassium, family: labs, kind: min, concept: potassium}
+  min_glucose: {title: Lowest glucose, family: labs, kind: min, concept: glucose}
+  min_sodium: {title: Lowest sodium, family: labs, kind: min, concept: sodium}
+  max_sodium: {title: Peak sodium, family: labs, kind: max, concept: sodium}
+  peak_troponin: {title: Peak troponin, family: labs, kind: max, concept: troponin}
+  peak_bnp: {title: Peak BNP, family: labs, kind: max, concept: bnp}
+  max_heart_rate: {title: Peak heart rate, family: vitals, kind: max, concept: heart_rate}
+  max_sbp: {title: Peak systolic pressure, family: vitals, kind: max, concept: sbp}
+  max_dbp: {title: Peak diastolic pressure, family: vitals, kind: max, concept: dbp}
 
 # ---- Clinical notes: `snakemake notes`. See docs/notes.md. ----
 

@@ -56,11 +56,27 @@ def _parser() -> argparse.ArgumentParser:
 
     export = command("export", "write a trained arm as a folder that repbench.load opens")
     export.add_argument("arm", help="an arm that has been trained and probed")
-    export.add_argument("--seed", type=int, help="which of its trainings (default: the lowest seed)")
     export.add_argument("-o", "--output", type=Path, help="the folder to write (default: DIRECTORY/exports/ARM)")
     export.set_defaults(run=_export)
 
-    for reader in (show, export):
+    predict = command("predict", "write an arm's calibrated risks for new data")
+    predict.add_argument("arm", help="a folder that export wrote, or an arm that has been trained and probed")
+    predict.add_argument("data", type=Path, help="a folder of MEDS or raw MIMIC-IV")
+    predict.add_argument(
+        "-o", "--output", type=Path, default=Path("predictions.parquet"), help="a .parquet or .csv file"
+    )
+    predict.add_argument(
+        "--times", type=Path, help="a file of subject_id and prediction_time (default: as in training)"
+    )
+    predict.add_argument("--as-of", help="when the data was extracted (default: at its last measurement)")
+    predict.add_argument("--site", help="for data that is coded otherwise: auto, a shipped site or a file")
+    predict.add_argument("--time-zone", help="of times that have none (default: as in training)")
+    predict.add_argument("--encoding", help="of text files (default: as in training)")
+    predict.set_defaults(run=_predict)
+
+    for trained in (export, predict):
+        trained.add_argument("--seed", type=int, help="which of the arm's trainings (default: the lowest seed)")
+    for reader in (show, export, predict):
         reader.add_argument(
             "--directory", type=Path, default=Path(), help="the folder that holds results/ (default: .)"
         )
@@ -78,6 +94,13 @@ def _export(given: argparse.Namespace) -> str:
 
     output = given.output or given.directory / "exports" / given.arm
     return export_arm(given.directory / "results", given.arm, given.seed, output)
+
+
+def _predict(given: argparse.Namespace) -> str:
+    from repbench.export.predicting import write_predictions
+
+    options = {name: getattr(given, name) for name in ("site", "times", "as_of", "encoding", "time_zone")}
+    return write_predictions(given.arm, given.seed, given.directory / "results", given.data, given.output, **options)
 
 
 def _inspect(given: argparse.Namespace) -> str:

@@ -1,6 +1,7 @@
 TOKENIZATIONS = list(dict.fromkeys(plan.tokenization_of(arm) for arm in plan.arms))
 DATA_TABLES = [
     "attrition",
+    "samples",
     "events",
     "columns",
     "skipped",
@@ -13,10 +14,10 @@ DATA_TABLES = [
 
 
 rule audit_sample:
-    """Rewrite the events after the prediction time in a sample of admissions, for the leakage audits."""
+    """Rewrite the events after the prediction time for a few samples, for the leakage audits."""
     input:
         meds=rules.meds.output[0],
-        admissions=rules.cohort.output.admissions,
+        samples=rules.samples.output.samples,
     output:
         directory("results/audit/sample"),
     log:
@@ -30,19 +31,20 @@ rule audit_sample:
         code=code_of("audit_sample"),
         data=DATA,
         coding=plan.site.coding.as_dict(),
-        observation_hours=settings.observation_hours,
-        keep_settled=KEEP_SETTLED,
+        sampling=settings.sampling,
+        delay={"coding_delay_days": settings.coding_delay_days},
     script:
         "../scripts/audit_sample.py"
 
 
 rule audit:
-    """Fail if the future reaches an early timeline, a patient is in two splits, or a billing code has a token."""
+    """Fail if the future reaches an early timeline, a patient is in two splits, or a billing code comes too soon."""
     input:
         sample=rules.audit_sample.output[0],
         tokenizer=rules.vocabulary.output[0],
         timelines=rules.timelines.output.timelines,
-        admissions=rules.cohort.output.admissions,
+        early=rules.sample_timelines.output[0],
+        samples=rules.samples.output.samples,
         codes=rules.cohort.output.codes,
     output:
         "results/audit/{tokenization}.json",
@@ -91,6 +93,7 @@ rule data_tables:
     input:
         meds=rules.meds.output[0],
         counts=expand(rules.events.output.counts, shard=plan.shards),
+        history_counts=rules.histories.output.counts if "patient" in plan.histories else [],
     output:
         events="results/tables/events.csv",
         columns="results/tables/columns.csv",
@@ -117,7 +120,8 @@ rule tokenization_tables:
         tokenizers=expand(rules.vocabulary.output[0], tokenization=TOKENIZATIONS),
         timelines=expand(f"{TOKENIZED}.arrow", tokenization=TOKENIZATIONS, shard=plan.shards),
         summaries=expand(f"{TOKENIZED}.json", tokenization=TOKENIZATIONS, shard=plan.shards),
-        counts=[f"results/training_counts/{plan.tokenizations[name].cohort}" for name in TOKENIZATIONS],
+        early=expand(rules.sample_timelines.output[0], tokenization=TOKENIZATIONS),
+        counts=[counts_of(plan.tokenizations[name]) for name in TOKENIZATIONS],
     output:
         tokenizations="results/tables/tokenizations.csv",
         thresholds="results/tables/thresholds.csv",
@@ -140,7 +144,7 @@ rule tokenization_tables:
 rule cost_table:
     """Estimate each arm's tokens, parameters and GPU hours."""
     input:
-        [timelines_of(arm) + plan.sized_by(arm) for arm in plan.arms],
+        [[*timelines_of(arm), sample_timelines_of(arm), *plan.sized_by(arm)] for arm in plan.arms],
         gpu_check=[] if settings.gpu_tflops else measured_speed,
     output:
         "results/tables/cost.csv",
@@ -155,6 +159,7 @@ rule cost_table:
         code=code_of("cost_table"),
         data=DATA,
         arms={arm: [timelines_of(arm), plan.training(arm), plan.search_trials(arm)] for arm in plan.arms},
+        early={arm: sample_timelines_of(arm) for arm in plan.arms},
         recipes={arm: settings.arms[arm].recipe for arm in plan.arms},
         seeds={arm: settings.seeds_of_arm(arm) for arm in plan.arms},
         gpu_tflops=settings.gpu_tflops,
@@ -185,7 +190,9 @@ rule preflight:
             "site": plan.site_name,
             "size": settings.size,
             "context": size.context,
-            "observation_hours": settings.observation_hours,
+            "prediction_times": plan.prediction_times,
+            "histories": plan.histories,
+            "coding_delay_days": settings.coding_delay_days,
             "confidence": settings.statistics.confidence,
             "min_count": settings.report.min_count,
         },

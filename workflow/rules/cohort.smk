@@ -50,20 +50,18 @@ rule meds:
         "../scripts/meds_dataset.py"
 
 
-OUTCOMES = {
-    name: outcome.model_dump(mode="json", exclude={"title", "primary"}) for name, outcome in settings.outcomes.items()
-}
+OUTCOMES = settings.label_rules
 CONCEPTS = {name: concept.as_dict() for name, concept in plan.site.concepts.items()}
-KEEP_SETTLED = settings.protocol.settled_outcomes == "label"
 
 
 rule cohort:
-    """Choose the admissions, with their splits and the attrition table."""
+    """Find the stays and the patients with their splits, and choose the admissions to pretrain on."""
     input:
         meds=rules.meds.output[0],
     output:
         admissions="results/cohort/admissions.parquet",
         stays="results/cohort/stays.parquet",
+        patients="results/cohort/patients.parquet",
         codes="results/cohort/codes.parquet",
         attrition="results/tables/attrition.csv",
     log:
@@ -77,17 +75,19 @@ rule cohort:
         code=code_of("cohort"),
         data=DATA,
         coding=plan.site.coding.as_dict(),
-        observation_hours=settings.observation_hours,
-        keep_settled=KEEP_SETTLED,
+        pretraining={
+            "hours": settings.pretraining_hours,
+            "keep_settled": settings.sampling["keep_settled"],
+            "needs_admissions": plan.has_admissions,
+        },
     script:
         "../scripts/cohort.py"
 
 
 rule events:
-    """Join one shard's events to the cohort, and put them in timeline order."""
+    """Join one shard's events to their admissions, and put them in timeline order."""
     input:
         meds=rules.meds.output[0],
-        admissions=rules.cohort.output.admissions,
         stays=rules.cohort.output.stays,
         codes=rules.cohort.output.codes,
     output:
@@ -111,13 +111,74 @@ rule events:
 EVENTS = expand(rules.events.output.events, shard=plan.shards)
 
 
+rule histories:
+    """Put each patient's events in order, in and between admissions, with billing codes after their delay."""
+    input:
+        meds=rules.meds.output[0],
+        stays=rules.cohort.output.stays,
+        patients=rules.cohort.output.patients,
+        codes=rules.cohort.output.codes,
+    output:
+        events=expand("results/cohort/histories/{shard}.parquet", shard=plan.shards),
+        counts="results/cohort/histories/counts.csv",
+    log:
+        "results/logs/histories.log",
+    priority: BEFORE_TRAINING
+    conda:
+        CPU_ENV
+    resources:
+        **STAGE,
+    params:
+        code=code_of("histories"),
+        data=DATA,
+        coding=plan.site.coding.as_dict(),
+        delay={"coding_delay_days": settings.coding_delay_days},
+    script:
+        "../scripts/histories.py"
+
+
+# By outcome: the column that holds its labels, and its files with their digests.
+LABEL_FILES = {
+    name: {"column": settings.outcomes[name].label_column, "files": files}
+    for name, files in this_run.label_digests.items()
+}
+
+
+rule samples:
+    """Choose the prediction times: hours of each admission, discharges, and those of the label files."""
+    input:
+        meds=rules.meds.output[0],
+        stays=rules.cohort.output.stays,
+        patients=rules.cohort.output.patients,
+    output:
+        samples="results/cohort/samples.parquet",
+        counts="results/tables/samples.csv",
+    log:
+        "results/logs/samples.log",
+    priority: BEFORE_TRAINING
+    conda:
+        CPU_ENV
+    resources:
+        **QUICK,
+    params:
+        code=code_of("samples"),
+        data=DATA,
+        coding=plan.site.coding.as_dict(),
+        sampling=settings.sampling,
+        label_files=lambda _: LABEL_FILES,
+        encoding=plan.label_encoding,
+    script:
+        "../scripts/samples.py"
+
+
 rule labels:
-    """Label every outcome, leaving out the admissions that had it by the prediction time."""
+    """Label every outcome, leaving out the samples that had it by the prediction time."""
     input:
         meds=rules.meds.output[0],
         events=EVENTS,
-        admissions=rules.cohort.output.admissions,
+        samples=rules.samples.output.samples,
         stays=rules.cohort.output.stays,
+        patients=rules.cohort.output.patients,
         codes=rules.cohort.output.codes,
     output:
         labels="results/cohort/labels.parquet",
@@ -134,8 +195,8 @@ rule labels:
         data=DATA,
         outcomes=OUTCOMES,
         concepts=CONCEPTS,
-        label_files=lambda _: this_run.label_digests,
+        label_files=lambda _: LABEL_FILES,
         encoding=plan.label_encoding,
-        labelling=settings.labelling,
+        labelling=settings.labelling | {"data_end": settings.sampling["data_end"]},
     script:
         "../scripts/labels.py"

@@ -4,7 +4,7 @@ from repbench.config.baselines import BASELINES
 from repbench.pipeline.planning.report import EvaluationParams
 
 evaluation_params = EvaluationParams(plan)
-LABELLED = {"admissions": rules.cohort.output.admissions, **dict(rules.labels.output.items())}
+LABELLED = {"samples": rules.samples.output.samples, **dict(rules.labels.output.items())}
 
 
 rule probe:
@@ -39,7 +39,7 @@ rule evaluate:
     input:
         predictions=lambda w: experiment_files(w.experiment, "predictions.parquet", w.seed),
         probes=lambda w: experiment_files(w.experiment, "probes.csv", w.seed),
-        admissions=rules.cohort.output.admissions,
+        samples=rules.samples.output.samples,
     output:
         metrics="results/evaluation/{experiment}/seed-{seed}/metrics.csv",
         comparisons="results/evaluation/{experiment}/seed-{seed}/comparisons.csv",
@@ -66,7 +66,6 @@ rule meds_evaluation:
     input:
         predictions=rules.probe.output.predictions,
         weights=rules.probe.output.weights,
-        admissions=rules.cohort.output.admissions,
         meds=rules.meds.output[0],
     output:
         directory(f"{RUN}/meds_evaluation"),
@@ -80,7 +79,6 @@ rule meds_evaluation:
     params:
         code=code_of("meds_predictions"),
         data=DATA,
-        observation_hours=settings.observation_hours,
     script:
         "../scripts/meds_predictions.py"
 
@@ -88,13 +86,11 @@ rule meds_evaluation:
 # Each entry of BASELINES gets the rules of its kind, named after it.
 BASELINE_RUN = "results/arms/{baseline}_{experiment}/seed-{seed}"
 BASELINE_INPUTS = {
-    "events": EVENTS,
-    "admissions": rules.cohort.output.admissions,
+    "samples": rules.samples.output.samples,
     "codes": rules.cohort.output.codes,
     "sample": ancient(rules.audit_sample.output[0]),
 }
 BASELINE_SETTINGS = {
-    "observation_hours": settings.observation_hours,
     "min_patients": settings.protocol.min_code_patients,
     "max_features": settings.baseline_features,
 }
@@ -108,6 +104,7 @@ for baseline_name, baseline_run, baseline_code in baselines_of_kind("model"):
             baseline_name
         input:
             **(LABELLED | BASELINE_INPUTS),
+            events=lambda w: events_of(plan.shared_fits[w.fit].reads["history"]),
         output:
             predictions=f"results/{baseline_name}/{{fit}}/seed-{{seed}}/predictions.parquet",
             probes=f"results/{baseline_name}/{{fit}}/seed-{{seed}}/probes.csv",
@@ -159,7 +156,8 @@ for baseline_name, baseline_run, baseline_code in baselines_of_kind("features"):
             baseline_name
         input:
             **BASELINE_INPUTS,
-            counts=lambda w: f"results/training_counts/{plan.tokenizations[reference_tokenization(w)].cohort}",
+            events=lambda w: events_of(reference_spec(w).history),
+            counts=lambda w: counts_of(reference_spec(w)),
             audit=lambda w: audit_of(plan.reference_of(w.experiment)),
         output:
             f"{baseline_run}/hidden.parquet",
@@ -174,11 +172,11 @@ for baseline_name, baseline_run, baseline_code in baselines_of_kind("features"):
             data=DATA,
             baseline=baseline_code,
             settings=BASELINE_SETTINGS,
-            reference=lambda w: plan.tokenizations[reference_tokenization(w)].as_dict(),
+            reference=lambda w: reference_spec(w).as_dict(),
             categories=lambda w: plan.items_for(reference_tokenization(w)),
             ranged_concepts=lambda w: plan.ranged_concepts_for(reference_tokenization(w)),
             fitting=lambda w: fit_options(reference_tokenization(w)),
-            binning_code=lambda w: plan.user_code.get(plan.tokenizations[reference_tokenization(w)].binning),
+            binning_code=lambda w: plan.user_code.get(reference_spec(w).binning),
             window=WINDOW,
         script:
             "../scripts/baseline.py"
@@ -191,7 +189,7 @@ for baseline_name, baseline_run, baseline_code in baselines_of_kind("gpu_states"
         name:
             f"{baseline_name}_states"
         input:
-            timelines=lambda w: timelines_of(plan.reference_of(w.experiment)),
+            timelines=lambda w: sample_timelines_of(plan.reference_of(w.experiment)),
             sized_by=lambda w: plan.sized_by(plan.reference_of(w.experiment)),
             audit=lambda w: audit_of(plan.reference_of(w.experiment)),
         output:
@@ -236,7 +234,9 @@ UNTRAINED_RUN = "results/untrained/{arm}/seed-{seed}"
 
 use rule untrained_states as own_untrained_states with:
     input:
-        unpack(lambda w: training_inputs(w.arm)),
+        timelines=lambda w: sample_timelines_of(w.arm),
+        sized_by=lambda w: plan.sized_by(w.arm),
+        audit=lambda w: audit_of(w.arm),
     output:
         f"{UNTRAINED_RUN}/hidden.parquet",
     log:
@@ -263,7 +263,8 @@ rule screen:
     """Probe what a tokenization keeps of each code, or the exact values, without training."""
     input:
         **(LABELLED | BASELINE_INPUTS),
-        counts=lambda w: f"results/training_counts/{plan.screens[w.screen][0].spec.cohort}",
+        events=lambda w: events_of(plan.screens[w.screen][0].spec.history),
+        counts=lambda w: counts_of(plan.screens[w.screen][0].spec),
     output:
         "results/screen/{screen}.csv",
     log:
@@ -292,12 +293,13 @@ rule verdicts:
     input:
         predictions=lambda w: experiment_files(w.experiment, "predictions.parquet"),
         probes=lambda w: experiment_files(w.experiment, "probes.csv"),
-        admissions=rules.cohort.output.admissions,
+        samples=rules.samples.output.samples,
         labels=rules.labels.output.labels,
     output:
         verdicts="results/tables/{experiment}_verdicts.csv",
         baselines="results/tables/{experiment}_baselines.csv",
         pairs="results/tables/{experiment}_pairs.csv",
+        families="results/tables/{experiment}_families.csv",
         recommended="results/tables/{experiment}_recommended.csv",
     log:
         "results/logs/tables/{experiment}/verdicts.log",
@@ -320,6 +322,7 @@ rule verdicts:
             "reference": settings.experiment_definitions[w.experiment].reference,
             "fallback": plan.reference_of(w.experiment),
             "pairs": plan.pairs_of(w.experiment),
+            "families": {name: each.family for name, each in settings.outcomes_of(w.experiment).items()},
         },
         tasks=lambda w: plan.tasks_of_experiment(w.experiment),
         resampling=lambda w: evaluation_params.resampling(w.experiment),

@@ -104,10 +104,11 @@ rule choose_rate:
 
 
 rule hidden_states:
-    """Take each admission's hidden state at the prediction time."""
+    """Take each sample's hidden state at its prediction time."""
     input:
         checkpoint=rules.train.output.checkpoint,
-        timelines=lambda w: timelines_of(w.arm),
+        timelines=lambda w: sample_timelines_of(w.arm),
+        audit=lambda w: audit_of(w.arm),
     output:
         f"{RUN}/hidden.parquet",
     log:

@@ -6,7 +6,7 @@ rule early_notes:
     input:
         rules.notes_synthetic.output if notes_plan.source.kind == "synthetic" else [],
         meds=rules.meds.output[0],
-        admissions=rules.cohort.output.admissions,
+        samples=rules.samples.output.samples,
         stays=rules.cohort.output.stays,
     output:
         notes="results/with_notes/notes.parquet",
@@ -26,7 +26,7 @@ rule early_notes:
         source=lambda _: this_run.notes_source,
         cohort=settings.arms[EVENT_ARM].cohort,
         death_codes=list(plan.site.coding.death),
-        observation_hours=settings.observation_hours,
+        observation_hours=settings.observation_hours[0],
     script:
         "../scripts/early_notes.py"
 

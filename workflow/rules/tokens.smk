@@ -5,13 +5,11 @@ TOKENIZED = "results/tokens/{tokenization}/{shard}"
 rule training_counts:
     """Count the training split's codes and values, once for all of a cohort's tokenizations."""
     input:
-        events=EVENTS,
-        admissions=rules.cohort.output.admissions,
-        codes=rules.cohort.output.codes,
+        unpack(lambda w: pretraining_inputs(plan.training_counts[w.counts])),
     output:
-        directory("results/training_counts/{cohort}"),
+        directory("results/training_counts/{counts}"),
     log:
-        "results/logs/training_counts/{cohort}.log",
+        "results/logs/training_counts/{counts}.log",
     priority: BEFORE_TRAINING
     conda:
         CPU_ENV
@@ -20,6 +18,7 @@ rule training_counts:
     params:
         code=code_of("training_counts"),
         data=DATA,
+        cohort=lambda w: plan.training_counts[w.counts].cohort,
         min_patients=settings.protocol.min_code_patients,
     script:
         "../scripts/training_counts.py"
@@ -28,7 +27,7 @@ rule training_counts:
 rule vocabulary:
     """Fit one tokenization: its code map, its bins or scales, and its vocabulary."""
     input:
-        counts=lambda w: f"results/training_counts/{plan.tokenizations[w.tokenization].cohort}",
+        counts=lambda w: counts_of(plan.tokenizations[w.tokenization]),
     output:
         "results/vocab/{tokenization}/tokenizer.json",
     log:
@@ -51,12 +50,10 @@ rule vocabulary:
 
 
 rule timelines:
-    """Tokenize all shards. One takes seconds, too little for a job of its own in a queue."""
+    """Tokenize all shards for pretraining. One takes seconds, too little for a job of its own in a queue."""
     input:
+        unpack(lambda w: pretraining_inputs(plan.tokenizations[w.tokenization])),
         tokenizer=rules.vocabulary.output[0],
-        events=EVENTS,
-        admissions=rules.cohort.output.admissions,
-        codes=rules.cohort.output.codes,
     output:
         timelines=expand(f"{TOKENIZED}.arrow", shard=plan.shards, allow_missing=True),
         summaries=expand(f"{TOKENIZED}.json", shard=plan.shards, allow_missing=True),
@@ -71,6 +68,29 @@ rule timelines:
     params:
         code=code_of("timelines"),
         data=DATA,
-        window=WINDOW,
     script:
         "../scripts/timelines.py"
+
+
+rule sample_timelines:
+    """Tokenize what is known of each sample at its prediction time, as far as it fits the context."""
+    input:
+        tokenizer=rules.vocabulary.output[0],
+        events=lambda w: events_of(plan.tokenizations[w.tokenization].history),
+        samples=rules.samples.output.samples,
+        codes=rules.cohort.output.codes,
+    output:
+        "results/samples/{tokenization}.arrow",
+    log:
+        "results/logs/sample_timelines/{tokenization}.log",
+    priority: BEFORE_TRAINING
+    conda:
+        CPU_ENV
+    resources:
+        **STAGE,
+    params:
+        code=code_of("sample_timelines"),
+        data=DATA,
+        window=WINDOW,
+    script:
+        "../scripts/sample_timelines.py"

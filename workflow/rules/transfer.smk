@@ -26,6 +26,7 @@ use rule cohort as transfer_cohort with:
     output:
         admissions="results/transfer/cohort/admissions.parquet",
         stays="results/transfer/cohort/stays.parquet",
+        patients="results/transfer/cohort/patients.parquet",
         codes="results/transfer/cohort/codes.parquet",
         attrition="results/transfer/cohort/attrition.csv",
     log:
@@ -55,9 +56,33 @@ use rule events as transfer_events with:
 SECOND_EVENTS = expand(rules.transfer_events.output.events, shard=SECOND_SHARDS)
 
 
+# The end of the first dataset says nothing of the second's.
+SECOND_SAMPLING = settings.sampling | {"data_end": None}
+
+
+use rule samples as transfer_samples with:
+    input:
+        **SECOND_COHORT,
+        meds=rules.transfer_meds.output[0],
+    output:
+        samples="results/transfer/cohort/samples.parquet",
+        counts="results/transfer/cohort/samples.csv",
+    log:
+        "results/logs/transfer/samples.log",
+    params:
+        data=second.data_name,
+        coding=second.site.coding.as_dict(),
+        sampling=SECOND_SAMPLING,
+        label_files={},
+
+
+SECOND_SAMPLES = rules.transfer_samples.output.samples
+
+
 use rule labels as transfer_labels with:
     input:
         **SECOND_COHORT,
+        samples=SECOND_SAMPLES,
         meds=rules.transfer_meds.output[0],
         events=SECOND_EVENTS,
     output:
@@ -70,12 +95,13 @@ use rule labels as transfer_labels with:
         outcomes={name: outcome for name, outcome in OUTCOMES.items() if name not in plan.label_files},
         concepts=SECOND_CONCEPTS,
         label_files={},
+        labelling=settings.labelling,
 
 
 use rule audit_sample as transfer_audit_sample with:
     input:
         meds=rules.transfer_meds.output[0],
-        admissions=SECOND_COHORT["admissions"],
+        samples=SECOND_SAMPLES,
     output:
         directory("results/transfer/audit"),
     log:
@@ -83,10 +109,11 @@ use rule audit_sample as transfer_audit_sample with:
     params:
         data=second.data_name,
         coding=second.site.coding.as_dict(),
+        sampling=SECOND_SAMPLING,
 
 
 SECOND_RUN = "results/transfer/arms/{arm}/seed-{seed}"
-SECOND_LABELLED = {"admissions": SECOND_COHORT["admissions"], **dict(rules.transfer_labels.output.items())}
+SECOND_LABELLED = {"samples": SECOND_SAMPLES, **dict(rules.transfer_labels.output.items())}
 TRANSFERS = {"arm": plan.transfer_arms, "seed": settings.seeds}
 
 
@@ -116,15 +143,16 @@ rule transfer_overlap:
 
 
 rule transfer_timelines:
-    """Tokenize the second dataset with a frozen tokenizer, in its codes and units, and audit the result."""
+    """Tokenize the second dataset's samples with a frozen tokenizer, in its codes and units, and audit the result."""
     input:
         **SECOND_COHORT,
+        samples=SECOND_SAMPLES,
         events=SECOND_EVENTS,
         compared=rules.transfer_overlap.output[0],
         tokenizer=rules.vocabulary.output[0],
         sample=ancient(rules.transfer_audit_sample.output[0]),
     output:
-        timelines=expand("results/transfer/tokens/{{tokenization}}/{shard}.arrow", shard=SECOND_SHARDS),
+        timelines="results/transfer/tokens/{tokenization}/samples.arrow",
         summary="results/transfer/tokens/{tokenization}/coverage.json",
     log:
         "results/logs/transfer/timelines/{tokenization}.log",
@@ -147,7 +175,7 @@ rule transfer_timelines:
 use rule hidden_states as transfer_states with:
     input:
         checkpoint=rules.train.output.checkpoint,
-        timelines=lambda w: expand(rules.transfer_timelines.output.timelines, tokenization=plan.tokenization_of(w.arm)),
+        timelines=lambda w: f"results/transfer/tokens/{plan.tokenization_of(w.arm)}/samples.arrow",
     output:
         f"{SECOND_RUN}/hidden.parquet",
     log:
@@ -176,7 +204,7 @@ rule transfer_tables:
     """Tabulate token coverage at the second site, and the change in score with frozen and refitted probes."""
     input:
         **SECOND_LABELLED,
-        first_admissions=rules.cohort.output.admissions,
+        first_samples=rules.samples.output.samples,
         first_results=expand(rules.probe.output, **TRANSFERS),
         second_results=expand([*rules.transfer_probe.output, *rules.transfer_states.output], **TRANSFERS),
         summaries=expand(

@@ -14,8 +14,9 @@ with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
     checked = audit(
         Tokenizer.load(inputs.tokenizer),
-        Timelines.open(inputs.timelines),
-        read_frame(inputs.admissions, "admissions"),
+        Timelines.open([inputs.early]),
+        [Timelines.open(inputs.timelines)],
+        read_frame(inputs.samples, "samples"),
         read_frame(inputs.codes, "codes"),
         AuditSample.load(Path(inputs.sample)),
         Coding(**params.coding),

@@ -6,13 +6,14 @@ import polars as pl
 from _job import job
 from repbench.checks.audit_sample import AuditSample
 from repbench.checks.baseline_audit import audit_baseline
-from repbench.cohort.admissions import in_cohort
 from repbench.cohort.labels import OUTCOME_SUMMARY
+from repbench.cohort.sample_events import SampleEvents
 from repbench.config.arms import Tokenization
 from repbench.config.concepts import Concept
-from repbench.evaluation.baselines.base import Events, StoredShards, Tokenizing
+from repbench.evaluation.baselines.base import Tokenizing
 from repbench.evaluation.prediction import feature_rows, predict_outcomes, reasons_unlabelled
 from repbench.io.frames import read_frame, read_table, write_frame, write_table
+from repbench.io.schemas import SAMPLE_KEYS
 from repbench.pipeline.fingerprints import import_unchanged
 from repbench.tokens.apply import Window
 from repbench.tokens.counts import TrainingCounts
@@ -22,23 +23,22 @@ with job(snakemake):
     inputs, output, params = snakemake.input, snakemake.output, snakemake.params
     name, kind, import_path, fingerprint = params.baseline
     reference, tokenizing = Tokenization(**params.reference), None
-    admissions = in_cohort(read_frame(inputs.admissions, "admissions"), reference.cohort)
     if kind == "features":
-        admissions, counts = admissions.sort("admission_id"), TrainingCounts.load(Path(inputs.counts))
+        counts = TrainingCounts.load(Path(inputs.counts))
         ranged = [Concept(**concept) for concept in params.ranged_concepts]
         fit = partial(fit_tokenizer, counts, items=params.categories, ranged=ranged, **params.fitting)
         tokenizing = Tokenizing(fit, Window(**params.window))
 
     baseline = import_unchanged(import_path, fingerprint)(reference, **params.settings, tokenizing=tokenizing)
-    events = Events(admissions, StoredShards(inputs.events), read_frame(inputs.codes, "codes"))
-    features, ids = baseline.fit_transform(events), admissions["admission_id"]
+    events = SampleEvents.open(inputs.samples, inputs.events, inputs.codes, reference.cohort)
+    features, ids = baseline.fit_transform(events), events.samples["sample_id"]
     audit_baseline(name, baseline, features, ids, AuditSample.load(Path(inputs.sample)))
 
     if kind == "features":
-        states = pl.DataFrame({"admission_id": ids, "state": features.astype("float32", copy=False)})
+        states = events.samples.select(*SAMPLE_KEYS, state=pl.Series(features.astype("float32", copy=False)))
         write_frame(states, output[0], "hidden", params.data)
     else:
-        rows, seed = feature_rows(ids, admissions), int(snakemake.wildcards.seed)
+        rows, seed = feature_rows(ids, events.samples), int(snakemake.wildcards.seed)
         fitter = baseline.fitter(features, rows.filter(split="train")["row"].to_numpy(), params.tasks, seed)
         reasons = reasons_unlabelled(read_table(inputs.summary, OUTCOME_SUMMARY))
         predicted = predict_outcomes(rows, read_frame(inputs.labels, "labels"), params.tasks, fitter, reasons)

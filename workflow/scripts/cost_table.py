@@ -12,8 +12,8 @@ with job(snakemake):
     params, rows = snakemake.params, []
     gpu_check = read_json(snakemake.input.gpu_check, "gpu_check") if snakemake.input.gpu_check else None
     for arm, (paths, training, trials) in params.arms.items():
-        timelines = Timelines.open(paths)
+        timelines, early = Timelines.open(paths), Timelines.open([params.early[arm]])
         training = Training.from_dict(with_matched_width(training, timelines.layout))
         speed = choose_speed(params.recipes[arm], params.gpu_tflops, gpu_check)
-        rows.append({"arm": arm, **arm_cost(timelines, training, params.seeds[arm], trials, speed)})
+        rows.append({"arm": arm, **arm_cost(timelines, early, training, params.seeds[arm], trials, speed)})
     write_table(pl.DataFrame(rows), snakemake.output[0], params.data)

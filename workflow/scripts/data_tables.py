@@ -12,6 +12,7 @@ with job(snakemake):
     inputs, output, data = snakemake.input, snakemake.output, snakemake.params.data
     source = read_description(Path(inputs.meds))
     joined = [read_table(path, EVENT_COUNTS_SCHEMA) for path in inputs.counts]
-    write_table(events_table(source["event_counts"], joined), output.events, data)
+    histories = read_table(inputs.history_counts, EVENT_COUNTS_SCHEMA) if inputs.history_counts else None
+    write_table(events_table(source["event_counts"], joined, histories), output.events, data)
     write_table(pl.DataFrame(source["column_counts"]), output.columns, data)
     write_table(skipped_table(snakemake.params.skipped), output.skipped, data)

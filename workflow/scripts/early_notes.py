@@ -10,9 +10,10 @@ from repbench.studies.notes_with_events.early_notes import EarlyNotes, with_reco
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
-    admissions = in_cohort(read_frame(inputs.admissions, "admissions"), params.cohort)
+    stays, samples = read_frame(inputs.stays, "stays"), in_cohort(read_frame(inputs.samples, "samples"), params.cohort)
+    admissions = stays.join(samples.drop_nulls("hours"), on="admission_id", how="semi").sort("admission_id")
     admissions = with_recorded_deaths(admissions, Path(inputs.meds), params.death_codes)
-    early = EarlyNotes(read_frame(inputs.stays, "stays"), admissions, timedelta(hours=params.observation_hours))
+    early = EarlyNotes(stays, admissions, timedelta(hours=params.observation_hours))
     files = {role: Path(path) for role, path in snakemake.config["notes_files"].items()}
     clock = Clock.from_description(read_description(Path(inputs.meds)))
     counts = write_early_notes(early, params.kind, files, snakemake.output.notes, params.data, clock, params.encoding)

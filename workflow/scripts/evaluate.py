@@ -10,7 +10,7 @@ with job(snakemake):
         arm: ArmResults(read_frame(predictions, "predictions"), read_table(probes, PROBES))
         for arm, predictions, probes in zip(params.arms, inputs.predictions, inputs.probes, strict=True)
     }
-    resampler, unit = held_out_resampler(read_frame(inputs.admissions, "admissions"), **params.resampling)
+    resampler, unit = held_out_resampler(read_frame(inputs.samples, "samples"), **params.resampling)
     metrics, comparisons = evaluate_experiment(
         wildcards.experiment, int(wildcards.seed), arms, params.reference, params.tasks, resampler, unit, params.seeds
     )

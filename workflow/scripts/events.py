@@ -9,7 +9,6 @@ with job(snakemake):
     joining = EventJoiner(
         Path(inputs.meds),
         read_frame(inputs.stays, "stays"),
-        read_frame(inputs.admissions, "admissions"),
         read_frame(inputs.codes, "codes"),
         drop_duplicates=snakemake.params.duplicates == "drop",
     )

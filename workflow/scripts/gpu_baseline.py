@@ -4,7 +4,7 @@ from repbench.io.timelines import Timelines
 from repbench.pipeline.fingerprints import import_unchanged
 
 with job(snakemake), job_devices(snakemake) as devices:
-    params, timelines = snakemake.params, Timelines.open(snakemake.input.timelines)
+    params, timelines = snakemake.params, Timelines.open([snakemake.input.timelines])
     *_, import_path, fingerprint = params.baseline
     compute_states = import_unchanged(import_path, fingerprint)
     states = compute_states(timelines, params.model, int(snakemake.wildcards.seed), params.pooling, devices[0])

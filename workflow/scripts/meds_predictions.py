@@ -11,8 +11,6 @@ with job(snakemake):
     write_meds_predictions(
         read_frame(inputs.predictions, "predictions"),
         read_frame(inputs.weights, "probe_weights"),
-        read_frame(inputs.admissions, "admissions"),
-        params.observation_hours,
         Clock.from_description(read_description(Path(inputs.meds))),
         Path(snakemake.output[0]),
         params.data,

@@ -13,16 +13,15 @@ from repbench.studies.notes_with_events.features import feature_sets
 with job(snakemake), atomic_write(snakemake.output.predictions) as folder:
     inputs, params = snakemake.input, snakemake.params
     notes, labels = read_hidden(inputs.notes), read_frame(inputs.labels, "labels")
-    admissions = read_frame(inputs.admissions, "admissions").join(notes, on="admission_id", how="semi")
+    samples = read_frame(inputs.samples, "samples").drop_nulls("hours").join(notes, on="admission_id", how="semi")
     reasons = reasons_unlabelled(read_table(inputs.summary, OUTCOME_SUMMARY))
     results = {seed: {} for seed in params.seeds}
     for seed, path in zip(params.seeds, inputs.events, strict=True):
-        for name, states in feature_sets(read_hidden(path), notes).items():
-            probed = probe_outcomes(states, admissions, labels, params.tasks, Probes(**params.probes), reasons)
+        events = read_hidden(path).join(samples, on="sample_id", how="semi")
+        for name, states in feature_sets(events, notes).items():
+            probed = probe_outcomes(states, samples, labels, params.tasks, Probes(**params.probes), reasons)
             results[seed][name] = ArmResults(probed.predictions, probed.probes)
             write_frame(probed.predictions, folder / f"seed-{seed}/{name}.parquet", "predictions", params.data)
-    metrics, tests, verdicts = compare_feature_sets(
-        results, admissions, params.tasks, params.resampling, params.min_cases
-    )
+    metrics, tests, verdicts = compare_feature_sets(results, samples, params.tasks, params.resampling, params.min_cases)
     write_table(verdicts, snakemake.output.verdicts, params.data)
     write_table(differences_table(metrics, tests, verdicts), snakemake.output.table, params.data)

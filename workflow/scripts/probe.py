@@ -10,7 +10,7 @@ with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
     probed = probe_outcomes(
         read_hidden(inputs.hidden),
-        read_frame(inputs.admissions, "admissions"),
+        read_frame(inputs.samples, "samples"),
         read_frame(inputs.labels, "labels"),
         params.tasks,
         Probes(**params.probes),

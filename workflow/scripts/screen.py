@@ -6,12 +6,12 @@ import polars as pl
 from _job import job
 from repbench.checks.audit_sample import AuditSample
 from repbench.checks.baseline_audit import audit_baseline
-from repbench.cohort.admissions import in_cohort
 from repbench.cohort.labels import OUTCOME_SUMMARY
+from repbench.cohort.sample_events import SampleEvents
 from repbench.config.arms import Tokenization
 from repbench.config.concepts import Concept
 from repbench.config.settings import Probes
-from repbench.evaluation.baselines.base import Events, StoredShards, Tokenizing
+from repbench.evaluation.baselines.base import Tokenizing
 from repbench.evaluation.prediction import reasons_unlabelled
 from repbench.evaluation.probes import probe_outcomes
 from repbench.evaluation.screen import CodeSummaries, screen_scores
@@ -28,14 +28,13 @@ with job(snakemake):
     tokenizing = Tokenizing(fit, Window(**params.window))
     summaries = CodeSummaries(spec, **params.settings, tokenizing=tokenizing, within_bins=screen["within_bins"])
 
-    admissions = in_cohort(read_frame(inputs.admissions, "admissions"), spec.cohort)
-    events = Events(admissions, StoredShards(inputs.events), read_frame(inputs.codes, "codes"))
-    features, ids = summaries.fit_transform(events), admissions["admission_id"]
+    events = SampleEvents.open(inputs.samples, inputs.events, inputs.codes, spec.cohort)
+    features, ids = summaries.fit_transform(events), events.samples["sample_id"]
     audit_baseline("screen", summaries, features, ids, AuditSample.load(Path(inputs.sample)))
 
     probed = probe_outcomes(
-        pl.DataFrame({"admission_id": ids, "state": features}),
-        admissions,
+        pl.DataFrame({"sample_id": ids, "state": features}),
+        events.samples,
         read_frame(inputs.labels, "labels"),
         params.tasks,
         Probes(**params.probes),

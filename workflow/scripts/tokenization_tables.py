@@ -17,13 +17,15 @@ with job(snakemake):
     outcomes = {name: Outcome(**fields) for name, fields in params.outcomes.items()}
     concepts = {name: Concept(**fields) for name, fields in params.concepts.items()}
     profiles, thresholds = [], []
-    for tokenizer, counts in zip(map(Tokenizer.load, inputs.tokenizers), inputs.counts, strict=True):
+    for tokenizer, early, counts in zip(
+        map(Tokenizer.load, inputs.tokenizers), inputs.early, inputs.counts, strict=True
+    ):
         timelines, summaries = (
             [path for path in paths if Path(path).parent.name == tokenizer.spec.name]
             for paths in (inputs.timelines, inputs.summaries)
         )
         losses = [read_json(path, "timeline_summary")["counts"] for path in summaries]
-        profiles.append(tokenization_summary(tokenizer, Timelines.open(timelines), losses))
+        profiles.append(tokenization_summary(tokenizer, Timelines.open(timelines), Timelines.open([early]), losses))
         thresholds.append(threshold_survival(tokenizer, TrainingCounts.load(Path(counts)), outcomes, concepts))
     write_table(pl.DataFrame(profiles, infer_schema_length=None), snakemake.output.tokenizations, params.data)
     write_table(pl.concat(thresholds), snakemake.output.thresholds, params.data)

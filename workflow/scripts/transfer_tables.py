@@ -6,7 +6,7 @@ from repbench.studies.transfer.scores import score_transfer
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
-    first, second = (read_frame(path, "admissions") for path in (inputs.first_admissions, inputs.admissions))
+    first, second = (read_frame(path, "samples") for path in (inputs.first_samples, inputs.samples))
     labels, scores, coverage = read_frame(inputs.labels, "labels"), [], []
     for (arm, arguments), summary in zip(params.arms.items(), inputs.summaries, strict=True):
         key = {"arm": arm, "code_map": params.code_maps[arm]}

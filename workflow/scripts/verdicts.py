@@ -1,7 +1,7 @@
 import polars as pl
 
 from _job import job
-from repbench.cohort.admissions import in_cohort
+from repbench.cohort.samples import in_cohort
 from repbench.evaluation.held_out import held_out_scores, read_predictions
 from repbench.evaluation.recommendation import Design, best_on_tuning, judge_experiment
 from repbench.io.frames import read_frame, read_table, write_table
@@ -10,15 +10,13 @@ from repbench.io.schemas import PROBES
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
     design, tasks, folders = Design(**params.design), params.tasks, params.folders
-    admissions = in_cohort(read_frame(inputs.admissions, "admissions"), params.resampling["cohort"])
-    tuning = admissions.filter(split="tuning").select("admission_id", "subject_id")
+    samples = in_cohort(read_frame(inputs.samples, "samples"), params.resampling["cohort"])
+    tuning = samples.filter(split="tuning").select("sample_id")
     probes = {
         arm: pl.concat(read_table(f"{run}/probes.csv", PROBES) for run in folders[arm]) for arm in design.candidates
     }
-    choice = best_on_tuning(probes, read_frame(inputs.labels, "labels").join(tuning, on="admission_id"), tasks)
-    scores, resampler = held_out_scores(
-        read_predictions(folders), admissions, tasks, params.resampling, params.min_cases
-    )
-    patients = admissions.filter(split="held_out")["subject_id"].n_unique()
+    choice = best_on_tuning(probes, read_frame(inputs.labels, "labels").join(tuning, on="sample_id"), tasks)
+    scores, resampler = held_out_scores(read_predictions(folders), samples, tasks, params.resampling, params.min_cases)
+    patients = samples.filter(split="held_out")["subject_id"].n_unique()
     for name, table in judge_experiment(design, choice, scores, tasks, resampler, patients).items():
         write_table(table, snakemake.output[name], params.data)

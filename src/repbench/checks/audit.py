@@ -1,40 +1,60 @@
 """The leakage audit of one tokenization. Each check raises on a leak, and no arm trains until all have passed."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
-from repbench.checks.audit_sample import AuditSample
+from repbench.checks.audit_sample import AuditSample, a_moment_later
+from repbench.cohort.sample_events import SampleEvents
 from repbench.config.patterns import billing_prefix, fits, looks_like_billing
 from repbench.config.site import Coding
 from repbench.errors import RepbenchError
 from repbench.io.timelines import Timeline, Timelines
-from repbench.tokens.apply import Window, tokenize
+from repbench.tokens.apply import Window, tokenize_samples
 from repbench.tokens.fit import is_tokenized
 from repbench.tokens.tokenizer import Tokenizer
 
 
 def audit(
     tokenizer: Tokenizer,
-    stored: Timelines,
-    admissions: pl.DataFrame,
+    early: Timelines,
+    whole: Sequence[Timelines],
+    samples: pl.DataFrame,
     codes: pl.DataFrame,
-    sample: AuditSample,
+    rewritten: AuditSample,
     coding: Coding,
     window: Window,
+    renamed: pl.DataFrame | None = None,
 ) -> dict[str, int]:
-    """Check the `stored` timelines, and return how much was checked."""
-    return {
-        "patients_checked": _check_splits(tokenizer.spec.name, stored, admissions),
+    """Check the samples' stored `early` timelines and any `whole` ones, and return how much was checked.
+
+    `renamed` is as in `tokenize_samples`, for the rewritten samples of another site.
+    """
+    events = rewritten.read_by(tokenizer.spec)
+    checked = {
+        "patients_checked": _check_splits(tokenizer.spec.name, [early, *whole], samples),
         "codes_checked": _check_billing(tokenizer, codes, coding),
-        **_check_future(tokenizer, stored, sample, window),
+        "samples_rewritten": len(events.samples),
     }
 
+    def changed(samples: SampleEvents) -> int:
+        found = Timelines(list(tokenize_samples(tokenizer, samples, window, renamed)), early.layout)
+        return sum(_differ(found[new], early[old]) for new, old in enumerate(np.searchsorted(early.ids, found.ids)))
 
-def _check_splits(name: str, stored: Timelines, admissions: pl.DataFrame) -> int:
-    """No patient is in two splits. Training reads them from the timelines and the probes from the cohort."""
-    trained = pl.DataFrame({"admission_id": stored.admission_ids, "split": stored.splits.tolist()})
-    trained = trained.join(admissions.select("admission_id", "subject_id"), on="admission_id")
-    pairs = pl.concat(frame.select("subject_id", "split") for frame in (trained, admissions)).unique()
+    if leaks := changed(events):
+        raise RepbenchError(
+            f"Leakage audit of {tokenizer.spec.name}: {leaks} of {len(events.samples)} early timelines changed when "
+            "the events after the prediction time, and the billing codes not yet assigned, were rewritten. Delete "
+            "results/samples and run again; if the audit still fails, report it as a fault in repbench."
+        )
+    return checked | {"changed_a_moment_later": changed(a_moment_later(events))}
+
+
+def _check_splits(name: str, stored: Sequence[Timelines], samples: pl.DataFrame) -> int:
+    """No patient is in two splits. Training reads them from the timelines and the probes from the samples."""
+    frames = [samples, *(pl.DataFrame(timelines.keys) for timelines in stored)]
+    pairs = pl.concat(frame.select("subject_id", "split") for frame in frames).unique()
     if shared := pairs.filter(pl.col("subject_id").is_duplicated())["subject_id"].n_unique():
         raise RepbenchError(
             f"Leakage audit of {name}: {shared} patients are in more than one split. If results/cohort or "
@@ -44,7 +64,10 @@ def _check_splits(name: str, stored: Timelines, admissions: pl.DataFrame) -> int
 
 
 def _check_billing(tokenizer: Tokenizer, code_table: pl.DataFrame, coding: Coding) -> int:
-    """No billing code reaches a timeline. The usual names count too, in case the site file omits them."""
+    """No billing code reaches a timeline, unless it is a whole history that has delayed it.
+
+    The usual names count too, in case the site file omits them.
+    """
     # A rare code is in no vocabulary, and still reaches a timeline as its family's token.
     read = code_table.filter(is_tokenized(tokenizer.spec), role="event")["code"]
     codes = {*tokenizer.codes, *tokenizer.code_map, *read}
@@ -52,6 +75,7 @@ def _check_billing(tokenizer: Tokenizer, code_table: pl.DataFrame, coding: Codin
         code
         for code in codes
         if fits(code, coding.billing) or (looks_like_billing(code) and not fits(code, coding.not_billing))
+        if not (tokenizer.spec.history == "patient" and fits(code, coding.billing))
     )
     if billing:
         kinds = sorted({billing_prefix(code) for code in billing})[:5]
@@ -61,21 +85,6 @@ def _check_billing(tokenizer: Tokenizer, code_table: pl.DataFrame, coding: Codin
             "or to coding.not_billing if they are recorded as care happens."
         )
     return len(codes)
-
-
-def _check_future(tokenizer: Tokenizer, stored: Timelines, sample: AuditSample, window: Window) -> dict[str, int]:
-    """Rewriting the future changes no early timeline."""
-    table, _ = tokenize(tokenizer, sample.events, sample.admissions, sample.codes, window)
-    retokenized = Timelines([table], stored.layout)
-    rows = list(enumerate(np.searchsorted(stored.admission_ids, retokenized.admission_ids)))
-    if leaks := sum(_differ(retokenized.early(new), stored.early(old)) for new, old in rows):
-        raise RepbenchError(
-            f"Leakage audit of {tokenizer.spec.name}: {leaks} of {len(rows)} sampled early timelines changed when the "
-            "events after the prediction time were rewritten. Delete results/tokens and run again; if the audit still "
-            "fails, report it as a fault in repbench."
-        )
-    changed = sum(_differ(retokenized.full(new), stored.full(old)) for new, old in rows)
-    return {"admissions_rewritten": len(rows), "full_timelines_changed": changed}
 
 
 def _differ(one: Timeline, other: Timeline) -> bool:

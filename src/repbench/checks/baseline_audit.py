@@ -6,15 +6,14 @@ from scipy import sparse
 
 from repbench.checks.audit_sample import AuditSample
 from repbench.errors import RepbenchError
-from repbench.evaluation.baselines.base import Baseline, Events, Matrix
+from repbench.evaluation.baselines.base import Baseline, Matrix
 
 
-def audit_baseline(name: str, baseline: Baseline, features: Matrix, ids: pl.Series, sample: AuditSample) -> None:
-    """Raise if a sampled admission's features change with its future. `features` has a row for each of `ids`."""
-    rows = ids.to_frame("admission_id").with_row_index("row")
-    sampled = rows.join(sample.admissions, on="admission_id", maintain_order="left")
-    before = features[sampled["row"].to_numpy()]
-    after = baseline.transform(Events(sampled.drop("row"), [sample.events], sample.codes))
+def audit_baseline(name: str, baseline: Baseline, features: Matrix, ids: pl.Series, rewritten: AuditSample) -> None:
+    """Raise if a sample's features change with its future. `features` has a row for each of `ids`."""
+    events, rows = rewritten.read_by(baseline.reference), ids.to_frame("sample_id").with_row_index("row")
+    before = features[events.samples.join(rows, on="sample_id", maintain_order="left")["row"].to_numpy()]
+    after = baseline.transform(events)
     is_equal = not (before != after).nnz if sparse.issparse(before) else np.array_equal(before, after, equal_nan=True)
     if not is_equal:
         raise RepbenchError(

@@ -30,11 +30,11 @@ def choose_speed(recipe: str, gpu_tflops: float | None, gpu_check: Mapping[str, 
 
 
 def arm_cost(
-    timelines: Timelines, training: Training, seeds: Sequence[int], trials: int, speed: Speed
+    timelines: Timelines, early: Timelines, training: Training, seeds: Sequence[int], trials: int, speed: Speed
 ) -> dict[str, Any]:
     """A row of the cost table: the arm's size, and the GPU hours of all its seeds and search trials."""
     schedule, trainings = build_schedule(timelines, training, seeds[0]), len(seeds) + trials
-    extraction = extraction_flops(training.architecture, timelines)
+    extraction = extraction_flops(training.architecture, early)
     muon_hours = _hours(muon_flops(training) * len(schedule.steps) * trainings, speed.muon_tflops)
     hours = _hours(schedule.flops * trainings + extraction * len(seeds), speed.tflops) + muon_hours
     return {

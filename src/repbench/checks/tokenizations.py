@@ -40,13 +40,14 @@ class Values(NamedTuple):
 
 
 def tokenization_summary(
-    tokenizer: Tokenizer, timelines: Timelines, shard_counts: Sequence[Mapping[str, int]]
+    tokenizer: Tokenizer, timelines: Timelines, early: Timelines, shard_counts: Sequence[Mapping[str, int]]
 ) -> dict[str, Any]:
     """A tokenization's row of tokenizations.csv."""
     n_merged = len(tokenizer.code_map) - len(set(tokenizer.code_map.values()))
     binned = tokenizer.breakpoints if tokenizer.spec.values == "bins" else {}
     reached = [len(reachable_bins(np.array(points, np.float32))) for points in binned.values()]
-    lengths = {"full": timelines.lengths, "early": timelines.early_lengths}
+    lengths = {"full": timelines.lengths, "early": early.lengths}
+    cut_short = pl.DataFrame(early.keys).filter(pl.col("tokens_left_out") > 0)
     return {
         "tokenization": tokenizer.spec.name,
         "vocab_size": timelines.layout.vocab_size,
@@ -57,6 +58,10 @@ def tokenization_summary(
         "codes_with_collapsed_bins": sum(count < tokenizer.spec.bins for count in reached),
         "median_bins_reached": float(np.median(reached)) if reached else None,
         **{name: sum(counts[name] for counts in shard_counts) for name in shard_counts[0]},
+        "samples": len(early),
+        "early_timelines_cut_short": len(cut_short),
+        "early_timelines_cut_short_patients": cut_short["subject_id"].n_unique(),
+        "early_tokens_left_out": cut_short["tokens_left_out"].sum(),
         **{f"{kind}_length_p{q}": int(np.percentile(each, q)) for kind, each in lengths.items() for q in (50, 99)},
     }
 

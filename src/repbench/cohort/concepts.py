@@ -17,7 +17,7 @@ SENTINELS = [-999.0, *(sign * (10.0**digits - 1) for digits in range(4, 8) for s
 
 
 def with_lengths(admissions: pl.DataFrame) -> pl.DataFrame:
-    """What `ConceptCodes.rows` needs of each admission. Its `length` is in microseconds."""
+    """What `ConceptCodes.rows` needs of each admission. Its `length` is in microseconds, and null if it is open."""
     length = (pl.col("discharged") - pl.col("admitted")).dt.total_microseconds()
     return admissions.select("admission_id", "subject_id", length=length)
 
@@ -54,7 +54,7 @@ class ConceptCodes:
             rows = rows.filter(pl.col("value").ne_missing(0))
         margin, times = microseconds(24 * limits.LABEL_DAYS_OUTSIDE_STAY), pl.col("offset", "onset")
         return rows.join(lengths, on="admission_id").with_columns(
-            pl.when((times >= -margin) & (times <= pl.col("length") + margin)).then(times).name.keep(),
+            pl.when((times >= -margin) & (times <= pl.col("length") + margin).fill_null(True)).then(times).name.keep(),
             converted=converted,
             other_unit=pl.col("value").is_not_null() & multiply.is_null(),
             implausible=converted.is_not_null() & ~is_plausible,

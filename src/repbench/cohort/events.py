@@ -1,4 +1,4 @@
-"""Turn a MEDS shard into the cohort's events: integer-coded, timed from admission, and in timeline order."""
+"""Turn a MEDS shard into the events of its admissions: integer-coded, timed from admission, and in timeline order."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,11 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 
-from repbench.cohort.admissions import KEY, Cohort
+from repbench.cohort.admissions import KEY
+from repbench.cohort.descriptions import Descriptions, captured_parts
 from repbench.cohort.exclusion_reasons import LEFT_OUT, admission_indices
-from repbench.config.site import Coding
+from repbench.config.patterns import UNKNOWN
 from repbench.io.files import StrPath
+from repbench.io.frames import read_frame
 from repbench.io.storage import write_parquet_parts
 from repbench.sources import layout
 from repbench.sources.exclusions import RowCounts
@@ -36,29 +39,61 @@ EVENT_SCHEMA = pl.Schema(
     }
 )
 EVENT_COUNTS_SCHEMA = {"fate": pl.String, "events": pl.Int64, "patients": pl.Int64}
+# What tokenizing reads, besides the id. Only a whole history has a `start`.
+TOKENIZED_COLUMNS = ("slot", "offset", "code", "value", "start")
 
 
 def microseconds(hours: float) -> int:
     return timedelta(hours=hours) // timedelta(microseconds=1)
 
 
-def code_table(source_codes: Sequence[str], cohort: Cohort, coding: Coding) -> pl.DataFrame:
+@dataclass(frozen=True)
+class StoredShards:
+    """Shards of events that are read one at a time, whenever they are iterated over.
+
+    Each has these columns after its first, which is the id of an admission or, in whole histories, of a patient.
+    """
+
+    paths: Sequence[StrPath]
+    columns: Sequence[str] = TOKENIZED_COLUMNS
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        return map(self.read, self.paths)
+
+    def read(self, path: StrPath) -> pl.DataFrame:
+        first, *others = pq.read_schema(path).names
+        return read_frame(path, "events", [first, *(name for name in others if name in self.columns)])
+
+
+def code_table(descriptions: Descriptions) -> pl.DataFrame:
     """Every code with its role, its family and whether it joins `by_time`. Its number is its row, in sorted order."""
-    static_codes = _static_events(_indexed(cohort.admissions))["code"].unique()
-    rows: dict[str, tuple[str, str | None]] = dict.fromkeys(static_codes, ("description", None))
-    rows = {code: coding.role_and_family(code) for code in source_codes} | rows
+    coding, codes = descriptions.coding, descriptions.codes
+    rows: dict[str, tuple[str, str | None]] = {code: coding.role_and_family(code) for code in codes}
+    rows |= {code: (role, role) for code, (role, _) in rows.items() if role == "billing"}
+    patterns = {**coding.attributes, "admission_type": coding.admission, "discharge_type": coding.discharge}
+    for name in (*PREFIX, "discharge_type"):
+        parts = pl.DataFrame({name: [UNKNOWN, *captured_parts(codes, patterns.get(name, ())).values()]})
+        rows |= dict.fromkeys(parts.select(static_code(name)).to_series(), ("description", None))
     schema = {"code": pl.String, "role": pl.String, "family": pl.String}
     table = pl.DataFrame([(code, *rows[code]) for code in sorted(rows)], schema=schema, orient="row")
-    return table.with_columns(by_time=pl.col("code").is_in(list(cohort.codes_by_time)))
+    return table.with_columns(by_time=pl.col("code").is_in(list(descriptions.codes_by_time)))
+
+
+def static_code(name: str) -> pl.Expr:
+    """The code that a column of the prefix, or `discharge_type`, gives."""
+    return (pl.lit("AGE") if name == "age" else f"{name.upper()}//" + pl.col(name)).alias(name)
+
+
+def code_number(code: pl.Expr, codes: pl.DataFrame) -> pl.Expr:
+    return code.cast(pl.Enum(codes["code"])).to_physical().cast(pl.Int32)
 
 
 @dataclass(frozen=True)
 class EventJoiner:
-    """Joins the sorted shards of a MEDS folder to its cohort."""
+    """Joins the sorted shards of a MEDS folder to the usable stays, so that no prediction time changes the result."""
 
     folder: Path
     stays: pl.DataFrame
-    admissions: pl.DataFrame
     codes: pl.DataFrame
     drop_duplicates: bool
 
@@ -67,16 +102,20 @@ class EventJoiner:
         counts, schema = RowCounts(), EVENT_SCHEMA.to_frame().to_arrow().schema
         parts = (events.to_arrow() for events in self.blocks(shard, counts))
         write_parquet_parts(parts, schema, path, "events", data_name)
-        return _count_table(counts)
+        return count_table(counts)
 
     def blocks(self, shard: int, counts: RowCounts) -> Iterator[pl.DataFrame]:
         """The shard's events, a few patients at a time. Each of its rows is added to `counts`."""
         names = self.codes["code"]
         patients = layout.scan_shard(self.folder, shard).select(pl.col("subject_id").rle().struct.field("value"))
         in_shard = pl.col("subject_id").is_in(patients.collect().to_series().implode())
-        stays, admissions = self.stays.filter(in_shard), _indexed(self.admissions.filter(in_shard))
-        code_number = pl.col("code").cast(pl.Enum(names)).to_physical().cast(pl.Int32)
-        static = _static_events(admissions).with_columns(code_number)
+        stays = self.stays.filter(in_shard)
+        admissions = (
+            stays.filter("usable").sort(KEY).with_columns(admission_index=pl.int_range(pl.len(), dtype=pl.Int32))
+        )
+        # A stay that has not ended still needs its last slot.
+        static = static_events(admissions, "admitted", pl.coalesce("discharged", "admitted"), "admission_index")
+        static = static.with_columns(code_number(pl.col("code"), self.codes))
         for rows in layout.patient_blocks(self.folder, shard, names):
             in_block = pl.col("subject_id").is_between(rows["subject_id"][0], rows["subject_id"][-1])
             indices = admission_indices(
@@ -86,23 +125,14 @@ class EventJoiner:
             body = body.with_columns(admission_index=indices, slot=pl.lit(BODY_SLOT, pl.Int8))
             yield _timed(_in_timeline_order(body, static.filter(in_block).drop("subject_id")), admissions)
 
-
-def shard_events(
-    folder: Path, shard: int, stays: pl.DataFrame, admissions: pl.DataFrame, codes: pl.DataFrame, drop_duplicates: bool
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The shard's events and counts, as `EventJoiner.write` makes them, but in memory."""
-    counts = RowCounts()
-    blocks = EventJoiner(folder, stays, admissions, codes, drop_duplicates).blocks(shard, counts)
-    return pl.concat([EVENT_SCHEMA.to_frame(), *blocks]), _count_table(counts)
+    def read(self, shard: int) -> pl.DataFrame:
+        """The shard's events as `write` stores them, but in memory."""
+        return pl.concat([EVENT_SCHEMA.to_frame(), *self.blocks(shard, RowCounts())])
 
 
-def _count_table(counts: RowCounts) -> pl.DataFrame:
+def count_table(counts: RowCounts) -> pl.DataFrame:
     rows = [(count.reason, count.rows, count.patients) for count in counts.nonzero()]
     return pl.DataFrame(sorted(rows), EVENT_COUNTS_SCHEMA, orient="row")
-
-
-def _indexed(admissions: pl.DataFrame) -> pl.DataFrame:
-    return admissions.sort(KEY).with_columns(admission_index=pl.int_range(pl.len(), dtype=pl.Int32))
 
 
 def _in_timeline_order(body: pl.DataFrame, static: pl.DataFrame) -> pl.DataFrame:
@@ -130,15 +160,15 @@ def _timed(rows: pl.DataFrame, admissions: pl.DataFrame) -> pl.DataFrame:
     ).select(EVENT_SCHEMA.names())
 
 
-def _static_events(admissions: pl.DataFrame) -> pl.DataFrame:
-    """The prefix and the discharge of each admission, as events."""
+def static_events(rows: pl.DataFrame, start: str, end: pl.Expr, *kept: str) -> pl.DataFrame:
+    """The prefix of each admission or patient as events at its `start`, and the discharge as one at its `end`."""
     parts = [
-        admissions.lazy().select(
+        rows.lazy().select(
             "subject_id",
-            "admission_index",
+            *kept,
             slot=pl.lit(slot, pl.Int8),
-            time="discharged" if slot == DISCHARGE_SLOT else "admitted",
-            code=pl.lit("AGE") if name == "age" else f"{name.upper()}//" + pl.col(name),
+            time=end if slot == DISCHARGE_SLOT else start,
+            code=static_code(name),
             value=pl.col("age") if name == "age" else pl.lit(None, pl.Float32),
         )
         for slot, name in [*enumerate(PREFIX), (DISCHARGE_SLOT, "discharge_type")]

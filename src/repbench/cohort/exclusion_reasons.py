@@ -23,10 +23,11 @@ class EventReason(StrEnum):
     BILLING = "left out: billing code"
     NO_TIME = "left out: no time"
     NO_ADMISSION = "left out: in no admission"
-    NOT_IN_COHORT = "left out: admission not in the cohort"
+    NOT_IN_COHORT = "left out: admission without usable times, or in no split"
     PLACEHOLDER_TIME = "left out: placeholder time, over a year outside its admission"
     DUPLICATE_DROPPED = "left out: repeats another row"
     DUPLICATE_KEPT = "kept: repeats another row"
+    NOT_PRETRAINED = "kept for samples only: admission not in the pretraining cohort"
     NO_FAMILY = "kept for labels only: in no family"
     NOT_FINITE = "kept: without its value, which is not finite"
 
@@ -47,7 +48,7 @@ def admission_indices(
     starts = _run_starts(keys)
     lengths = np.diff(starts, append=len(rows))
     moments = link_events(keys[starts], stays) if by_time.any() else link(keys[starts], stays, by_id=True)
-    spans = admissions.select(*KEY, "admission_index", "admitted", "discharged")
+    spans = admissions.select(*KEY, "admission_index", "admitted", "discharged", "pretrained")
     moments = moments.join(spans, on=KEY, how="left", maintain_order="left")
 
     margin = timedelta(days=limits.DAYS_OUTSIDE_STAY)
@@ -62,6 +63,7 @@ def admission_indices(
         EventReason.NOT_IN_COHORT: (moments, pl.col("admitted").is_null()),
         EventReason.PLACEHOLDER_TIME: (moments, ~is_near_stay),
         duplicate: (rows, pl.lit(pl.Series(_is_duplicate(rows, starts)))),
+        EventReason.NOT_PRETRAINED: (moments, ~pl.col("pretrained")),
         EventReason.NO_FAMILY: (codes, pl.col("family").is_null()),
         EventReason.NOT_FINITE: (rows, ~pl.col("value").is_finite()),
     }

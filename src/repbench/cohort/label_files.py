@@ -1,47 +1,62 @@
-"""Match a user's labels to admissions by their prediction time."""
+"""Choose the rows of a user's label file that can be scored. Each is scored at its own prediction time."""
 
-from datetime import timedelta
+from collections.abc import Mapping
 from enum import StrEnum
+from pathlib import Path
+from typing import Any
 
 import polars as pl
 
-from repbench.cohort.linking import link_by_time
+from repbench.cohort.samples import with_admissions
 from repbench.errors import RepbenchError
+from repbench.sources.clock import Clock
 from repbench.sources.exclusions import RowCounts
+from repbench.sources.label_files import read_labels
+from repbench.sources.layout import read_description
 
 
 class LabelRowReason(StrEnum):
     """Why a row of a label file is left out."""
 
     INCOMPLETE = "incomplete"
-    NOT_IN_COHORT = "in no admission of the cohort"
-    TOO_EARLY = "predicted before the prediction time"
-    NOT_FIRST = "after the admission's first"
+    NO_PATIENT = "of a patient who is not in the data, or in no split"
     CONFLICTING = "in conflict"
     REPEATED = "repeated"
 
 
-def match_labels(
-    labels: pl.DataFrame, stays: pl.DataFrame, admissions: pl.DataFrame, observation_hours: float, origin: str
+def read_label_files(
+    by_outcome: Mapping[str, Mapping[str, Any]],
+    meds: Path,
+    stays: pl.DataFrame,
+    patients: pl.DataFrame,
+    encoding: str,
+    scratch: Path,
+) -> dict[str, tuple[pl.DataFrame, RowCounts]]:
+    """The `usable_labels` of each outcome, from its `files` and its `column`. Times are read as those of `meds`."""
+    clock, found = Clock.from_description(read_description(meds)), {}
+    for name, given in by_outcome.items():
+        labels = read_labels(list(map(Path, given["files"])), given["column"], scratch, clock, encoding)
+        found[name] = usable_labels(labels, stays, patients, f"the file of the outcome {name}")
+    return found
+
+
+def usable_labels(
+    labels: pl.DataFrame, stays: pl.DataFrame, patients: pl.DataFrame, origin: str
 ) -> tuple[pl.DataFrame, RowCounts]:
-    """Each admission's first label from our prediction time on, and the counts of the rows left out."""
-    admitted = admissions.select("admission_id", "admitted")
-    rows, counts = link_by_time(labels, stays).join(admitted, on="admission_id", how="left"), RowCounts()
+    """The labels, each with the admission that it falls in, and the counts of the rows left out."""
+    counts, moment = RowCounts(), pl.struct("subject_id", "time")
     has_no_value = ~pl.col("value").is_finite().fill_null(False)
     tests = {
         LabelRowReason.INCOMPLETE: pl.any_horizontal(pl.col("subject_id", "time").is_null(), has_no_value),
-        LabelRowReason.NOT_IN_COHORT: pl.col("admitted").is_null(),
-        # The hidden state at our prediction time would know more than such a label allows.
-        LabelRowReason.TOO_EARLY: pl.col("time") < pl.col("admitted") + timedelta(hours=observation_hours),
-        LabelRowReason.NOT_FIRST: pl.col("time") > pl.col("time").min().over("admission_id"),
-        LabelRowReason.CONFLICTING: pl.col("value").n_unique().over("admission_id") > 1,
-        LabelRowReason.REPEATED: ~pl.col("admission_id").is_first_distinct(),
+        LabelRowReason.NO_PATIENT: ~pl.col("subject_id").is_in(patients["subject_id"].implode()),
+        LabelRowReason.CONFLICTING: pl.col("value").n_unique().over("subject_id", "time") > 1,
+        LabelRowReason.REPEATED: ~moment.is_first_distinct(),
     }
-    rows = counts.exclude(rows, "labels", tests)
+    rows = counts.exclude(labels, "labels", tests)
     if rows.is_empty():
         causes = ", ".join(f"{count.rows:,} {count.reason}" for count in counts.nonzero())
         raise RepbenchError(
-            f"No label in {origin} can be used ({causes}). Each needs the subject_id of a patient in the data, and a "
-            f"prediction_time from {observation_hours:g} hours after admission until discharge."
+            f"No label in {origin} can be used ({causes}). Each needs the subject_id of a patient in the data, a "
+            "prediction_time and a value."
         )
-    return rows.select("admission_id", "value"), counts
+    return with_admissions(rows, stays), counts

@@ -1,100 +1,154 @@
-"""Work out each kind of label from a summary of its concepts.
+"""Work out each kind of label from a summary of its concepts, or from the patient's stays.
 
-Times are microseconds since admission. "Early" is at or before the prediction time, and "late" is after it.
+Times are microseconds since admission. "Early" is at or before a sample's prediction time, which is when `elapsed`
+have passed. "Late" is after it, up to any horizon.
 """
 
 from collections.abc import Mapping
 
 import polars as pl
 
-from repbench.cohort.concepts import Survey, with_lengths
+from repbench.cohort.concepts import Survey
 from repbench.cohort.events import microseconds
 from repbench.cohort.value_checks import COMPARISONS, codes_without_negatives, flag_codes
 from repbench.config.outcomes import Outcome
 
+ELAPSED = pl.col("elapsed")
+# In float32, 1.3 less 1.0 is below 0.3.
+RISE_DECIMALS = 5
 
-def summarize_concept(
-    rows: pl.DataFrame, survey: Survey, prediction_time: int, onsets_as_stored: bool, with_onsets: bool
-) -> pl.DataFrame:
-    """For each admission, all that any kind of outcome needs of one concept's `rows`."""
+
+def usable_values(rows: pl.DataFrame, survey: Survey, onsets_as_stored: bool) -> pl.DataFrame:
+    """One concept's `rows`, with a `value` where that can make a label, and when each `began`."""
     code, known, began = pl.col("code"), pl.col("offset"), pl.col("onset")
     is_implausible = pl.col("implausible") | (code.is_in(codes_without_negatives(survey)) & (pl.col("value") < 0))
     is_absent = code.is_in(flag_codes(survey)) & pl.col("value").eq_missing(0)
     is_outside = known.is_null() | began.is_null()
-    value = pl.when(~is_implausible, ~is_outside).then("converted")
-    rows = rows.with_columns(
+    return rows.select(
+        "admission_id",
+        "offset",
+        "other_unit",
         implausible=is_implausible.fill_null(False),
         outside=is_outside,
-        early=pl.when(known <= prediction_time).then(value),
-        late=pl.when(known > prediction_time).then(value),
+        value=pl.when(~is_implausible, ~is_outside).then("converted"),
         # A treatment with one placeholder time was still given, so its other time stands in.
         began=pl.when(~is_absent).then(known if onsets_as_stored else pl.coalesce(began, known)),
     )
+
+
+def summarize_admissions(rows: pl.DataFrame, with_onsets: bool) -> pl.DataFrame:
+    """For each admission, its counts of `usable_values`, and when the concept first began."""
     return rows.group_by("admission_id").agg(
         implausible_values=pl.sum("implausible"),
         values_in_other_units=pl.sum("other_unit"),
         events_outside_stay=pl.sum("outside"),
-        early_min=pl.min("early"),
-        early_max=pl.max("early"),
-        late_min=pl.min("late"),
-        late_max=pl.max("late"),
+        values=pl.count("value"),
         began=pl.min("began"),
         **({"onsets": pl.col("began").drop_nulls().unique().sort()} if with_onsets else {}),
     )
 
 
-def label_admissions(
-    outcome: Outcome,
-    admissions: pl.DataFrame,
-    summaries: Mapping[str, pl.DataFrame],
-    prediction_time: int,
-    keep_settled: bool,
-) -> pl.DataFrame:
-    """Every admission's `value`, null where it can't be known, and whether its outcome was settled `early`."""
-    table = with_lengths(admissions).with_columns(admissions.select("died", "undated_discharge"))
-    for concept, summary in summaries.items():
-        fields = summary.select("admission_id", pl.struct(pl.all()).alias(f"concept:{concept}"))
-        table = table.join(fields, on="admission_id", how="left")
+def summarize_samples(rows: pl.DataFrame, samples: pl.DataFrame, horizon_hours: float | None) -> pl.DataFrame:
+    """For each sample, the extremes of its early and its late values, and the most that an early one had risen."""
+    known, value = pl.col("offset"), pl.col("value")
+    # Of two values at one moment, neither has risen from the other.
+    rows = rows.drop_nulls("value").sort("admission_id", "offset", "value", descending=[False, False, True])
+    rise, ratio = _rise(value.cum_min().over("admission_id"), value)
+    rows = rows.select("admission_id", known, value, rise=rise, ratio=ratio)
+    is_early = known <= ELAPSED
+    is_late = ~is_early & (known <= ELAPSED + microseconds(horizon_hours)) if horizon_hours else ~is_early
+    return (
+        rows.join(samples.select("sample_id", "admission_id", ELAPSED), on="admission_id")
+        .with_columns(pl.when(is_early).then(pl.col("value", "rise", "ratio")).name.prefix("early_"))
+        .with_columns(late=pl.when(is_late).then(value))
+        .group_by("sample_id")
+        .agg(
+            pl.max("early_rise", "early_ratio"),
+            early_min=pl.min("early_value"),
+            early_max=pl.max("early_value"),
+            late_min=pl.min("late"),
+            late_max=pl.max("late"),
+        )
+    )
 
-    def summary_field(concept: str | None, field: str) -> pl.Expr:
-        return pl.col(f"concept:{concept}").struct.field(field)
+
+def label_samples(
+    outcome: Outcome, samples: pl.DataFrame, summaries: Mapping[str, pl.DataFrame], keep_settled: bool
+) -> pl.DataFrame:
+    """Add each sample's `value`, null where it can't be known, and whether its outcome was settled `early`.
+
+    `at_risk` is what can be told at the prediction time of whether a sample will have a label. `samples` come from
+    `with_follow_up`, and each concept's summary has a row for every one of them.
+    """
+    table = samples
+    for concept, summary in summaries.items():
+        fields = summary.select("sample_id", pl.struct(pl.all()).alias(f"concept:{concept}"))
+        table = table.join(fields, on="sample_id", how="left", maintain_order="left")
+
+    def field(name: str, concept: str | None = outcome.concept) -> pl.Expr:
+        return pl.col(f"concept:{concept}").struct.field(name)
 
     def meets_limit(period: str) -> list[pl.Expr]:
         # The limit is rounded as the values were: 5.1 in float32 is below 5.1 in float64.
         return [
-            COMPARISONS[sign](
-                summary_field(concept, f"{period}_{'min' if '<' in sign else 'max'}"), pl.lit(limit, pl.Float32)
-            )
+            COMPARISONS[sign](field(f"{period}_{'min' if '<' in sign else 'max'}", concept), pl.lit(limit, pl.Float32))
             for concept, sign, limit in outcome.conditions
         ]
 
-    early, settled = pl.lit(False), pl.col("length") <= prediction_time
+    def in_horizon(time: pl.Expr) -> pl.Expr:
+        hours = outcome.horizon_hours
+        return (time <= ELAPSED + microseconds(hours)).fill_null(False) if hours else time.is_not_null()
+
+    def has_risen(rise: pl.Expr, ratio: pl.Expr) -> pl.Expr:
+        limits = ((rise, outcome.by), (ratio, outcome.times))
+        return pl.any_horizontal((change >= limit).fill_null(False) for change, limit in limits if limit)
+
+    early, can_happen = pl.lit(False), pl.lit(True)
+    settled = (pl.col("length") <= ELAPSED).fill_null(False) & (not outcome.looks_past_discharge)
+    is_dated, is_dead = ~pl.col("undated_discharge"), pl.col("death") <= ELAPSED
     match outcome.kind:
+        case "death" if outcome.anywhere:
+            early, value = is_dead, pl.when(is_dated & ~pl.col("death_untimed")).then(in_horizon(pl.col("death")))
+        case "death" if outcome.horizon_hours:
+            dies = pl.when(pl.col("length").is_null()).then(True).otherwise("died") & in_horizon(pl.col("death"))
+            value = pl.when(is_dated, pl.col("died").is_not_null()).then(dies)
         case "death":
             value = pl.col("died")
+        case "readmission":
+            early = is_dead | pl.col("transferred")
+            value = pl.when(pl.col("died").is_not_null()).then(in_horizon(pl.col("next_admission")))
         case "stay":
-            length: pl.Expr = pl.when(~pl.col("undated_discharge")).then("length")
-            so_far = pl.lit(prediction_time)
+            length, so_far = pl.when(is_dated).then("length").alias("length"), ELAPSED
             if outcome.between:
-                starts, ends = (summary_field(concept, "onsets") for concept in outcome.between)
-                length, (so_far, is_open) = _time_between(starts, ends), _time_so_far(starts, ends, prediction_time)
-                settled |= ~is_open & (starts.list.first() <= prediction_time)
+                starts, ends = (field("onsets", concept) for concept in outcome.between)
+                (so_far, is_open), length = _time_so_far(starts, ends), _time_between(starts, ends)
+                settled |= ~is_open & (starts.list.first() <= ELAPSED)
                 # Only the future tells whether someone who is not there at the prediction time will come at all.
-                length = pl.when(is_open | keep_settled).then(length)
+                can_happen = is_open | keep_settled
             if outcome.over_hours:
                 settled |= so_far >= microseconds(outcome.over_hours)
             value = length > microseconds(outcome.over_hours) if outcome.over_hours else length / microseconds(1)
         case "onset":
-            early = summary_field(outcome.concept, "began") <= prediction_time
-            value = early.is_not_null()
+            early, value = field("began") <= ELAPSED, in_horizon(field("began"))
         case "threshold":
             # max_horizontal skips nulls, so one late measurement of either concept is enough.
             early, value = (pl.max_horizontal(meets_limit(period)) for period in ("early", "late"))
+        case "rise":
+            early, can_happen = has_risen(field("early_rise"), field("early_ratio")), field("early_min").is_not_null()
+            rise, ratio = _rise(field("early_min"), field("late_max"))
+            value = pl.when(rise.is_not_null()).then(has_risen(rise, ratio))
         case "max" | "min":
             # Through text, so that a charted 5.1 comes out as 5.1.
-            value = summary_field(outcome.concept, f"late_{outcome.kind}").cast(pl.String)
-    early = early if keep_settled else early | settled
-    return table.select("admission_id", value=value.cast(pl.Float64), early=early.fill_null(False))
+            value = field(f"late_{outcome.kind}").cast(pl.String)
+    early, can_happen = (early if keep_settled else early | settled).fill_null(False), can_happen.fill_null(False)
+    value = pl.when(can_happen).then(value.cast(pl.Float64))
+    return table.select(*samples.columns, value=value, early=early, at_risk=can_happen & ~early)
+
+
+def _rise(baseline: pl.Expr, value: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+    """The value less the baseline, and the value over it."""
+    baseline, value = baseline.cast(pl.Float64), value.cast(pl.Float64)
+    return (value - baseline).round(RISE_DECIMALS), pl.when(baseline > 0).then(value / baseline).round(RISE_DECIMALS)
 
 
 def _time_between(starts: pl.Expr, ends: pl.Expr) -> pl.Expr:
@@ -103,8 +157,8 @@ def _time_between(starts: pl.Expr, ends: pl.Expr) -> pl.Expr:
     return pl.when(paired).then(ends.list.sum() - starts.list.sum())
 
 
-def _time_so_far(starts: pl.Expr, ends: pl.Expr, prediction_time: int) -> tuple[pl.Expr, pl.Expr]:
+def _time_so_far(starts: pl.Expr, ends: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
     """The summed length of the intervals up to the prediction time, and whether one is open then."""
-    begun, ended = (times.list.filter(pl.element() <= prediction_time) for times in (starts, ends))
-    is_open = begun.list.len() > ended.list.len().fill_null(0)
-    return ended.list.sum().fill_null(0) + is_open.cast(pl.Int64) * prediction_time - begun.list.sum(), is_open
+    # Times count back from the prediction time here, so an open interval ends at 0.
+    begun, ended = ((times - ELAPSED).list.filter(pl.element() <= 0) for times in (starts, ends))
+    return ended.list.sum().fill_null(0) - begun.list.sum(), begun.list.len() > ended.list.len().fill_null(0)

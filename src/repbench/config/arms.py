@@ -42,6 +42,8 @@ SCORE_QUANTILES = 100
 Values = Literal["bins", "xval", "scores", "none", "exact"]
 VALUES_READ_AS: dict[str, Values] = {"bins": "bins", "z_scores": "xval", "normal_scores": "scores", "nothing": "none"}
 Cohort = Literal["all", "icu"]
+# What a timeline spans: one admission, or all that is known of the patient.
+History = Literal["admission", "patient"]
 Anchoring = tuple[PositiveInt, PositiveInt, PositiveInt]
 
 
@@ -54,6 +56,7 @@ class Tokenization(FrozenModel):
     fused: bool = False
     time_tokens: bool = True
     cohort: Cohort = "all"
+    history: History = "admission"
     families: tuple[Name, ...] | None = None
     code_map: Name = "native"
     binning: str = "quantile"
@@ -61,7 +64,7 @@ class Tokenization(FrozenModel):
 
     @model_serializer(mode="wrap")
     def _without_implied_keys(self, serialize: Any) -> dict[str, Any]:
-        implied = [("binning", "quantile"), ("time_encoding", "tokens")]
+        implied = [("binning", "quantile"), ("time_encoding", "tokens"), ("history", "admission")]
         return dict(item for item in serialize(self).items() if item not in implied)
 
     @property
@@ -81,10 +84,21 @@ class Tokenization(FrozenModel):
             self.binning != "quantile" and f"by_{self.binning.replace(':', '.')}",
             self.time_tokens and ("tt" if self.time_encoding == "tokens" else f"tt_{self.time_encoding}"),
             self.cohort == "icu" and "icu",
+            self.history == "patient" and "history",
             self.families and "only_" + "+".join(self.families),
             self.code_map != "native" and f"codes_{self.code_map}",
         ]
         return "-".join(part for part in parts if part)
+
+    @property
+    def counts_name(self) -> str:
+        """The name of the training counts that it is fitted to."""
+        return self.cohort + "-history" * (self.history == "patient")
+
+    @property
+    def reads(self) -> dict[str, Any]:
+        """The settings that choose its events."""
+        return self.model_dump(mode="json", include={"cohort", "history", "families"})
 
     @property
     def item_list(self) -> str | None:
@@ -106,10 +120,8 @@ class Screen(NamedTuple):
 
     @property
     def exact(self) -> "Screen":
-        """The exact values of the same cohort and families."""
-        return Screen(
-            Tokenization(values="exact", time_tokens=False, cohort=self.spec.cohort, families=self.spec.families)
-        )
+        """The exact values of the same events."""
+        return Screen(Tokenization(values="exact", time_tokens=False, **self.spec.reads))
 
 
 class ModelOverrides(FrozenModel):
@@ -152,6 +164,7 @@ class Arm(FrozenModel):
     carry: Literal["nothing", "last", "summary"] = "nothing"
     code_map: Name = "native"
     cohort: Cohort = "all"
+    history: History = "admission"
     families: tuple[Name, ...] | None = Field(default=None, min_length=1)
     objective: str = "next_token"
     backbone: str = "llama"
@@ -229,9 +242,9 @@ class Arm(FrozenModel):
 
     @property
     def has_frontier_axes(self) -> bool:
-        """Whether it has one of the inputs or objectives that docs/frontier.md describes."""
+        """Whether it reads the whole history, or has an input or an objective that docs/frontier.md describes."""
         is_new_input = self.positions != "events" or self.encoder in ("direction", "piecewise", "blind")
-        return is_new_input or self.objective != "next_token"
+        return is_new_input or self.objective != "next_token" or self.history == "patient"
 
     @property
     def untrained(self) -> Self:
@@ -258,6 +271,7 @@ class Arm(FrozenModel):
             time_tokens=has_time_tokens,
             time_encoding=self.time if has_time_tokens else "tokens",
             cohort=self.cohort,
+            history=self.history,
             families=tuple(sorted(set(self.families))) if self.families else None,
             code_map=self.code_map,
         )

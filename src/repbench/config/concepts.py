@@ -70,6 +70,12 @@ class Concept(FrozenModel):
         unconverted = [unit for unit, conversion in self.units.items() if conversion == Conversion()]
         return min(unconverted, key=lambda unit: unit == UNKNOWN, default=None)
 
+    def differs_in_unit(self, other: "Concept") -> bool:
+        """Whether a threshold would mean something else under another site's concept."""
+        if not (self.unit and other.unit):
+            return False
+        return Conversion() not in (self.from_unit(other.unit), other.from_unit(self.unit))
+
     def conversion(self, code: str) -> Conversion | None:
         """The conversion for a code, or None if its unit is not listed. Without `units`, values stay as they are."""
         return self.from_unit(unit_of(code)) if self.units else Conversion()

@@ -1,24 +1,30 @@
 """Outcomes are declared over concepts, which the site file maps to codes."""
 
 import re
-from typing import Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
+from repbench.config import limits
 from repbench.config.base import FrozenModel, Name
 
 CONDITION = re.compile(r"\s*(\w+)\s*(<=|>=|<|>)\s*(-?\d+(?:\.\d+)?)\s*")
 
 # For each kind of outcome, the keys that it must have and those that it may have.
 KEYS_OF_KIND = {
-    "death": (set(), set()),
+    "death": (set(), {"horizon_hours", "anywhere", "at"}),
+    "readmission": (set(), {"horizon_hours", "at"}),
     "stay": (set(), {"between", "over_hours"}),
-    "onset": ({"concept"}, set()),
-    "threshold": ({"any_of"}, set()),
-    "max": ({"concept"}, set()),
-    "min": ({"concept"}, set()),
+    "onset": ({"concept"}, {"horizon_hours"}),
+    "threshold": ({"any_of"}, {"horizon_hours"}),
+    "rise": ({"concept"}, {"by", "times", "horizon_hours"}),
+    "max": ({"concept"}, {"horizon_hours"}),
+    "min": ({"concept"}, {"horizon_hours"}),
     "labels": ({"file"}, {"column"}),
 }
+# The keys of any outcome that decide no label.
+DESCRIPTIVE_KEYS = {"title", "primary", "family"}
+Horizon = Annotated[float, Field(gt=0, le=limits.HORIZON_YEARS * 366 * 24)]
 
 
 class Condition(NamedTuple):
@@ -42,9 +48,15 @@ def parse_condition(text: str) -> Condition:
 class Outcome(FrozenModel):
     """What is predicted: a kind of label rule, with the keys that this kind takes."""
 
-    kind: Literal["death", "stay", "onset", "threshold", "max", "min", "labels"]
+    kind: Literal["death", "readmission", "stay", "onset", "threshold", "rise", "max", "min", "labels"]
     title: str | None = None
     primary: bool = False
+    family: Name = "other"
+    horizon_hours: Horizon | None = None
+    at: Literal["discharge"] | None = None
+    anywhere: bool = False
+    by: PositiveFloat | None = None
+    times: float | None = Field(default=None, gt=1)
     concept: Name | None = None
     any_of: tuple[str, ...] = ()
     between: tuple[Name, Name] | None = None
@@ -55,14 +67,31 @@ class Outcome(FrozenModel):
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
         required, optional = KEYS_OF_KIND[self.kind]
-        given = {key for key in ("concept", "any_of", "between", "over_hours", "file", "column") if getattr(self, key)}
+        given = {key for key, value in self if value} - DESCRIPTIVE_KEYS - {"kind"}
         if missing := required - given:
             raise ValueError(f"an outcome of kind {self.kind} needs {', '.join(missing)}. Add it.")
         if extra := given - required - optional:
             raise ValueError(f"an outcome of kind {self.kind} takes no {', '.join(sorted(extra))}. Remove it.")
+        if self.kind == "rise" and not (self.by or self.times):
+            raise ValueError("an outcome of kind rise needs by, times or both. Add one.")
+        if self.at and not self.looks_past_discharge:
+            raise ValueError("at discharge, it is known who died in hospital. Add anywhere: true, or remove at.")
         for text in self.any_of:
             parse_condition(text)
         return self
+
+    def with_default_horizon(self, hours: float | None) -> Self:
+        """The outcome with this horizon, if it can have one and has none of its own."""
+        takes_it = "horizon_hours" in KEYS_OF_KIND[self.kind][1] and not self.horizon_hours
+        return self.model_copy(update={"horizon_hours": hours}) if takes_it else self
+
+    @property
+    def looks_past_discharge(self) -> bool:
+        return self.anywhere or self.kind == "readmission"
+
+    @property
+    def is_at_discharge(self) -> bool:
+        return self.at == "discharge" or self.kind == "readmission"
 
     @property
     def conditions(self) -> list[Condition]:
@@ -75,7 +104,7 @@ class Outcome(FrozenModel):
 
     @property
     def reads_values(self) -> bool:
-        return self.kind in ("threshold", "max", "min")
+        return self.kind in ("threshold", "rise", "max", "min")
 
     @property
     def label_column(self) -> str:
@@ -84,7 +113,7 @@ class Outcome(FrozenModel):
     @property
     def is_rehearsed(self) -> bool:
         """Whether its label is read off later events, which a forecast learns to predict. The discharge is not one."""
-        return self.kind in ("onset", "threshold", "max", "min") or self.between is not None
+        return bool(self.concepts)
 
     @property
     def task(self) -> Literal["binary", "regression"]:

@@ -2,16 +2,28 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from datetime import date, datetime, time
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from repbench.config.arms import Arm, Screen
+from repbench.config import limits
+from repbench.config.arms import Arm, History, Screen
 from repbench.config.base import FrozenModel, Name
 from repbench.config.baselines import BASELINES
 from repbench.config.encoding import UTF8, Encoding
 from repbench.config.notes import NotesArm, NotesExperiment, NotesSize, NotesTask, Phenotype
-from repbench.config.outcomes import Outcome
+from repbench.config.outcomes import DESCRIPTIVE_KEYS, Horizon, Outcome
 from repbench.config.patterns import Patterns
 from repbench.config.reporting import Reporting
 from repbench.config.site import TimeZone
@@ -23,6 +35,24 @@ OVERALL = "overall"
 DEFAULT_SEEDS = (42,)
 NO_RATE = "the recipe has no learning rate. Add one, or several to search over."
 Grid = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
+HoursOfStay = Annotated[float, Field(gt=0, le=limits.STAY_YEARS * 366 * 24)]
+
+
+def _end_of_day(given: Any) -> Any:
+    """A date alone means the end of that day, as it does in the data.
+
+    >>> _end_of_day("2024-12-31")
+    datetime.datetime(2024, 12, 31, 23, 59, 59)
+    """
+    if isinstance(given, int | float):
+        raise ValueError("give a date, such as 2024-12-31.")
+    try:
+        return datetime.combine(date.fromisoformat(str(given)), time(23, 59, 59))
+    except ValueError:
+        return given
+
+
+Moment = Annotated[datetime, BeforeValidator(_end_of_day)]
 
 
 class Synthetic(FrozenModel):
@@ -169,7 +199,13 @@ class Settings(FrozenModel):
     transfer_arms: tuple[Name, ...] = Field(min_length=1)
     notes_with_events: bool
     notes_event_arm: Name
-    observation_hours: PositiveFloat
+    observation_hours: tuple[HoursOfStay, ...] = Field(min_length=1)
+    # The records of earlier runs lack the keys that have a default here.
+    pretraining_hours: float = Field(default=24, ge=0, le=limits.STAY_YEARS * 366 * 24)
+    horizon_hours: Horizon | None = None
+    data_end: Moment | None = None
+    history: History = "admission"
+    coding_delay_days: float = Field(default=30, ge=0, le=limits.DAYS_OUTSIDE_STAY)
     learning_rate: PositiveFloat | None
     shards: Literal["auto"] | PositiveInt
     gpus: NonNegativeInt
@@ -209,8 +245,30 @@ class Settings(FrozenModel):
         except (KeyError, TypeError):  # The size has none, or it is wrong and is refused later.
             return {**given, "seeds": DEFAULT_SEEDS}
 
+    @field_validator("arms")
+    @classmethod
+    def _with_default_history(cls, arms: dict[str, Arm], info: ValidationInfo) -> dict[str, Arm]:
+        default = {"history": info.data.get("history", "admission")}
+        return {
+            name: arm if "history" in arm.model_fields_set else arm.model_copy(update=default)
+            for name, arm in arms.items()
+        }
+
+    @field_validator("outcomes")
+    @classmethod
+    def _with_default_horizon(cls, given: dict[str, Outcome], info: ValidationInfo) -> dict[str, Outcome]:
+        outcomes = {name: each.with_default_horizon(info.data.get("horizon_hours")) for name, each in given.items()}
+        for name, outcome in outcomes.items():
+            # Without one, a patient who was followed for longer would be likelier to have the outcome.
+            if outcome.looks_past_discharge and not outcome.horizon_hours:
+                raise ValueError(f"{name} looks past the discharge, so it needs horizon_hours, such as 720.")
+        return outcomes
+
     @model_validator(mode="after")
     def _check_references(self) -> Self:
+        _check_names("observation_hours", self.observation_hours)
+        if self.notes_with_events and len(self.observation_hours) > 1:
+            raise ValueError("notes_with_events reads the notes at one prediction time. Give one observation_hours.")
         _check_names("size", [self.size], self.sizes)
         _check_names("experiments", self.experiments, self.experiment_definitions)
         _check_names("seeds", self.seeds)
@@ -300,19 +358,28 @@ class Settings(FrozenModel):
     @property
     def window(self) -> dict[str, Any]:
         """Which part of a timeline is read at the prediction time, as a job's params."""
+        keeps_first = self.protocol.long_timelines == "first_tokens"
+        return {"context": self.chosen_size.context, "keep_first_tokens": keeps_first}
+
+    @property
+    def sampling(self) -> dict[str, Any]:
+        """The settings that decide the prediction times, apart from label files, as a job's params."""
         return {
-            "observation_hours": self.observation_hours,
-            "context": self.chosen_size.context,
-            "keep_first_tokens": self.protocol.long_timelines == "first_tokens",
+            "observation_hours": sorted(self.observation_hours),
+            "at_discharge": any(outcome.is_at_discharge for outcome in self.outcomes.values()),
+            "keep_settled": self.protocol.settled_outcomes == "label",
+            "data_end": self.data_end and self.data_end.isoformat(),
         }
 
     @property
     def labelling(self) -> dict[str, Any]:
         """The settings that decide labels, as a job's params."""
-        switches = self.protocol.model_dump(
-            mode="json", include={"onset_time", "settled_outcomes", "ignored_by_labels"}
-        )
-        return {"observation_hours": self.observation_hours, **switches}
+        return self.protocol.model_dump(mode="json", include={"onset_time", "settled_outcomes", "ignored_by_labels"})
+
+    @property
+    def label_rules(self) -> dict[str, dict[str, Any]]:
+        """What decides each outcome's labels, as a job's params."""
+        return {name: each.model_dump(mode="json", exclude=DESCRIPTIVE_KEYS) for name, each in self.outcomes.items()}
 
     def seeds_of(self, *experiments: str) -> list[int]:
         """The seeds of these experiments: each one's own, or else the run's."""

@@ -73,8 +73,9 @@ class Columns(FrozenModel):
 class Coding(FrozenModel):
     """Which codes mark stays, describe patients, are for billing, or are events of which family."""
 
-    admission: Patterns = Field(min_length=1)
-    discharge: Patterns = Field(min_length=1)
+    # Both are empty for data without admissions.
+    admission: Patterns
+    discharge: Patterns
     families: dict[Name, Annotated[Patterns, OneOrMore]] = Field(min_length=1)
     birth: Patterns = ("MEDS_BIRTH",)
     death: Patterns = ("MEDS_DEATH",)
@@ -93,6 +94,12 @@ class Coding(FrozenModel):
     delay_hours: dict[Name, Annotated[float, Field(ge=0, le=24 * limits.DAYS_OUTSIDE_STAY)]] = Field(
         default_factory=dict
     )
+
+    @model_validator(mode="after")
+    def _check_stays(self) -> Self:
+        if bool(self.admission) != bool(self.discharge):
+            raise ValueError("admission and discharge go together. Give patterns for both, or [] for both.")
+        return self
 
     @model_validator(mode="after")
     def _check_delayed_families(self) -> Self:

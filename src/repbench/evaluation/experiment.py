@@ -15,7 +15,16 @@ from repbench.config.baselines import BASELINES
 from repbench.errors import RepbenchError
 from repbench.evaluation.resampling import Estimate, Resampler, Swapped, Swaps
 from repbench.evaluation.tables import Row, build_table
-from repbench.io.schemas import COMPARISONS, FEW_CASES, MACRO, METRICS, METRICS_BY_TASK, by_outcome, case_patients
+from repbench.io.schemas import (
+    COMPARISONS,
+    FEW_CASES,
+    MACRO,
+    METRICS,
+    METRICS_BY_TASK,
+    by_outcome,
+    case_patients,
+    in_sample_order,
+)
 
 
 @dataclass(frozen=True)
@@ -124,10 +133,10 @@ class _Scorer:
 
     def score(self, results: ArmResults, outcome: str) -> Scored:
         probe = results.probes.filter(outcome=outcome).row(0, named=True)
-        rows = results.predictions_by_outcome[outcome].sort("admission_id")
+        rows = in_sample_order(results.predictions_by_outcome[outcome])
         n, notes = probe["n_held_out"], [probe["note"]] if probe["note"] else []
         if not n and (probe["n_train"] or probe["n_tuning"]):
-            return Scored(rows, n, ["the held_out split has no eligible admission"])
+            return Scored(rows, n, ["the held_out split has no eligible sample"])
         if rows.is_empty():
             return Scored(rows, n, notes)
         labels, is_regression = rows["label"].to_numpy(), self.task == "regression"
@@ -190,7 +199,7 @@ def _check_paired(scored: Scored, reference: Scored, arms: str, outcome: str) ->
     is_tested = scored.estimates and reference.estimates
     if is_tested and not scored.rows.drop("prediction").equals(reference.rows.drop("prediction")):
         raise RepbenchError(
-            f"The predictions of {arms} for {outcome} differ in their admissions or labels, so they can't be paired. "
+            f"The predictions of {arms} for {outcome} differ in their samples or labels, so they can't be paired. "
             "Delete both arms' predictions.parquet and run again."
         )
 

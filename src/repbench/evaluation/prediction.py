@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from repbench.io.schemas import PREDICTIONS, PROBES, by_outcome
+from repbench.io.schemas import PREDICTIONS, PROBES, SAMPLE_KEYS, by_outcome
 from repbench.sources.layout import SPLITS
 
 Array = NDArray[Any]
 
 
-class Sample(NamedTuple):
-    """The labelled admissions of one split."""
+class Labelled(NamedTuple):
+    """The labelled samples of one split."""
 
     rows: Array  # Indices into the features.
     labels: Array
@@ -29,8 +29,8 @@ class Fit(NamedTuple):
     notes: list[str]
 
 
-# Gets an outcome's name, its train sample and its tuning sample.
-Fitter = Callable[[str, Sample, Sample], Fit]
+# Gets an outcome's name, its train split and its tuning split.
+Fitter = Callable[[str, Labelled, Labelled], Fit]
 
 
 class Predicted(NamedTuple):
@@ -46,29 +46,30 @@ def predict_outcomes(
     why_unlabelled: Mapping[str, str] | None = None,
 ) -> Predicted:
     """The held-out predictions, and a summary of each outcome's fit. `rows` come from `feature_rows`."""
-    predictions, probes, labels_by_outcome = [PREDICTIONS.to_frame()], [], by_outcome(labels)
+    predictions, probes = [PREDICTIONS.to_frame()], []
+    labels_by_outcome = by_outcome(labels.select("sample_id", "outcome", "value"))
     for outcome, task in tasks.items():
-        labelled = rows.join(labels_by_outcome[outcome], on="admission_id", maintain_order="left")
+        labelled = rows.join(labels_by_outcome[outcome], on="sample_id", maintain_order="left")
         splits = [labelled.filter(split=split) for split in SPLITS]
-        train, tuning, held_out = (Sample(split["row"].to_numpy(), split["value"].to_numpy()) for split in splits)
+        train, tuning, held_out = (Labelled(split["row"].to_numpy(), split["value"].to_numpy()) for split in splits)
         counts = (outcome, *map(len, splits))
         if labelled.is_empty():
-            probes.append((*counts, None, None, (why_unlabelled or {}).get(outcome, "no admission is eligible")))
+            probes.append((*counts, None, None, (why_unlabelled or {}).get(outcome, "no sample is eligible")))
         elif reason := why_unusable(train.labels, task == "binary"):
             probes.append((*counts, None, None, f"no probe: the train split has {reason}"))
         else:
             fit = fitter(outcome, train, tuning)
             scores = fit.scores(held_out.rows) if len(held_out.rows) else np.empty(0)
-            keys = splits[-1].select("subject_id", "admission_id", "outcome", label="value")
+            keys = splits[-1].select(*SAMPLE_KEYS, "outcome", label="value")
             predictions.append(keys.with_columns(prediction=as_prediction(scores, task)))
             probes.append((*counts, fit.penalty, fit.tuning_score, "; ".join(fit.notes) or None))
     return Predicted(pl.concat(predictions), pl.DataFrame(probes, schema=PROBES, orient="row"))
 
 
-def feature_rows(ids: pl.Series, admissions: pl.DataFrame) -> pl.DataFrame:
-    """Each admission's patient, split and `row` in a matrix of features whose rows are `ids`."""
-    keys = admissions.select("subject_id", "admission_id", "split")
-    return ids.to_frame("admission_id").with_row_index("row").join(keys, on="admission_id").sort("row")
+def feature_rows(ids: pl.Series, samples: pl.DataFrame) -> pl.DataFrame:
+    """Each sample's keys, split and `row` in a matrix of features whose rows are `ids`."""
+    keys = samples.select(*SAMPLE_KEYS, "split")
+    return ids.to_frame("sample_id").with_row_index("row").join(keys, on="sample_id").sort("row")
 
 
 def as_prediction(scores: Array, task: str) -> pl.Series:
@@ -79,7 +80,7 @@ def as_prediction(scores: Array, task: str) -> pl.Series:
 def why_unusable(labels: Array, is_binary: bool) -> str | None:
     """Why no model can be fitted or tuned on these labels, or None if one can."""
     if not len(labels):
-        return "no eligible admission"
+        return "no eligible sample"
     if labels.min() == labels.max():
         return "one class" if is_binary else "one value"
     return None

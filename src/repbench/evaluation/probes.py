@@ -15,7 +15,7 @@ from repbench.evaluation.linear import MAX_ITERATIONS, Features, LinearModel, fi
 from repbench.evaluation.prediction import (
     Array,
     Fit,
-    Sample,
+    Labelled,
     as_prediction,
     feature_rows,
     headline_score,
@@ -39,22 +39,22 @@ class Probed:
 
 def probe_outcomes(
     hidden: pl.DataFrame,
-    admissions: pl.DataFrame,
+    samples: pl.DataFrame,
     labels: pl.DataFrame,
     tasks: Mapping[str, str],
     settings: Probes,
     why_unlabelled: Mapping[str, str] | None = None,
 ) -> Probed:
     """Probe the `hidden` states for each outcome of `tasks`, which says whether it is binary or a regression."""
-    rows = feature_rows(hidden["admission_id"], admissions)
-    training = rows.filter(split="train").select("admission_id", "row")
+    rows = feature_rows(hidden["sample_id"], samples)
+    training = rows.filter(split="train").select("sample_id", "row")
     features = Features.standardized_on(hidden["state"].to_numpy(), training["row"].to_numpy())
     binary = labels.filter(pl.col("outcome").is_in([name for name, task in tasks.items() if task == "binary"]))
     all_c = {*settings.logistic_c, settings.default_c}
-    logistic = _logistic_by_outcome(features, training.join(binary, on="admission_id"), all_c)
+    logistic = _logistic_by_outcome(features, training.join(binary, on="sample_id"), all_c)
     chosen: list[tuple[Any, ...]] = []
 
-    def fit(outcome: str, train: Sample, tuning: Sample) -> Fit:
+    def fit(outcome: str, train: Labelled, tuning: Labelled) -> Fit:
         link = None
         if is_binary := tasks[outcome] == "binary":
             models, grid, default = logistic[outcome], settings.logistic_c, settings.default_c
@@ -68,11 +68,11 @@ def probe_outcomes(
         recalibrates = settings.recalibrate and not why_unusable(tuning.labels, is_binary)
         # A model of normal scores is always rescaled, so that its weights predict the label even without the link.
         if recalibrates or link:
-            sample = tuning if recalibrates else train
-            fitted = features.scores([model], sample.rows)[0]
-            slope, shift = recalibration(fitted, sample.labels, is_binary)
+            split = tuning if recalibrates else train
+            fitted = features.scores([model], split.rows)[0]
+            slope, shift = recalibration(fitted, split.labels, is_binary)
             model = model._replace(weights=slope * model.weights, intercept=slope * model.intercept + shift)
-            link = link and _calibrated(link, slope * fitted + shift, np.interp(sample.labels, *scale))
+            link = link and _calibrated(link, slope * fitted + shift, np.interp(split.labels, *scale))
         knots = [each.tolist() for each in link] if link else [None, None]
         chosen.append((outcome, tasks[outcome], model.intercept, model.weights.tolist(), *knots))
 
@@ -125,7 +125,7 @@ def _choose_penalty(
     models: Sequence[LinearModel],
     grid: Sequence[float],
     default: float,
-    tuning: Sample,
+    tuning: Labelled,
     is_binary: bool,
 ) -> tuple[LinearModel, float | None, list[str]]:
     """The model with the best tuning score, that score, and any notes for the results."""

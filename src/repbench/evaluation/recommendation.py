@@ -15,7 +15,7 @@ from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.scores import OutcomeScores, mean_over_outcomes, with_enough_cases
 from repbench.evaluation.tables import RECOMMENDED, Row, build_table
 from repbench.evaluation.terms import BETTER, EQUIVALENT, IS_OVERALL, ONE_SEED, UNTRAINED, WORSE
-from repbench.evaluation.verdicts import compare_arms, pair_comparisons, verdicts_table
+from repbench.evaluation.verdicts import compare_arms, family_comparisons, pair_comparisons, verdicts_table
 from repbench.io.schemas import FEW_CASES, by_outcome, case_patients
 
 # For the advice on sample size.
@@ -35,6 +35,7 @@ class Design:
     reference: str  # It is not among `arms` if the data can't support it.
     fallback: str  # The arm to set against the baselines if the tuning split chooses none.
     pairs: Sequence[Sequence[str]]
+    families: Mapping[str, str]  # By outcome.
 
 
 def judge_experiment(
@@ -45,7 +46,7 @@ def judge_experiment(
     resampler: Resampler,
     held_out_patients: int,
 ) -> dict[str, pl.DataFrame]:
-    """The tables `verdicts`, `baselines`, `pairs` and `recommended`. `choice` comes from `best_on_tuning`."""
+    """The tables `verdicts`, `baselines`, `pairs`, `families` and `recommended`. `choice` is `best_on_tuning`'s."""
 
     def table(pairs: Sequence[Sequence[str]], chosen_among: int = 1) -> pl.DataFrame:
         comparisons = pair_comparisons(pairs, scores, tasks, design.arms, resampler)
@@ -53,8 +54,11 @@ def judge_experiment(
 
     others = [name for name in (*design.arms, *design.baselines) if name != design.reference]
     chosen = choice["candidate"] or design.fallback
+    against_reference = [(name, design.reference) for name in others if design.reference in design.arms]
+    by_family = family_comparisons(against_reference, scores, design.families, design.arms, resampler)
     tables = {
-        "verdicts": table([(name, design.reference) for name in others] if design.reference in design.arms else []),
+        "verdicts": table(against_reference),
+        "families": verdicts_table(design.experiment, by_family, resampler.settings).rename({"outcome": "family"}),
         # A lucky seed helps on both splits, so even an arm that the tuning split chose needs the adjustment.
         "baselines": table([(chosen, name) for name in design.baselines], chosen_among=choice.get("candidates", 1)),
         "pairs": table(design.pairs),

@@ -13,7 +13,7 @@ import polars as pl
 from repbench.errors import RepbenchError
 from repbench.evaluation.prediction import Array
 from repbench.evaluation.resampling import Estimate, Resampler
-from repbench.io.schemas import MAIN_METRIC_BY_TASK, by_outcome, case_patients
+from repbench.io.schemas import MAIN_METRIC_BY_TASK, by_outcome, case_patients, in_sample_order
 
 
 class OutcomeScores(NamedTuple):
@@ -37,14 +37,14 @@ def outcome_scores(
     """Score the outcomes that every arm predicts. `predictions` holds each arm's frames, one for each seed."""
     split = {arm: [by_outcome(frame) for frame in frames] for arm, frames in predictions.items()}
     for outcome, task in tasks.items():
-        rows = {arm: [seed[outcome].sort("admission_id", "subject_id") for seed in split[arm]] for arm in split}
+        rows = {arm: [in_sample_order(seed[outcome]) for seed in split[arm]] for arm in split}
         frames = [frame for by_seed in rows.values() for frame in by_seed]
         if any(frame["label"].n_unique() < 2 for frame in frames):
             continue
         labelled = frames[0].drop("prediction")
         if not all(frame.drop("prediction").equals(labelled) for frame in frames):
             raise RepbenchError(
-                f"The predictions for {outcome} differ in their admissions or labels between arms or seeds. "
+                f"The predictions for {outcome} differ in their samples or labels between arms or seeds. "
                 "Delete the experiment's predictions.parquet files and run again."
             )
         metric, cases = MAIN_METRIC_BY_TASK[task], case_patients(labelled, task)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from repbench.evaluation.baselines.base import Baseline, Events, early_timelines
+from repbench.cohort.sample_events import SampleEvents
+from repbench.evaluation.baselines.base import Baseline, early_timelines
 from repbench.evaluation.prediction import Array, headline_score, why_unusable
 from repbench.evaluation.ranks import normal_scores
 from repbench.evaluation.tables import SCREEN_SCORES, build_table
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 SUMMARIES = ("count", "last", "lowest", "highest")
 # The probes take dense features, and their time grows with the square of this.
 DEFAULT_MAX_FEATURES = 2048
-ADMISSIONS_PER_BLOCK = 1000
+SAMPLES_PER_BLOCK = 1000
 NO_CONTEXT_LIMIT = 2**62
 
 
@@ -33,52 +34,55 @@ class CodeSummaries(Baseline):
 
     within_bins: bool = False  # Whether the arm also reads where in its bin a value lies.
 
-    def fit_transform(self, events: Events) -> Array:
+    def fit_transform(self, events: SampleEvents) -> Array:
         assert self.tokenizing
         self.tokenizer, self.window = self.tokenizing.fit_tokenizer(self.reference), self.tokenizing.window
         if self.reference.values == "exact":
             self.window = replace(self.window, context=NO_CONTEXT_LIMIT)
-        timelines = early_timelines(self.tokenizer, events, self.window)
-        self.codes = self._commonest_codes(timelines)
-        summaries = self._summaries(timelines, events.admissions["admission_id"])
-        is_training = (events.admissions["split"] == "train").to_numpy()
+        self.codes = self._commonest_codes(events.training)
+        summaries, is_training = self._summaries(events), (events.samples["split"] == "train").to_numpy()
         columns = (column[is_training & ~np.isnan(column)] for column in summaries.T)
         self.scales = {number: normal_scores(column) for number, column in enumerate(columns) if len(column)}
         return self._scaled(summaries)
 
-    def transform(self, events: Events) -> Array:
-        timelines = early_timelines(self.tokenizer, events, self.window)
-        return self._scaled(self._summaries(timelines, events.admissions["admission_id"]))
+    def transform(self, events: SampleEvents) -> Array:
+        return self._scaled(self._summaries(events))
 
-    def _commonest_codes(self, timelines: Timelines) -> Array:
-        counts = np.zeros(timelines.layout.code_count, np.int64)
-        for row in timelines.rows_in("train"):
-            counts[read_measurements(timelines.early(row), timelines.layout).codes] += 1
+    def _commonest_codes(self, training: SampleEvents) -> Array:
+        counts = np.zeros(self.tokenizer.vocabulary.layout.code_count, np.int64)
+        for _, timelines in early_timelines(self.tokenizer, training, self.window):
+            for row in range(len(timelines)):
+                counts[read_measurements(timelines[row], timelines.layout).codes] += 1
         seen = int(np.count_nonzero(counts))
         kept = min(max(1, (self.max_features or DEFAULT_MAX_FEATURES) // len(SUMMARIES)), seen)
         log.info("%s codes are read, and %s rarer ones are left out", f"{kept:,}", f"{seen - kept:,}")
         return np.argsort(-counts, kind="stable")[:kept]
 
-    def _summaries(self, timelines: Timelines, ids: pl.Series) -> Array:
-        """A row for each of `ids`, with the `SUMMARIES` of each code side by side. NaN is for no value."""
-        rows = ids.replace_strict(timelines.admission_ids, np.arange(len(timelines))).to_numpy()
+    def _summaries(self, events: SampleEvents) -> Array:
+        """A row for each sample, with the `SUMMARIES` of each code side by side. NaN is for no value."""
+        summaries = np.empty((len(events.samples), len(self.codes) * len(SUMMARIES)), np.float32)
+        for rows, timelines in early_timelines(self.tokenizer, events, self.window):
+            for start in range(0, len(rows), SAMPLES_PER_BLOCK):
+                places = range(start, min(start + SAMPLES_PER_BLOCK, len(rows)))
+                summaries[rows[places]] = self._summarize(timelines, places)
+        return summaries
+
+    def _summarize(self, timelines: Timelines, rows: range) -> Array:
         column_of = np.full(timelines.layout.code_count, -1)
         column_of[self.codes] = np.arange(len(self.codes))
-        summaries = np.full((len(rows), len(self.codes), len(SUMMARIES)), np.nan, np.float32)
-        for start in range(0, len(rows), ADMISSIONS_PER_BLOCK):
-            block = rows[start : start + ADMISSIONS_PER_BLOCK]
-            tokens = Timeline.join([timelines.early(row) for row in block])
-            places, codes, scores = read_measurements(tokens, timelines.layout, self.within_bins)
-            admissions = np.searchsorted(timelines.early_lengths[block].cumsum(), places, side="right")
-            is_read = column_of[codes] >= 0
-            cells, scores = (admissions * len(self.codes) + column_of[codes])[is_read], scores[is_read]
-            count, last, lowest, highest = summaries[start : start + len(block)].reshape(-1, len(SUMMARIES)).T
-            count[:] = np.bincount(cells, minlength=len(count))
-            # Of several writes to one cell, NumPy keeps the last.
-            last[cells[~np.isnan(scores)]] = scores[~np.isnan(scores)]
-            np.fmin.at(lowest, cells, scores)
-            np.fmax.at(highest, cells, scores)
-        return summaries.reshape(len(rows), len(self.codes) * len(SUMMARIES))
+        tokens = Timeline.join([timelines[row] for row in rows])
+        places, codes, scores = read_measurements(tokens, timelines.layout, self.within_bins)
+        samples = np.searchsorted(timelines.lengths[rows].cumsum(), places, side="right")
+        is_read = column_of[codes] >= 0
+        cells, scores = (samples * len(self.codes) + column_of[codes])[is_read], scores[is_read]
+        summaries = np.full((len(rows) * len(self.codes), len(SUMMARIES)), np.nan, np.float32)
+        count, last, lowest, highest = summaries.T
+        count[:] = np.bincount(cells, minlength=len(count))
+        # Of several writes to one cell, NumPy keeps the last.
+        last[cells[~np.isnan(scores)]] = scores[~np.isnan(scores)]
+        np.fmin.at(lowest, cells, scores)
+        np.fmax.at(highest, cells, scores)
+        return summaries.reshape(len(rows), -1)
 
     def _scaled(self, summaries: Array) -> Array:
         """A missing value gets the median's score. Its count of 0 tells the two apart."""

@@ -27,6 +27,7 @@ VERDICTS = (
     | columns(pl.Float64, "p p_adjusted p_equivalent margin")
     | {"note": pl.String, "comparisons": pl.Int64}
 )
+FAMILY_VERDICTS = {"family" if name == "outcome" else name: dtype for name, dtype in VERDICTS.items()}
 NOTE_VERDICTS = VERDICTS | {"task": pl.String}
 RECOMMENDED = (
     columns(pl.String, "experiment arm reference verdict")

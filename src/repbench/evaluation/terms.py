@@ -5,6 +5,8 @@ import polars as pl
 from repbench.config.settings import OVERALL
 
 BETTER, WORSE, EQUIVALENT, UNDETERMINED = "better", "worse", "equivalent", "undetermined"
+# With UNDETERMINED, how a recommendation stands in a subgroup.
+HOLDS, FAILS = "holds", "fails"
 ONE_SEED = "one seed can't tell a representation from the luck of its training"
 UNTRAINED = "untrained"
 DIFFERS = pl.col("verdict").is_in([BETTER, WORSE])

@@ -76,6 +76,19 @@ def pair_comparisons(
                 yield Comparison(key | {"note": reason}, family)
 
 
+def family_comparisons(
+    pairs: Sequence[Sequence[str]],
+    scores: Sequence[OutcomeScores],
+    family_of: Mapping[str, str],
+    arms: Sequence[str],
+    resampler: Resampler,
+) -> Iterator[Comparison]:
+    """Compare each pair on the mean of each family of outcomes. The families are adjusted together."""
+    for family in dict.fromkeys(family_of.values()):
+        members = [each for each in scores if family_of[each.outcome] == family]
+        yield from pair_comparisons(pairs, members, {}, arms, resampler, overall=family)
+
+
 def with_verdicts(comparisons: Iterable[Comparison], settings: Statistics, chosen_among: int = 1) -> Iterator[Row]:
     """Each comparison's row with its verdict. An arm that was `chosen_among` several is adjusted for all of them."""
     comparisons = list(comparisons)

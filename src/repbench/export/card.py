@@ -12,6 +12,7 @@ from repbench.io import storage
 from repbench.io.frames import read_frame
 from repbench.io.schemas import FEW_CASES
 from repbench.report.view import SIMULATED
+from repbench.report.wording import prediction_times
 from repbench.sources.source import SYNTHETIC
 
 CARD = """\
@@ -31,7 +32,8 @@ may reveal some, so share it only as you may share those.
 | Positions | {positions} |
 | Objective | `{objective}` |
 | Cohort | {cohort} |
-| State | `{pooling}` pooling over the first {hours:g} hours, in a context of {context:,} tokens |
+| Predictions | {times} |
+| State | `{pooling}` pooling over {span} up to the prediction time, in a context of {context:,} tokens |
 
 ## Use
 
@@ -41,8 +43,8 @@ may reveal some, so share it only as you may share those.
     states = arm.embed("MEDS_FOLDER")
     predictions = arm.predict("MEDS_FOLDER", site="auto")  # With a site, for data that is coded otherwise.
 
-A prediction is a probability for a binary outcome, and else a value. It is made for every admission, but a probe was
-fitted only on those that had not had its outcome by the prediction time.
+A prediction is a probability for a binary outcome, and else a value. It is null for a sample that is not at risk, such
+as one that has had the outcome already. Its calibration holds only for patients like those of the training data.
 
 {transformers}
 
@@ -87,8 +89,13 @@ def model_card(exported: ExportedArm, run: Path, min_count: int) -> str:
         positions=POSITIONS[architecture.carry] if architecture.positions == "timestamps" else "One for each token",
         objective=architecture.objective,
         time="RoPE positions" if minutes else time,
-        cohort=_cohort(spec.cohort, exported.window.observation_hours, exported.usage["settled_outcomes"] == "label"),
-        hours=exported.window.observation_hours,
+        cohort=_cohort(spec.cohort, exported.usage["labelling"]["settled_outcomes"] == "label"),
+        times=prediction_times(
+            exported.usage["observation_hours"] if exported.outcomes else [],
+            any(outcome.is_at_discharge for outcome in exported.outcomes.values()),
+            len(exported.probes) > len(exported.outcomes) or not exported.outcomes,
+        ),
+        span="the whole history" if spec.history == "patient" else "the admission",
         pooling=exported.usage["pooling"],
         context=architecture.context,
         transformers=IN_TRANSFORMERS + minutes if is_plain else NOT_IN_TRANSFORMERS,
@@ -96,12 +103,9 @@ def model_card(exported: ExportedArm, run: Path, min_count: int) -> str:
     )
 
 
-def _cohort(cohort: str, hours: float, keeps_settled: bool) -> str:
-    lasting = f"Admissions that last {hours:g} hours or more"
-    if keeps_settled:
-        return f"{lasting}, with an ICU stay at any time" if cohort == "icu" else lasting
-    alive = f"{lasting}, of patients who are alive at that hour"
-    return f"{alive} and have been admitted to an ICU by then" if cohort == "icu" else alive
+def _cohort(cohort: str, keeps_settled: bool) -> str:
+    icu = "with an ICU stay at any time" if keeps_settled else "that have reached an ICU by the prediction time"
+    return "All patients" if cohort == "all" else f"Admissions {icu}"
 
 
 def _scores(predictions: pl.DataFrame, probes: pl.DataFrame, min_patients: int) -> Iterator[str]:

@@ -30,13 +30,13 @@ AUTO_TOKENIZER = "tokenizer.5.0.0.json"
 
 def export_arm(results: Path, arm: str, seed: int | None, target: Path) -> str:
     """Export the arm's training with this seed, by default its lowest. Returns the text to print."""
-    _refuse_existing(target)
+    refuse_existing(target)
     try:
         run = _run_folder(results, arm, seed)
         with atomic_write(target) as partial:
             _write(results, run, partial)
             # Something may have been put there meanwhile.
-            _refuse_existing(target)
+            refuse_existing(target)
     except OSError as error:
         raise RepbenchError(
             f"Can't export to {target}: {error.strerror} at {error.filename or target}. Check --directory and --output."
@@ -55,7 +55,9 @@ def _write(results: Path, run: Path, folder: Path) -> None:
     for name, source in (files_in(run / "checkpoint") | copied).items():
         shutil.copyfile(source, folder / name)
     exported = ExportedArm(folder)
-    usage = exported.usage | {IS_DATE: _date_only_codes(read_frame(codes, "codes"), exported.tokenizer)}
+    usage = storage.read_json(folder / USAGE, "export") | {
+        IS_DATE: _date_only_codes(read_frame(codes, "codes"), exported.tokenizer)
+    }
     storage.write_json(usage, folder / USAGE, "export", exported.usage["data"])
     write_auto_tokenizer(exported.tokenizer.vocabulary.names, exported.model.architecture.context, folder)
     record = latest_record(results)
@@ -89,7 +91,7 @@ def _date_only_codes(codes: pl.DataFrame, tokenizer: Tokenizer) -> dict[str, boo
     return dict(named.select("code", IS_DATE).rows()) if IS_DATE in codes.columns else {}
 
 
-def _refuse_existing(target: Path) -> None:
+def refuse_existing(target: Path) -> None:
     if os.path.lexists(target):
         raise RepbenchError(f"{target} exists. Remove it, or give another --output.")
 

@@ -3,33 +3,40 @@
 import tempfile
 import warnings
 from collections.abc import Iterator
-from datetime import timedelta
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 import torch
 
-from repbench.cohort.admissions import build_cohort, in_cohort
-from repbench.cohort.events import code_table, shard_events
+from repbench.cohort.concepts import LABELLED_COLUMNS
+from repbench.cohort.events import StoredShards
+from repbench.cohort.labels import Labeller, LabelSettings
+from repbench.cohort.sample_events import SampleEvents
+from repbench.cohort.samples import MOMENT, Sampling
+from repbench.config.base import FrozenModel
+from repbench.config.outcomes import Outcome
+from repbench.config.settings import Moment
 from repbench.config.site import Site
 from repbench.config.yaml_files import workflow_folder
 from repbench.errors import RepbenchError
 from repbench.evaluation.probes import apply_probes
+from repbench.export.new_data import NewData, ingest
 from repbench.io import storage
 from repbench.io.files import StrPath
 from repbench.io.frames import read_frame
-from repbench.io.timelines import UNKNOWN, Timelines
+from repbench.io.timelines import UNKNOWN, Timelines, write_timelines
 from repbench.model.checkpoint import load_checkpoint
 from repbench.model.extract import hidden_states
 from repbench.pipeline.fingerprints import user_code_fingerprint
 from repbench.pipeline.planning.datasets import Dataset, check_site_columns, meds_files
 from repbench.sources import layout
-from repbench.sources.clock import Clock
 from repbench.sources.reading import SourceReading
-from repbench.sources.registry import add_source, locate
-from repbench.sources.writer import writing_meds
-from repbench.tokens.apply import Window, tokenize
+from repbench.sources.registry import locate
+from repbench.tokens.apply import Window, tokenize_samples
 from repbench.tokens.reconcile import CodeMatcher
 from repbench.tokens.tokenizer import Tokenizer
 
@@ -38,14 +45,22 @@ MAX_UNKNOWN_SHARE = 0.1
 
 
 def _read_usage(path: Path) -> dict[str, Any]:
-    """Read usage.json, with the settings that its first format lacked."""
+    """Read usage.json, with the settings that its earlier formats lacked."""
     usage = storage.read_json(path, "export")
-    if usage["format_version"] > 1:
-        return usage
-    # Such an arm was trained on the published cohort, without bounds, and on midnights as they were stamped.
-    missing_storetime = usage["missing_storetime"] or "fall_back"
-    reading = {"missing_storetime": missing_storetime, "bounded_results": "no_value", "midnight": "as_stamped"}
-    return usage | {"reading": reading, "settled_outcomes": "label"}
+    if usage["format_version"] == 1:
+        # Such an arm was trained on the published cohort, without bounds, and on midnights as they were stamped.
+        missing_storetime = usage["missing_storetime"] or "fall_back"
+        reading = {"missing_storetime": missing_storetime, "bounded_results": "no_value", "midnight": "as_stamped"}
+        usage |= {"reading": reading, "settled_outcomes": "label"}
+    if usage["format_version"] < 3:
+        # Its probes were all fitted at one hour, and it does not say how their outcomes were defined.
+        hours, labelling = usage["window"].pop("observation_hours"), {"settled_outcomes": usage["settled_outcomes"]}
+        usage |= {"observation_hours": [hours], "coding_delay_days": 0, "labelling": labelling, "outcomes": None}
+    return usage
+
+
+class Extract(FrozenModel):
+    as_of: Moment | None
 
 
 class ExportedArm:
@@ -67,31 +82,84 @@ class ExportedArm:
                 "differ. Put the earlier version on PYTHONPATH."
             )
         self.probes = read_frame(self.folder / PROBES, "probe_weights")
+        # The outcomes that a rule defines. The others came from label files.
+        rules = self.usage["outcomes"] or {}
+        self.outcomes = {name: Outcome.parse(rules[name], name) for name in self.probes["outcome"] if name in rules}
 
     def embed(
-        self, data: StrPath, site: StrPath | None = None, *, encoding: str | None = None, time_zone: str | None = None
+        self,
+        data: StrPath,
+        site: StrPath | None = None,
+        *,
+        times: StrPath | None = None,
+        as_of: str | datetime | None = None,
+        encoding: str | None = None,
+        time_zone: str | None = None,
     ) -> pl.DataFrame:
-        """`subject_id`, `admission_id`, `prediction_time` and `state`, for each admission of the arm's cohort.
+        """`subject_id`, `admission_id`, `prediction_time` and `state`, for each sample of the arm's cohort.
 
         `data` is a folder of MEDS or raw MIMIC-IV. If it is coded otherwise than the training data, give its `site`:
         a shipped name, a file, or "auto". A copy of the data stands in the temporary folder until this returns.
+        Samples are at the hours of training, or at the `times` in a file of `subject_id` and `prediction_time`.
+        An admission without a discharge counts as open until `as_of`, by default the data's last measurement.
         `encoding` is as in training unless given, and so is `time_zone` at the training data's own site.
         """
+        with self._reading(data, site, times, as_of, encoding, time_zone) as (new, samples, other):
+            return self._states(new, samples, other).drop("sample_id")
+
+    def predict(
+        self,
+        data: StrPath,
+        site: StrPath | None = None,
+        *,
+        times: StrPath | None = None,
+        as_of: str | datetime | None = None,
+        encoding: str | None = None,
+        time_zone: str | None = None,
+    ) -> pl.DataFrame:
+        """As `embed`, with an `outcome` and its `prediction` in place of the state.
+
+        The prediction is null where the sample is not at risk, or is not at a time that the probe was fitted for.
+        """
+        with self._reading(data, site, times, as_of, encoding, time_zone) as (new, samples, other):
+            predictions = apply_probes(self.probes, self._states(new, samples, other))
+            if self.usage["outcomes"] is not None:
+                predictions = self._only_at_risk(predictions, new, samples, has_times=times is not None)
+            return predictions.drop("sample_id")
+
+    @contextmanager
+    def _reading(
+        self,
+        data: StrPath,
+        site: StrPath | None,
+        times: StrPath | None,
+        as_of: str | datetime | None,
+        encoding: str | None,
+        time_zone: str | None,
+    ) -> Iterator[tuple[NewData, pl.DataFrame, Dataset | None]]:
+        """The data in a temporary folder, its samples, and its description if it is from another site."""
         settings = {"encoding": encoding or self.reading.encoding, "time_zone": time_zone}
         reading = SourceReading.parse(self.reading.as_dict() | settings, "The call")
+        data_end = Extract.parse({"as_of": as_of}, "The call").as_of
         dataset = self._open_dataset(Path(data), site, reading.encoding)
         time_zone = time_zone or dataset.site.time_zone or (None if site else self.reading.time_zone)
         reading = reading.at(dataset.site).model_copy(update={"time_zone": time_zone})
         with tempfile.TemporaryDirectory() as scratch:
             is_date = {} if site else self.usage.get(layout.IS_DATE, {})
-            folder = self._ingest(dataset, reading, is_date, Path(scratch, "meds"))
-            return pl.concat(self._embed_shards(folder, dataset if site else None)).sort("admission_id")
-
-    def predict(
-        self, data: StrPath, site: StrPath | None = None, *, encoding: str | None = None, time_zone: str | None = None
-    ) -> pl.DataFrame:
-        """As `embed`, with an `outcome` and its `prediction` in place of the state."""
-        return apply_probes(self.probes, self.embed(data, site, encoding=encoding, time_zone=time_zone))
+            new = NewData(ingest(dataset, reading, is_date, Path(scratch, "meds")), dataset.site, Path(scratch))
+            sampling = Sampling.of(
+                new.meds,
+                data_end,
+                observation_hours=self.usage["observation_hours"],
+                at_discharge=any(outcome.is_at_discharge for outcome in self.outcomes.values()),
+                keep_settled=self.usage["labelling"]["settled_outcomes"] == "label",
+            )
+            cohort = self.tokenizer.spec.cohort
+            if times is None:
+                samples = new.samples_at_hours(sampling, cohort)
+            else:
+                samples = new.samples_at_times(Path(times), reading.encoding, sampling, cohort)
+            yield new, samples, dataset if site else None
 
     def _open_dataset(self, folder: Path, site: StrPath | None, encoding: str) -> Dataset:
         source = locate(folder, encoding)
@@ -102,61 +170,60 @@ class ExportedArm:
             check_site_columns(self.site, self.folder / USAGE, files, is_shipped=True)
         return Dataset(source, self.site, "exported", {})
 
-    def _ingest(self, dataset: Dataset, reading: SourceReading, is_date: dict[str, bool], target: Path) -> Path:
-        """Convert the data to repbench's MEDS layout in `target`, unless it is in that already. Returns its folder."""
-        source = dataset.source
-        assert source.folder
-        if layout.is_repbench_dataset(source.folder):
-            return source.folder
-        with writing_meds(target, source.name, source.shard_count(), split_seed=0, reading=reading) as writer:
-            # A few patients can't show whether a code's midnight is a date.
-            writer.is_date = is_date
-            add_source(writer, source, with_splits=False)
-        return target
+    def _states(self, new: NewData, samples: pl.DataFrame, other: Dataset | None) -> pl.DataFrame:
+        """The samples' states, with their times as the data gives them."""
+        tokenizer, path, renamed = self.tokenizer, new.scratch / "samples.arrow", None
+        events = SampleEvents(samples, new.shards(tokenizer.spec.history, self.usage["coding_delay_days"]), new.codes)
+        if other:
+            matcher = CodeMatcher(tokenizer, self.site.concepts, other.site.concepts, other.item_lists)
+            tokenizer, matches = matcher.tokenizer, matcher.matches(new.codes)
+            events, renamed = replace(events, shards=map(matches.converted, events.shards)), matches.codes
+        write_timelines(tokenize_samples(tokenizer, events, self.window, renamed), self.model.layout, path, "new")
+        timelines = Timelines.open([path])
+        self._warn_of_unknown_codes(timelines)
+        states = pl.DataFrame(hidden_states(self.model, timelines, self.device, self.usage["pooling"]))
+        return states.select(*MOMENT, "sample_id", "state").with_columns(new.clock.as_given(states["prediction_time"]))
 
-    def _embed_shards(self, folder: Path, other: Dataset | None) -> Iterator[pl.DataFrame]:
-        """The states of each shard of ingested data. `other` describes the data if it is from another site."""
-        coding, hours = (other.site if other else self.site).coding, self.window.observation_hours
-        cohort = build_cohort(
-            folder, coding, hours, for_training=False, keep_settled=self.usage["settled_outcomes"] == "label"
-        )
-        admissions = in_cohort(cohort.admissions, self.tokenizer.spec.cohort)
-        if admissions.is_empty():
-            kind = "ICU admission" if self.tokenizer.spec.cohort == "icu" else "admission"
-            raise RepbenchError(f"The data has no {kind} that lasts {hours:g} hours and has ended. Check its site.")
-        if left_out := len(cohort.stays) - len(admissions):
-            warnings.warn(
-                f"{left_out:,} of {len(cohort.stays):,} admissions are not in the arm's cohort.", stacklevel=3
-            )
-        identity = admissions.select(
-            "subject_id", "admission_id", prediction_time=pl.col("admitted") + timedelta(hours=hours)
-        )
-        clock = Clock.from_description(layout.read_description(folder))
-        identity = identity.with_columns(clock.as_given(identity["prediction_time"]))
-        codes = code_table(layout.read_codes(folder), cohort, coding)
-        reconciler = other and CodeMatcher(self.tokenizer, self.site.concepts, other.site.concepts, other.item_lists)
-        matches = reconciler and reconciler.matches(codes)
-        unknown = total = 0
+    def _warn_of_unknown_codes(self, timelines: Timelines) -> None:
         is_unknown = self.tokenizer.is_rare_token.copy()
         is_unknown[UNKNOWN] = True
-        for shard in range(layout.read_description(folder)["shards"]):
-            events, _ = shard_events(folder, shard, cohort.stays, cohort.admissions, codes, coding.duplicates == "drop")
-            if reconciler and matches:
-                table, _ = tokenize(
-                    reconciler.tokenizer, matches.converted(events), admissions, matches.codes, self.window
-                )
-            else:
-                table, _ = tokenize(self.tokenizer, events, admissions, codes, self.window)
-            timelines = Timelines([table], self.model.layout)
-            unknown += sum(int(is_unknown[timelines.early(row).tokens].sum()) for row in range(len(timelines)))
-            total += int(timelines.early_lengths.sum())
-            if len(timelines):
-                states = pl.DataFrame(hidden_states(self.model, timelines, self.device, self.usage["pooling"]))
-                yield identity.join(states, on="admission_id", maintain_order="right")
-        if unknown > MAX_UNKNOWN_SHARE * total:
+        share = sum(is_unknown[timelines[row].tokens].sum() for row in range(len(timelines))) / timelines.lengths.sum()
+        if share > MAX_UNKNOWN_SHARE:
             warnings.warn(
-                f"{unknown / total:.0%} of the tokens are codes that the model has never seen, or too seldom for a "
-                "token, so its output means little. If this is another site's data, give its site and use an arm with "
-                "a code map.",
+                f"{share:.0%} of the tokens are codes that the model has never seen, or too seldom for a token, so its "
+                "output means little. If this is another site's data, give its site and use an arm with a code map.",
+                stacklevel=4,
+            )
+
+    def _only_at_risk(
+        self, predictions: pl.DataFrame, new: NewData, samples: pl.DataFrame, has_times: bool
+    ) -> pl.DataFrame:
+        """Blank the predictions of samples that are not like those that their probe was fitted on."""
+        known = self.site.concepts
+        concepts = {
+            name: concept
+            for name, concept in new.site.concepts.items()
+            if not concept.differs_in_unit(known.get(name, concept))
+        }
+        shards, settings = (
+            StoredShards(new.admission_events, LABELLED_COLUMNS),
+            LabelSettings(**self.usage["labelling"]),
+        )
+        labeller = Labeller(samples, new.cohort.stays, shards, new.codes, self.outcomes, concepts, settings)
+        if unchecked := [name for name, each in self.outcomes.items() if not set(each.concepts) <= set(concepts)]:
+            warnings.warn(
+                f"The site lacks a concept of {', '.join(unchecked)}, or has it in another unit. So samples that are "
+                "no longer at risk get a prediction too.",
                 stacklevel=3,
             )
+        from_files = [name for name in self.probes["outcome"] if name not in self.outcomes]
+        if from_files and not has_times:
+            warnings.warn(
+                f"Give prediction times for {', '.join(from_files)}, which a label file defined.", stacklevel=3
+            )
+        outcome, sample = pl.col("outcome"), pl.col("sample_id")
+        at_risk = [
+            (outcome == name) & sample.is_in(labeller.at_risk(each).implode()) for name, each in self.outcomes.items()
+        ]
+        is_kept = pl.any_horizontal(*at_risk, outcome.is_in(from_files if has_times else []))
+        return predictions.with_columns(pl.when(is_kept).then("prediction"))

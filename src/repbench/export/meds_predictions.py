@@ -1,7 +1,6 @@
 """Write binary predictions in the schema that meds-evaluation reads."""
 
 import logging
-from datetime import timedelta
 from pathlib import Path
 
 import polars as pl
@@ -17,18 +16,13 @@ log = logging.getLogger(__name__)
 def write_meds_predictions(
     predictions: pl.DataFrame,
     weights: pl.DataFrame,
-    admissions: pl.DataFrame,
-    hours: float,
     clock: Clock,
     folder: Path,
     data_name: str,
 ) -> None:
     """Write one Parquet file for each binary outcome."""
     binary = weights.filter(task="binary")["outcome"]
-    times = admissions.select(
-        "admission_id", prediction_time=clock.as_given(admissions["admitted"] + timedelta(hours=hours))
-    )
-    timed = predictions.join(times, on="admission_id", maintain_order="left")
+    timed = predictions.with_columns(clock.as_given(predictions["prediction_time"]))
     with atomic_write(folder) as partial:
         partial.mkdir()
         for outcome in binary:

@@ -9,15 +9,11 @@ from repbench.config.baselines import BASELINES
 
 IS_BASELINE = pl.col("arm").is_in(list(BASELINES))
 
-PREDICTIONS = pl.Schema(
-    {
-        "subject_id": pl.Int64,
-        "admission_id": pl.Int64,
-        "outcome": pl.String,
-        "label": pl.Float64,
-        "prediction": pl.Float64,
-    }
+# What names a sample in labels, states and predictions. `sample_id` alone tells two apart.
+SAMPLE_KEYS = pl.Schema(
+    {"subject_id": pl.Int64, "admission_id": pl.Int64, "prediction_time": pl.Datetime("us"), "sample_id": pl.Int64}
 )
+PREDICTIONS = pl.Schema({**SAMPLE_KEYS, "outcome": pl.String, "label": pl.Float64, "prediction": pl.Float64})
 
 PROBES = {
     "outcome": pl.String,
@@ -93,3 +89,8 @@ def case_patients(rows: pl.DataFrame, task: str) -> int:
     """How many patients one outcome's predictions rest on: all for a regression, or else the class with fewer."""
     classes = [rows] if task == "regression" else [rows.filter(label=label) for label in (0, 1)]
     return min(group["subject_id"].n_unique() for group in classes)
+
+
+def in_sample_order(predictions: pl.DataFrame) -> pl.DataFrame:
+    """Sort one outcome's predictions, of events or of notes, so that those of two arms can be paired by row."""
+    return predictions.sort(name for name in ("admission_id", "subject_id", "sample_id") if name in predictions.columns)

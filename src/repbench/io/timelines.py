@@ -1,11 +1,12 @@
-"""Read and write the timelines file, which the tokenizer makes and the model trains on.
+"""Read and write files of timelines: the whole ones that a model trains on, and the early ones that it is probed on.
 
-It is an uncompressed Arrow file with one row per admission, so that training can map it instead of loading it.
+Each is an uncompressed Arrow file with one row per timeline, so that a job can map it instead of loading it.
 """
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 from statistics import NormalDist
 from typing import Any, NamedTuple, Self
 
@@ -19,20 +20,14 @@ from repbench.io.files import StrPath, atomic_write
 PAD, UNKNOWN, START, END, CONTINUE = range(5)
 SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[START]", "[END]", "[CONTINUE]")
 
-SCHEMA = pa.schema(
+# Other columns say whose timeline a row is. The first is its id: of an admission, a patient or a sample.
+TOKEN_COLUMNS = pa.schema(
     {
-        "admission_id": pa.int64(),
-        "split": pa.string(),
         "tokens": pa.large_list(pa.int32()),
         # At a bin, fused or not, its weight against the one below. At [NUM], the z-score. In a tokenization of normal
         # scores, the score, at the code. Elsewhere NaN.
         "values": pa.large_list(pa.float32()),
         "minutes": pa.large_list(pa.int32()),
-        # The early timeline, which is what is known at the prediction time, is
-        # tokens[:prefix_end] followed by tokens[early_start:early_end].
-        "prefix_end": pa.int64(),
-        "early_start": pa.int64(),
-        "early_end": pa.int64(),
     }
 )
 
@@ -74,7 +69,7 @@ def normal_quantiles(ranks: NDArray[Any]) -> NDArray[np.float32]:
 
 
 class Timeline(NamedTuple):
-    """One admission's tokens, with the value and the minute of each."""
+    """A sequence of tokens, with the value and the minute of each."""
 
     tokens: NDArray[np.int32]
     values: NDArray[np.float32]
@@ -99,14 +94,17 @@ class Timeline(NamedTuple):
         )
 
 
-def write_timelines(table: pa.Table, layout: Layout, path: StrPath, data_name: str) -> None:
-    table = storage.stamped(table.combine_chunks(), "timelines", data_name, layout=asdict(layout))
-    with atomic_write(path) as partial, pa.ipc.new_file(str(partial), table.schema) as file:
-        file.write_table(table)
+def write_timelines(parts: Iterable[pa.Table], layout: Layout, path: StrPath, data_name: str) -> None:
+    """Write one table or more, one after another."""
+    parts = iter(parts)
+    first = storage.stamped(next(parts), "timelines", data_name, layout=asdict(layout))
+    with atomic_write(path) as partial, pa.ipc.new_file(str(partial), first.schema) as file:
+        for part in chain([first], parts):
+            file.write_table(part.combine_chunks())
 
 
 def stored_shards(paths: Iterable[StrPath]) -> Iterator[pa.Table]:
-    """Map each timelines file from disk, as a table with the columns of `SCHEMA`."""
+    """Map each timelines file from disk."""
     for path in paths:
         shard = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
         storage.read_stamp(shard.schema, "timelines", path)
@@ -114,25 +112,24 @@ def stored_shards(paths: Iterable[StrPath]) -> Iterator[pa.Table]:
 
 
 class Timelines:
-    """The admissions of all shards, in order of id, so that nothing depends on how they were sharded."""
+    """The timelines of all shards, in order of id, so that nothing depends on how they were sharded."""
 
     def __init__(self, shards: Sequence[pa.Table], layout: Layout) -> None:
         self.layout = layout
-        batches = [batch for shard in shards for batch in shard.to_batches()]
+        table = pa.concat_tables(shards).replace_schema_metadata()
+        batches = table.to_batches()
         self._flat = [Timeline(*(batch[name].values.to_numpy() for name in Timeline._fields)) for batch in batches]
 
         def gather(arrays: Sequence[Any]) -> NDArray[Any]:
             return np.concatenate([np.asarray(array) for array in arrays]) if arrays else np.empty(0, np.int64)
 
-        order = np.argsort(gather([batch["admission_id"] for batch in batches]))
-        self.admission_ids, self.splits, self._prefix_end, self._early_start, self._early_end = (
-            gather([batch[name] for batch in batches])[order]
-            for name in ("admission_id", "split", "prefix_end", "early_start", "early_end")
-        )
-        self._batch = gather([np.full(len(batch), number) for number, batch in enumerate(batches)])[order]
-        self._start = gather([batch["tokens"].offsets[:-1] for batch in batches])[order]
-        self.lengths = gather([batch["tokens"].value_lengths() for batch in batches])[order]
-        self.early_lengths = self._prefix_end + self._early_end - self._early_start
+        self._order = np.argsort(gather([batch[0] for batch in batches]))
+        self._keys = table.drop_columns(TOKEN_COLUMNS.names)
+        self.ids = gather([batch[0] for batch in batches])[self._order]
+        self.splits = gather([batch["split"] for batch in batches])[self._order]
+        self._batch = gather([np.full(len(batch), number) for number, batch in enumerate(batches)])[self._order]
+        self._start = gather([batch["tokens"].offsets[:-1] for batch in batches])[self._order]
+        self.lengths = gather([batch["tokens"].value_lengths() for batch in batches])[self._order]
 
     @classmethod
     def open(cls, paths: Sequence[StrPath]) -> Self:
@@ -140,26 +137,24 @@ class Timelines:
         return cls(shards, Layout(**storage.read_stamp(shards[0].schema, "timelines", paths[0])["layout"]))
 
     def __len__(self) -> int:
-        return len(self.admission_ids)
+        return len(self.ids)
+
+    def __getitem__(self, row: int) -> Timeline:
+        return self._flat[self._batch[row]].part(self._start[row], self._start[row] + self.lengths[row])
+
+    @property
+    def keys(self) -> pa.Table:
+        """The columns that say whose each timeline is."""
+        return self._keys.take(self._order)
 
     def digest(self) -> str:
-        """A hash of all that decides a training's weights. The sharding and the prediction time play no part."""
+        """A hash of all that decides a training's weights. The sharding plays no part."""
         rows = self.rows_in("train")
         digest = hashlib.sha256(repr((self.layout, self.lengths[rows].tolist())).encode())
         for row in rows:
-            for array in self.full(row):
+            for array in self[row]:
                 digest.update(array.data)
         return digest.hexdigest()
 
     def rows_in(self, split: str) -> NDArray[np.intp]:
         return np.flatnonzero(self.splits == split)
-
-    def full(self, row: int) -> Timeline:
-        """The timeline of the entire stay."""
-        return self._flat[self._batch[row]].part(self._start[row], self._start[row] + self.lengths[row])
-
-    def early(self, row: int) -> Timeline:
-        """The timeline as it is known at the prediction time."""
-        full = self.full(row)
-        prefix, events = full.part(0, self._prefix_end[row]), full.part(self._early_start[row], self._early_end[row])
-        return Timeline.join([prefix, events])

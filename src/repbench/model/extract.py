@@ -25,23 +25,23 @@ POOLINGS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
 
 @torch.no_grad()
 def hidden_states(model: EventModel, timelines: Timelines, device: torch.device, pooling: str = "last") -> pa.Table:
-    """A table of each admission's id and its state at the prediction time."""
+    """Each timeline's keys and its `state`."""
     if model.layout != timelines.layout:
         raise RepbenchError("The checkpoint was trained on another vocabulary than these timelines. Train it again.")
     model.to(device).eval()
     architecture = model.architecture
     states = np.empty((len(timelines), architecture.hidden_size), dtype=np.float32)
     max_tokens = TOKENS_PER_CUDA_BATCH if device.type == "cuda" else TOKENS_PER_BATCH
-    progress = Progress(len(timelines), "admission")
+    progress = Progress(len(timelines), "sample")
     with compiled(device, extraction_flops(architecture, timelines)), autocast(device):
-        for rows in split_by_tokens(timelines.early_lengths.tolist(), max_tokens):
-            batch = model.batch([timelines.early(row) for row in rows], device)
+        for rows in split_by_tokens(timelines.lengths.tolist(), max_tokens):
+            batch = model.batch([timelines[row] for row in rows], device)
             states[rows.start : rows.stop] = _pooled(model, batch, pooling).float().cpu().numpy()
             progress.report(rows.stop)
     if not np.isfinite(states).all():
         raise RepbenchError("Some hidden states are NaN. Train the arm again with a lower learning rate.")
     column = pa.FixedSizeListArray.from_arrays(pa.array(states.ravel()), architecture.hidden_size)
-    return pa.table({"admission_id": timelines.admission_ids, "state": column})
+    return timelines.keys.append_column("state", column)
 
 
 def _pooled(model: EventModel, batch: Batch, pooling: str) -> torch.Tensor:

@@ -79,10 +79,10 @@ def epoch_flops(architecture: Architecture, layout: Layout, epoch: Epoch) -> NDA
 
 
 def extraction_flops(architecture: Architecture, timelines: Timelines) -> float:
-    """The FLOPs of the backbone on all early timelines."""
-    rows = timelines.early_lengths
+    """The FLOPs of the backbone on all these timelines."""
+    rows = timelines.lengths
     if architecture.positions == "timestamps":
-        rows = np.array([opens_timestamp(timelines.early(row).minutes).sum() for row in range(len(timelines))])
+        rows = np.array([opens_timestamp(timelines[row].minutes).sum() for row in range(len(timelines))])
     return float(forward_flops(architecture, 0, rows).sum())
 
 

@@ -55,7 +55,7 @@ class Packed:
         start, end = index * self.context, min((index + 1) * self.context, self.starts[-1])
         parts = []
         for place in range(np.searchsorted(self.starts, start, side="right") - 1, np.searchsorted(self.starts, end)):
-            timeline, at = self.timelines.full(self.rows[place]), self.starts[place]
+            timeline, at = self.timelines[self.rows[place]], self.starts[place]
             parts.append(timeline.part(max(start - at, 0), end - at))
             pads = min(self.starts[place + 1], end) - max(at + timeline.length, start)
             parts.append(Timeline.filler(PAD, max(pads, 0), timeline.minutes[-1]))
@@ -64,7 +64,7 @@ class Packed:
     def rest(self, index: int) -> Timeline:
         end = min((index + 1) * self.context, self.starts[-1])
         place = np.searchsorted(self.starts, end) - 1
-        timeline = self.timelines.full(self.rows[place])
+        timeline = self.timelines[self.rows[place]]
         return timeline.part(end - self.starts[place], timeline.length)
 
     def sizes(self) -> Sizes:
@@ -96,7 +96,7 @@ class Windowed:
 
     def __getitem__(self, index: int) -> Timeline:
         row, start = self.windows[index]
-        timeline = self.timelines.full(row)
+        timeline = self.timelines[row]
         if start == 0:
             return timeline.part(0, self.context)
         opening = Timeline.filler(CONTINUE, 1, timeline.minutes[start])
@@ -104,7 +104,7 @@ class Windowed:
 
     def rest(self, index: int) -> Timeline:
         row, start = self.windows[index]
-        timeline = self.timelines.full(row)
+        timeline = self.timelines[row]
         return timeline.part(start + self.context - (start > 0), timeline.length)
 
     def sizes(self) -> Sizes:

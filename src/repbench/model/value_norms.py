@@ -11,16 +11,16 @@ from repbench.model.batching import Batch, split_by_tokens
 from repbench.model.network import EventModel
 
 Array = NDArray[Any]
-MAX_ADMISSIONS = 500
+MAX_TIMELINES = 500
 # About 25 TFLOP at the paper's size, which a few CPU cores do in minutes.
 MAX_TOKENS = 200_000
 
 
 @torch.no_grad()
 def norms_at_values(model: EventModel, timelines: Timelines) -> tuple[Array, dict[int, Array], Array]:
-    """Each z-score in the first held-out early timelines, the L2 norm there by layer, and its admission's id."""
-    rows = timelines.rows_in("held_out")[:MAX_ADMISSIONS]
-    rows = rows[np.cumsum(timelines.early_lengths[rows]) <= MAX_TOKENS]
+    """Each z-score in the first held-out early timelines, the L2 norm there by layer, and its patient."""
+    rows = timelines.rows_in("held_out")[:MAX_TIMELINES]
+    rows = rows[np.cumsum(timelines.lengths[rows]) <= MAX_TOKENS]
     decoder, architecture = model.backbone.stock.model, model.architecture
     layers = decoder.layers
     # A layer's output is the input of the next norm.
@@ -34,8 +34,8 @@ def norms_at_values(model: EventModel, timelines: Timelines) -> tuple[Array, dic
     scores, norms = [np.empty(0)], {number: [np.empty(0)] for number in watched.values()}
     is_kept = [np.empty(0, bool)]
     try:
-        for indices in split_by_tokens(timelines.early_lengths[rows].tolist(), architecture.context):
-            sequences = [timelines.early(rows[index]) for index in indices]
+        for indices in split_by_tokens(timelines.lengths[rows].tolist(), architecture.context):
+            sequences = [timelines[rows[index]] for index in indices]
             batch = Batch.from_sequences(sequences, architecture.time, torch.device("cpu"))
             model.hidden_states(batch)
             has_score = model.encoder.has_value_loss(batch.tokens, batch.values)
@@ -46,5 +46,5 @@ def norms_at_values(model: EventModel, timelines: Timelines) -> tuple[Array, dic
     finally:
         for hook in hooks:
             hook.remove()
-    ids = timelines.admission_ids[rows].repeat(timelines.early_lengths[rows])[np.concatenate(is_kept)]
-    return np.concatenate(scores), {number: np.concatenate(parts) for number, parts in norms.items()}, ids
+    patients = timelines.keys["subject_id"].to_numpy()[rows].repeat(timelines.lengths[rows])[np.concatenate(is_kept)]
+    return np.concatenate(scores), {number: np.concatenate(parts) for number, parts in norms.items()}, patients

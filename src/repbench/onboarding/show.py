@@ -23,15 +23,18 @@ MIN_COLUMN_WIDTH, GUTTER = 22, " | "
 
 
 def show_timeline(results: Path, admission_id: int, arms: Sequence[str], show_all: bool = False) -> str:
-    """A table with a row for each event and a column for each arm, divided at the prediction time."""
+    """A table with a row for each event and a column for each arm, divided at the last prediction time."""
     data_name, settings = _latest_run(results)
     for name in arms:
         if name not in settings.arms:
             raise RepbenchError(f"--arms: the latest run defines no arm '{name}'. {suggest(name, settings.arms)}")
+        if settings.arms[name].history == "patient":
+            raise RepbenchError(f"--arms: {name} reads whole histories, and this shows one admission. Choose another.")
     admission, events = _admission(results, admission_id)
-    is_known = (pl.col("slot") <= BODY_SLOT) & (pl.col("offset") <= microseconds(settings.observation_hours))
+    hours = max(settings.observation_hours)
+    is_known = (pl.col("slot") <= BODY_SLOT) & (pl.col("offset") <= microseconds(hours))
     events = events.with_columns(known=is_known)
-    columns = {name: describe_events(results, name, settings.arms[name], admission, events) for name in arms}
+    columns = {name: describe_events(results, name, settings, admission, events) for name in arms}
 
     known_events = len(events.filter("known"))
     rows = [
@@ -47,7 +50,7 @@ def show_timeline(results: Path, admission_id: int, arms: Sequence[str], show_al
         *_lines([header], widths),
         "-" * total,
         *_lines(shown[:known_events], widths),
-        f" prediction time, {settings.observation_hours:g} h: probes see only what is above ".center(total, "="),
+        f" prediction time, {hours:g} h: probes see only what is above ".center(total, "="),
         *_lines(shown[known_events:], widths),
     ]
     if len(shown) < len(rows):
@@ -73,7 +76,7 @@ def _admission(results: Path, admission_id: int) -> tuple[dict[str, Any], pl.Dat
     if events is None:
         raise RepbenchError(
             "That admission is not in the cohort, or its events are not made yet. Give an admission_id from "
-            f"{cohort / 'admissions.parquet'}, which holds those that last until the prediction time."
+            f"{cohort / 'admissions.parquet'}, which holds those that models are pretrained on."
         )
     codes = read_frame(cohort / "codes.parquet", "codes")
     return found.row(0, named=True), events.drop("code").hstack(codes[events["code"].to_numpy()])

@@ -10,8 +10,10 @@ import polars as pl
 import pyarrow.compute as pc
 
 from repbench.config.arms import Arm
+from repbench.config.settings import Settings
 from repbench.errors import RepbenchError
 from repbench.io.timelines import END, START, stored_shards
+from repbench.tokens.apply import Window, latest_that_fit
 from repbench.tokens.fit import is_tokenized
 from repbench.tokens.tokenizer import FIRST_TIME_TOKEN, Tokenizer
 
@@ -19,8 +21,9 @@ Row = Mapping[str, Any]
 NOT_READ = "(not read)"
 
 
-def describe_events(results: Path, name: str, arm: Arm, admission: Row, events: pl.DataFrame) -> list[str]:
+def describe_events(results: Path, name: str, settings: Settings, admission: Row, events: pl.DataFrame) -> list[str]:
     """The arm's tokens for each event, as text. The column `known` marks the events up to the prediction time."""
+    arm = settings.arms[name]
     if arm.cohort == "icu" and not admission["icu"]:
         raise RepbenchError(f"{name} reads only admissions with an ICU stay, and this has none. Choose another.")
     path = results / "vocab" / arm.tokenization.name / "tokenizer.json"
@@ -32,11 +35,21 @@ def describe_events(results: Path, name: str, arm: Arm, admission: Row, events: 
     is_read, spans = events.select(is_tokenized(tokenizer.spec)).to_series(), list(_spans(tokenizer, stored["tokens"]))
     if len(spans) != is_read.sum():
         raise RepbenchError(f"{folder} was made from other events than the cohort now has. Run the workflow again.")
-    texts = (
-        _describe(tokenizer, arm, stored, span, event)
-        for span, event in zip(spans, events.filter(is_read).to_dicts(), strict=True)
-    )
-    return [next(texts) if read else NOT_READ for read in is_read]
+    read = events.filter(is_read)
+    read = read.with_columns(unread=_outside_context(read, spans, Window(**settings.window)))
+    texts = (_describe(tokenizer, arm, stored, *each) for each in zip(spans, read.to_dicts(), strict=True))
+    return [next(texts) if has_tokens else NOT_READ for has_tokens in is_read]
+
+
+def _outside_context(events: pl.DataFrame, spans: list[range], window: Window) -> pl.Series:
+    """For each event that is known at the prediction time but does not fit, where it lies."""
+    early = events.filter("known")
+    if window.keep_first_tokens:
+        notes = ["past the context" if span.stop > window.context else None for span in spans[: len(early)]]
+    else:
+        fits = latest_that_fit(*(early[name].to_numpy() for name in ("slot", "offset", "value")), window.context)
+        notes = [None if each else "before the context" for each in fits]
+    return pl.Series(notes + [None] * (len(events) - len(early)), dtype=pl.String)
 
 
 def _stored_row(folder: Path, admission_id: int) -> Row | None:
@@ -66,10 +79,8 @@ def _describe(tokenizer: Tokenizer, arm: Arm, stored: Row, span: range, event: R
         notes.append(f"timestamp {len(set(stored['minutes'][: span.stop]))}")
     if arm.time == "rope":
         notes.append(f"position {stored['minutes'][span[-1]] / arm.minutes_per_position:.7g}")
-    if stored["prefix_end"] <= span.start < stored["early_start"]:
-        notes.append("before the context")
-    elif span.stop > stored["early_end"] and event["known"]:
-        notes.append("past the context")
+    if event["unread"]:
+        notes.append(event["unread"])
     return " ".join(names) + (f" ({', '.join(notes)})" if notes else "")
 
 

@@ -8,7 +8,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from repbench.report.equations import Equations
@@ -156,12 +155,6 @@ def masked_part(part: int, total: int, min_count: int, patients: Sequence[int | 
     suppression.remainder(total_count, part_count, patients=patients[2])
     suppression.suppress()
     return [str(total_count), str(part_count), part_count.share_of(total_count)]
-
-
-def patients_of(admission_ids: NDArray[np.int64], admissions: pl.DataFrame) -> NDArray[np.int64]:
-    """The patient of each of these admissions."""
-    ids = pl.Series(admission_ids, dtype=pl.Int64)
-    return ids.replace_strict(admissions["admission_id"], admissions["subject_id"]).to_numpy()
 
 
 def count_patients(patients: Array) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from repbench.config.baselines import BASELINES
 from repbench.config.settings import Protocol
 from repbench.report.view import Study
-from repbench.report.wording import counted, listed, number
+from repbench.report.wording import counted, listed, number, prediction_times
 
 RECIPE_WORDS = {
     "packed": "admissions packed into blocks",
@@ -60,28 +60,34 @@ def methods(study: Study, scored: Collection[str]) -> str:
 
 
 def _data(study: Study) -> Iterator[str]:
-    hours = f"{study.observation_hours:g} hours"
     yield (
         f"We compared {counted(len(study.arms), 'representation')} of clinical events on {study.view.source} with "
         "repbench, following Lee et al. 2026 (arXiv:2604.16775)."
     )
     leaves_out = study.protocol.settled_outcomes == "leave_out"
-    yield (
-        f"Admissions that lasted {hours} or more{', with the patient alive then,' if leaves_out else ''} were split by "
-        "patient into training, tuning and held-out sets."
-    )
+    yield "Patients were split into training, tuning and held-out sets."
+    if any(arm.history == "admission" for arm in study.arms.values()):
+        alive = ", with the patient alive then" * leaves_out
+        yield f"Models of one admission were pretrained on those of {study.pretraining_hours:g} hours or more{alive}."
+    if whole := [name for name, arm in study.arms.items() if arm.history == "patient"]:
+        yield (
+            f"{listed(whole)} read each patient's whole history, which billing codes entered "
+            f"{study.coding_delay_days:g} days after their admission had ended, or outside one after their own time."
+        )
     if icu := [name for name, view in study.experiments.items() if any(a.cohort == "icu" for a in view.arms.values())]:
-        which = f"admitted to an ICU in the first {hours}" if leaves_out else "with an ICU stay, however late,"
-        yield f"Only those {which} entered {listed(icu)}."
+        which = "that had reached an ICU by the prediction time" if leaves_out else "with an ICU stay, however late,"
+        yield f"Only admissions {which} entered {listed(icu)}."
     for families in dict.fromkeys(arm.families for arm in study.arms.values() if arm.families):
         names = [name for name, arm in study.arms.items() if arm.families == families]
         yield f"Only {listed(families)} events entered the timelines of {listed(names)}."
     if study.protocol.missing_storetime == "drop":
         yield "From raw MIMIC-IV tables, events without a storetime were left out."
     yield (
-        f"Outcomes were predicted from what was known {hours} after admission, and onsets were dated by "
-        f"{PROTOCOL_WORDS[study.protocol.onset_time]}."
+        f"Outcomes were predicted from what was known {prediction_times(**study.prediction_times)}, and onsets were "
+        f"dated by {PROTOCOL_WORDS[study.protocol.onset_time]}."
     )
+    if len(study.prediction_times["hours"]) > 1:
+        yield "Each outcome had one probe and one score over all those hours, in the admissions that lasted until each."
     yield from _labels(study.protocol)
     yield "Bins, scales, code maps and vocabularies were fitted on the training set alone."
     if (fewest := study.protocol.min_code_patients) > 1:

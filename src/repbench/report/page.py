@@ -21,7 +21,7 @@ from repbench.report.topic import Plot, Section, Tables, Topic, file_stem
 from repbench.report.topics.cohorts import cohort_sizes
 from repbench.report.topics.differences import weak_outcomes
 from repbench.report.view import ONE_CASE_EACH, Study, View
-from repbench.report.wording import counted, listed
+from repbench.report.wording import counted, listed, prediction_times
 
 
 class Picture(NamedTuple):
@@ -61,7 +61,7 @@ class Results:
             return None
         # A row's note is about its score, so it does not explain a missing difference.
         notes = table["note"].drop_nulls().to_list() if "note" in table and plot.values != "delta" else []
-        return "; ".join(dict.fromkeys(notes)) or "too few admissions have what it needs"
+        return "; ".join(dict.fromkeys(notes)) or "too few samples have what it needs"
 
 
 def report_page(results: Results) -> str:
@@ -85,8 +85,8 @@ def _what_was_run(results: Results) -> str:
     sizes = " to ".join(f"{count:,}" for count in sorted({min(parameters), max(parameters)}))
     return (
         f"{arms} of clinical events, in {experiments} on {study.view.source} (site {study.site}). Each was pretrained "
-        f"as a model of {sizes} parameters, and probed on what was known {study.observation_hours:g} hours after "
-        f"admission. {cohort_sizes(tables, study.view)}"
+        f"as a model of {sizes} parameters, and probed on what was known {prediction_times(**study.prediction_times)}. "
+        f"{cohort_sizes(tables, study.view)}"
     )
 
 

@@ -14,8 +14,8 @@ from repbench.io.schemas import FEW_CASES
 from repbench.report.html import render
 from repbench.report.masking import MASKED, masked_note
 from repbench.report.preflight_counts import mask_counts
-from repbench.report.preflight_tables import JOINING
-from repbench.report.wording import number
+from repbench.report.preflight_tables import STAGE_OF_HISTORY
+from repbench.report.wording import number, prediction_times
 from repbench.sources.source import SYNTHETIC
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ def preflight_page(
         [_masked_outcome_note(row, min_count) for row in tables["outcomes"].iter_rows(named=True)], dtype=pl.String
     )
     tables = {**tables, "outcomes": tables["outcomes"].with_columns(note=notes)}
-    warnings = list(all_warnings(tables, min_count))
+    warnings = list(all_warnings(tables, min_count, run["histories"]))
     for warning in warnings:
         log.warning("Warning: %s", warning)
     rows = {name: table.to_dicts() for name, table in tables.items()}
@@ -54,6 +54,7 @@ def preflight_page(
         "preflight.html",
         **rows,
         run=run,
+        times=prediction_times(**run["prediction_times"]),
         synthetic=run["data"] == SYNTHETIC,
         audits=audits,
         warnings=warnings,
@@ -73,22 +74,28 @@ def _masked_outcome_note(outcome: Mapping[str, Any], min_count: int) -> str | No
 def _why_unscorable(outcome: Mapping[str, Any]) -> str | None:
     for split in ("train", "held_out"):
         if not outcome[f"eligible_{split}"]:
-            return f"no eligible admission in {split}"
+            return f"no eligible sample in {split}"
         if outcome[f"positive_{split}"] in (0, outcome[f"eligible_{split}"]):
             return f"one class in {split}"
     return None
 
 
-def all_warnings(tables: Mapping[str, pl.DataFrame], min_count: int) -> Iterator[str]:
+def all_warnings(tables: Mapping[str, pl.DataFrame], min_count: int, histories: Sequence[str]) -> Iterator[str]:
     """What a user should look at before training: in the source, the skipped arms, the labels and the tokens."""
-    yield from source_warnings(tables["columns"], tables["events"], tables["attrition"], min_count)
+    yield from source_warnings(tables["columns"], tables["events"], tables["attrition"], min_count, histories)
+    samples = tables["samples"].row(-1, named=True)
+    if "admission" in histories and samples["outside"] > SUSPECT_SHARE * samples["samples"]:
+        yield (
+            f"{_masked_share(samples, 'outside', samples['samples'], min_count)} of the samples are in no admission. "
+            "For them, an arm that reads one admission knows only age, sex and the like. Set history: patient."
+        )
     for (reason,), arms in tables["skipped"].group_by("reason", maintain_order=True):
         yield f"Skipped, because {reason}: {', '.join(arms['arm'].unique(maintain_order=True))}."
 
     outcomes = tables["outcomes"]
     for row in outcomes.filter(pl.col("note").is_not_null() | (pl.col("eligible") == 0)).iter_rows(named=True):
         subject = f"The labels of {row['outcome']}" if row["eligible"] else f"No labels for {row['outcome']}"
-        yield f"{subject}: {row['note'] or 'no admission is eligible'}."
+        yield f"{subject}: {row['note'] or 'no sample is eligible'}."
     cases = pl.min_horizontal(f"{name}_held_out_patients" for name in ("eligible", "positive", "negative"))
     min_cases = max(FEW_CASES, min_count)
     if names := outcomes.filter(pl.col("eligible") > 0, cases < min_cases)["outcome"].to_list():
@@ -98,7 +105,7 @@ def all_warnings(tables: Mapping[str, pl.DataFrame], min_count: int) -> Iterator
     for count, total, what in (
         ("unseen_codes", "tokens", "tokens are codes that training never saw"),
         ("rare_codes", "tokens", "tokens are rare codes, which share their family's token"),
-        ("early_timelines_cut_short", "admissions", "early timelines are cut short to fit the context"),
+        ("early_timelines_cut_short", "samples", "early timelines are cut short to fit the context"),
     ):
         row = tokenizations.sort(pl.col(count) / pl.col(total)).row(-1, named=True)
         if row[count] > SUSPECT_SHARE * row[total]:
@@ -108,19 +115,26 @@ def all_warnings(tables: Mapping[str, pl.DataFrame], min_count: int) -> Iterator
 
 
 def source_warnings(
-    columns: pl.DataFrame, events: pl.DataFrame, attrition: pl.DataFrame, min_count: int = 0
+    columns: pl.DataFrame,
+    events: pl.DataFrame,
+    attrition: pl.DataFrame,
+    min_count: int = 0,
+    histories: Sequence[str] = ("admission",),
 ) -> Iterator[str]:
     """Warn of empty columns, of many events left out, and of empty splits."""
     for row in columns.filter(pl.col("rows") > 0, filled=0).iter_rows(named=True):
         # The page may have to mask the number of rows.
         rows = "rows" if min_count else f"{row['rows']:,} rows"
         yield f"The column {row['column']} is empty in all {rows} of {row['source']}."
-    joined = events.filter(stage=JOINING)
-    for row in joined.filter(pl.col("fate").str.contains("^left out|labels only")).iter_rows(named=True):
-        if row["events"] > LARGE_SHARE * (total := int(joined["events"].sum())):
-            yield f"{_masked_share(row, 'events', total, min_count)} of all events are {row['fate']}."
-    for step in attrition.filter(pl.col("step").str.starts_with("Split"), admissions=0)["step"]:
-        yield f"{step} has no admission."
+    for history in histories:
+        joined = events.filter(stage=STAGE_OF_HISTORY[history])
+        where = "In whole histories: " * (history == "patient")
+        for row in joined.filter(pl.col("fate").str.contains("^left out|labels only")).iter_rows(named=True):
+            if row["events"] > LARGE_SHARE * (total := int(joined["events"].sum())):
+                yield f"{where}{_masked_share(row, 'events', total, min_count)} of all events are {row['fate']}."
+    if "admission" in histories:
+        for step in attrition.filter(pl.col("step").str.starts_with("Split"), admissions=0)["step"]:
+            yield f"{step} has no admission."
 
 
 def _masked_share(row: Mapping[str, Any], count: str, total: int, min_count: int) -> str:

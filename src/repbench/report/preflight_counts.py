@@ -7,13 +7,14 @@ from typing import Any
 from repbench.cohort.labels import SPLIT_SUFFIXES
 from repbench.config.outcomes import Outcome
 from repbench.report.masking import CellSuppression, Count
-from repbench.report.preflight_tables import JOINING
+from repbench.report.preflight_tables import HISTORIES, JOINING
 
 Rows = list[dict[str, Any]]
 # Outcomes of one concept have the same values in these columns.
 ELIGIBILITY = ("left_out_unmeasured", *(f"eligible{suffix}" for suffix in SPLIT_SUFFIXES))
 COUNT_COLUMNS = {
     "attrition": ("admissions", "patients", "removed"),
+    "samples": ("samples", "patients", "outside"),
     "events": ("events",),
     "columns": ("rows", "filled"),
     "concepts": ("events", "values", "implausible"),
@@ -21,7 +22,7 @@ COUNT_COLUMNS = {
         *(f"{name}{suffix}" for name in ("eligible", "positive") for suffix in SPLIT_SUFFIXES),
         *("left_out_early", "left_out_unmeasured"),
     ),
-    "tokenizations": ("admissions", "rare_codes", "unseen_codes", "early_timelines_cut_short"),
+    "tokenizations": ("samples", "rare_codes", "unseen_codes", "early_timelines_cut_short"),
     "thresholds": ("values_beyond", "values_in_their_bins"),
 }
 
@@ -31,6 +32,8 @@ def mask_counts(tables: Mapping[str, Rows], definitions: Mapping[str, Outcome], 
     suppression = CellSuppression(min_count)
     for row in tables["attrition"]:
         row["admissions_patients"] = row["patients"]
+    for row in tables["samples"]:
+        row["samples_patients"] = row["patients"]
     # Values are not counted by patient. The outcome's own cases stand in for those who have one beyond its threshold.
     cases = {row["outcome"]: max(1, row["positive_train_patients"] or 0) for row in tables["outcomes"]}
     for row in tables["thresholds"]:
@@ -41,10 +44,11 @@ def mask_counts(tables: Mapping[str, Rows], definitions: Mapping[str, Outcome], 
             row.update({column: suppression.count(row[column], row.get(f"{column}_patients")) for column in given})
     cohort = _relate_attrition(suppression, tables["attrition"], tables["columns"])
     _relate_outcomes(suppression, tables["outcomes"], cohort, tables["attrition"])
+    _relate_samples(suppression, tables["samples"], tables["outcomes"], tables["attrition"])
     _relate_thresholds(suppression, tables["outcomes"], definitions)
     _relate_events(suppression, tables["events"], tables["columns"])
     for row in tables["tokenizations"]:
-        suppression.remainder(row["admissions"], row["early_timelines_cut_short"])
+        suppression.remainder(row["samples"], row["early_timelines_cut_short"])
     suppression.suppress()
 
 
@@ -69,6 +73,23 @@ def _relate_attrition(suppression: CellSuppression, attrition: Rows, columns: Ro
     for column in ("admissions", "patients"):
         suppression.adds_up([steps[-1][column]], [row[column] for row in splits])
     return {suffix: row["admissions"] for suffix, row in zip(SPLIT_SUFFIXES, [steps[-1], *splits], strict=True)}
+
+
+def _relate_samples(suppression: CellSuppression, samples: Rows, outcomes: Rows, attrition: Rows) -> None:
+    *kinds, total = samples
+    suppression.adds_up([total["samples"]], [row["samples"] for row in kinds])
+    suppression.adds_up([total["outside"]], [row["outside"] for row in kinds])
+    earlier = [row[column] for row in attrition for column in ("admissions", "patients")]
+    for row in samples:
+        suppression.remainder(row["samples"], row["outside"], secret=False)
+        for count in (row["samples"], row["patients"]):
+            _link_copies(suppression, count, earlier)
+            earlier.append(count)
+    # An outcome is labelled at all hours together, or at the discharges.
+    at_hours = [row["samples"] for row in kinds if row["time"].startswith("Hour")]
+    for row in outcomes:
+        for labelled in (at_hours, *([kind["samples"]] for kind in kinds)):
+            suppression.adds_up(labelled, [row["eligible"], row["left_out_early"], row["left_out_unmeasured"]])
 
 
 def _relate_outcomes(
@@ -113,8 +134,9 @@ def _relate_thresholds(suppression: CellSuppression, outcomes: Rows, definitions
 
 def _relate_events(suppression: CellSuppression, events: Rows, columns: Rows) -> None:
     joined = [row["events"] for row in events if row["stage"] == JOINING]
-    kept = [row["events"] for row in events if row["stage"] != JOINING and row["fate"].startswith("kept")]
+    kept = [row["events"] for row in events if row["stage"].startswith("reading") and row["fate"].startswith("kept")]
     suppression.adds_up(kept, joined)
+    suppression.adds_up(kept, [row["events"] for row in events if row["stage"] == HISTORIES])
     for source in dict.fromkeys(row["source"] for row in columns):
         of_source = [row for row in columns if row["source"] == source]
         read = [row["events"] for row in events if row["stage"] == f"reading {source}"]

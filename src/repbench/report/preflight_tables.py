@@ -5,15 +5,19 @@ from typing import Any
 
 import polars as pl
 
-JOINING = "joining the cohort"
+JOINING, HISTORIES = "joining the cohort", "building whole histories"
+STAGE_OF_HISTORY = {"admission": JOINING, "patient": HISTORIES}
 SKIPPED = dict.fromkeys(("experiment", "arm", "reason"), pl.String)
 
 
-def events_table(read: Sequence[Mapping[str, Any]], joined: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """Count the events that were kept or left out: first in reading the source, then in joining it to the cohort."""
+def events_table(
+    read: Sequence[Mapping[str, Any]], joined: Sequence[pl.DataFrame], histories: pl.DataFrame | None = None
+) -> pl.DataFrame:
+    """Count the events kept or left out in reading the source, in joining it to the cohort, and in any histories."""
     reading = pl.DataFrame(read).with_columns(stage="reading " + pl.col("source"))
-    joining = pl.concat(joined).group_by("fate").sum().sort("fate").with_columns(stage=pl.lit(JOINING))
-    return pl.concat(part.select("stage", "fate", "events", events_patients="patients") for part in (reading, joining))
+    stages = [reading, pl.concat(joined).group_by("fate").sum().sort("fate").with_columns(stage=pl.lit(JOINING))]
+    stages += [] if histories is None else [histories.with_columns(stage=pl.lit(HISTORIES))]
+    return pl.concat(part.select("stage", "fate", "events", events_patients="patients") for part in stages)
 
 
 def skipped_table(skipped: Sequence[Sequence[str]]) -> pl.DataFrame:

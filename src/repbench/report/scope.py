@@ -12,7 +12,7 @@ from repbench.config.settings import Experiment, Settings
 from repbench.io.schemas import MACRO
 from repbench.report.view import NotesView, View
 
-ADMISSIONS = "results/cohort/admissions.parquet"
+SAMPLES = "results/cohort/samples.parquet"
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,14 @@ class Scope:
         """The paths of a file such as `predictions.parquet`, by arm and seed."""
         return {arm: {seed: f"results/arms/{arm}/seed-{seed}/{file}" for seed in self._seeds(arm)} for arm in self.arms}
 
+    def predictions_with_baselines(self) -> dict[str, dict[int, str]]:
+        """The paths of the predictions of the experiment's arms and baselines, by name and seed."""
+        seeds = self.settings.seeds_of(self.experiment)
+        return self.arm_files("predictions.parquet") | {
+            name: {seed: f"results/arms/{name}_{self.experiment}/seed-{seed}/predictions.parquet" for seed in seeds}
+            for name in self.settings.baselines
+        }
+
     def _seeds(self, arm: str) -> list[int]:
         return self.settings.seeds_of(self.experiment) if self.experiment else self.settings.seeds_of_arm(arm)
 
@@ -102,7 +110,7 @@ class Scope:
 
     @property
     def training_counts(self) -> dict[str, str]:
-        return {name: f"results/training_counts/{arm.cohort}" for name, arm in self.arms.items()}
+        return {name: f"results/training_counts/{arm.tokenization.counts_name}" for name, arm in self.arms.items()}
 
     @property
     def timelines(self) -> dict[str, list[str]]:
@@ -110,6 +118,10 @@ class Scope:
             name: [f"results/tokens/{arm.tokenization.name}/{shard}.arrow" for shard in self.shards]
             for name, arm in self.arms.items()
         }
+
+    @property
+    def sample_timelines(self) -> dict[str, str]:
+        return {name: f"results/samples/{arm.tokenization.name}.arrow" for name, arm in self.arms.items()}
 
 
 @dataclass(frozen=True)

@@ -132,7 +132,9 @@ class Study(FrozenModel):
     baselines: tuple[str, ...]
     pooling: str
     ridge_labels: str
-    observation_hours: float
+    prediction_times: dict[str, Any]  # The arguments of `wording.prediction_times`.
+    pretraining_hours: float
+    coding_delay_days: float
     statistics: Statistics
     protocol: Protocol
     report: Reporting

@@ -1,6 +1,6 @@
 """Format numbers and lists for a reader."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 DASH = "\N{EN DASH}"  # Stands for a missing value.
 DAGGER = "\N{DAGGER}"  # Marks a score that rests on few cases.
@@ -65,3 +65,13 @@ def listed(items: Iterable[object], last: str = "and") -> str:
     """
     *others, final = map(str, items)
     return f"{', '.join(others)} {last} {final}" if others else final
+
+
+def prediction_times(hours: Sequence[float], at_discharge: bool, from_files: bool) -> str:
+    """When a run's predictions are made.
+
+    >>> prediction_times([12, 24], False, True)
+    '12 and 24 hours after admission and at the times of the label files'
+    """
+    times = [f"{listed(f'{each:g}' for each in hours)} hours after admission"] if hours else []
+    return listed([*times, *["at discharge"] * at_discharge, *["at the times of the label files"] * from_files])

@@ -28,13 +28,13 @@ class Setting(NamedTuple):
 class Prober:
     """Fits probes to states of one cohort, and returns their held-out predictions."""
 
-    admissions: pl.DataFrame
+    samples: pl.DataFrame
     labels: pl.DataFrame
     tasks: Mapping[str, str]
     settings: Probes
 
     def with_all_labels(self, hidden: pl.DataFrame) -> pl.DataFrame:
-        return probe_outcomes(hidden, self.admissions, self.labels, self.tasks, self.settings).predictions
+        return probe_outcomes(hidden, self.samples, self.labels, self.tasks, self.settings).predictions
 
     def with_few_labels(
         self, hidden_by_seed: Iterable[pl.DataFrame], shots: Sequence[int], seed: int
@@ -43,22 +43,22 @@ class Prober:
         predictions = defaultdict(list)
         for hidden in hidden_by_seed if shots else ():
             for count, draw in product(shots, range(DRAWS)):
-                labels = few_labels(self.labels, self.admissions, self.tasks, count, [seed, draw])
-                probed = probe_outcomes(hidden, self.admissions, labels, self.tasks, self.settings)
+                labels = few_labels(self.labels, self.samples, self.tasks, count, [seed, draw])
+                probed = probe_outcomes(hidden, self.samples, labels, self.tasks, self.settings)
                 predictions[count].append(probed.predictions)
         return predictions
 
 
 def few_labels(
-    labels: pl.DataFrame, admissions: pl.DataFrame, tasks: Mapping[str, str], shots: int, seed: Sequence[int]
+    labels: pl.DataFrame, samples: pl.DataFrame, tasks: Mapping[str, str], shots: int, seed: Sequence[int]
 ) -> pl.DataFrame:
     """Keep up to `shots` training labels of each class, twice that for a regression, and no tuning label.
 
-    Under one seed all arms get the same admissions, and a smaller draw is a subset of a larger one.
+    Under one seed all arms get the same samples, and a smaller draw is a subset of a larger one.
     """
-    order = admissions.select("admission_id", "split", turn=np.random.default_rng(seed).permutation(len(admissions)))
+    order = samples.select("sample_id", "split", turn=np.random.default_rng(seed).permutation(len(samples)))
     is_binary = pl.col("outcome").is_in([name for name, task in tasks.items() if task == "binary"])
-    rows = labels.join(order, on="admission_id", maintain_order="left")
+    rows = labels.join(order, on="sample_id", maintain_order="left")
     rows = rows.with_columns(group=pl.when(is_binary).then("value"))
     limit, split = pl.when(is_binary).then(shots).otherwise(2 * shots), pl.col("split")
     is_drawn = pl.col("turn").rank("ordinal").over("outcome", "split", "group") <= limit

@@ -12,7 +12,7 @@ from repbench.io.files import atomic_write
 from repbench.io.frames import read_frame, write_frame
 from repbench.sources.layout import TRAIN
 
-COUNTED_COLUMNS = ("admission_id", "code", "value", "low", "high")
+COUNTED_COLUMNS = ("code", "value", "low", "high")
 GROUPS = {"codes": ["code"], "values": ["code", "value"], "ranges": ["code", "low", "high"]}
 
 
@@ -37,18 +37,24 @@ class TrainingCounts:
 
 
 def count_training(
-    shards: Iterable[pl.DataFrame], admissions: pl.DataFrame, codes: pl.DataFrame, cohort: str, min_patients: int
+    shards: Iterable[pl.DataFrame], members: pl.DataFrame, codes: pl.DataFrame, cohort: str, min_patients: int
 ) -> TrainingCounts:
-    """Count shard by shard. Each patient must be in one shard."""
-    training = in_cohort(admissions, cohort).filter(split=TRAIN).select("admission_id", "subject_id")
+    """Count shard by shard. `members` are the admissions, or for whole histories the patients.
+
+    Each patient must be in one shard.
+    """
+    members = in_cohort(members, cohort).filter(split=TRAIN)
     patient_counts: list[pl.DataFrame] = []
     first_patients: list[pl.DataFrame] = []
     parts: dict[str, list[pl.DataFrame]] = {name: [] for name in GROUPS}
     for events in shards:
+        key = events.columns[0]
+        training = members.select("subject_id", id=key)
         # Adding zero turns -0.0 into 0.0.
         kept = (
             events.lazy()
-            .filter(pl.col("admission_id").is_in(training["admission_id"].implode()))
+            .rename({key: "id"})
+            .filter(pl.col("id").is_in(training["id"].implode()))
             .with_columns(pl.col("value") + 0.0)
         )
         counted = (kept.select(keys).drop_nulls().group_by(keys).len("count") for keys in GROUPS.values())
@@ -76,9 +82,9 @@ def count_training(
     )
 
 
-def _patients_by_code(events: pl.LazyFrame, admissions: pl.DataFrame) -> pl.DataFrame:
-    by_admission = events.group_by("admission_id", "code").agg(has_value=pl.count("value") > 0)
-    by_patient = by_admission.join(admissions.lazy(), on="admission_id").group_by("code", "subject_id")
+def _patients_by_code(events: pl.LazyFrame, members: pl.DataFrame) -> pl.DataFrame:
+    by_timeline = events.group_by("id", "code").agg(has_value=pl.count("value") > 0)
+    by_patient = by_timeline.join(members.lazy(), on="id").group_by("code", "subject_id")
     return by_patient.agg(pl.col("has_value").any()).select("code", "has_value", "subject_id").collect()
 
 

@@ -59,7 +59,7 @@ def one_of(names):
 
 wildcard_constraints:
     arm=one_of(name for name in settings.arms if name not in plan.skipped),
-    cohort="all|icu",
+    counts=one_of(plan.training_counts),
     experiment=one_of(name for name in settings.experiment_definitions if plan.arms_of(name)),
     recipe=one_of(settings.recipes),
     seed=r"\d+",

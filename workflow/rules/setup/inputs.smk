@@ -8,6 +8,25 @@ GPU_CHECK = "results/gpu_check.json"
 NOTES_GPU_CHECK = "results/notes/gpu_check.json"
 
 
+def events_of(history):
+    """The shards of events that timelines of this span are made from."""
+    return list(rules.histories.output.events) if history == "patient" else EVENTS
+
+
+def pretraining_inputs(spec):
+    """A tokenization's events, and the admissions or the patients whose timelines they make."""
+    members = rules.cohort.output.patients if spec.history == "patient" else rules.cohort.output.admissions
+    return {"events": events_of(spec.history), "members": members, "codes": rules.cohort.output.codes}
+
+
+def counts_of(spec):
+    return f"results/training_counts/{spec.counts_name}"
+
+
+def sample_timelines_of(arm):
+    return f"results/samples/{plan.tokenization_of(arm)}.arrow"
+
+
 def timelines_of(arm):
     return expand("results/tokens/{name}/{shard}.arrow", name=plan.tokenization_of(arm), shard=plan.shards)
 
@@ -112,6 +131,10 @@ def shared_fit(baseline, wildcards):
 
 def reference_tokenization(wildcards):
     return plan.tokenization_of(plan.reference_of(wildcards.experiment))
+
+
+def reference_spec(wildcards):
+    return plan.tokenizations[reference_tokenization(wildcards)]
 
 
 def pooled_states_by_pooling(wildcards):

@@ -15,6 +15,6 @@ from repbench.model.sizing import with_matched_width
 def untrained_states(
     timelines: Timelines, model: dict[str, Any], seed: int, pooling: str, device: torch.device
 ) -> pa.Table:
-    """Each admission's hidden state. `model` holds the settings of the reference arm's model."""
+    """Each sample's hidden state. `model` holds the settings of the reference arm's model."""
     architecture = Architecture(**with_matched_width(model, timelines.layout)["architecture"])
     return hidden_states(initial_model(architecture, timelines.layout, seed), timelines, device, pooling)

@@ -35,6 +35,11 @@ def refuse_unknown_names(settings: Settings, data: Dataset, papers_site: Site) -
         check(f"outcomes.{name}", outcome.concepts, {*data.site.concepts, *papers_site.concepts})
 
 
+def has_admissions(data: Dataset, files: MedsFiles | None) -> bool:
+    patterns = data.site.coding.admission
+    return bool(patterns) and (files is None or files.has_code(lambda code: fits(code, patterns)))
+
+
 def unsupported_arms(settings: Settings, data: Dataset, files: MedsFiles | None) -> dict[str, str]:
     """The reason for skipping each arm that can't run on this data."""
     check = _DataCheck(data, files)
@@ -56,6 +61,8 @@ class _DataCheck:
     def skip_reason(self, arm: Arm) -> str | None:
         coding, item_list = self.data.site.coding, arm.tokenization.item_list
         families = set(arm.families or coding.families) & set(coding.families)
+        if arm.history == "admission" and not self.has_admissions:
+            return "the data has no admissions"
         if arm.anchoring and not self._has_reference_ranges:
             return "neither the data nor the site has reference ranges to anchor bins on"
         if arm.families and not self._has_family(families):
@@ -69,14 +76,17 @@ class _DataCheck:
         return None
 
     def duplicate_arms(self, settings: Settings, skipped: Collection[str]) -> dict[str, str]:
-        """The arms that differ from another of their experiment only in families that the data lacks."""
+        """The arms that differ from another of their experiment only in what the data or the run lacks."""
         found: dict[str, str] = {}
         for experiment in settings.experiment_definitions.values():
             names = [name for name in dict.fromkeys([experiment.reference, *experiment.arms]) if name not in skipped]
             for first, second in combinations(names, 2):
-                if first not in found and self._differ_only_in_absent_families(
-                    settings.arms[first], settings.arms[second]
-                ):
+                one, other = settings.arms[first], settings.arms[second]
+                if first in found:
+                    continue
+                if one == other and one.history == settings.history == "patient":
+                    found[second] = f"it would be a copy of {first}, since every arm reads whole histories"
+                elif self._differ_only_in_absent_families(one, other):
                     found[second] = f"it would be a copy of {first}, since the data has no family that sets them apart"
         return found
 
@@ -105,9 +115,13 @@ class _DataCheck:
         return bool(items) and self._has_code(is_mapped)
 
     @cached_property
+    def has_admissions(self) -> bool:
+        return has_admissions(self.data, self.files)
+
+    @cached_property
     def _has_icu_admissions(self) -> bool:
         patterns = self.data.site.coding.icu_admission
-        return bool(patterns) and self._has_code(lambda code: fits(code, patterns))
+        return self.has_admissions and bool(patterns) and self._has_code(lambda code: fits(code, patterns))
 
     @cached_property
     def _has_reference_ranges(self) -> bool:

@@ -91,7 +91,8 @@ def _recognise_site(config_folder: Path, files: MedsFiles) -> str:
         cause = f"fits several sites ({', '.join(fitting)})" if fitting else "fits none of the shipped sites"
         raise RepbenchError(
             f"The MEDS data in {files.folder} {cause}. Set site to one of {', '.join(shipped_sites(config_folder))}, "
-            "or run `repbench inspect` on the folder to draft a site file of its own."
+            "or run `repbench inspect` on the folder to draft a site file of its own. "
+            "For outpatient records and a label file, choose no_admissions."
         )
     return fitting[0]
 

@@ -14,7 +14,7 @@ from repbench.config.site import ItemCategories, read_site, shipped_sites
 from repbench.errors import RepbenchError
 from repbench.io.headers import relevant_encoding
 from repbench.pipeline.fingerprints import user_code_fingerprint
-from repbench.pipeline.planning.arm_support import refuse_unknown_names, unsupported_arms
+from repbench.pipeline.planning.arm_support import has_admissions, refuse_unknown_names, unsupported_arms
 from repbench.pipeline.planning.datasets import PAPERS_SITE, Dataset, meds_files, resolve
 from repbench.sources.label_files import label_files
 from repbench.sources.reading import SourceReading
@@ -26,7 +26,7 @@ MODEL_KEYS = {"encoder", "time", "minutes_per_position", "positions", "carry", "
 
 @dataclass(frozen=True)
 class SharedFit:
-    """One fit of a baseline such as the trees: the cohort and families that it reads, and its outcomes."""
+    """One fit of a baseline such as the trees: the cohort, history and families that it reads, and its outcomes."""
 
     reads: dict[str, Any]
     tasks: Mapping[str, str]
@@ -45,6 +45,7 @@ class Plan(Dataset):
     user_code: dict[str, str]  # The fingerprints of the user's encoders and binning rules, by import path.
     label_files: dict[str, list[Path]]
     skipped: dict[str, str]  # The arms that this data can't support, with the reason.
+    has_admissions: bool
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any], config_folder: Path, search_from: Sequence[Path]) -> Self:
@@ -62,6 +63,8 @@ class Plan(Dataset):
                 f"time_zone is {settings.time_zone} in the config and {data.site.time_zone} in the site "
                 f"{data.site_name}. Keep one."
             )
+        if not (admits := has_admissions(data, files)):
+            settings = _without_admissions(config, settings, data)
         refuse_unknown_names(settings, data, read_site(shipped_sites(config_folder)[PAPERS_SITE]))
         skipped = unsupported_arms(settings, data, files)
         components = (item for arm in settings.arms.values() for item in arm.user_components.items())
@@ -71,7 +74,7 @@ class Plan(Dataset):
             for name, outcome in settings.outcomes.items()
             if outcome.file
         }
-        plan = cls(source, data.site, data.site_name, data.item_lists, settings, user_code, labels, skipped)
+        plan = cls(source, data.site, data.site_name, data.item_lists, settings, user_code, labels, skipped, admits)
         if not plan.arms:
             causes = "; ".join(sorted({why for _, _, why in plan.skipped_arms}))
             raise RepbenchError(f"experiments: {source.name} supports none of their arms: {causes}. Choose others.")
@@ -134,6 +137,26 @@ class Plan(Dataset):
         specs = (arm.tokenization for name, arm in self.settings.arms.items() if name not in self.skipped)
         return {spec.name: spec for spec in specs}
 
+    @cached_property
+    def training_counts(self) -> dict[str, Tokenization]:
+        """The name of each set of training counts, with a tokenization that is fitted to it."""
+        return {spec.counts_name: spec for spec in self.tokenizations.values()}
+
+    @property
+    def histories(self) -> list[str]:
+        """What the timelines of the run's arms span."""
+        return sorted({self.settings.arms[arm].history for arm in self.arms})
+
+    @property
+    def prediction_times(self) -> dict[str, Any]:
+        """The kinds of prediction time that the run has, for the pages."""
+        sampling = self.settings.sampling
+        return {
+            "hours": sampling["observation_hours"] * self.has_admissions,
+            "at_discharge": sampling["at_discharge"] and self.has_admissions,
+            "from_files": bool(self.label_files),
+        }
+
     def arms_of(self, experiment: str) -> list[str]:
         return [arm for arm in self.settings.experiment_definitions[experiment].arms if arm not in self.skipped]
 
@@ -145,7 +168,7 @@ class Plan(Dataset):
     def shared_fit_of(self, experiment: str) -> SharedFit:
         reference, outcomes = self.settings.arms[self.reference_of(experiment)], self.settings.outcomes_of(experiment)
         tasks = {name: outcome.task for name, outcome in self.settings.outcomes.items() if name in outcomes}
-        return SharedFit(reference.model_dump(mode="json", include={"cohort", "families"}), tasks)
+        return SharedFit(reference.tokenization.reads, tasks)
 
     @cached_property
     def shared_fits(self) -> dict[str, SharedFit]:
@@ -271,3 +294,16 @@ class Plan(Dataset):
         """The arm's learning rate, or None if its recipe's search chooses one."""
         rates = self.settings.learning_rates(arm)
         return rates[0] if len(rates) == 1 else None
+
+
+def _without_admissions(config: Mapping[str, Any], settings: Settings, data: Dataset) -> Settings:
+    """The settings for data that has no admissions. There every arm reads whole histories, and labels are given."""
+    if not any(outcome.file for outcome in settings.outcomes.values()):
+        patterns = list(data.site.coding.admission)
+        cause = f"No code in {data.source.name} matches the site's admission patterns {patterns}"
+        check = "Check site, or coding.admission in the site file. " * bool(patterns)
+        raise RepbenchError(
+            f"{cause if patterns else f'The site {data.site_name} has no admissions'}. {check}Data without admissions "
+            "needs an outcome of kind labels, whose file gives the prediction times."
+        )
+    return Settings.parse({**config, "history": "patient"}, "The config")

@@ -192,7 +192,16 @@ class ReportPlan:
 
     def study(self) -> Study:
         plan, settings, size = self.plan, self.plan.settings, self.plan.settings.chosen_size
-        copied = ("size", "baselines", "observation_hours", "statistics", "protocol", "report", "recipes")
+        copied = (
+            "size",
+            "baselines",
+            "pretraining_hours",
+            "coding_delay_days",
+            "statistics",
+            "protocol",
+            "report",
+            "recipes",
+        )
         return Study(
             **{key: getattr(settings, key) for key in copied},
             view=self.scope().view,
@@ -201,6 +210,7 @@ class ReportPlan:
             not_made=tuple(self.not_made()),
             seeds={name: tuple(settings.seeds_of(name)) for name in plan.experiments},
             site=plan.site_name,
+            prediction_times=plan.prediction_times,
             model=size.model,
             context=size.context,
             pooling=settings.probes.pooling,

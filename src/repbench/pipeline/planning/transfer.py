@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from repbench.config.concepts import Conversion
 from repbench.config.site import Site
 from repbench.errors import RepbenchError
 from repbench.pipeline.planning.datasets import Dataset, meds_files, resolve
@@ -29,6 +28,11 @@ def transfer_dataset(plan: Plan, config_folder: Path, search_from: Sequence[Path
         causes = "; ".join(sorted({plan.skipped[arm] for arm in settings.transfer_arms}))
         raise RepbenchError(f"transfer_arms: {plan.data_name} supports none of them: {causes}. Choose others.")
     for arm in plan.transfer_arms:
+        if settings.arms[arm].history == "patient":
+            raise RepbenchError(
+                f"transfer_arms: {arm} reads whole histories, and a transfer compares admissions. Choose another, or "
+                "export it and use `repbench predict` at the second site."
+            )
         read = set(settings.arms[arm].families or ()) & set(plan.site.coding.families)
         if missing := sorted(read - set(second.site.coding.families)):
             raise RepbenchError(
@@ -44,7 +48,7 @@ def _check_label_units(first: Site, second: Site, concepts: set[str]) -> None:
     """Refuse a concept whose unit differs between the sites, since thresholds and labels are in that unit."""
     for name in sorted(concepts & set(first.concepts) & set(second.concepts)):
         one, other = first.concepts[name], second.concepts[name]
-        if one.unit and other.unit and Conversion() not in (one.from_unit(other.unit), other.from_unit(one.unit)):
+        if one.differs_in_unit(other):
             raise RepbenchError(
                 f"transfer_site: the concept {name} is in {other.unit} there and in {one.unit} at the first site, so "
                 f"their labels would differ in meaning. List {one.unit} with the factor 1, and convert the others."

@@ -17,7 +17,7 @@ from repbench.io.schemas import MAIN_METRIC_BY_TASK
 from repbench.report.canvas import Axes, Figure, banded_rows, empty_figure, new_figure, rows_by_metric
 from repbench.report.contrasts import Contrast, axis_title, contrasts
 from repbench.report.printing import Cells, PrintedTable, rows_where, score_cells
-from repbench.report.scope import ADMISSIONS, Scope
+from repbench.report.scope import SAMPLES, Scope
 from repbench.report.style import GREY, GUIDE_LINE, Style, arm_styles, level_style
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
 from repbench.report.view import METRIC_TITLES, SHORT_METRIC_TITLES, View
@@ -40,17 +40,17 @@ Predictions = dict[str, dict[int, Path]]  # The files, by arm and seed.
 
 
 def read_scores(
-    predictions: Predictions, admissions: Path, scoring: Mapping[str, Any]
+    predictions: Predictions, samples: Path, scoring: Mapping[str, Any]
 ) -> tuple[list[OutcomeScores], Resampler]:
     """Score each arm on each outcome, in every resample of the held-out split."""
     from repbench.evaluation.held_out import held_out_scores, read_predictions
 
     folders = {arm: [path.parent for path in paths.values()] for arm, paths in predictions.items()}
-    return held_out_scores(read_predictions(folders), read_frame(admissions, "admissions"), **scoring)
+    return held_out_scores(read_predictions(folders), read_frame(samples, "samples"), **scoring)
 
 
 def scoring_inputs(scope: Scope) -> dict[str, Any]:
-    return {"predictions": scope.arm_files("predictions.parquet"), "admissions": ADMISSIONS}
+    return {"predictions": scope.arm_files("predictions.parquet"), "samples": SAMPLES}
 
 
 def scoring_params(scope: Scope) -> dict[str, Any]:
@@ -59,9 +59,9 @@ def scoring_params(scope: Scope) -> dict[str, Any]:
 
 
 def compute_tables(
-    predictions: Predictions, admissions: Path, scoring: dict[str, Any], view: View, include_few_cases: bool
+    predictions: Predictions, samples: Path, scoring: dict[str, Any], view: View, include_few_cases: bool
 ) -> Tables:
-    scores, resampler = read_scores(predictions, admissions, scoring)
+    scores, resampler = read_scores(predictions, samples, scoring)
     tasks = scoring["tasks"].values()
     return {"axes": axis_means(scores, view.arms, view.reference, resampler, include_few_cases, tasks)}
 

@@ -70,7 +70,7 @@ def draw_calibration(table: pl.DataFrame, view: View) -> Figure:
     if points.is_empty():
         return empty_figure(view, title, f"no binary outcome has predictions and {view.min_count} held-out cases")
     outcomes = points["outcome"].unique(maintain_order=True)
-    caption = f"Held-out admissions for seed {seed}, in tenths of predicted risk. The dashed line is perfect."
+    caption = f"Held-out samples for seed {seed}, in tenths of predicted risk. The dashed line is perfect."
     if view.min_count:
         caption += f" Tenths are merged until each point has {view.min_count} patients with the outcome, and without."
     if left_out := table["outcome"].n_unique() - len(outcomes):

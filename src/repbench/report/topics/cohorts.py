@@ -12,13 +12,13 @@ from repbench.io.frames import read_frame, read_table
 from repbench.io.schemas import by_outcome
 from repbench.report.masking import MASKED, CellSuppression, Count, masked_part
 from repbench.report.printing import PrintedTable
-from repbench.report.scope import ADMISSIONS, Scope
+from repbench.report.scope import SAMPLES, Scope
 from repbench.report.topic import DATA_AND_MODELS, Job, Table, Tables, Topic
 from repbench.report.view import View
 from repbench.report.wording import integer, number
 from repbench.sources.layout import SPLITS
 
-SPLIT_COLUMNS = columns(pl.String, "cohort split") | columns(pl.Int64, "admissions patients")
+SPLIT_COLUMNS = columns(pl.String, "cohort split") | columns(pl.Int64, "admissions patients samples")
 EVENT_COLUMNS = (
     columns(pl.String, "family")
     | columns(pl.Int64, "codes events codes_with_range events_with_range")
@@ -50,7 +50,7 @@ def outcomes_by_cohort(scope: Scope) -> dict[str, list[str]]:
 
 
 def compute_tables(
-    admissions: Path,
+    samples: Path,
     attrition: Path,
     codes: Path,
     labels: Path,
@@ -58,24 +58,26 @@ def compute_tables(
     outcomes: dict[str, list[str]],
     tasks: dict[str, str],
 ) -> Tables:
-    cohort, shards = read_frame(admissions, "admissions"), (read_frame(path, "events") for path in events)
+    cohort, shards = read_frame(samples, "samples"), (read_frame(path, "events") for path in events)
     counts, summaries = outcome_tables(cohort, read_frame(labels, "labels"), outcomes, tasks)
     return {
         "cohort_splits": splits_table(cohort, read_table(attrition), outcomes),
-        "cohort_events": events_by_family(shards, read_frame(codes, "codes"), cohort),
+        "cohort_events": events_by_family(shards, read_frame(codes, "codes"), cohort.unique("admission_id")),
         "outcome_counts": counts,
         "outcome_summaries": summaries,
     }
 
 
-def splits_table(admissions: pl.DataFrame, attrition: pl.DataFrame, cohorts: Iterable[str]) -> pl.DataFrame:
-    """The admissions and patients of each cohort and split. The first row is the data before any exclusion."""
+def splits_table(samples: pl.DataFrame, attrition: pl.DataFrame, cohorts: Iterable[str]) -> pl.DataFrame:
+    """The samples of each cohort and split, with their admissions and patients. The first row is of all admissions."""
     rows = [{"cohort": SOURCE, "split": TOTAL, **attrition.select("admissions", "patients").row(0, named=True)}]
+    sizes = {"admissions": pl.col("admission_id").drop_nulls().n_unique(), "patients": pl.n_unique("subject_id")}
     for cohort in cohorts:
-        members = in_cohort(admissions, cohort)
+        members = in_cohort(samples, cohort)
         for split, part in {TOTAL: members, **{name: members.filter(split=name) for name in SPLITS}}.items():
-            patients = part["subject_id"].n_unique()
-            rows.append({"cohort": cohort, "split": split, "admissions": len(part), "patients": patients})
+            rows.append(
+                {"cohort": cohort, "split": split, "samples": len(part), **part.select(**sizes).row(0, named=True)}
+            )
     return build_table(SPLIT_COLUMNS, rows)
 
 
@@ -83,7 +85,8 @@ def events_by_family(shards: Iterable[pl.DataFrame], codes: pl.DataFrame, admiss
     """Count each family's codes, events and patients, in all and with a reference range."""
     ranged, patient = pl.col("low").is_not_null() & pl.col("high").is_not_null(), pl.col("subject_id")
     per_code, patients = [], []
-    for events in shards:
+    for shard in shards:
+        events = shard.filter(pl.col("admission_id").is_in(admissions["admission_id"].implode()))
         per_code.append(events.group_by("code").agg(events=pl.len().cast(pl.Int64), ranged=ranged.sum().cast(pl.Int64)))
         kinds = events.select("admission_id", family=pl.lit(codes["family"]).gather("code"), ranged=ranged).unique()
         # A patient is in one shard, so the shards' counts add up.
@@ -109,13 +112,13 @@ def events_by_family(shards: Iterable[pl.DataFrame], codes: pl.DataFrame, admiss
 
 
 def outcome_tables(
-    admissions: pl.DataFrame, labels: pl.DataFrame, outcomes_of: Mapping[str, Sequence[str]], tasks: Mapping[str, str]
+    samples: pl.DataFrame, labels: pl.DataFrame, outcomes_of: Mapping[str, Sequence[str]], tasks: Mapping[str, str]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The held-out counts of each cohort's binary outcomes, and the summaries of its regression outcomes."""
     counts, summaries = [], []
     for cohort, outcomes in outcomes_of.items():
-        held_out = in_cohort(admissions, cohort).filter(split="held_out").select("admission_id", "subject_id")
-        labels_of = by_outcome(labels.select("admission_id", "outcome", "value").join(held_out, on="admission_id"))
+        held_out = in_cohort(samples, cohort).filter(split="held_out")
+        labels_of = by_outcome(labels.join(held_out, on="sample_id", how="semi"))
         for outcome in outcomes:
             rows = labels_of[outcome]
             row = {"cohort": cohort, "outcome": outcome, **_sizes("eligible", rows)}
@@ -136,6 +139,7 @@ class CohortCounts(NamedTuple):
 
     admissions: dict[Key, Count]
     patients: dict[Key, Count]
+    samples: dict[Key, Count]
     eligible: dict[Key, Count]
     positive: dict[Key, Count]
     negative: dict[Key, Count]
@@ -148,24 +152,28 @@ def masked_counts(tables: Tables, min_count: int) -> CohortCounts:
         return {
             (row["cohort"], row.get("split") or row["outcome"]): suppression.count(row[column], row[patients])
             for name in names
-            for row in tables[name].to_dicts()
+            for row in tables[name].drop_nulls(column).to_dicts()
         }
 
     counts = CohortCounts(
         admissions=counts_of("admissions", "patients", "cohort_splits"),
         patients=counts_of("patients", "patients", "cohort_splits"),
+        samples=counts_of("samples", "patients", "cohort_splits"),
         eligible=counts_of("eligible", "eligible_patients", "outcome_counts", "outcome_summaries"),
         positive=counts_of("positive", "positive_patients", "outcome_counts"),
         negative=counts_of("negative", "negative_patients", "outcome_counts"),
     )
-    for column_counts in (counts.admissions, counts.patients):
+    for column_counts in (counts.admissions, counts.patients, counts.samples):
         for cohort in dict.fromkeys(cohort for cohort, _ in column_counts if cohort != SOURCE):
             splits = [column_counts[key] for key in column_counts if key[0] == cohort and key[1] != TOTAL]
             suppression.adds_up([column_counts[cohort, TOTAL]], splits)
     for key, admissions in counts.admissions.items():
         suppression.adds_up([admissions], [counts.patients[key]])
+    for key, samples in counts.samples.items():
+        suppression.adds_up([samples], [counts.admissions[key]])
+        suppression.adds_up([samples], [counts.patients[key]])
     for key, eligible in counts.eligible.items():
-        suppression.remainder(counts.admissions[key[0], "held_out"], eligible, secret=False)
+        suppression.remainder(counts.samples[key[0], "held_out"], eligible, secret=False)
         if key in counts.positive:
             suppression.adds_up([eligible], [counts.positive[key], counts.negative[key]])
     # The ICU cohort is part of the full one. Where it is all of it, the two print one number twice.
@@ -174,7 +182,7 @@ def masked_counts(tables: Tables, min_count: int) -> CohortCounts:
             if cohort == "icu" and (total := column_counts.get(("all", name))):
                 outside = _patients_outside(total, count)
                 suppression.remainder(total, count, secret=column_counts is counts.positive, patients=outside)
-            elif (cohort, name) == ("all", TOTAL):
+            elif (cohort, name) == ("all", TOTAL) and (SOURCE, TOTAL) in column_counts:
                 suppression.remainder(column_counts[SOURCE, TOTAL], count, secret=False)
     suppression.suppress()
     # A calibration plot shows about what share is positive, and with either class that gives the eligible count.
@@ -194,12 +202,18 @@ def _patients_outside(total: Count, part: Count) -> int:
 
 def print_splits(tables: Tables, view: View) -> PrintedTable:
     counts = masked_counts(tables, view.min_count)
+    samples = {} if _one_sample_each(counts) else counts.samples
     rows = [
-        [COHORT_TITLES[key[0]], key[1], str(admissions), str(counts.patients[key])]
+        [COHORT_TITLES[key[0]], key[1], str(admissions), str(counts.patients[key]), str(samples.get(key, ""))]
         for key, admissions in counts.admissions.items()
+        if admissions.value or key[0] != SOURCE
     ]
-    caption = f"Every admission of a cohort lasts until the prediction time. {view.masking_note}"
-    return PrintedTable("Cohorts and splits", caption, ["Cohort", "Split", "Admissions", "Patients"], rows)
+    caption = f"The admissions and patients that have a sample. {view.masking_note}"
+    return PrintedTable("Cohorts and splits", caption, ["Cohort", "Split", "Admissions", "Patients", "Samples"], rows)
+
+
+def _one_sample_each(counts: CohortCounts) -> bool:
+    return all(count.value == counts.admissions[key].value for key, count in counts.samples.items())
 
 
 def print_events(table: pl.DataFrame, view: View) -> PrintedTable:
@@ -219,7 +233,7 @@ def print_counts(tables: Tables, view: View) -> PrintedTable:
         cells = (counts.eligible[key], positive, counts.negative[key], positive.share_of(counts.eligible[key]))
         rows.append([view.outcome(key[1]), COHORT_TITLES[key[0]], *map(str, cells)])
     headings = ["Outcome", "Cohort", "Eligible", "Positive", "Negative", "Prevalence"]
-    return PrintedTable("Binary outcomes in the held-out split", f"Admissions. {view.masking_note}", headings, rows)
+    return PrintedTable("Binary outcomes in the held-out split", f"Samples. {view.masking_note}", headings, rows)
 
 
 def print_summaries(tables: Tables, view: View) -> PrintedTable:
@@ -238,10 +252,11 @@ def print_summaries(tables: Tables, view: View) -> PrintedTable:
 def cohort_sizes(tables: Tables, view: View) -> str:
     """A sentence on the size of each cohort."""
     counts = masked_counts(tables, view.min_count)
+    titles = COHORT_TITLES if _one_sample_each(counts) else {"all": "Samples", "icu": "Samples of the ICU cohort"}
     return " ".join(
-        f"{COHORT_TITLES[cohort]}: {admissions}, of {counts.patients[cohort, split]} patients."
-        for (cohort, split), admissions in counts.admissions.items()
-        if split == TOTAL and cohort != SOURCE
+        f"{titles[cohort]}: {samples}, of {counts.patients[cohort, split]} patients."
+        for (cohort, split), samples in counts.samples.items()
+        if split == TOTAL
     )
 
 
@@ -256,7 +271,7 @@ TOPIC = Topic(
     job=Job(
         compute_tables,
         inputs=lambda scope: {
-            "admissions": ADMISSIONS,
+            "samples": SAMPLES,
             "attrition": scope.table("attrition"),
             "codes": "results/cohort/codes.parquet",
             "labels": "results/cohort/labels.parquet",

@@ -43,11 +43,11 @@ def skip_reason(scope: Scope) -> str | None:
     return None if mapped_and_controls(scope.arms) else "it did not run the mapped arm with both of its controls"
 
 
-def compute_tables(predictions: Predictions, admissions: Path, scoring: dict[str, Any], view: View) -> Tables:
+def compute_tables(predictions: Predictions, samples: Path, scoring: dict[str, Any], view: View) -> Tables:
     from repbench.evaluation.verdicts import pair_comparisons, verdicts_table
 
     mapped, *controls = mapped_and_controls(view.arms)
-    scores, resampler = read_scores(predictions, admissions, scoring)
+    scores, resampler = read_scores(predictions, samples, scoring)
     pairs = [(mapped, control) for control in controls]
     comparisons = pair_comparisons(pairs, scores, scoring["tasks"], list(view.arms), resampler)
     return {"controls": controls_table(verdicts_table(view.experiment, comparisons, resampler.settings), *controls)}

@@ -31,11 +31,13 @@ def params(scope: Scope) -> dict[str, Any]:
 
 
 def compute_tables(
-    outcomes: Mapping[str, Outcome], concepts: Mapping[str, Concept], hours: float, protocol: Protocol
+    outcomes: Mapping[str, Outcome], concepts: Mapping[str, Concept], hours: list[float], protocol: Protocol
 ) -> Tables:
-    rows = []
+    rows, at_hour = [], f"{hours[0]:g} h" if len(hours) == 1 else "the prediction time"
     for name, outcome in outcomes.items():
-        definition, left_out = _in_words(outcome, concepts, f"{hours:g} h", protocol)
+        definition, left_out = _in_words(
+            outcome, concepts, "discharge" if outcome.is_at_discharge else at_hour, protocol
+        )
         codes = (
             f"{concept}: {_codes(concepts[concept], protocol) if concept in concepts else 'not at this site'}"
             for concept in dict.fromkeys(outcome.concepts)
@@ -58,41 +60,52 @@ def _codes(concept: Concept, protocol: Protocol) -> str:
 def _in_words(
     outcome: Outcome, concepts: Mapping[str, Concept], prediction_time: str, protocol: Protocol
 ) -> tuple[str, str | None]:
-    """Describe the label, and the admissions that get none."""
+    """Describe the label, and the samples that get none."""
 
     def unit(concept: str | None) -> str:
         return (concepts[concept].unit or "") if concept and concept in concepts else ""
 
+    hours = outcome.horizon_hours
+    late = f"in the {hours:g} hours after {prediction_time}" if hours else f"after {prediction_time}"
     bounds = "" if protocol.bounded_results == "use_bound" else "; a result given as a bound does not count"
     match outcome.kind:
+        case "death" if outcome.anywhere:
+            return f"Death anywhere {late}", f"Dead by {prediction_time}, or a death without a time"
         case "death":
+            how = "by its own flag where it has one, or else by the discharge or the time of death"
+            return f"Death in hospital{f' {late}' if hours else ''}, {how}", None
+        case "readmission":
+            return f"Another admission {late}", "Died in hospital, or went straight on to another admission"
+        case "rise":
+            amounts = [f"by {outcome.by:g} {unit(outcome.concept)}".strip()] if outcome.by else []
+            amounts += [f"to {outcome.times:g} times it"] if outcome.times else []
             return (
-                "Death in hospital, by its own flag where it has one, or else by the discharge or the time of death",
-                None,
+                f"{outcome.concept} rises from its lowest earlier value {' or '.join(amounts)}, or more, {late}",
+                f"Had so risen by {prediction_time}, or not measured both before and after it{bounds}",
             )
         case "stay":
             start, end = outcome.between or ("admission", "discharge")
-            hours = f"from {start} to {end}" + (", summed over spells" if outcome.between else "")
-            label = f"Over {outcome.over_hours:g} hours {hours}" if outcome.over_hours else f"Hours {hours}"
+            span = f"from {start} to {end}" + (", summed over spells" if outcome.between else "")
+            label = f"Over {outcome.over_hours:g} hours {span}" if outcome.over_hours else f"Hours {span}"
             return label, _stays_left_out(outcome, prediction_time, protocol)
         case "onset":
             verb = "began" if protocol.onset_time == "began" else "was recorded"
             return (
-                f"{outcome.concept} first {verb} after {prediction_time}; absence is negative",
+                f"{outcome.concept} first {verb} {late}; absence is negative",
                 f"It {verb} by {prediction_time}",
             )
         case "threshold":
             tests = (f"{name} {sign} {limit:g} {unit(name)}".strip() for name, sign, limit in outcome.conditions)
             return (
-                f"{' or '.join(tests)} after {prediction_time}",
+                f"{' or '.join(tests)} {late}",
                 f"Met by {prediction_time}, or not measured after it{bounds}",
             )
         case "max" | "min":
             named = f"{outcome.concept} ({unit(outcome.concept)})" if unit(outcome.concept) else outcome.concept
             extreme = "Highest" if outcome.kind == "max" else "Lowest"
-            return f"{extreme} {named} after {prediction_time}", f"Not measured after {prediction_time}{bounds}"
+            return f"{extreme} {named} {late}", f"Not measured {late}{bounds}"
     # The file may be named after a patient.
-    return f"The first {outcome.label_column} from {prediction_time} on in the label file", "No such label"
+    return f"The {outcome.label_column} of the label file, at its own prediction times", None
 
 
 def _stays_left_out(outcome: Outcome, prediction_time: str, protocol: Protocol) -> str | None:

@@ -14,7 +14,7 @@ from repbench.io.schemas import IS_BASELINE
 from repbench.io.storage import read_json
 from repbench.report.canvas import Figure, banded_rows, empty_figure, new_figure
 from repbench.report.printing import PrintedTable, score_cells
-from repbench.report.scope import ADMISSIONS, Scope, find_variant
+from repbench.report.scope import SAMPLES, Scope, find_variant
 from repbench.report.style import BLUE, GREEN, GREY, ORANGE, Style
 from repbench.report.topic import Job, Plot, Section, Table, Tables, Topic
 from repbench.report.topics.axes import NO_MEAN, Predictions, read_scores, scoring_params
@@ -75,7 +75,7 @@ def inputs(scope: Scope) -> dict[str, Any]:
         for name, folder in folders.items()
     }
     predictions = scope.arm_files("predictions.parquet") | others
-    return {"predictions": predictions, "admissions": ADMISSIONS, "trainings": scope.arm_files("training.json")}
+    return {"predictions": predictions, "samples": SAMPLES, "trainings": scope.arm_files("training.json")}
 
 
 def params(scope: Scope) -> dict[str, Any]:
@@ -88,7 +88,7 @@ def params(scope: Scope) -> dict[str, Any]:
 
 def compute_tables(
     predictions: Predictions,
-    admissions: Path,
+    samples: Path,
     trainings: dict[str, dict[int, Path]],
     scoring: dict[str, Any],
     view: View,
@@ -97,7 +97,7 @@ def compute_tables(
 ) -> Tables:
     from repbench.evaluation.gains import gain_rows
 
-    scores, resampler = read_scores(predictions, admissions, scoring)
+    scores, resampler = read_scores(predictions, samples, scoring)
     baselines = [name for name in predictions if name not in (*view.arms, *untrained.values())]
     against = {
         "reference": {arm: view.reference for arm in view.arms if arm != view.reference},

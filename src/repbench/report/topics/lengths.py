@@ -1,23 +1,20 @@
 """`lengths_fusion` and `lengths_time`: how long timelines are before truncation. The paper's Figures 10 and 11."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from repbench.config.arms import Arm
 from repbench.evaluation.tables import build_table, columns
-from repbench.io.frames import read_frame
-from repbench.io.timelines import stored_shards
+from repbench.io.timelines import Timelines
 from repbench.report.canvas import Axes, Figure, empty_figure, new_figure
-from repbench.report.masking import MASKED, Count, count_patients, in_bins, masked_part, merged_bins, patients_of
+from repbench.report.masking import MASKED, Count, count_patients, in_bins, masked_part, merged_bins
 from repbench.report.printing import PrintedTable
-from repbench.report.scope import ADMISSIONS
 from repbench.report.style import BLACK, GUIDE_LINE, Style, level_style
 from repbench.report.topic import REPRESENTATIONS, Job, Plot, Table, Tables, Topic
 from repbench.report.view import View
@@ -30,11 +27,17 @@ SUMMARY_COLUMNS = (
     | columns(pl.Float64, "mean median")
     | columns(pl.Int64, "patients patients_over_context patients_within_context")
 )
-Lengths = dict[str, NDArray[np.int64]]  # Of the full timelines, and of the early ones.
 # Four bins to a doubling. Each holds the lengths above its lower edge, up to its upper one.
 EDGES = np.unique(np.round(2 ** np.arange(0, 32, 0.25)).astype(np.int64))
 TIMELINE_TITLES = {"full": "Full timelines", "early": "Up to the prediction time"}
 PALE = "#A0A0A0"
+
+
+class Lengths(NamedTuple):
+    """The length and the patient of each timeline."""
+
+    tokens: NDArray[np.int64]
+    patients: NDArray[np.int64]
 
 
 def pair_differing_in(arms: Mapping[str, Arm], setting: str, first: bool) -> list[str]:
@@ -48,57 +51,35 @@ def pair_differing_in(arms: Mapping[str, Arm], setting: str, first: bool) -> lis
 
 
 def compute_tables(
-    timelines: dict[str, list[Path]],
-    admissions: Path,
-    name: str,
-    levels: list[str],
-    window: dict[str, Any],
-    min_count: int,
+    full: dict[str, list[Path]], early: dict[str, Path], name: str, levels: list[str], context: int, min_count: int
 ) -> Tables:
-    clipped_at = window["context"] if window["keep_first_tokens"] else None
-    cohort, lengths, patients = read_frame(admissions, "admissions"), {}, {}
-    for arm, paths in timelines.items():
-        lengths[arm] = untruncated_lengths(stored_shards(paths), window["observation_hours"], clipped_at)
-        patients[arm] = patients_of(np.concatenate([shard["admission_id"] for shard in stored_shards(paths)]), cohort)
-    level_of_arm = dict(zip(timelines, levels, strict=True))
-    histograms, summaries = length_tables(lengths, patients, level_of_arm, window["context"], min_count)
+    lengths = {arm: {"full": untruncated(full[arm]), "early": untruncated([early[arm]])} for arm in full}
+    histograms, summaries = length_tables(lengths, dict(zip(full, levels, strict=True)), context, min_count)
     return {name: histograms, f"{name}_summary": summaries}
 
 
-def untruncated_lengths(shards: Iterable[pa.Table], hours: float, clipped_at: int | None) -> Lengths:
-    """The length of each timeline. Where an early one was clipped, its later tokens are counted by their time."""
-    import pyarrow.compute as pc
-
-    full, early = [], []
-    for shard in shards:
-        ends = shard["early_end"].to_numpy().copy()
-        for row in np.flatnonzero(ends == clipped_at):
-            minutes = shard["minutes"][int(row)].values.to_numpy()
-            ends[row] = max(ends[row], np.sum(minutes[:-2] <= 60 * hours))
-        full.append(pc.list_value_length(shard["tokens"]).to_numpy())
-        early.append(ends)
-    return {"full": np.concatenate(full), "early": np.concatenate(early)}
+def untruncated(paths: list[Path]) -> Lengths:
+    timelines = Timelines.open(paths)
+    keys = pl.DataFrame(timelines.keys)
+    left_out = keys["tokens_left_out"].to_numpy() if "tokens_left_out" in keys else 0
+    return Lengths(timelines.lengths + left_out, keys["subject_id"].to_numpy())
 
 
 def length_tables(
-    lengths: Mapping[str, Lengths],
-    patients: Mapping[str, NDArray[np.int64]],
-    levels: Mapping[str, str],
-    context: int,
-    min_count: int,
+    lengths: Mapping[str, Mapping[str, Lengths]], levels: Mapping[str, str], context: int, min_count: int
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Each arm's histograms and summaries. `patients` gives the patient of each of an arm's timelines."""
+    """The histograms and summaries of each arm's full timelines, and of its early ones."""
     bins, summaries = [], []
     for arm, by_timeline in lengths.items():
-        for timeline, tokens in by_timeline.items():
+        for timeline, (tokens, patients) in by_timeline.items():
             key = {"arm": arm, "level": levels[arm], "timeline": timeline, "context": context}
-            bins += [key | row for row in _histogram(tokens, patients[arm], min_count)]
+            bins += [key | row for row in _histogram(tokens, patients, min_count)]
             counts = {
                 "admissions": len(tokens),
                 "over_context": int(np.sum(tokens > context)),
-                "patients": count_patients(patients[arm]),
-                "patients_over_context": count_patients(patients[arm][tokens > context]),
-                "patients_within_context": count_patients(patients[arm][tokens <= context]),
+                "patients": count_patients(patients),
+                "patients_over_context": count_patients(patients[tokens > context]),
+                "patients_within_context": count_patients(patients[tokens <= context]),
             }
             summaries.append({**key, **counts, "mean": float(tokens.mean()), "median": float(np.median(tokens))})
     return build_table(HISTOGRAM_COLUMNS, bins), build_table(SUMMARY_COLUMNS, summaries)
@@ -118,7 +99,7 @@ def print_summary(table: pl.DataFrame, view: View) -> PrintedTable:
         shown = (MASKED if is_small else number(middle) for middle in (mean, median))
         # The count beside its share would give the cohort's size, which may be masked.
         rows.append([arm, level, timeline, *shown, masked_part(over, admissions, view.min_count, patients)[-1]])
-    caption = f"Tokens per admission, before any truncation. The context is {table['context'][0]:,} tokens."
+    caption = f"Tokens per timeline, before any truncation. The context is {table['context'][0]:,} tokens."
     caption += " Which events an early timeline keeps does not follow from these; the methods give the rule."
     headings = ["Arm", "Level", "Timeline", "Mean", "Median", "Over the context"]
     return PrintedTable(f"Lengths, {' and '.join(table['level'].unique(maintain_order=True))}", caption, headings, rows)
@@ -136,7 +117,7 @@ def draw_lengths(table: pl.DataFrame, view: View) -> Figure:
         for arm, colour in zip(levels, (PALE, BLACK), strict=True)
     }
     caption = (
-        f"Tokens per admission before any truncation, in all splits. The dashed line is the context of {context:,} "
+        f"Tokens per timeline before any truncation, in all splits. The dashed line is the context of {context:,} "
         f"tokens. Bins are merged until each holds {counted(max(view.min_count, 1), 'patient')} or more, and a "
         "bar's area is its share."
     )
@@ -178,11 +159,11 @@ def _topic(name: str, subject: str, setting: str, levels: Mapping[bool, str]) ->
         tables={name: Table(HISTOGRAM_COLUMNS), f"{name}_summary": Table(SUMMARY_COLUMNS, print_summary)},
         job=Job(
             compute_tables,
-            inputs=lambda scope: {"timelines": scope.timelines, "admissions": ADMISSIONS},
+            inputs=lambda scope: {"full": scope.timelines, "early": scope.sample_timelines},
             params=lambda scope: {
                 "name": name,
                 "levels": list(levels.values()),
-                "window": scope.settings.window,
+                "context": scope.settings.chosen_size.context,
                 "min_count": scope.min_count,
             },
             size="scan",

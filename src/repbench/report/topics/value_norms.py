@@ -11,11 +11,9 @@ import polars as pl
 from repbench.config.arms import Arm
 from repbench.config.components import ENCODERS
 from repbench.evaluation.tables import build_table, columns
-from repbench.io.frames import read_frame
 from repbench.io.timelines import Timelines
 from repbench.report.canvas import Figure, new_figure, panels, say_why_empty
-from repbench.report.masking import Array, count_patients, in_bins, merged_bins, patients_of
-from repbench.report.scope import ADMISSIONS
+from repbench.report.masking import Array, count_patients, in_bins, merged_bins
 from repbench.report.style import BAND, level_style
 from repbench.report.topic import REPRESENTATIONS, Job, Plot, Table, Tables, Topic
 from repbench.report.view import View
@@ -38,16 +36,14 @@ def one_arm_per_xval_encoder(arms: Mapping[str, Arm]) -> list[str]:
     return [name for encoder in encoders for name in [name for name in ordered if arms[name].encoder == encoder][:1]]
 
 
-def compute_tables(
-    checkpoints: dict[str, Path], timelines: dict[str, list[Path]], admissions: Path, min_count: int
-) -> Tables:
+def compute_tables(checkpoints: dict[str, Path], timelines: dict[str, Path], min_count: int) -> Tables:
     from repbench.model.checkpoint import load_checkpoint
     from repbench.model.value_norms import norms_at_values
 
-    cohort, arms = read_frame(admissions, "admissions"), {}
-    for arm, checkpoint in checkpoints.items():
-        scores, norms, admission_ids = norms_at_values(load_checkpoint(checkpoint), Timelines.open(timelines[arm]))
-        arms[arm] = scores, norms, patients_of(admission_ids, cohort)
+    arms = {
+        arm: norms_at_values(load_checkpoint(path), Timelines.open([timelines[arm]]))
+        for arm, path in checkpoints.items()
+    }
     return {"value_norms": norms_table(arms, min_count)}
 
 
@@ -107,7 +103,7 @@ TOPIC = Topic(
     tables={"value_norms": Table(COLUMNS)},
     job=Job(
         compute_tables,
-        inputs=lambda scope: {"checkpoints": scope.checkpoints, "timelines": scope.timelines, "admissions": ADMISSIONS},
+        inputs=lambda scope: {"checkpoints": scope.checkpoints, "timelines": scope.sample_timelines},
         params=lambda scope: {"min_count": scope.min_count},
         size="model",
     ),

@@ -130,15 +130,19 @@ def format_difference(row: Mapping[str, Any]) -> str:
     return score(row["delta"], row[f"{ends}_low"], row[f"{ends}_high"], "+")
 
 
+def standings(verdicts: pl.DataFrame, view: View) -> str:
+    """The arms with each verdict against the reference, as one clause."""
+    return "; ".join(
+        f"{listed(arms)} {'is' if len(arms) == 1 else 'are'} {words} {view.reference}"
+        for verdict, words in VERDICT_WORDS.items()
+        if len(arms := verdicts.filter(verdict=verdict)["arm"])
+    )
+
+
 def verdict_findings(verdicts: pl.DataFrame, view: View) -> list[str]:
     """How the arms stand to the reference: overall, and on single outcomes."""
     judged = verdicts.filter(~IS_BASELINE).drop_nulls("ci_low")
-    standings = [
-        f"{listed(arms)} {'is' if len(arms) == 1 else 'are'} {words} {view.reference}"
-        for verdict, words in VERDICT_WORDS.items()
-        if len(arms := judged.filter(IS_OVERALL, verdict=verdict)["arm"])
-    ]
-    sentences = [f"Overall, {'; '.join(standings)}."] if standings else []
+    sentences = [f"Overall, {overall}."] if (overall := standings(judged.filter(IS_OVERALL), view)) else []
     return sentences + ([_outcome_finding(singles, view)] if len(singles := judged.filter(~IS_OVERALL)) else [])
 
 

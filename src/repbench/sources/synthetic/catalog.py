@@ -49,6 +49,11 @@ VITALS = (
 
 URINE = (Measure("FLUID_OUTPUT//226559//ml", "kidney", -0.6, 200, 0.6, -1, skewed=True, chance=0.3),)
 
+# Measured only in the clinic. It foretells how slowly the patient will recover, which nothing in an admission does.
+ALBUMIN = "LAB//50862//g/dL"
+# From the healthiest kidneys to the worst.
+DIAGNOSES = ("I10", "E119", "N183", "N179")
+
 # Ordered from those given to the mildest patients to those given to the sickest.
 MEDICATIONS = (
     "Acetaminophen",

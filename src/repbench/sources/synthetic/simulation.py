@@ -1,4 +1,7 @@
-"""Simulate hospital admissions. A hidden severity drives the measurements, the treatment and the outcomes."""
+"""Simulate hospital admissions. A hidden severity drives the measurements, the treatment and the outcomes.
+
+Before each admission comes a visit to a clinic, with a signal that only a patient's whole history shows.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -96,7 +99,9 @@ class Simulation:
         at_once = rng.random(self.count) < 0.6
         self.icu_start = np.where(at_once, rng.uniform(0, 12, self.count), 20 + rng.exponential(25, self.count))
         self.icu_hours = np.minimum(rng.lognormal(3.5 + 0.3 * self.severity, 0.85), 2500)
-        ward_hours = np.minimum(rng.lognormal(4.05 + 0.35 * self.severity, 0.65), 1000)
+        usual_log_hours = 4.05 + 0.35 * self.severity
+        ward_hours = np.minimum(rng.lognormal(usual_log_hours, 0.65), 1000)
+        self.slow_recovery = (np.log(ward_hours) - usual_log_hours) / 0.65
         self.hours = np.where(self.in_icu, self.icu_start + self.icu_hours + ward_hours / 2, ward_hours)
 
     def run(self) -> pl.DataFrame:
@@ -111,6 +116,7 @@ class Simulation:
         icu = np.flatnonzero(self.in_icu)
         stays, hours = self._rounds(icu, self.icu_start[icu], (self.icu_start + self.icu_hours)[icu], every=6)
         self._measure((*catalog.VITALS, *catalog.URINE), stays, hours, delay=self.rng.uniform(0, 0.3, len(stays)))
+        self._outside_admissions()
         return pl.concat(self.frames, how="diagonal")
 
     def _happens(self, log_odds: Array) -> Array:
@@ -161,6 +167,16 @@ class Simulation:
         self._add_events(icu, "TRANSFER_TO//transfer//" + unit, self.icu_start[icu])
         self._add_events(icu, "ICU_ADMISSION//" + unit, self.icu_start[icu])
         self._add_events(icu, "ICU_DISCHARGE//" + unit, (self.icu_start + self.icu_hours)[icu])
+
+    def _outside_admissions(self) -> None:
+        """A clinic visit some weeks before each admission, and a billing code that is stamped at its start."""
+        hours = -24 * self.rng.uniform(7, 60, self.count)
+        albumin = 4 - 0.5 * (self.slow_recovery + 0.3 * self.rng.normal(size=self.count))
+        outside = {"hadm_id": pl.Series([None] * self.count, dtype=pl.Int64)}
+        self._add_events(self.everyone, "TRANSFER_TO//visit//Clinic", hours, **outside)
+        self._add_events(self.everyone, catalog.ALBUMIN, hours + 2, numeric_value=np.round(albumin, 1), **outside)
+        diagnosis = self._pick_by_severity(catalog.DIAGNOSES, self.traits["kidney"], 0.5)
+        self._add_events(self.everyone, "DIAGNOSIS//ICD//10//" + diagnosis, 0)
 
     def _medications(self) -> None:
         stays, hours = self._rounds(self.everyone, np.full(self.count, 2), self.hours, every=9)

@@ -15,13 +15,13 @@ from repbench.studies.notes_with_events.features import BOTH, EVENTS, FEATURES, 
 
 def compare_feature_sets(
     results: Mapping[int, Mapping[str, ArmResults]],
-    admissions: pl.DataFrame,
+    samples: pl.DataFrame,
     tasks: Mapping[str, str],
     resampling: Mapping[str, Any],
     min_cases: int,
 ) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     """The metrics, the adjusted comparisons and the verdicts. `results` are by seed, then by set of features."""
-    resampler, unit_column = held_out_resampler(admissions, **resampling)
+    resampler, unit_column = held_out_resampler(samples, **resampling)
     tables = (
         evaluate_experiment("notes", seed, results[seed], EVENTS, tasks, resampler, unit_column, len(results))
         for seed in results

@@ -18,8 +18,8 @@ from repbench.io.schemas import MAIN_METRIC_BY_TASK, PREDICTIONS
 
 
 def score_transfer(
-    first_admissions: pl.DataFrame,
-    second_admissions: pl.DataFrame,
+    first_samples: pl.DataFrame,
+    second_samples: pl.DataFrame,
     second_labels: pl.DataFrame,
     min_cases: int,
     first_folders: Sequence[str],
@@ -33,23 +33,23 @@ def score_transfer(
     for first, second in zip(first_folders, second_folders, strict=True):
         weights = read_frame(Path(first, "weights.parquet"), "probe_weights")
         hidden = read_hidden(Path(second, "hidden.parquet"))
-        predictions[FROZEN].append(frozen_predictions(weights, hidden, second_admissions, second_labels))
+        predictions[FROZEN].append(frozen_predictions(weights, hidden, second_samples, second_labels))
     scores = {}
     for probes, frames in predictions.items():
-        admissions = first_admissions if probes == FIRST_SITE else second_admissions
-        scores[probes], resampler = held_out_scores({probes: frames}, admissions, tasks, resampling, min_cases)
+        samples = first_samples if probes == FIRST_SITE else second_samples
+        scores[probes], resampler = held_out_scores({probes: frames}, samples, tasks, resampling, min_cases)
     for probes in (FROZEN, REFITTED):
         yield from transfer_rows(probes, scores, tasks, resampler)
 
 
 def frozen_predictions(
-    weights: pl.DataFrame, hidden: pl.DataFrame, admissions: pl.DataFrame, labels: pl.DataFrame
+    weights: pl.DataFrame, hidden: pl.DataFrame, samples: pl.DataFrame, labels: pl.DataFrame
 ) -> pl.DataFrame:
     """Apply the first site's probes to the second site's held-out split, where the refitted ones are scored too."""
-    held_out = hidden.join(admissions.filter(split="held_out").select("admission_id", "subject_id"), on="admission_id")
+    held_out = hidden.join(samples.filter(split="held_out"), on="sample_id", how="semi")
     # As log-odds. Far from the first site's states, probabilities round to 0 or 1 and lose their order.
     predictions = apply_probes(weights.with_columns(task=pl.lit("regression")), held_out)
-    labelled = predictions.join(labels.rename({"value": "label"}), on=["admission_id", "outcome"])
+    labelled = predictions.join(labels.select("sample_id", "outcome", label="value"), on=["sample_id", "outcome"])
     return labelled.select(PREDICTIONS.names())
 
 

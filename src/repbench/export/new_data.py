@@ -1,0 +1,138 @@
+"""Take new data through the workflow's first stages in a temporary folder, and choose the samples to score."""
+
+import warnings
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+from repbench.cohort.admissions import Cohort, build_cohort, in_cohort
+from repbench.cohort.descriptions import YEAR
+from repbench.cohort.events import EventJoiner, StoredShards, code_table, microseconds
+from repbench.cohort.histories import HistoryBuilder
+from repbench.cohort.samples import MOMENT, Sampling, build_samples, with_admissions
+from repbench.config import limits
+from repbench.config.site import Site
+from repbench.errors import RepbenchError
+from repbench.pipeline.planning.datasets import Dataset
+from repbench.sources import layout
+from repbench.sources.clock import Clock
+from repbench.sources.exclusions import RowCounts
+from repbench.sources.label_files import read_prediction_times
+from repbench.sources.reading import SourceReading
+from repbench.sources.registry import add_source
+from repbench.sources.writer import writing_meds
+
+
+def ingest(dataset: Dataset, reading: SourceReading, is_date: dict[str, bool], target: Path) -> Path:
+    """Convert the data to repbench's MEDS layout in `target`, unless it is in that already. Returns its folder."""
+    source = dataset.source
+    assert source.folder
+    if layout.is_repbench_dataset(source.folder):
+        return source.folder
+    with writing_meds(target, source.name, source.shard_count(), split_seed=0, reading=reading) as writer:
+        # A few patients can't show whether a code's midnight is a date.
+        writer.is_date = is_date
+        add_source(writer, source, with_splits=False)
+    return target
+
+
+@dataclass(frozen=True)
+class NewData:
+    """A MEDS folder that repbench wrote. What is made of it goes to `scratch`."""
+
+    meds: Path
+    site: Site
+    scratch: Path
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        return build_cohort(self.meds, self.site.coding, pretraining_hours=0)
+
+    @cached_property
+    def codes(self) -> pl.DataFrame:
+        return code_table(self.cohort.descriptions)
+
+    @cached_property
+    def clock(self) -> Clock:
+        return Clock.from_description(layout.read_description(self.meds))
+
+    @cached_property
+    def admission_events(self) -> list[Path]:
+        joiner = EventJoiner(self.meds, self.cohort.stays, self.codes, self.site.coding.duplicates == "drop")
+        paths = [self.scratch / f"events-{shard}.parquet" for shard in self._shards]
+        for shard, path in enumerate(paths):
+            joiner.write(shard, path, "new")
+        return paths
+
+    def shards(self, history: str, coding_delay_days: float) -> StoredShards:
+        """The events that timelines of this span are made from."""
+        if history == "admission":
+            return StoredShards(self.admission_events)
+        cohort, paths = self.cohort, [self.scratch / f"histories-{shard}.parquet" for shard in self._shards]
+        builder = HistoryBuilder(
+            self.meds, cohort.stays, cohort.patients, self.codes, cohort.descriptions, coding_delay_days
+        )
+        for shard, path in enumerate(paths):
+            builder.write(shard, path, "new", RowCounts())
+        return StoredShards(paths)
+
+    def samples_at_hours(self, sampling: Sampling, cohort: str) -> pl.DataFrame:
+        """The samples that the workflow would make, and those of open admissions as far as the data goes."""
+        stays = self.cohort.stays
+        samples = in_cohort(self._build(sampling), cohort)
+        advice = "For admissions that are still open, give the time of the extract as as_of."
+        if samples.is_empty():
+            kind = "ICU admission" if cohort == "icu" else "admission"
+            raise RepbenchError(
+                f"The data has no {kind} that lasts {min(sampling.observation_hours):g} hours. Check its site, or give "
+                f"prediction times. {advice}"
+            )
+        if len(left_out := stays.join(samples, on="admission_id", how="anti")):
+            text = f"{len(left_out):,} of {len(stays):,} admissions are not in the arm's cohort."
+            warnings.warn(f"{text} {advice}" if left_out["discharged"].has_nulls() else text, stacklevel=2)
+        return samples
+
+    def samples_at_times(self, times: Path, encoding: str, sampling: Sampling, cohort: str) -> pl.DataFrame:
+        """The samples at the times in a file. Those within the `observation_hours` get their own `hours`."""
+        given = read_prediction_times(times, self.scratch, self.clock, encoding)
+        moments = with_admissions(given.drop_nulls().unique(), self.cohort.stays)
+        samples = self._build(sampling, moments).join(moments, on=MOMENT, how="semi", nulls_equal=True)
+        samples = in_cohort(samples, cohort)
+        where = "an ICU" if cohort == "icu" else "the data"
+        causes = f"repeat another, are incomplete, or are of patients who are not in {where}"
+        if samples.is_empty():
+            raise RepbenchError(
+                f"All rows of {times} {causes}. Give the subject_id and prediction_time of each sample."
+            )
+        if left_out := len(given) - len(samples):
+            warnings.warn(f"{left_out:,} of the {len(given):,} prediction times {causes}.", stacklevel=2)
+        hours = (pl.col("prediction_time") - pl.col("admitted")).dt.total_microseconds() / microseconds(1)
+        is_fitted = hours.is_between(min(sampling.observation_hours), max(sampling.observation_hours))
+        return samples.with_columns(hours=pl.coalesce("hours", pl.when(is_fitted).then(hours)))
+
+    def _build(self, sampling: Sampling, *given: pl.DataFrame) -> pl.DataFrame:
+        cohort = self.cohort
+        if sampling.data_end is None and cohort.stays["discharged"].has_nulls():
+            sampling = replace(sampling, data_end=self._latest_time())
+        return build_samples(cohort.stays, cohort.patients, cohort.descriptions, sampling, given)
+
+    def _latest_time(self) -> datetime | None:
+        """The time of the last admission or measurement. Other events, and mere dates, can lie ahead."""
+        admitted = self.cohort.stays.filter("usable").select(time=pl.max("admitted"))
+        is_exact = pl.col("value").is_not_null() & ~pl.col("code").is_in(list(layout.read_date_codes(self.meds)))
+        limit = admitted.select(pl.col("time") + limits.STAY_YEARS * YEAR).to_series()
+        scans = (
+            layout.scan_shard(self.meds, shard).filter(is_exact, pl.col("time") <= limit.item())
+            for shard in self._shards
+        )
+        latest: datetime | None = (
+            pl.concat([admitted, *(scan.select(pl.max("time")).collect() for scan in scans)]).max().item()
+        )
+        return latest
+
+    @property
+    def _shards(self) -> range:
+        return range(layout.read_description(self.meds)["shards"])
