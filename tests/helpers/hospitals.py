@@ -1,9 +1,9 @@
 """Small hand-written hospitals, and the stages of the workflow run in one process."""
 
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import polars as pl
@@ -11,19 +11,24 @@ import yaml
 from snakemake.utils import update_config
 
 from repbench.checks.concept_table import concept_table
-from repbench.cohort.admissions import Cohort, build_cohort
+from repbench.cohort.admissions import Cohort, build_cohort, check_training_split, in_cohort
 from repbench.cohort.concepts import survey_concepts
-from repbench.cohort.events import code_table, shard_events
-from repbench.cohort.labels import LabelSettings, label_cohort
+from repbench.cohort.events import EVENT_SCHEMA, EventJoiner, code_table, count_table
+from repbench.cohort.histories import HistoryBuilder
+from repbench.cohort.label_files import usable_labels
+from repbench.cohort.labels import Labeller, LabelSettings
+from repbench.cohort.sample_events import SampleEvents
+from repbench.cohort.samples import Sampling, build_samples
 from repbench.config.arms import Tokenization
 from repbench.config.settings import Settings
 from repbench.config.site import Site, read_site
 from repbench.io.timelines import Timelines
 from repbench.pipeline.planning.events import Plan
 from repbench.sources import layout
+from repbench.sources.exclusions import RowCounts
 from repbench.sources.registry import add_source
 from repbench.sources.writer import writing_meds
-from repbench.tokens.apply import Window, tokenize
+from repbench.tokens.apply import Window, tokenize, tokenize_samples
 from repbench.tokens.counts import count_training
 from repbench.tokens.fit import fit_tokenizer
 
@@ -120,17 +125,56 @@ class Prepared:
     codes: pl.DataFrame
     shards: list
     event_counts: pl.DataFrame
-    hours: float
+    folder: Path
+    sampling: Sampling
+    given: dict = field(default_factory=dict)  # By outcome, what `usable_labels` gave.
+    coding_delay_days: float = 30
 
     @property
     def events_by_reason(self):
         return dict(self.event_counts.select("fate", "events").rows())
 
-    def labelled(self, *files, **overrides):
+    @cached_property
+    def samples(self):
+        cohort, times = self.cohort, [rows for rows, _ in self.given.values()]
+        return build_samples(cohort.stays, cohort.patients, cohort.descriptions, self.sampling, times)
+
+    def sampled(self, **changes):
+        """The same pretraining cohort, with other prediction times."""
+        return replace(self, sampling=replace(self.sampling, **changes))
+
+    def with_label_file(self, *rows, name="mine"):
+        """Each row is a patient, an hour since `DAY_ONE` and a value."""
+        schema = {"subject_id": pl.Int64, "time": pl.Datetime("us"), "value": pl.Float64}
+        labels = pl.DataFrame([(patient, at(hour), value) for patient, hour, value in rows], schema, orient="row")
+        return replace(self, given={name: usable_labels(labels, self.cohort.stays, self.cohort.patients, "mine.csv")})
+
+    @cached_property
+    def history_builder(self):
+        cohort = self.cohort
+        tables = cohort.stays, cohort.patients, self.codes
+        return HistoryBuilder(self.folder, *tables, cohort.descriptions, self.coding_delay_days)
+
+    @cached_property
+    def histories(self):
+        return [self.history_builder.read(shard) for shard in range(len(self.shards))]
+
+    def pretraining(self, history):
+        """The shards of events, and the admissions or the patients that they are of."""
+        return (self.histories, self.cohort.patients) if history == "patient" else (self.shards, self.cohort.admissions)
+
+    def sample_events(self, spec=None):
+        spec = spec or Tokenization()
+        return SampleEvents(in_cohort(self.samples, spec.cohort), self.pretraining(spec.history)[0], self.codes)
+
+    def labeller(self, *files, **overrides):
         settings = Settings.parse(config(*files, **overrides), "config")
-        labelling = LabelSettings(**settings.labelling | {"observation_hours": self.hours})
-        admissions, concepts = self.cohort.admissions, self.site.concepts
-        return label_cohort(admissions, lambda: self.shards, self.codes, settings.outcomes, concepts, labelling)
+        labelling = LabelSettings(**settings.labelling, data_end=self.sampling.data_end)
+        tables = self.samples, self.cohort.stays, self.shards, self.codes
+        return Labeller(*tables, settings.outcomes, self.site.concepts, labelling)
+
+    def labelled(self, *files, **overrides):
+        return self.labeller(*files, **overrides).tables(self.given)
 
     def labels(self, outcome, *files, **overrides):
         labels = self.labelled(*files, **overrides).labels
@@ -141,13 +185,13 @@ class Prepared:
             survey_concepts(self.shards, self.cohort.admissions, self.codes, self.site.concepts), floor
         )
 
-    def counts(self, cohort="all", min_patients=1):
-        return count_training(self.shards, self.cohort.admissions, self.codes, cohort, min_patients)
+    def counts(self, cohort="all", min_patients=1, history="admission"):
+        return count_training(*self.pretraining(history), self.codes, cohort, min_patients)
 
     def fit(self, spec=None, items=None, min_patients=1, tied_minimum="own_bin", **axes):
         """A hand-written hospital is too small for any code to have the default number of patients."""
         spec = spec or Tokenization(**axes)
-        counts = self.counts(spec.cohort, min_patients)
+        counts = self.counts(spec.cohort, min_patients, spec.history)
         return fit_tokenizer(
             counts,
             spec,
@@ -158,12 +202,18 @@ class Prepared:
             tied_minimum,
         )
 
-    def tokenized(self, tokenizer, context=4096, keep_first_tokens=False):
-        window = Window(self.hours, context, keep_first_tokens)
-        return [tokenize(tokenizer, events, self.cohort.admissions, self.codes, window) for events in self.shards]
+    def tokenized(self, tokenizer):
+        shards, members = self.pretraining(tokenizer.spec.history)
+        return [tokenize(tokenizer, events, members, self.codes) for events in shards]
 
-    def timelines(self, tokenizer, **window):
-        return Timelines([table for table, _ in self.tokenized(tokenizer, **window)], tokenizer.vocabulary.layout)
+    def timelines(self, tokenizer):
+        """The whole timelines, which a model trains on."""
+        return Timelines([table for table, _ in self.tokenized(tokenizer)], tokenizer.vocabulary.layout)
+
+    def early(self, tokenizer, context=4096, keep_first_tokens=False):
+        """The samples' timelines."""
+        tables = tokenize_samples(tokenizer, self.sample_events(tokenizer.spec), Window(context, keep_first_tokens))
+        return Timelines(list(tables), tokenizer.vocabulary.layout)
 
 
 def ingest(folder, **overrides):
@@ -183,16 +233,18 @@ def write_site(path, base="mimic_iv", **changes):
 
 
 def prepare(folder, chosen=None, hours=24, keep_settled=False):
+    """`hours` are both those that pretraining needs and those of observation."""
     chosen = chosen or site()
-    cohort = build_cohort(folder, chosen.coding, hours, keep_settled=keep_settled)
-    codes = code_table(layout.read_codes(folder), cohort, chosen.coding)
-    shards = range(layout.read_description(folder)["shards"])
-    results = [
-        shard_events(folder, shard, cohort.stays, cohort.admissions, codes, chosen.coding.duplicates == "drop")
-        for shard in shards
+    cohort = build_cohort(folder, chosen.coding, hours, keep_settled)
+    if chosen.coding.admission:
+        check_training_split(cohort, layout.read_description(folder)["data"])
+    codes, counts = code_table(cohort.descriptions), RowCounts()
+    joiner = EventJoiner(folder, cohort.stays, codes, chosen.coding.duplicates == "drop")
+    shards = [
+        pl.concat([EVENT_SCHEMA.to_frame(), *joiner.blocks(shard, counts)])
+        for shard in range(layout.read_description(folder)["shards"])
     ]
-    counts = pl.concat(counts for _, counts in results).group_by("fate").sum()
-    return Prepared(chosen, cohort, codes, [events for events, _ in results], counts, hours)
+    return Prepared(chosen, cohort, codes, shards, count_table(counts), folder, Sampling([hours], False, keep_settled))
 
 
 def hospital(tmp_path, *parts, splits=None, hours=24, **site_changes):

@@ -212,7 +212,7 @@ def _why_unlabelled(outcome: Outcome, used: Mapping[str, _Evidence], samples: pl
 def _without_value_problems(
     rows: pl.DataFrame, outcome: Outcome, used: Mapping[str, _Evidence], counts: RowCounts
 ) -> pl.DataFrame:
-    """Give no label to the admissions with a suspect value, since a label from their other values could miss the extreme."""
+    """Give no label to the admissions with a suspect value, since their other values could miss the extreme."""
     rows = rows.with_columns(suspect=False)
     for problem in (problem for evidence in used.values() for problem in _value_problems(outcome, evidence)):
         is_affected = pl.col("admission_id").is_in(problem.admission_ids.implode())
