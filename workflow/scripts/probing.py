@@ -1,5 +1,5 @@
 from _job import job
-from repbench.cohort.samples import in_cohort
+from repbench.cohort.admissions import in_cohort
 from repbench.config.settings import Probes
 from repbench.evaluation.held_out import held_out_scores
 from repbench.io.frames import read_frame, read_hidden, write_table

@@ -1,7 +1,7 @@
 import polars as pl
 
 from _job import job
-from repbench.cohort.samples import in_cohort
+from repbench.cohort.admissions import in_cohort
 from repbench.evaluation.held_out import held_out_scores, read_predictions
 from repbench.evaluation.recommendation import Design, best_on_tuning, judge_experiment
 from repbench.io.frames import read_frame, read_table, write_table

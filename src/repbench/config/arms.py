@@ -98,7 +98,7 @@ class Tokenization(FrozenModel):
     @property
     def reads(self) -> dict[str, Any]:
         """The settings that choose its events."""
-        return self.model_dump(mode="json", include={"cohort", "history", "families"})
+        return {"cohort": self.cohort, "history": self.history, "families": self.families and list(self.families)}
 
     @property
     def item_list(self) -> str | None:
