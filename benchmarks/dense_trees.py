@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from repbench.cohort.events import BODY_SLOT, microseconds
 from repbench.config.arms import Tokenization
-from repbench.evaluation.prediction import Array, Fit, Sample, headline_score, why_unusable
+from repbench.evaluation.prediction import Array, Fit, Labelled, headline_score, why_unusable
 from repbench.tokens.fit import is_tokenized
 
 Matrix = NDArray[np.float32]
@@ -68,7 +68,9 @@ class Summariser:
         return matrix
 
 
-def fit_trees(features: Array, tasks: Mapping[str, str], seed: int, outcome: str, train: Sample, tuning: Sample) -> Fit:
+def fit_trees(
+    features: Array, tasks: Mapping[str, str], seed: int, outcome: str, train: Labelled, tuning: Labelled
+) -> Fit:
     is_binary = tasks[outcome] == "binary"
     leaf, untunable = min(LEAF_ADMISSIONS, max(1, len(train.labels) // 10)), why_unusable(tuning.labels, is_binary)
     # No leaf can rest on a value that fewer admissions have.

@@ -16,7 +16,7 @@ from repbench.io.timelines import Layout
 from repbench.model.extract import hidden_states
 from repbench.model.network import initial_model
 from repbench.model.pretrain import Pretraining
-from repbench.model.random_timelines import random_timelines
+from repbench.model.random_timelines import DEMO_EARLY_LENGTHS, random_timelines
 from repbench.model.schedule import build_schedule, forward_flops
 from repbench.model.settings import Architecture, Training
 from repbench.training import compilation
@@ -55,7 +55,7 @@ def training(recipe: Training, layout: Layout, **baselines: Callable[[Pretrainin
 
 
 def extraction() -> Contest:
-    timelines = random_timelines(ADMISSIONS, DECILES)
+    timelines = random_timelines(ADMISSIONS, DECILES, deciles=DEMO_EARLY_LENGTHS)
     model, lengths = initial_model(PAPER, DECILES, 0).to(DEVICE), timelines.lengths
 
     def ours() -> Any:

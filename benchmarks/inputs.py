@@ -4,11 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
-import pyarrow as pa
 from isal import igzip
 
 from benchmarks import stages
 from benchmarks.measure import CORES
+from benchmarks.tokenizing import Tokenizing
+from repbench.cohort.admissions import build_cohort
+from repbench.cohort.events import StoredShards, code_table
+from repbench.cohort.sample_events import SampleEvents
+from repbench.cohort.samples import Sampling, build_samples
 from repbench.io.files import atomic_write
 from repbench.io.headers import open_bytes
 from repbench.io.timelines import Timelines
@@ -17,6 +21,8 @@ from repbench.sources.download import download
 from repbench.sources.mimic.events import DOWNLOAD
 from repbench.sources.mimic.tables import checked_tables
 from repbench.sources.source import DEMO_FOLDER
+from repbench.tokens.apply import Window, tokenize_samples
+from repbench.tokens.tokenizer import Tokenizer
 
 # The demo holds about 0.9 million events.
 COPIES = 11
@@ -53,13 +59,27 @@ class Inputs:
             stages.ingest(self.tiled_plan(), folder)
         return folder
 
-    def demo_timelines(self, arm: str, admissions: int | None = None) -> Timelines:
-        plan, meds, results = stages.planned(self.demo()), self.scratch / "demo-meds", self.scratch / "demo"
+    def demo_timelines(self, arm: str) -> Timelines:
+        return Timelines.open(self._tokenized_demo(arm).timeline_files(arm))
+
+    def demo_early_timelines(self, arm: str, count: int) -> Timelines:
+        """The timelines of the first patients' samples."""
+        work, settings = self._tokenized_demo(arm), stages.planned(self.demo()).settings
+        cohort = build_cohort(work.meds, work.coding, work.pretraining_hours)
+        sampling = Sampling.of(work.meds, **settings.sampling)
+        samples = build_samples(cohort.stays, cohort.patients, cohort.descriptions, sampling)
+        first = samples.sort("subject_id", "admission_id").head(count)
+        events = SampleEvents(first, StoredShards(work.event_files()), code_table(cohort.descriptions))
+        tokenizer = Tokenizer.load(work.tokenizer_file(arm))
+        tables = tokenize_samples(tokenizer, events, Window(**settings.window))
+        return Timelines(list(tables), tokenizer.vocabulary.layout)
+
+    def _tokenized_demo(self, arm: str) -> Tokenizing:
+        plan, meds = stages.planned(self.demo()), self.scratch / "demo-meds"
         if not meds.exists():
             stages.ingest(plan, meds)
-        (work := stages.tokenizing(plan, meds, [arm], results)).run()
-        (file,) = work.timeline_files(arm)
-        return Timelines([pa.ipc.open_file(file.read_bytes()).read_all()[:admissions]], Timelines.open([file]).layout)
+        (work := stages.tokenizing(plan, meds, [arm], self.scratch / "demo")).run()
+        return work
 
 
 def tile(source: Path, target: Path, copies: int) -> None:

@@ -21,7 +21,7 @@ from repbench.model.settings import Training
 CPU, ARM, RATE = torch.device("cpu"), "discrete_tt", 1e-3
 # At the paper's width, two cores would need a minute for each step.
 NARROWER_BY = 4
-WINDOWS, EXTRACTED_ADMISSIONS = 16, 96
+WINDOWS, EXTRACTED_SAMPLES = 16, 96
 
 
 def narrow_training() -> Training:
@@ -58,7 +58,7 @@ def train(inputs: Inputs) -> list[Measured]:
 
 
 def extract(inputs: Inputs) -> list[Measured]:
-    timelines = inputs.demo_timelines(ARM, EXTRACTED_ADMISSIONS)
+    timelines = inputs.demo_early_timelines(ARM, EXTRACTED_SAMPLES)
     model = initial_model(narrow_training().architecture, timelines.layout, 0)
     (ours, table), memory, rows = timed(partial(hidden_states, model, timelines, CPU)), peak_mb(), []
     for name, by_length in (("extract", False), ("extract_by_length", True)):

@@ -21,39 +21,36 @@ from repbench.sources.layout import SPLITS
 
 Array = NDArray[Any]
 
-ADMISSIONS, FEATURES = 50_000, 1024
+SAMPLES, FEATURES = 50_000, 1024
 # The variance along the nth axis is 1/n, as is usual in a network's states.
 SPREADS = np.arange(1, FEATURES + 1, dtype=np.float32) ** -0.5
 
 
 class Problem(NamedTuple):
     hidden: pl.DataFrame
-    admissions: pl.DataFrame
+    samples: pl.DataFrame
     labels: pl.DataFrame
     tasks: dict[str, str]
     settings: Probes
 
 
-def problem(admissions: int) -> Problem:
-    """Experiment 1's outcomes, with prevalences from 1% to 30%. Each is known for 40% to 100% of the admissions."""
-    settings, rng, ids = stages.planned().settings, np.random.default_rng(0), np.arange(admissions)
+def problem(samples: int) -> Problem:
+    """Experiment 1's outcomes, with prevalences from 1% to 30%. Each is known for 40% to 100% of the samples."""
+    settings, rng, ids = stages.planned().settings, np.random.default_rng(0), np.arange(samples)
     skipped = settings.experiment_definitions["exp1"].skip_outcomes
     tasks: dict[str, str] = {name: each.task for name, each in settings.outcomes.items() if name not in skipped}
     rotation = np.linalg.qr(rng.normal(size=(FEATURES, FEATURES)))[0].astype(np.float32)
-    states = rng.standard_normal((admissions, FEATURES), np.float32) @ (SPREADS[:, None] * rotation)
+    states = rng.standard_normal((samples, FEATURES), np.float32) @ (SPREADS[:, None] * rotation)
     labels = []
     for outcome, task in tasks.items():
         signal = states @ rng.standard_normal(FEATURES, np.float32)
-        value = 1.5 * signal / signal.std() + rng.logistic(size=admissions)
+        value = 1.5 * signal / signal.std() + rng.logistic(size=samples)
         if task == "binary":
             value = np.float64(value > np.quantile(value, 1 - np.exp(rng.uniform(np.log(0.01), np.log(0.3)))))
-        is_known = rng.random(admissions) < rng.uniform(0.4, 1)
-        labels.append(pl.DataFrame({"admission_id": ids, "outcome": outcome, "value": value}).filter(is_known))
-    split = rng.choice(SPLITS, admissions, p=[0.7, 0.1, 0.2])
-    cohort = pl.DataFrame({"subject_id": ids, "admission_id": ids, "split": split})
-    return Problem(
-        pl.DataFrame({"admission_id": ids, "state": states}), cohort, pl.concat(labels), tasks, settings.probes
-    )
+        is_known = rng.random(samples) < rng.uniform(0.4, 1)
+        labels.append(pl.DataFrame({"sample_id": ids, "outcome": outcome, "value": value}).filter(is_known))
+    hidden = pl.DataFrame({"sample_id": ids, "state": states})
+    return Problem(hidden, stages.made_up_samples(rng, samples), pl.concat(labels), tasks, settings.probes)
 
 
 def score(task: str, labels: Array, predictions: Array) -> float:
@@ -63,11 +60,11 @@ def score(task: str, labels: Array, predictions: Array) -> float:
 def with_scikit_learn(given: Problem) -> dict[str, float]:
     """Each outcome's held-out score. In float32, newton-cg was faster here than lbfgs or newton-cholesky."""
     states, scores = given.hidden["state"].to_numpy(), {}
-    features = StandardScaler().fit(states[(given.admissions["split"] == "train").to_numpy()]).transform(states)
+    features = StandardScaler().fit(states[(given.samples["split"] == "train").to_numpy()]).transform(states)
     for outcome, task in given.tasks.items():
-        rows = given.labels.filter(outcome=outcome).join(given.admissions, on="admission_id")
+        rows = given.labels.filter(outcome=outcome).join(given.samples, on="sample_id")
         train, tuning, held_out = (
-            (features[part["admission_id"].to_numpy()], part["value"].to_numpy())
+            (features[part["sample_id"].to_numpy()], part["value"].to_numpy())
             for part in (rows.filter(split=split) for split in SPLITS)
         )
         if task == "binary":
@@ -82,7 +79,7 @@ def with_scikit_learn(given: Problem) -> dict[str, float]:
 
 
 def run(_: Inputs) -> list[Measured]:
-    given = problem(ADMISSIONS)
+    given = problem(SAMPLES)
     (ours, probed), memory = timed(partial(probe_outcomes, *given)), peak_mb()
     baseline, expected = timed(partial(with_scikit_learn, given))
     found = {

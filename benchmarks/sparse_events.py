@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -10,10 +11,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from benchmarks.stages import DATA
-from repbench.cohort.events import BODY_SLOT, microseconds
+from benchmarks.stages import DATA, made_up_samples
+from repbench.cohort.events import BODY_SLOT, DISCHARGE_SLOT, PREFIX, StoredShards, microseconds, static_code
+from repbench.cohort.sample_events import SampleEvents
+from repbench.config.patterns import UNKNOWN
 from repbench.io.frames import write_frame
-from repbench.sources.layout import SPLITS
 
 Array = NDArray[Any]
 
@@ -23,15 +25,16 @@ DRAWS, EVENTS_PER_DRAW, ICU_SHARE = np.array([65, 560]), np.array([1.15, 2.5]), 
 # The chance of the nth commonest code is flat at first, and then falls as 1/n².
 COMMON_CODES = np.array([120, 500])
 TRAITS = 12
+# No patient is described. The codes of these slots are numbered after the others.
+STATIC_SLOTS = {name: slot for slot, name in enumerate(PREFIX)} | {"discharge_type": DISCHARGE_SLOT}
+UNDESCRIBED = dict.fromkeys(STATIC_SLOTS, pl.lit(UNKNOWN)) | {"age": pl.lit(None, pl.Float32)}
 
 
 @dataclass(frozen=True)
 class SparseCohort:
     """Each code reflects one of an admission's hidden traits. So do the outcomes, of three traits each."""
 
-    shards: list[Path]
-    codes: pl.DataFrame
-    admissions: pl.DataFrame
+    events: SampleEvents
     labels: pl.DataFrame
     tasks: Mapping[str, str]
 
@@ -42,15 +45,37 @@ class SparseCohort:
         events_of = partial(_events, rng, traits, rng.uniform(0.5, 3, CODES))
         for start in range(0, admissions, ADMISSIONS_PER_SHARD):
             shards.append(folder / f"events-{start}.parquet")
-            write_frame(events_of(ids[start : start + ADMISSIONS_PER_SHARD]), shards[-1], "events", DATA)
-        codes = pl.DataFrame({"code": [f"LAB//{n:05}" for n in range(CODES)], "role": "event", "family": "lab"})
-        split = rng.choice(SPLITS, admissions, p=[0.7, 0.1, 0.2])
+            own = ids[start : start + ADMISSIONS_PER_SHARD]
+            write_frame(_with_static_slots(events_of(own), own), shards[-1], "events", DATA)
+        samples = made_up_samples(rng, admissions).with_columns(
+            **UNDESCRIBED,
+            admitted=pl.col("prediction_time") - timedelta(hours=HOURS),
+            shard=pl.col("admission_id") // ADMISSIONS_PER_SHARD,
+        )
         labels = (
-            pl.DataFrame({"admission_id": ids, "outcome": outcome, "value": _labels(rng, traits, task)})
+            pl.DataFrame({"sample_id": ids, "outcome": outcome, "value": _labels(rng, traits, task)})
             for outcome, task in tasks.items()
         )
-        cohort = pl.DataFrame({"subject_id": ids, "admission_id": ids, "split": split})
-        return cls(shards, codes, cohort, pl.concat(labels), tasks)
+        return cls(SampleEvents(samples, StoredShards(shards), _codes()), pl.concat(labels), tasks)
+
+
+def _codes() -> pl.DataFrame:
+    static = pl.select(**UNDESCRIBED).select(map(static_code, STATIC_SLOTS)).row(0)
+    labs = pl.DataFrame({"code": [f"LAB//{n:05}" for n in range(CODES)], "role": "event", "family": "lab"})
+    return pl.concat([labs, pl.DataFrame({"code": static, "role": "description"})], how="diagonal")
+
+
+def _with_static_slots(events: pl.DataFrame, ids: Array) -> pl.DataFrame:
+    """Each admission's events between its prefix and its discharge, as in a stored shard."""
+    slots = pl.DataFrame(
+        {
+            "slot": pl.Series(list(STATIC_SLOTS.values()), dtype=pl.Int8),
+            "offset": [0] * BODY_SLOT + [microseconds(HOURS)],
+            "code": pl.Series(range(CODES, CODES + len(STATIC_SLOTS)), dtype=pl.Int32),
+        }
+    )
+    static = pl.DataFrame({"admission_id": ids}).join(slots, how="cross")
+    return pl.concat([events, static], how="diagonal").sort("admission_id", "slot", maintain_order=True)
 
 
 def _events(rng: np.random.Generator, traits: Array, noise: Array, ids: Array) -> pl.DataFrame:

@@ -8,13 +8,12 @@ from pathlib import Path
 
 from benchmarks.measure import CORES
 from repbench.cohort.admissions import build_cohort
-from repbench.cohort.events import EventJoiner, code_table
+from repbench.cohort.events import EventJoiner, StoredShards, code_table
 from repbench.config.arms import Tokenization
 from repbench.config.site import Coding
 from repbench.io.frames import read_frame, write_frame
 from repbench.io.timelines import write_timelines
-from repbench.sources.layout import read_codes
-from repbench.tokens import apply
+from repbench.tokens.apply import tokenize
 from repbench.tokens.counts import COUNTED_COLUMNS, TrainingCounts, count_training
 from repbench.tokens.fit import fit_tokenizer
 from repbench.tokens.tokenizer import Tokenizer
@@ -30,7 +29,7 @@ class Tokenizing:
     data_name: str
     shards: list[int]
     coding: Coding
-    window: apply.Window
+    pretraining_hours: float
     specs: dict[str, Tokenization]  # By arm.
 
     def run(self) -> None:
@@ -39,16 +38,17 @@ class Tokenizing:
 
     def join(self) -> None:
         """The cohort and its events. Shards go side by side, as their jobs would."""
-        cohort = build_cohort(self.meds, self.coding, self.window.observation_hours)
-        admissions, codes = cohort.admissions, code_table(read_codes(self.meds), cohort, self.coding)
+        cohort = build_cohort(self.meds, self.coding, self.pretraining_hours)
+        admissions, codes = cohort.admissions, code_table(cohort.descriptions)
         write_frame(admissions, self.results / "admissions.parquet", "admissions", self.data_name)
         write_frame(codes, self.results / "codes.parquet", "codes", self.data_name)
-        joining = EventJoiner(self.meds, cohort.stays, admissions, codes, self.coding.duplicates == "drop")
+        joining = EventJoiner(self.meds, cohort.stays, codes, self.coding.duplicates == "drop")
         with ThreadPoolExecutor(CORES) as pool:
             list(pool.map(partial(joining.write, data_name=self.data_name), self.shards, self.event_files()))
 
     def tokenize_joined(self) -> None:
         admissions, codes = (read_frame(self.results / f"{name}.parquet", name) for name in ("admissions", "codes"))
+        stored = StoredShards(self.event_files())
 
         def fit(arm: str) -> None:
             tokenizer = fit_tokenizer(
@@ -63,11 +63,10 @@ class Tokenizing:
 
         def encode(arm: str, shard: int) -> None:
             tokenizer = Tokenizer.load(self.tokenizer_file(arm))
-            events = read_frame(self.event_files()[shard], "events", apply.TOKENIZED_COLUMNS)
-            table, _ = apply.tokenize(tokenizer, events, admissions, codes, self.window)
-            write_timelines(table, tokenizer.vocabulary.layout, self.timeline_files(arm)[shard], self.data_name)
+            table, _ = tokenize(tokenizer, stored.read(stored.paths[shard]), admissions, codes)
+            write_timelines([table], tokenizer.vocabulary.layout, self.timeline_files(arm)[shard], self.data_name)
 
-        shards = (read_frame(path, "events", COUNTED_COLUMNS) for path in self.event_files())
+        shards = StoredShards(self.event_files(), COUNTED_COLUMNS)
         count_training(shards, admissions, codes, "all", MIN_PATIENTS).save(self.results / "counts", self.data_name)
         with ThreadPoolExecutor(CORES) as pool:
             list(pool.map(fit, self.specs))

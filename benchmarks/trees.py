@@ -1,11 +1,10 @@
 """The trees with their features and their search, against scikit-learn's on dense features."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import polars as pl
 from threadpoolctl import threadpool_limits
 
 from benchmarks import dense_trees, stages
@@ -17,37 +16,31 @@ from repbench.config.arms import Tokenization
 from repbench.evaluation.baselines.features import Featurizer
 from repbench.evaluation.baselines.trees import Trees
 from repbench.evaluation.prediction import Fitter, feature_rows, predict_outcomes
-from repbench.io.frames import read_frame
 from repbench.io.memory import peak_mb
 
 ADMISSIONS, SEED = 10_000, 42
 TASKS = {f"{task}_{number}": task for task in ("binary", "regression") for number in range(4)}
 
 
-def _shards(given: SparseCohort) -> Iterator[pl.DataFrame]:
-    return (read_frame(path, "events") for path in given.shards)
-
-
 def with_lightgbm(given: SparseCohort) -> Fitter:
-    featurizer, ids = Featurizer(Tokenization(), HOURS), given.admissions["admission_id"]
-    training = given.admissions.with_row_index("row").filter(split="train")
-    min_patients = stages.planned().settings.protocol.min_code_patients
-    columns = featurizer.columns(_shards(given), given.codes, training, min_patients)
-    features = featurizer.features(_shards(given), given.codes, columns, ids)
+    featurizer, events = Featurizer(Tokenization()), given.events
+    columns = featurizer.columns(events.training, stages.planned().settings.protocol.min_code_patients)
+    features = featurizer.features(events, columns)
     print(f"  {len(columns):,} codes make {features.shape[1]:,} columns, with {features.nnz:,} entries", flush=True)
-    return Trees(features, training["row"].to_numpy(), given.tasks, SEED).fit
+    return Trees(features, (events.samples["split"] == "train").arg_true().to_numpy(), given.tasks, SEED).fit
 
 
 def with_scikit_learn(given: SparseCohort) -> Fitter:
-    summariser, training = dense_trees.Summariser(Tokenization(), HOURS), given.admissions.filter(split="train")
-    columns = summariser.columns(_shards(given), given.codes, training["admission_id"], dense_trees.COLUMNS)
-    features = summariser.features(_shards(given), given.codes, columns, given.admissions["admission_id"])
+    summariser, events = dense_trees.Summariser(Tokenization(), HOURS), given.events
+    training = events.training.samples["admission_id"]
+    columns = summariser.columns(events.shards, events.codes, training, dense_trees.COLUMNS)
+    features = summariser.features(events.shards, events.codes, columns, events.samples["admission_id"])
     return partial(dense_trees.fit_trees, features, given.tasks, SEED)
 
 
 def seconds_and_score(side: Callable[[SparseCohort], Fitter], given: SparseCohort) -> tuple[float, float]:
     """The CPU time from the stored events to the predictions, and the mean held-out score."""
-    started, rows = time.process_time(), feature_rows(given.admissions["admission_id"], given.admissions)
+    started, rows = time.process_time(), feature_rows(given.events.samples["sample_id"], given.events.samples)
     # Our fits take one thread. More would charge the peer for the time that its threads wait for each other.
     with threadpool_limits(1):
         found = predict_outcomes(rows, given.labels, given.tasks, side(given)).predictions

@@ -15,12 +15,13 @@ from repbench.io.timelines import Layout
 from repbench.model.extract import hidden_states
 from repbench.model.network import initial_model
 from repbench.model.pretrain import Pretraining
-from repbench.model.random_timelines import random_timelines
+from repbench.model.random_timelines import DEMO_EARLY_LENGTHS, random_timelines
 from repbench.model.settings import Architecture, Training
 
 CPU = torch.device("cpu")
 SMALL = Architecture(16, 32, layers=2, heads=2, head_size=8, context=64)
 TIMELINES = random_timelines(20, Layout(50, 6, 4), shortened_by=200)
+EARLY = random_timelines(20, TIMELINES.layout, shortened_by=200, deciles=DEMO_EARLY_LENGTHS)
 WINDOWED = Training(SMALL, "windowed", "muon", per_batch=1, accumulation=2, weight_decay=0.01, epochs=3)
 
 
@@ -35,8 +36,8 @@ def test_a_whole_training_equals_that_of_stock_transformers_on_padded_windows(tr
 @pytest.mark.parametrize("by_length", [False, True])
 def test_states_at_the_cut_equal_those_of_stock_transformers_on_padded_batches(by_length):
     model = initial_model(SMALL, TIMELINES.layout, 0)
-    ours = hidden_states(model, TIMELINES, CPU)["state"].to_pylist()
-    np.testing.assert_allclose(ours, stock.extract(model, TIMELINES, CPU, by_length), atol=1e-5)
+    ours = hidden_states(model, EARLY, CPU)["state"].to_pylist()
+    np.testing.assert_allclose(ours, stock.extract(model, EARLY, CPU, by_length), atol=1e-5)
 
 
 @pytest.mark.parametrize(("value", "apart"), [(80, 0), (81, 2)])

@@ -54,7 +54,7 @@ def test_collapsed_bins_are_counted(tmp_path):
     data = hospital(tmp_path, stay(1, *measured(K, range(20)), *measured("LAB//1//x", [0] * 20)))
     tokenizer = data.fit()
     found = tokenization_summary(
-        tokenizer, data.timelines(tokenizer), [counts for _, counts in data.tokenized(tokenizer)]
+        tokenizer, data.timelines(tokenizer), data.early(tokenizer), [counts for _, counts in data.tokenized(tokenizer)]
     )
     assert (found["binned_codes"], found["codes_with_collapsed_bins"], found["median_bins_reached"]) == (2, 1, 6)
     assert (found["early_length_p50"], found["full_length_p50"]) == (8, 8 + 1 + 80 + 1 + 2)

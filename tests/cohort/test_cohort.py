@@ -63,10 +63,11 @@ def test_every_row_is_accounted_for(tmp_path):
         ),
         personal(1, 2, "LAB//1//x"),
         stay(2, event(1, "LAB//1//x", 1), end=3),
+        stay(3, event(1, "LAB//1//x", 1), start=50, end=10),
     ]
     data = hospital(tmp_path, *rows)
     assert data.events_by_reason == {
-        "describes the patient or the stay": 4,
+        "describes the patient or the stay": 6,
         "kept": 1,
         "kept: without its value, which is not finite": 1,
         "kept for labels only: in no family": 1,
@@ -74,7 +75,8 @@ def test_every_row_is_accounted_for(tmp_path):
         "left out: no time": 1,
         "left out: placeholder time, over a year outside its admission": 1,
         "left out: in no admission": 1,
-        "left out: admission not in the cohort": 1,
+        "kept for samples only: admission not in the pretraining cohort": 1,
+        "left out: admission without usable times, or in no split": 1,
     }
     assert sum(data.events_by_reason.values()) == len(rows_of(*rows))
 
@@ -100,10 +102,10 @@ def test_without_ids_an_event_joins_the_latest_stay_that_has_begun_and_not_ended
         stay(3, start=300, end=320, patient=1),
     )
     data = prepare(write_meds(tmp_path / "meds", rows.with_columns(hadm_id=None)))
-    assert body_codes(data) == {1: ["LAB//b", "LAB//c"], 2: ["LAB//d", "LAB//e", "LAB//f"]}
+    assert body_codes(data) == {1: ["LAB//b", "LAB//c"], 2: ["LAB//d", "LAB//e", "LAB//f"], 3: ["LAB//h"]}
     assert (
         data.events_by_reason["left out: in no admission"],
-        data.events_by_reason["left out: admission not in the cohort"],
+        data.events_by_reason["kept for samples only: admission not in the pretraining cohort"],
     ) == (3, 1)
 
 

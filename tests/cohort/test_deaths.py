@@ -35,7 +35,7 @@ def test_the_dead_are_left_out_and_counted_unless_the_published_protocol_is_chos
         death(3, 100),
         flagged(4, 0, start=101, end=200, patient=3),
     )
-    assert (data.labels("mortality"), attrition(data, "Alive at the prediction time", "removed")) == ({2: 1, 3: 1}, 2)
+    assert (data.labels("mortality"), attrition(data, "Alive at hour 24", "removed")) == ({2: 1, 3: 1}, 2)
     assert prepare(tmp_path / "meds", keep_settled=True).labels("mortality", "paper.yaml") == {1: 1, 2: 1, 3: 1, 4: 0}
 
 

@@ -86,7 +86,7 @@ def test_a_new_binning_rule(data, monkeypatch, tmp_path):
     monkeypatch.setitem(BINNING_RULES, "equal_width", f"{__name__}:equal_width")
     tokenizer, timelines, _ = from_settings(data, binning="equal_width", bins=4, fused=True, time="order")
     assert (tokenizer.spec.name, tokenizer.breakpoints[LAB]) == ("bins4-fused-by_equal_width", [10, 20, 30])
-    assert spelled(tokenizer, timelines.full(1))[-7:-2] == [f"{LAB}[Q0]"] * 4 + [f"{LAB}[Q3]"]
+    assert spelled(tokenizer, timelines[1])[-7:-2] == [f"{LAB}[Q0]"] * 4 + [f"{LAB}[Q3]"]
     tokenizer.save(tmp_path / "tokenizer.json", "test")
     assert Tokenizer.load(tmp_path / "tokenizer.json") == tokenizer
 
@@ -102,7 +102,7 @@ def test_a_users_binning_rule_is_used_and_fingerprinted_and_only_fitting_needs_i
     monkeypatch.syspath_prepend(tmp_path)
     arm = {"binning": "users_bins:fixed", "bins": 2, "time": "order"}
     tokenizer, timelines, _ = from_settings(data, **arm)
-    assert spelled(tokenizer, timelines.full(1))[-11:-2:2] == ["[Q0]"] * 3 + ["[Q1]"] * 2
+    assert spelled(tokenizer, timelines[1])[-11:-2:2] == ["[Q0]"] * 3 + ["[Q1]"] * 2
     before = plan(arms={"new": arm}).user_code["users_bins:fixed"]
     module.write_text(module.read_text().replace("2.5", "3.5"))
     assert plan(arms={"new": arm}).user_code["users_bins:fixed"] != before
@@ -110,7 +110,7 @@ def test_a_users_binning_rule_is_used_and_fingerprinted_and_only_fitting_needs_i
     tokenizer.save(tmp_path / "tokenizer.json", "test")
     module.unlink()
     monkeypatch.delitem(sys.modules, "users_bins")
-    np.testing.assert_equal(data.timelines(Tokenizer.load(tmp_path / "tokenizer.json")).full(1), timelines.full(1))
+    np.testing.assert_equal(data.timelines(Tokenizer.load(tmp_path / "tokenizer.json"))[1], timelines[1])
     with pytest.raises(RepbenchError, match="binning rule users_bins:fixed: Python finds no source"):
         plan(arms={"new": arm})
 
@@ -145,11 +145,11 @@ def test_a_new_time_encoding(data, monkeypatch, tmp_path):
     monkeypatch.setitem(TIME_ENCODINGS, "coarse", coarse)
     tokenizer, timelines, training = from_settings(data, time="coarse", bins=2, fused=True)
     assert tokenizer.spec.name == "bins2-fused-tt_coarse"
-    names = [name.partition("[Q")[0] for name in spelled(tokenizer, timelines.full(1))]
+    names = [name.partition("[Q")[0] for name in spelled(tokenizer, timelines[1])]
     # The first gap, of half an hour, is too short for either token.
     assert names[8:-2] == [LAB, "[GAP hours]", LAB, LAB, "[GAP hours]", LAB, "[GAP days]", LAB, "[GAP days]"]
     model = reopened(pretrain(timelines, training, 0.01, 0, CPU).model, tmp_path)
-    batch = Batch.from_sequences([timelines.full(1)], model.architecture.time, CPU)
+    batch = Batch.from_sequences([timelines[1]], model.architecture.time, CPU)
     assert batch.positions[[8, -1]].tolist() == pytest.approx(np.log([31, 6001]))
 
 
@@ -163,7 +163,7 @@ def test_a_new_value_encoder(data, monkeypatch):
     monkeypatch.setitem(ENCODERS, "sign", Encoder(f"{__name__}:SignOnly", reads="z_scores"))
     tokenizer, timelines, training = from_settings(data, encoder="sign")
     assert tokenizer.spec.name == "xval-tt"
-    trained, sequence = pretrain(timelines, training, 0.01, 0, CPU), timelines.full(1)
+    trained, sequence = pretrain(timelines, training, 0.01, 0, CPU), timelines[1]
     assert trained.curve[-1]["loss"] < trained.curve[0]["loss"]
     given, doubled, negated = (
         trained.model.hidden_states(Batch.from_sequences([sequence._replace(values=values)], "order", CPU))
@@ -182,8 +182,8 @@ def test_a_new_objective(data, monkeypatch, tmp_path):
     )
 
     def squared_error(model, row):
-        predicted = model.objective.head(model.hidden_states(Batch.from_sequences([timelines.full(row)], "order", CPU)))
-        return np.mean((predicted.detach().numpy()[:, 0] - (100 - timelines.full(row).minutes / 60)) ** 2)
+        predicted = model.objective.head(model.hidden_states(Batch.from_sequences([timelines[row]], "order", CPU)))
+        return np.mean((predicted.detach().numpy()[:, 0] - (100 - timelines[row].minutes / 60)) ** 2)
 
     assert trained.curve[0]["loss"] == pytest.approx(squared_error(untrained, 0))
     assert trained.summary["tuning_loss"] == pytest.approx(squared_error(reopened(trained.model, tmp_path), 1))
@@ -197,7 +197,7 @@ def test_a_new_backbone(data, monkeypatch, tmp_path):
     _, timelines, training = from_settings(data, backbone="qwen3")
     trained = pretrain(timelines, training, 0.01, 0, CPU)
     assert trained.curve[-1]["loss"] < trained.curve[0]["loss"]
-    batch = Batch.from_sequences([timelines.full(1)], "order", CPU)
+    batch = Batch.from_sequences([timelines[1]], "order", CPU)
     ours = reopened(trained.model, tmp_path).hidden_states(batch)
     stock = AutoModelForCausalLM.from_pretrained(tmp_path / "checkpoint")
     assert type(stock) is Qwen3ForCausalLM

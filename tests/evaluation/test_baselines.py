@@ -18,19 +18,15 @@ from repbench.pipeline.fingerprints import code_fingerprint, import_unchanged, m
 MODULE = """
 import polars as pl
 
-from repbench.cohort.events import BODY_SLOT, microseconds
+from repbench.cohort.events import BODY_SLOT
 from repbench.evaluation.baselines.base import Baseline, ModelBaseline
 from repbench.evaluation.prediction import Fit
 
 
 class EventCount(Baseline):
-    is_leaky = False
-
     def transform(self, events):
-        is_early = (pl.col("offset") <= microseconds(self.observation_hours)) | self.is_leaky
-        counts = pl.concat(events.shards).filter(is_early, slot=BODY_SLOT).group_by("admission_id").len()
-        rows = events.admissions.join(counts, on="admission_id", how="left", maintain_order="left")
-        return rows.select(pl.col("len").fill_null(0)).to_numpy()
+        counts = pl.concat(block.samples.select("row", "events") for block in events.blocks())
+        return counts.sort("row").select("events").to_numpy()
 
 
 class CountAsScore(EventCount, ModelBaseline):
@@ -38,8 +34,11 @@ class CountAsScore(EventCount, ModelBaseline):
         return lambda outcome, train, tuning: Fit(lambda rows: features[rows, 0] / 1000, None, None, [])
 
 
-class Leaky(EventCount):
-    is_leaky = True
+class Leaky(Baseline):
+    def transform(self, events):
+        counts = pl.concat(events.shards).filter(slot=BODY_SLOT).group_by("admission_id").len()
+        rows = events.samples.join(counts, on="admission_id", how="left", maintain_order="left")
+        return rows.select(pl.col("len").fill_null(0)).to_numpy()
 """
 ENTRIES = """
     "count": BaselineSpec("features", "repbench.evaluation.baselines.mine:EventCount", "the number of events"),

@@ -12,6 +12,7 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
 from helpers.hospitals import plan
+from helpers.report import samples_of
 from repbench.config.settings import Probes
 from repbench.errors import RepbenchError
 from repbench.evaluation import linear
@@ -24,7 +25,7 @@ from repbench.evaluation.resampling import Resampler
 SETTINGS = plan().settings
 SPLIT = np.repeat(["train", "tuning", "held_out"], [150, 60, 90])
 TRAIN, TUNING, HELD_OUT = (name == SPLIT for name in ("train", "tuning", "held_out"))
-ADMISSIONS = pl.DataFrame({"subject_id": np.arange(300) // 2, "admission_id": np.arange(300), "split": SPLIT})
+SAMPLES = samples_of(np.arange(300) // 2, split=SPLIT)
 
 RNG = np.random.default_rng(0)
 STATES = np.float32(RNG.normal(size=(300, 12)) @ RNG.normal(size=(12, 12)) * np.logspace(-2, 2, 12) + 5)
@@ -33,17 +34,17 @@ SICK = (SIGNAL > 0.5).astype(float)
 
 
 def probed(labels, task="binary", states=STATES, **settings):
-    """A NaN label marks an admission that is not eligible."""
-    table = pl.DataFrame({"admission_id": np.arange(300), "outcome": "it", "value": labels}).drop_nans()
-    hidden = pl.DataFrame({"admission_id": np.arange(300), "state": states}).sample(fraction=1, shuffle=True, seed=0)
+    """A NaN label marks a sample that is not eligible."""
+    table = pl.DataFrame({"sample_id": np.arange(300), "outcome": "it", "value": labels}).drop_nans()
+    hidden = pl.DataFrame({"sample_id": np.arange(300), "state": states}).sample(fraction=1, shuffle=True, seed=0)
     result = probe_outcomes(
-        hidden, ADMISSIONS, table, {"it": task}, SETTINGS.probes.model_copy(update={"recalibrate": False} | settings)
+        hidden, SAMPLES, table, {"it": task}, SETTINGS.probes.model_copy(update={"recalibrate": False} | settings)
     )
-    return ArmResults(result.predictions.sort("admission_id"), result.probes)
+    return ArmResults(result.predictions.sort("sample_id"), result.probes)
 
 
 def evaluated(arms, task="binary"):
-    resampler = Resampler(ADMISSIONS.filter(HELD_OUT)["subject_id"].to_numpy(), SETTINGS.statistics)
+    resampler = Resampler(SAMPLES.filter(HELD_OUT)["subject_id"].to_numpy(), SETTINGS.statistics)
     return evaluate_experiment("exp", 42, arms, "a", {"it": task}, resampler, "subject_id")
 
 
@@ -80,9 +81,9 @@ def test_a_probe_on_ranks_predicts_in_the_labels_unit_and_stores_no_single_label
     rng, ids = np.random.default_rng(1), np.arange(6000)
     states = rng.normal(size=(6000, 3)).astype(np.float32)
     values = 100 * np.exp(states[:, 0] + 0.1 * rng.normal(size=6000))
-    hidden = pl.DataFrame({"admission_id": ids, "state": states})
-    cohort = pl.DataFrame({"subject_id": ids, "admission_id": ids, "split": SPLIT.repeat(20)})
-    labels = pl.DataFrame({"admission_id": ids, "outcome": "it", "value": values})
+    hidden = pl.DataFrame({"sample_id": ids, "state": states})
+    cohort = samples_of(ids, split=SPLIT.repeat(20))
+    labels = pl.DataFrame({"sample_id": ids, "outcome": "it", "value": values})
     result = probe_outcomes(hidden, cohort, labels, {"it": "regression"}, SETTINGS.probes)
     predicted = result.predictions["prediction"].to_numpy()
     assert np.median(np.abs(predicted / (100 * np.exp(states[4200:, 0])) - 1)) < 0.05
@@ -169,10 +170,10 @@ def test_a_tuning_split_that_cannot_score_gives_the_default_penalty_and_says_so(
     [
         (np.where(HELD_OUT, 0, SICK), "binary", 90, "the held_out split has one class"),
         (np.where(TRAIN, 1, SICK), "binary", 90, "no probe: the train split has one class"),
-        (np.where(TRAIN, np.nan, SIGNAL), "regression", 90, "no probe: the train split has no eligible admission"),
+        (np.where(TRAIN, np.nan, SIGNAL), "regression", 90, "no probe: the train split has no eligible sample"),
         (np.where(np.arange(300) > 210, np.nan, SIGNAL), "regression", 1, "the held_out split has one value"),
-        (np.full(300, np.nan), "binary", 0, "no admission is eligible"),
-        (np.where(HELD_OUT, np.nan, SICK), "binary", 0, "the held_out split has no eligible admission"),
+        (np.full(300, np.nan), "binary", 0, "no sample is eligible"),
+        (np.where(HELD_OUT, np.nan, SICK), "binary", 0, "the held_out split has no eligible sample"),
     ],
 )
 def test_a_metric_that_cannot_be_computed_is_empty_with_the_reason(labels, task, n, reason):
@@ -203,7 +204,7 @@ def test_delta_is_the_arm_less_the_reference():
     assert row["p"] < 0.01
 
 
-def test_arms_scored_on_different_admissions_are_not_paired():
+def test_arms_scored_on_different_samples_are_not_paired():
     with pytest.raises(RepbenchError, match="can't be paired"):
         evaluated({"a": probed(SICK), "b": probed(np.append(SICK[:-1], np.nan))})
 
@@ -237,11 +238,9 @@ def test_a_strong_penalty_no_longer_spoils_the_brier_score_and_the_stored_weight
     rng = np.random.default_rng(0)
     states = rng.normal(size=(3000, 3)).astype(np.float32)
     risks = expit(2 * states[:, 0] - 1)
-    ids = pl.DataFrame(
-        {"admission_id": range(3000), "subject_id": range(3000), "split": ["train", "tuning", "held_out"] * 1000}
-    )
-    labels = ids.select("admission_id", outcome=pl.lit("it"), value=pl.Series(rng.random(3000) < risks).cast(float))
-    hidden = pl.DataFrame({"admission_id": range(3000), "state": states})
+    ids = samples_of(np.arange(3000), split=["train", "tuning", "held_out"] * 1000)
+    labels = ids.select("sample_id", outcome=pl.lit("it"), value=pl.Series(rng.random(3000) < risks).cast(float))
+    hidden = pl.DataFrame({"sample_id": range(3000), "state": states})
     grids = {"logistic_c": [1e-4], "ridge_alpha": [1], "default_c": 1e-4, "default_alpha": 1}
     plain, scaled = (
         probe_outcomes(hidden, ids, labels, {"it": "binary"}, Probes(**grids, recalibrate=on)) for on in (False, True)

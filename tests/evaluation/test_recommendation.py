@@ -50,7 +50,9 @@ def test_a_control_is_no_candidate():
 def test_only_an_arm_that_is_shown_to_beat_untrained_is_recommended(baselines, arm, note):
     seeds = len(*baselines.values())
     scores = handmade(a=[0.79, 0.8, 0.81][:seeds], b=[0.69, 0.7, 0.71][:seeds], **baselines)
-    design = Design("it", ["a", "b"], list(baselines), ["a", "b"], reference="b", fallback="b", pairs=[])
+    design = Design(
+        "it", ["a", "b"], list(baselines), ["a", "b"], reference="b", fallback="b", pairs=[], families={"death": "all"}
+    )
     tables = judge_experiment(design, {"candidate": "a", "candidates": 2}, scores, {"death": "binary"}, RESAMPLER, 100)
     assert tables["verdicts"].filter(outcome="overall")["arm"].to_list() == ["a", *baselines]
     assert set(tables["baselines"].select("arm", "reference", "comparisons").rows()) == {

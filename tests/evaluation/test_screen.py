@@ -7,7 +7,7 @@ from scipy.stats import norm, rankdata, spearmanr
 
 from helpers.hospitals import event, hospital, plan, stay
 from repbench.config.arms import Arm
-from repbench.evaluation.baselines.base import Events, Tokenizing
+from repbench.evaluation.baselines.base import Tokenizing
 from repbench.evaluation.probes import probe_outcomes
 from repbench.evaluation.screen import CodeSummaries, screen_scores
 from repbench.tokens.apply import Window
@@ -17,9 +17,9 @@ EXACT = Arm().screen(False).exact
 
 
 def features_of(data, screen, context=4096):
-    tokenizing = Tokenizing(data.fit, Window(24, context))
-    summaries = CodeSummaries(screen.spec, 24, 1, tokenizing=tokenizing, within_bins=screen.within_bins)
-    return summaries.fit_transform(Events(data.cohort.admissions, data.shards, data.codes))
+    tokenizing = Tokenizing(data.fit, Window(context))
+    summaries = CodeSummaries(screen.spec, 1, tokenizing=tokenizing, within_bins=screen.within_bins)
+    return summaries.fit_transform(data.sample_events(screen.spec))
 
 
 def has_column(features, expected):
@@ -53,9 +53,9 @@ def persistent(tmp_path_factory):
 
 
 def screened(data, screen, **window):
-    admissions, tasks = data.cohort.admissions, {"peak_potassium": "regression", "mortality": "binary"}
-    hidden = pl.DataFrame({"admission_id": admissions["admission_id"], "state": features_of(data, screen, **window)})
-    probed = probe_outcomes(hidden, admissions, data.labelled().labels, tasks, plan().settings.probes)
+    samples, tasks = data.samples, {"peak_potassium": "regression", "mortality": "binary"}
+    hidden = pl.DataFrame({"sample_id": samples["sample_id"], "state": features_of(data, screen, **window)})
+    probed = probe_outcomes(hidden, samples, data.labelled().labels, tasks, plan().settings.probes)
     return probed.predictions, screen_scores(probed.predictions, probed.probes, tasks)
 
 
@@ -91,5 +91,5 @@ def test_a_score_is_scipys_and_a_missing_one_says_why(persistent):
     assert scores.select("outcome", "value", "note").row(1) == (
         "mortality",
         None,
-        "no admission is eligible",
+        "no sample is eligible",
     )

@@ -7,22 +7,23 @@ from scipy import sparse
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
-from helpers.hospitals import SECOND, event, hospital, ingest, plan, stay
-from repbench.cohort.events import BODY_SLOT, EVENT_SCHEMA, microseconds
+from helpers.hospitals import SECOND, at, event, hospital, ingest, plan, stay
+from repbench.cohort.events import BODY_SLOT, DISCHARGE_SLOT, EVENT_SCHEMA, PREFIX, microseconds, static_code
+from repbench.cohort.sample_events import SampleEvents
 from repbench.config.arms import Tokenization
 from repbench.evaluation.baselines.features import FEATURES, MEASURED_ZERO, Featurizer
 from repbench.evaluation.baselines.screening import SHRINKAGE, Screen
 from repbench.evaluation.baselines.trees import SCREENED_COLUMNS, Trees
-from repbench.evaluation.prediction import Sample, feature_rows, predict_outcomes
+from repbench.evaluation.prediction import Labelled, feature_rows, predict_outcomes
 
 ZERO = np.float32(MEASURED_ZERO)
-FIRST_DAY = Featurizer(Tokenization(), 24)
+ALL_FAMILIES = Featurizer(Tokenization())
 
 
-def features_of(data, featurizer=FIRST_DAY, min_patients=1, max_columns=None):
-    admissions = data.cohort.admissions
-    columns = featurizer.columns(data.shards, data.codes, admissions.filter(split="train"), min_patients, max_columns)
-    return columns, featurizer.features(data.shards, data.codes, columns, admissions["admission_id"])
+def features_of(data, featurizer=ALL_FAMILIES, min_patients=1, max_columns=None):
+    events = data.sample_events(featurizer.spec)
+    columns = featurizer.columns(events.training, min_patients, max_columns)
+    return columns, featurizer.features(events, columns)
 
 
 def of_code(columns, features, code):
@@ -34,7 +35,7 @@ def fitted(features, labels, task="binary", tuning_rows=100):
     """On the first 600 rows. Those from 700 on are left for the test."""
     rows, tuning = np.arange(len(labels)), slice(600, 600 + tuning_rows)
     trees = Trees(sparse.csr_matrix(features, dtype=np.float32), rows[:600], {"it": task}, 0)
-    fit = trees.fit("it", Sample(rows[:600], labels[:600]), Sample(rows[tuning], labels[tuning]))
+    fit = trees.fit("it", Labelled(rows[:600], labels[:600]), Labelled(rows[tuning], labels[tuning]))
     return fit, fit.scores(rows[700:])
 
 
@@ -43,7 +44,7 @@ def test_the_features_of_the_trees_by_hand(tmp_path):
     first = stay(1, *values, event(24, "LAB//1"), event(24 + SECOND, "LAB//1", 99), event(5, "VITAL//1", 1))
     second = stay(2, event(1, "LAB//2"), event(30, "LAB//3", 1), event(13, "LAB//1", 0))
     data = hospital(tmp_path, first, second, stay(3, event(1, "LAB//4", 1)), splits={3: "held_out"})
-    columns, features = features_of(data, Featurizer(Tokenization(families=("lab",)), 24))
+    columns, features = features_of(data, Featurizer(Tokenization(families=("lab",))))
     assert [code for code in columns["code"] if code.startswith(("LAB", "VITAL", "DISCHARGE"))] == ["LAB//1", "LAB//2"]
     assert of_code(columns, features, "LAB//1") == [
         [5, 3, 2, 4, 2, 9, 5, 3, 4],
@@ -77,13 +78,17 @@ def features_by_loop(events):
 )
 def test_the_features_equal_a_plain_loop_however_admissions_are_sharded_and_ordered(events, shard_of, ids):
     events = sorted(events, key=lambda row: row[:2])
-    rows = [(admission, 0, 0, 2, None) for admission in ids]
+    rows = [(admission, slot, 0, 2, None) for admission in ids for slot in (*range(BODY_SLOT), DISCHARGE_SLOT)]
     rows += [(admission, BODY_SLOT, microseconds(hours), code, value) for admission, hours, code, value in events]
+    rows.sort(key=lambda row: row[:2])
     schema = dict(list(EVENT_SCHEMA.items())[:5])
     shards = [pl.DataFrame([row for row in rows if shard_of[row[0]] == n], schema, orient="row") for n in range(3)]
-    codes = pl.DataFrame({"code": ["a", "b", "c"], "role": "event", "family": "lab"})
+    times, described = {"admitted": at(0), "prediction_time": at(24)}, dict.fromkeys(PREFIX, "UNK") | {"age": 50.0}
+    samples = pl.DataFrame({"admission_id": ids, "shard": [shard_of[own] for own in ids], **times, **described})
+    names = ["a", "b", "c", *samples.select(map(static_code, PREFIX)).row(0)]
+    codes = pl.DataFrame({"code": names, "role": "event", "family": "lab"})
     columns = pl.DataFrame({"code": ["b", "a"], "column": [0, len(FEATURES)], "width": len(FEATURES)})
-    features = FIRST_DAY.features(shards, codes, columns, pl.Series(ids))
+    features = ALL_FAMILIES.features(SampleEvents(samples, shards, codes), columns)
     for number, code in enumerate("ab"):
         expected = [features_by_loop([(h, v) for a, h, c, v in events if (a, c) == (own, number)]) for own in ids]
         np.testing.assert_allclose(of_code(columns, features, code), expected, rtol=1e-6)
@@ -167,8 +172,7 @@ def test_a_gain_is_the_sum_of_squares_between_quartiles_and_absence(seed, height
 
 def test_the_trees_predict_peak_creatinine_on_eicu(real_data, tmp_path):
     data = ingest(tmp_path / "meds", data=str(real_data / "eicu-demo-meds"))
-    admissions, tasks = data.cohort.admissions, {"peak_creatinine": "regression"}
-    rows = feature_rows(admissions["admission_id"], admissions)
+    rows, tasks = feature_rows(data.samples["sample_id"], data.samples), {"peak_creatinine": "regression"}
     _, features = features_of(data, min_patients=plan().settings.protocol.min_code_patients)
     trees = Trees(features, rows.filter(split="train")["row"].to_numpy(), tasks, 42)
     found = predict_outcomes(rows, data.labelled().labels, tasks, trees.fit).predictions

@@ -7,11 +7,9 @@ from repbench.export.card import _cohort, _scores
 
 
 def test_the_card_states_the_icu_cohort_of_its_protocol():
-    assert _cohort("icu", 24, keeps_settled=False).endswith(
-        "alive at that hour and have been admitted to an ICU by then"
-    )
-    assert _cohort("icu", 24, keeps_settled=True).endswith("24 hours or more, with an ICU stay at any time")
-    assert "ICU" not in _cohort("all", 24, keeps_settled=False)
+    assert _cohort("icu", keeps_settled=False) == "Admissions that have reached an ICU by the prediction time"
+    assert _cohort("icu", keeps_settled=True) == "Admissions with an ICU stay at any time"
+    assert "ICU" not in _cohort("all", keeps_settled=False)
 
 
 @pytest.mark.parametrize("task", ["binary", "regression"])

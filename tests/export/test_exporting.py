@@ -39,7 +39,8 @@ def test_an_export_reproduces_the_workflows_predictions_from_the_held_out_patien
     stored = pl.read_parquet(results / "arms" / arm / "seed-42" / "predictions.parquet")
     data = as_new_data(read_meds(results / "meds").join(stored, on="subject_id", how="semi"), tmp_path / "new")
     folder = exported(results, arm, tmp_path)
-    both = stored.join(repbench.load(folder).predict(data), on=["subject_id", "admission_id", "outcome"], how="left")
+    keys = ["subject_id", "admission_id", "prediction_time", "outcome"]
+    both = stored.join(repbench.load(folder).predict(data), on=keys, how="left")
     np.testing.assert_allclose(both["prediction_right"], both["prediction"], rtol=1e-3, atol=1e-4)
     assert {path.suffix for path in folder.iterdir()} == {".json", ".safetensors", ".parquet", ".md"}
     card, metrics = (folder / "README.md").read_text(), pl.read_csv(results / "tables" / "metrics.csv")
@@ -65,8 +66,8 @@ def test_other_units_give_the_same_states_with_a_site_and_a_warning_without(resu
     ("arm", "tokenization"), [("discrete_tt", "bins10-unfused-tt"), ("discrete_rope", "bins10-unfused")]
 )
 def test_a_discrete_arm_gives_its_states_in_plain_transformers(results, tmp_path, arm, tokenization):
-    timelines = Timelines.open(sorted((results / "tokens" / tokenization).glob("*.arrow")))
-    early, folder = timelines.early(0), exported(results, arm, tmp_path)
+    timelines = Timelines.open([results / "samples" / f"{tokenization}.arrow"])
+    early, folder = timelines[0], exported(results, arm, tmp_path)
     names, model = (
         json.loads((folder / "tokenizer.json").read_text())["tokens"],
         AutoModelForCausalLM.from_pretrained(folder),
@@ -85,9 +86,10 @@ def test_an_export_takes_the_config_that_made_the_arm_or_refuses(results, tmp_pa
         shutil.copytree(results / name, copy / name)
     (first,) = (copy / "runs").iterdir()
     later = json.loads(first.read_text())
-    later["config"]["observation_hours"], later["config"]["protocol"]["long_timelines"] = 12, "first_tokens"
+    later["config"]["observation_hours"], later["config"]["protocol"]["long_timelines"] = [12], "first_tokens"
     (copy / "runs" / "9999.json").write_text(json.dumps(later))
-    assert repbench.load(exported(copy, "meds", tmp_path)).window == Window(24, 128, keep_first_tokens=False)
+    arm = repbench.load(exported(copy, "meds", tmp_path))
+    assert (arm.usage["observation_hours"], arm.window) == ([24], Window(128, keep_first_tokens=False))
     with pytest.raises(SystemExit, match=r"exists\. Remove it"):
         exported(copy, "meds", tmp_path)
     with pytest.raises(SystemExit, match=r"no trained and probed arm mapped\. It has: meds"):

@@ -54,7 +54,9 @@ def test_an_export_of_the_first_format_reads_no_bound_and_moves_no_code(export, 
     folder, bound, number, at_midnight = export(), event(9, LAB), event(9, LAB, 9), event(24, REPORT)
     assert state("a", bound) == state("b", number) == state("c", number, at_midnight)
     usage = json.loads((folder / "usage.json").read_text())
-    del usage["reading"], usage["settled_outcomes"], usage["site"]["time_zone"], usage["site"]["coding"]["delay_hours"]
+    del usage["reading"], usage["site"]["time_zone"], usage["site"]["coding"]["delay_hours"]
+    del usage["labelling"], usage["outcomes"], usage["coding_delay_days"]
+    (usage["window"]["observation_hours"],) = usage.pop("observation_hours")
     (folder / "usage.json").write_text(json.dumps(usage | {"format_version": 1, "missing_storetime": None}))
     assert state("a", bound) != state("b", number) != state("c", number, at_midnight)
 

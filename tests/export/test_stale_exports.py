@@ -66,8 +66,10 @@ def test_new_labels_under_old_probes_are_refused_even_after_a_touch(copy):
     "pattern",
     [
         "cohort/admissions.parquet",
+        "cohort/samples.parquet",
         "vocab/*/tokenizer.json",
         "tokens/*/0.arrow",
+        "samples/*.arrow",
         "arms/*/*/checkpoint",
         "arms/*/*/hidden.parquet",
     ],

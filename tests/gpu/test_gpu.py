@@ -17,7 +17,7 @@ from repbench.model.extract import hidden_states
 from repbench.model.gpu_check import check_device
 from repbench.model.network import initial_model
 from repbench.model.pretrain import Pretraining
-from repbench.model.random_timelines import random_timelines
+from repbench.model.random_timelines import DEMO_EARLY_LENGTHS, random_timelines
 from repbench.model.settings import Architecture, Training
 from repbench.model.token_loss import LOGITS_PER_CHUNK, summed_cross_entropy
 from repbench.training import compilation
@@ -43,6 +43,11 @@ ROUNDING = 0.02
 @pytest.fixture(scope="module")
 def timelines():
     return random_timelines(60, LAYOUT, shortened_by=20)
+
+
+@pytest.fixture(scope="module")
+def early():
+    return random_timelines(60, LAYOUT, shortened_by=20, deciles=DEMO_EARLY_LENGTHS)
 
 
 @pytest.fixture(params=["eager", "compiled"])
@@ -113,19 +118,19 @@ def test_the_chunked_loss_and_its_gradients_equal_torchs(either_way, monkeypatch
 
 
 @pytest.mark.parametrize("encoder", ENCODERS)
-def test_losses_and_gradients_equal_the_cpus(timelines, encoder):
+def test_losses_and_gradients_equal_the_cpus(early, encoder):
     found = {}
     for device in (CPU, GPU):
         model = sharp_model(encoder=encoder).to(device)
         with autocast(device):
-            losses = model(Batch.from_sequences([timelines.early(row) for row in range(20)], "rope", device))
+            losses = model(Batch.from_sequences([early[row] for row in range(20)], "rope", device))
         found[device] = [losses, *torch.autograd.grad(losses.sum(), list(model.parameters()))]
     assert max(map(error, found[GPU], found[CPU])) < 2 * ROUNDING
 
 
 @pytest.mark.parametrize("axes", [{}, {"positions": "timestamps", "carry": "summary"}])
-def test_a_forecasts_losses_and_gradients_equal_the_cpus(timelines, axes):
-    found, sequences = {}, [timelines.early(row) for row in range(20)]
+def test_a_forecasts_losses_and_gradients_equal_the_cpus(early, axes):
+    found, sequences = {}, [early[row] for row in range(20)]
     for device in (CPU, GPU):
         model = sharp_model(objective="both", **axes).to(device)
         with autocast(device):
@@ -135,9 +140,9 @@ def test_a_forecasts_losses_and_gradients_equal_the_cpus(timelines, axes):
 
 
 @pytest.mark.parametrize("pooling", ["last", "mean"])
-def test_hidden_states_equal_the_cpus(timelines, either_way, pooling):
+def test_hidden_states_equal_the_cpus(early, either_way, pooling):
     found, expected = (
-        hidden_states(sharp_model(), timelines, device, pooling)["state"].to_pylist() for device in (GPU, CPU)
+        hidden_states(sharp_model(), early, device, pooling)["state"].to_pylist() for device in (GPU, CPU)
     )
     assert max(map(error, found, expected)) < 2 * ROUNDING
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from helpers.hospitals import CONFIG, plan
+from helpers.hospitals import CONFIG, DAY_ONE, plan
 from repbench.config.settings import Statistics
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.tables import build_table
@@ -37,6 +37,14 @@ def plan_of_one_experiment(arms, **overrides):
     """The experiment is called mine, and its first arm is the reference."""
     definitions = {"mine": {"arms": arms, "reference": arms[0], "outcomes": ["mortality", "crrt", "imv", "los_hours"]}}
     return report_plan(experiments=["mine"], experiment_definitions=definitions, **overrides)
+
+
+def samples_of(patients, **columns):
+    """A sample for each entry of `patients`, in an admission of its own. The ids of both count from 0."""
+    ids = np.arange(len(patients))
+    return pl.DataFrame(
+        {"subject_id": patients, "admission_id": ids, "prediction_time": DAY_ONE, "sample_id": ids, **columns}
+    )
 
 
 def predicted(**outcomes):

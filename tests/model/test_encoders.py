@@ -42,7 +42,7 @@ def test_a_fused_soft_value_mixes_with_its_own_codes_next_lower_bin(tmp_path):
     training = stay(1, *(event(1, "LAB//1", value) for value in (0, 2, 2, 6, 9)))
     data = hospital(tmp_path, training, stay(2, *(event(1, "LAB//1", v) for v in (1, 3, 7))), splits={2: "tuning"})
     tokenizer = data.fit(bins=4, fused=True, time_tokens=False)
-    sequence, names = data.timelines(tokenizer).full(1), tokenizer.vocabulary.names
+    sequence, names = data.timelines(tokenizer)[1], tokenizer.vocabulary.names
     assert spelled(tokenizer, sequence)[-5:-2] == ["LAB//1[Q0]", "LAB//1[Q2]", "LAB//1[Q3]"]
     encoder, batch = (
         small_model(tokenizer.vocabulary.layout, encoder="soft").encoder,

@@ -97,7 +97,7 @@ def test_a_recipe_that_cuts_and_joins_admissions_changes_no_target(simulated, se
 
     training = replace(WINDOWED, sequences=sequences, architecture=replace(model.architecture, context=37))
     epoch = build_epoch(timelines, "train", training, [0])
-    whole = [(timelines.full(row), NOTHING) for row in timelines.rows_in("train")]
+    whole = [(timelines[row], NOTHING) for row in timelines.rows_in("train")]
     assert len(epoch) > 2 * len(whole)
     assert torch.equal(measured_values(examples_of(epoch, range(len(epoch)))), measured_values(whole))
 

@@ -86,7 +86,7 @@ def test_muon_adds_its_time_to_each_step_of_each_training():
     # At this speed, a step of Muon takes an hour.
     speed = Speed(1e-9, muon_flops(MUON) / 3600e12)
     with_muon, without = (
-        arm_cost(TIMELINES, replace(MUON, optimizer=name), [0, 1], 3, speed) for name in ("muon", "adamw")
+        arm_cost(TIMELINES, TIMELINES, replace(MUON, optimizer=name), [0, 1], 3, speed) for name in ("muon", "adamw")
     )
     hours = 5 * len(build_schedule(TIMELINES, MUON, 0).steps)
     assert with_muon["gpu_hours"] - without["gpu_hours"] == pytest.approx(hours)

@@ -32,7 +32,7 @@ def data(tmp_path_factory):
 def read(data, form, **options):
     tokenizer = data.fit(**FORMS[form])
     timelines = data.timelines(tokenizer)
-    _, codes, scores = read_measurements(timelines.full(1), timelines.layout, **options)
+    _, codes, scores = read_measurements(timelines[1], timelines.layout, **options)
     return [tokenizer.codes[code] for code in codes], scores
 
 
@@ -61,7 +61,7 @@ def test_normal_scores_are_those_of_the_training_ranks_with_ties(tmp_path):
     values = np.sort(np.random.default_rng(0).lognormal(size=3000).round(1).clip(min=0.5))
     data = hospital(tmp_path, stay(1, *(event(1 + n / 1000, K, value) for n, value in enumerate(values))))
     timelines = data.timelines(data.fit(**FORMS["scores"]))
-    scores = read_measurements(timelines.full(0), timelines.layout).scores[-3000:]
+    scores = read_measurements(timelines[0], timelines.layout).scores[-3000:]
     assert (np.diff(scores) >= 0).all()
     np.testing.assert_allclose(norm.cdf(scores), (rankdata(values) - 0.5) / 3000, atol=0.011)
 
@@ -78,4 +78,4 @@ def test_the_quantiles_of_a_code_with_few_values_give_away_neither_extreme(tmp_p
 def test_fused_timelines_of_the_first_format_are_refused_and_not_misread(data):
     timelines = data.timelines(data.fit(**FORMS["fused"]))
     with pytest.raises(RepbenchError, match="Delete results/tokens"):
-        read_measurements(timelines.full(1), replace(timelines.layout, fused_bins=None))
+        read_measurements(timelines[1], replace(timelines.layout, fused_bins=None))

@@ -79,7 +79,7 @@ def test_the_wide_arm_of_matched_takes_its_size_from_the_fused_vocabulary(simula
     monkeypatch.chdir(tmp_path)
     planned, fused = plan(experiments=["matched"]), simulated.fit(fused=True)
     (path,) = planned.sized_by("deciles_unfused_wide")
-    write_timelines(simulated.tokenized(fused)[0][0], fused.vocabulary.layout, path, "synthetic")
+    write_timelines([simulated.tokenized(fused)[0][0]], fused.vocabulary.layout, path, "synthetic")
     wide, narrow, wanted = (
         count_parameters(Training.from_dict(with_matched_width(planned.training(arm), layout)).architecture, layout)
         for arm, layout in (

@@ -22,7 +22,7 @@ def test_packed_blocks_hold_every_admission_once_with_poisson_pads_between(timel
     tokens = Timeline.join(blocks).tokens
     starts, ends = np.flatnonzero(tokens == START), np.flatnonzero(tokens == END) + 1
     found = [tokens[start:end].tobytes() for start, end in zip(starts, ends, strict=True)]
-    expected = [timelines.full(row).tokens.tobytes() for row in rows]
+    expected = [timelines[row].tokens.tobytes() for row in rows]
     assert found != expected
     assert sorted(found) == sorted(expected)
     runs = starts[1:] - ends[:-1]
@@ -38,7 +38,7 @@ def test_windows_by_hand(tmp_path, length, window_lengths):
     first, *later = sorted((epoch[index] for index in range(len(epoch))), key=lambda window: window.minutes[0])
     assert sorted(window.length for window in (first, *later)) == window_lengths
     assert all(window.tokens[0] == CONTINUE and window.minutes[0] == window.minutes[1] for window in later)
-    np.testing.assert_equal(Timeline.join([first, *(window.part(1, 16) for window in later)]), timelines.full(0))
+    np.testing.assert_equal(Timeline.join([first, *(window.part(1, 16) for window in later)]), timelines[0])
 
 
 def test_a_very_long_admission_gives_128_evenly_spread_windows(tmp_path):

@@ -20,21 +20,22 @@ ARMS = {
 SETTINGS = plan(arms=ARMS).settings
 
 
-def prepared(folder, **window):
+def prepared(folder, settings=SETTINGS, at_admission=()):
     training = stay(1, *(event(1, K, value, normal=(2, 4)) for value in range(1, 6)), event(1, "MEDICATION//A\x1b[2J"))
     events = [event(2, K, 3.25), event(2, "MEDICATION//A\x1b[2J"), event(24, K, 4), event(24.01, "LAB//new//x", 1)]
-    data = hospital(folder, training, stay(2, *events, *(event(30, K, 9) for _ in range(9))), splits={2: "held_out"})
+    held_out = stay(2, *at_admission, *events, *(event(30, K, 9) for _ in range(9)))
+    data = hospital(folder, training, held_out, splits={2: "held_out"})
     results = folder / "results"
     write_json({"config": plan().settings.as_dict()}, results / "runs/20260101T000000Z.json", "run", "older")
-    write_json({"config": SETTINGS.as_dict()}, results / "runs/20260102T000000Z.json", "run", "synthetic")
+    write_json({"config": settings.as_dict()}, results / "runs/20260102T000000Z.json", "run", "synthetic")
     for name, frame in {"admissions": data.cohort.admissions, "codes": data.codes}.items():
         write_frame(frame, results / f"cohort/{name}.parquet", name, "synthetic")
     write_frame(data.shards[0], results / "cohort/events/0.parquet", "events", "synthetic")
     for arm in [*ARMS, "xval_none"]:
         tokenizer = data.fit(spec := SETTINGS.arms[arm].tokenization)
         tokenizer.save(results / "vocab" / spec.name / "tokenizer.json", "synthetic")
-        table, _ = data.tokenized(tokenizer, **window)[0]
-        write_timelines(table, tokenizer.vocabulary.layout, results / "tokens" / spec.name / "0.arrow", "synthetic")
+        table, _ = data.tokenized(tokenizer)[0]
+        write_timelines([table], tokenizer.vocabulary.layout, results / "tokens" / spec.name / "0.arrow", "synthetic")
     return folder
 
 
@@ -94,10 +95,17 @@ def test_a_narrow_terminal_wraps(shown, folder, monkeypatch):
     assert max(map(len, shown(folder, "2 --arms halves soft").splitlines())) == 90
 
 
-@pytest.mark.parametrize(("first_tokens", "lost"), [(False, {"2:00": "before"}), (True, {"24:00": "past"})])
-def test_events_that_the_context_loses_are_marked(shown, tmp_path, first_tokens, lost):
-    lines = shown(prepared(tmp_path, context=11, keep_first_tokens=first_tokens), "2 --arms halves").splitlines()
-    assert {line.split()[0]: line.split()[-3].strip("(") for line in lines if "the context" in line} == lost
+@pytest.mark.parametrize(
+    ("rule", "lost"),
+    [({}, [("0:00", "before")] * 4), ({"long_timelines": "first_tokens"}, [("24:00", "past")])],
+    ids=["latest events", "first tokens"],
+)
+def test_events_that_the_context_loses_are_marked(shown, tmp_path, rule, lost):
+    """Eight tokens fit after the prefix. Five drugs take one each, and the later events at most 3, 1 and 3."""
+    settings = plan(arms=ARMS, sizes={"demo": {"context": 16}}, protocol=rule).settings
+    drugs = [event(0, f"MEDICATION//{n}") for n in range(5)]
+    lines = shown(prepared(tmp_path, settings, drugs), "2 --arms halves").splitlines()
+    assert [(line.split()[0], line.split()[-3].strip("(")) for line in lines if "the context" in line] == lost
 
 
 @pytest.mark.parametrize(

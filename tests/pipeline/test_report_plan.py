@@ -33,7 +33,7 @@ def test_what_a_run_cannot_have_is_listed_with_the_reason():
     analyses = ("lengths_fusion", "lengths_time", "embeddings", "boundary_probe", "value_norms")
     assert set(missing) == {
         *(alone.entry(name).title for name in analyses),
-        *(alone.entry(name, "mine").title for name in ("differences", "verdicts", "controls")),
+        *(alone.entry(name, "mine").title for name in ("differences", "verdicts", "families", "controls")),
         "The embedding analyses of lactate",
     }
     assert missing["The differences figure of mine"] == "it has no arm besides its reference"
@@ -43,7 +43,7 @@ def test_what_a_run_cannot_have_is_listed_with_the_reason():
 
 
 def test_only_jobs_that_read_nothing_but_aggregates_stay_local():
-    planned = report_plan("paper.yaml", experiments=["exp1", "exp2", "exp3", "frontier"])
+    planned = report_plan("paper.yaml", experiments=["exp1", "exp2", "exp3", "frontier"], observation_hours=[12, 24])
     entries = [entry for entry in planned.made() + planned.made(for_notes=True) if entry.topic.job]
     for entry in entries:
         reads_only_aggregates = all(path.endswith((".csv", "training.json")) for path in entry.table_inputs)

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 import torch
 
 import repbench
 from helpers.hospitals import read_meds
 from helpers.workflow import failure, snakemake, succeeded
-from repbench.io.timelines import Timelines
+from repbench.io.timelines import Timeline, Timelines
 from repbench.model.checkpoint import load_checkpoint
 from repbench.model.extract import hidden_states
 from repbench.tokens.tokenizer import Tokenizer
@@ -43,9 +44,22 @@ def assert_same_states(found, expected):
     np.testing.assert_allclose(found["state"].to_numpy(), expected["state"].to_numpy(), atol=1e-5)
 
 
+def early_parts(whole):
+    """That release stored no early timelines, but where each lies within the whole one."""
+    bounds = pl.DataFrame(whole.keys).select("prefix_end", "early_start", "early_end").rows()
+    parts = [
+        Timeline.join([whole[row].part(0, prefix_end), whole[row].part(start, end)])
+        for row, (prefix_end, start, end) in enumerate(bounds)
+    ]
+    table = whole.keys
+    for name in Timeline._fields:
+        table = table.append_column(name, pa.array([getattr(part, name) for part in parts]))
+    return Timelines([table], whole.layout)
+
+
 @pytest.mark.parametrize("arm", ARMS)
 def test_its_timelines_and_checkpoint_give_the_same_states(released, arm):
-    timelines = Timelines.open([released / "results/tokens" / TOKENIZATION / "0.arrow"])
+    timelines = early_parts(Timelines.open([released / "results/tokens" / TOKENIZATION / "0.arrow"]))
     model = load_checkpoint(released / "results/arms" / arm / "seed-42/checkpoint")
     states = pl.DataFrame(hidden_states(model, timelines, torch.device("cpu"), "last"))
     assert_same_states(states, stored(released, arm, "hidden"))

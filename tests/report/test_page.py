@@ -54,7 +54,10 @@ def results(tmp_path, verdict="worse", records=(), **overrides):
         "training": [{"arm": "soft_none", "seed": 42, "tuning_token_loss": 3.0, "unigram_loss": 2.9}],
         "cohort_splits": [
             {"cohort": "source", "split": "total", "admissions": 6000, "patients": 5900},
-            *({"cohort": "all", "split": s, "admissions": n, "patients": n * 9 // 10} for s, n in sizes.items()),
+            *(
+                {"cohort": "all", "split": split, "admissions": n, "samples": n, "patients": n * 9 // 10}
+                for split, n in sizes.items()
+            ),
         ],
         "outcome_counts": [{"cohort": "all", "outcome": "crrt", "eligible": 900, "positive": 7, "negative": 893}],
         "skipped": [{"experiment": "mine", "arm": "other", "reason": HOSTILE}],
@@ -74,7 +77,7 @@ def test_the_methods_follow_the_config():
     for ours, theirs in (
         ("resamples of patients", "resamples of admissions"),
         ("with the patient alive then", "Patients who were dead by then"),
-        ("admitted to an ICU in the first 24 hours entered exp3", "with an ICU stay, however late, entered exp3"),
+        ("reached an ICU by the prediction time entered exp3", "with an ICU stay, however late, entered exp3"),
         ("took the bound as its value", "had no value"),
         (
             "Codes of fewer than 11 training patients",
@@ -159,7 +162,10 @@ def test_a_transfer_and_notes_with_events_each_get_findings_a_section_and_a_meth
 
 def test_the_icu_cohort_does_not_give_away_the_few_admissions_outside_it(tmp_path):
     made = results(tmp_path)
-    sizes = [{"cohort": "icu", "split": split, "admissions": 500, "patients": 450} for split in ("total", "held_out")]
+    sizes = [
+        {"cohort": "icu", "split": split, "admissions": 500, "samples": 500, "patients": 450}
+        for split in ("total", "held_out")
+    ]
     tables = made.tables[""] | {
         "cohort_splits": pl.concat([made.tables[""]["cohort_splits"], table_of("cohort_splits", sizes)]),
         "outcome_summaries": pl.DataFrame(

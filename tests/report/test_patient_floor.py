@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from helpers.hospitals import event, hospital, site, stay
-from helpers.report import printed, table_of
+from helpers.report import printed, samples_of, table_of
 from repbench.config.arms import Arm
 from repbench.config.settings import Statistics
 from repbench.evaluation.experiment import ArmResults, evaluate_experiment
@@ -16,13 +16,12 @@ from repbench.evaluation.tables import differences_table
 from repbench.evaluation.terms import FIRST_SITE, FROZEN, REFITTED
 from repbench.evaluation.verdicts import pair_comparisons, verdicts_table
 from repbench.io.schemas import PROBES
-from repbench.report.masking import patients_of
 from repbench.report.topics.best_arms import best_arms
 from repbench.report.topics.calibration import calibration_table
 from repbench.report.topics.code_maps import code_map_tables
 from repbench.report.topics.cohorts import events_by_family, outcome_tables, splits_table
 from repbench.report.topics.embeddings import TrainedArm, boundary_table, geometry_table
-from repbench.report.topics.lengths import length_tables
+from repbench.report.topics.lengths import Lengths, length_tables
 from repbench.report.topics.sweep import draw_sweep
 from repbench.report.topics.value_norms import norms_table
 from repbench.report.view import View
@@ -67,25 +66,25 @@ def ward(folder, patients, usual, unusual, split="train"):
 def test_counts_of_outcomes_and_events_and_their_means(tmp_path, patients, is_one_patient):
     none = None, None
     data = ward(tmp_path, patients, [(30, K, 4, none)], [(31, K, 7, (3, 5)), (32, PULSE, 80, none)], "held_out")
-    admissions, tasks = data.cohort.admissions, {"hyperkalemia": "binary", "max_heart_rate": "regression"}
-    counts, summaries = outcome_tables(admissions, data.labelled().labels, {"all": tasks}, tasks)
-    splits = splits_table(admissions, data.cohort.attrition, ["all"])
+    samples, tasks = data.samples, {"hyperkalemia": "binary", "max_heart_rate": "regression"}
+    counts, summaries = outcome_tables(samples, data.labelled().labels, {"all": tasks}, tasks)
+    splits = splits_table(samples, data.cohort.attrition, ["all"])
     tables = {"outcome_counts": counts, "outcome_summaries": summaries, "cohort_splits": splits}
     assert counts.select("eligible", "positive", "negative").rows() == [(90, 30, 60)]
     assert rows("outcome_counts", **tables)[0][3:] == (["masked"] * 3 if is_one_patient else ["30", "60", "33.3%"])
     assert rows("outcome_summaries", **tables)[0][2:] == (["masked"] * 3 if is_one_patient else ["30", "80", "0"])
-    lab, vital = rows("cohort_events", cohort_events=events_by_family(data.shards, data.codes, admissions))
+    lab, vital = rows("cohort_events", cohort_events=events_by_family(data.shards, data.codes, samples))
     assert (lab[3:], vital[3]) == (
         (["120", "masked", "masked"], "masked") if is_one_patient else (["120", "30", "25.0%"], "30")
     )
 
 
 def test_the_admissions_of_a_split_and_the_mean_of_those_outside_the_icu(patients, is_one_patient):
-    admissions = pl.DataFrame({"subject_id": patients, "admission_id": range(90), "icu": ~IS_UNUSUAL})
-    labels = admissions.select("admission_id", outcome=pl.lit("it"), value=pl.lit(2.0))
+    samples = samples_of(patients, icu=~IS_UNUSUAL)
+    labels = samples.drop("icu").with_columns(outcome=pl.lit("it"), value=pl.lit(2.0))
 
     def tables(split):
-        cohort = admissions.with_columns(split=split)
+        cohort = samples.with_columns(split=split)
         counts, summaries = outcome_tables(cohort, labels, {"all": ["it"], "icu": ["it"]}, {"it": "regression"})
         splits = splits_table(cohort, pl.DataFrame({"admissions": [200], "patients": [200]}), ["all", "icu"])
         return {"outcome_counts": counts, "outcome_summaries": summaries, "cohort_splits": splits}
@@ -93,18 +92,17 @@ def test_the_admissions_of_a_split_and_the_mean_of_those_outside_the_icu(patient
     means = [row[3] for row in rows("outcome_summaries", **tables(pl.lit("held_out")))]
     assert means == ["2", "masked" if is_one_patient else "2"]
     splits = rows("cohort_splits", **tables(pl.Series(np.where(IS_UNUSUAL, "tuning", "train"))))
-    assert ["All admissions", "tuning", *(["masked", "<11"] if is_one_patient else ["30", "30"])] in splits
-    assert patients_of(np.array([89, 0]), admissions).tolist() == [90, 1]
+    assert ["All admissions", "tuning", *(["masked", "<11"] if is_one_patient else ["30", "30"]), ""] in splits
 
 
 def test_lengths(patients, is_one_patient):
-    lengths = {"a": {"full": np.where(IS_UNUSUAL, 900, 20)}}
-    bars, summary = length_tables(lengths, {"a": patients}, {"a": "fused"}, 256, 11)
+    lengths = {"a": {"full": Lengths(np.where(IS_UNUSUAL, 900, 20), patients)}}
+    bars, summary = length_tables(lengths, {"a": "fused"}, 256, 11)
     assert bars["admissions"].to_list() == ([90] if is_one_patient else [60, 30])
     assert rows("lengths_fusion_summary", lengths_fusion_summary=summary)[0][-1] == (
         "masked" if is_one_patient else "33.3%"
     )
-    _, alone = length_tables({"a": {"full": np.full(30, 900)}}, {"a": patients[:30]}, {"a": "fused"}, 256, 11)
+    _, alone = length_tables({"a": {"full": Lengths(np.full(30, 900), patients[:30])}}, {"a": "fused"}, 256, 11)
     assert (
         rows("lengths_fusion_summary", lengths_fusion_summary=alone)[0][3:5]
         == ["masked" if is_one_patient else "900"] * 2

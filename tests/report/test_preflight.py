@@ -10,6 +10,7 @@ from helpers.pages import cells_of, text_of
 from helpers.report import printed
 from helpers.workflow import SMALL, snakemake, succeeded
 from repbench.checks.tokenizations import threshold_survival, tokenization_summary
+from repbench.cohort.samples import count_samples
 from repbench.report.preflight import preflight_page
 from repbench.report.preflight_tables import events_table, skipped_table
 from repbench.report.topics.cohorts import outcome_tables, splits_table
@@ -35,23 +36,23 @@ def small_hospital(tmp_path_factory):
 
 def preflight(folder, data, min_count):
     tokenizer, described = data.fit(), read_description(folder / "meds")
-    counts = data.counts()
+    counts, timelines = data.counts(), (data.timelines(tokenizer), data.early(tokenizer))
     sizes = dict.fromkeys(("vocab_size", "parameters", "train_tokens", "trainings", "all_tokens", "gpu_hours"), 1000)
     tables = {
         "attrition": data.cohort.attrition,
+        "samples": count_samples(data.samples),
         "events": events_table(described["event_counts"], [data.event_counts]),
         "columns": pl.DataFrame({"source": "admissions", "column": ["id", "time"], "rows": 187, "filled": 187}),
         "skipped": skipped_table([]),
         "concepts": data.concept_table(min_count),
         "outcomes": data.labelled().summary.filter(pl.col("outcome").is_in(list(OUTCOMES))),
-        "tokenizations": pl.DataFrame(
-            [tokenization_summary(tokenizer, data.timelines(tokenizer), [data.tokenized(tokenizer)[0][1]])]
-        ),
+        "tokenizations": pl.DataFrame([tokenization_summary(tokenizer, *timelines, [data.tokenized(tokenizer)[0][1]])]),
         "thresholds": threshold_survival(tokenizer, counts, OUTCOMES, data.site.concepts),
         "cost": pl.DataFrame([{"arm": "a", **sizes, "muon_share": 0.0, "tflops": 1, "measured_on": None}]),
     }
-    run = {"data": "ward", "site": "s", "size": "tiny", "context": 64, "observation_hours": 24, "confidence": 0.95}
-    audits = [{"admissions_rewritten": 180, "full_timelines_changed": 180, "patients_checked": 180}]
+    run = {"data": "ward", "site": "s", "size": "tiny", "context": 64, "confidence": 0.95}
+    run |= {"prediction_times": plan().prediction_times, "histories": ["admission"], "coding_delay_days": 30}
+    audits = [{"samples_rewritten": 180, "changed_a_moment_later": 180, "patients_checked": 180}]
     return preflight_page(tables, audits, OUTCOMES, run | {"min_count": min_count})
 
 
@@ -104,8 +105,8 @@ def test_admissions_left_out_early_do_not_follow_from_another_outcome_of_the_con
 
 def test_the_reports_cohort_tables_mask_the_other_class_and_the_prevalence(small_hospital):
     data, tasks = small_hospital[1], {name: outcome.task for name, outcome in OUTCOMES.items()}
-    counts, summaries = outcome_tables(data.cohort.admissions, data.labelled().labels, {"all": tasks}, tasks)
-    splits = splits_table(data.cohort.admissions, data.cohort.attrition, ["all"])
+    counts, summaries = outcome_tables(data.samples, data.labelled().labels, {"all": tasks}, tasks)
+    splits = splits_table(data.samples, data.cohort.attrition, ["all"])
     tables = {"outcome_counts": counts, "outcome_summaries": summaries, "cohort_splits": splits}
 
     def rows(name, min_count):
@@ -136,7 +137,7 @@ def write_ward(folder, owner):
     )
     (folder / "data").mkdir(parents=True)
     rows.write_parquet(folder / "data" / "0.parquet")
-    labels = [(n, at(40), n % 2 == 0) for n in range(1, 301)] + [(owner(n), at(5), True) for n in range(61)]
+    labels = [(n, at(40), n % 2 == 0) for n in range(1, 301)] + [(owner(n), at(5), None) for n in range(61)]
     pl.DataFrame(labels, ["subject_id", "prediction_time", "boolean_value"], orient="row").write_csv(folder / "own.csv")
 
 
@@ -154,7 +155,7 @@ def test_one_patients_rows_are_masked_at_every_stage(tmp_path, is_one_patient):
         r"onset_time\W+43\b",
         r"end of that day\W+59\b",
         r"53 left out of the admissions",
-        r"before the prediction time: 61 left out",
+        r"rows incomplete: 61 left out",
     ):
         assert bool(re.search(pattern, text)) != is_one_patient, pattern
     (row,) = pl.read_csv(tables / "tokenizations.csv").to_dicts()

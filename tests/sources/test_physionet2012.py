@@ -45,7 +45,8 @@ def counts(folder):
 
 def early_timelines(data):
     tokenizer = data.fit()
-    return [spelled(tokenizer, timeline) for timeline in map(data.timelines(tokenizer).early, [0, 1])]
+    early = data.early(tokenizer)
+    return [spelled(tokenizer, early[row]) for row in (0, 1)]
 
 
 @pytest.mark.parametrize("packed", ["tar", "zip", None])
@@ -168,8 +169,8 @@ def test_late_labels_end_with_the_records(tmp_path):
     at_the_end = prepare(tmp_path / "meds", data.site, hours=48).labelled()
     assert set(at_the_end.labels["outcome"]) == {"mortality", "long_stay", "los_hours"}
     assert "records end at the prediction time" in at_the_end.summary.filter(outcome="imv")["note"].item()
-    with pytest.raises(RepbenchError, match="observation_hours is 49, but the records of in end at hour 48"):
-        prepare(tmp_path / "meds", data.site, hours=49)
+    with pytest.raises(RepbenchError, match="observation_hours is 49, but the records of this data end at hour 48"):
+        data.sampled(observation_hours=[49]).labelled()
 
 
 @pytest.mark.parametrize("files", [(), ("paper.yaml",)])

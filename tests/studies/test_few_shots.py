@@ -8,14 +8,14 @@ from repbench.studies.probing import few_labels
 
 def test_few_shots_take_so_many_of_each_class_and_no_tuning_label():
     ids, splits = np.arange(200), np.repeat(["train", "tuning", "held_out"], [100, 40, 60])
-    admissions = pl.DataFrame({"admission_id": ids, "split": splits})
+    samples = pl.DataFrame({"sample_id": ids, "split": splits})
     values = {"death": np.float64(ids % 20 == 0), "stay": np.float64(ids)}
     labels = pl.concat(
-        pl.DataFrame({"admission_id": ids, "outcome": name, "value": column}) for name, column in values.items()
+        pl.DataFrame({"sample_id": ids, "outcome": name, "value": column}) for name, column in values.items()
     )
     two, eight, other = (
-        few_labels(labels, admissions, {"death": "binary", "stay": "regression"}, shots, [draw]).join(
-            admissions, on="admission_id"
+        few_labels(labels, samples, {"death": "binary", "stay": "regression"}, shots, [draw]).join(
+            samples, on="sample_id"
         )
         for shots, draw in ((2, 0), (8, 0), (8, 1))
     )

@@ -7,15 +7,18 @@ import polars as pl
 import pytest
 
 from helpers.hospitals import CONFIG, event, hospital, ingest, plan, site, spelled, stay, write_site
+from helpers.report import samples_of
 from repbench.config.concepts import Concept
 from repbench.config.settings import Statistics
 from repbench.errors import RepbenchError
 from repbench.evaluation.resampling import Estimate, Resampler
 from repbench.evaluation.scores import OutcomeScores
 from repbench.evaluation.terms import FIRST_SITE, FROZEN, REFITTED
+from repbench.io.timelines import Timelines
 from repbench.pipeline.planning.transfer import transfer_dataset
 from repbench.studies.transfer.coverage import coverage, events_by_code
 from repbench.studies.transfer.scores import frozen_predictions, transfer_rows
+from repbench.tokens.apply import Window, tokenize_samples
 from repbench.tokens.reconcile import CodeMatcher
 
 ITEMS = {"lab": {"50912": "creatinine", "50971": "potassium", "1": "calcium", "2": "po2"}}
@@ -35,8 +38,10 @@ def transferred(tmp_path, tokenizer, events, concepts=None, item_lists=None):
     reconciler = CodeMatcher(tokenizer, site().concepts, concepts or site("clif").concepts, item_lists or {})
     matches = reconciler.matches(second.codes)
     counts = coverage(matches, tokenizer.spec, [events_by_code(second.shards[0], second.cohort.admissions)])
-    second = replace(second, codes=matches.codes, shards=[matches.converted(second.shards[0])])
-    return spelled(tokenizer, second.timelines(reconciler.tokenizer).early(0))[8:], counts
+    converted = replace(second.sample_events(), shards=[matches.converted(second.shards[0])])
+    tables = tokenize_samples(reconciler.tokenizer, converted, Window(4096), matches.codes)
+    early = Timelines(list(tables), tokenizer.vocabulary.layout)
+    return spelled(tokenizer, early[0])[8:], counts
 
 
 def test_units_are_converted_by_the_site_files_or_the_event_is_unknown(tmp_path, first):
@@ -120,12 +125,11 @@ def test_a_unit_that_is_spelled_otherwise_is_matched_also_for_an_arm_without_val
 
 def test_the_first_sites_probes_keep_their_order_far_from_its_states():
     weights = pl.DataFrame({"outcome": ["it"], "task": ["binary"], "intercept": [100.0], "weights": [[1.0]]})
-    rows = pl.DataFrame(
-        {"admission_id": [1, 2], "subject_id": [1, 2], "split": "held_out", "outcome": "it", "value": [0.0, 1]}
-    )
-    hidden = pl.DataFrame({"admission_id": [1, 2], "state": np.float32([[1], [2]])})
-    found = frozen_predictions(weights, hidden, rows, rows.select("admission_id", "outcome", "value"))
-    assert found.sort("admission_id")["prediction"].to_list() == [101, 102]
+    keys = samples_of([1, 2])
+    hidden = keys.with_columns(state=pl.Series(np.float32([[1], [2]])))
+    labels = keys.with_columns(outcome=pl.lit("it"), value=pl.Series([0.0, 1]))
+    found = frozen_predictions(weights, hidden, keys.with_columns(split=pl.lit("held_out")), labels)
+    assert found.sort("sample_id")["prediction"].to_list() == [101, 102]
 
 
 def test_bad_second_datasets_are_refused(tmp_path, simulated_meds):

@@ -28,8 +28,8 @@ def held_out(tmp_path, *events, end=100):
 
 def body(data, early=True, window=None, **axes):
     tokenizer = data.fit(**({"bins": 4} if "values" not in axes else {}) | axes)
-    timelines = data.timelines(tokenizer, **(window or {}))
-    names = spelled(tokenizer, timelines.early(1) if early else timelines.full(1))
+    timelines = data.early(tokenizer, **(window or {})) if early else data.timelines(tokenizer)
+    names = spelled(tokenizer, timelines[1])
     assert names[: len(PREFIX)] == PREFIX
     return names[len(PREFIX) :]
 
@@ -69,16 +69,16 @@ def test_fused(data):
 
 
 def test_minutes_are_whole_and_zero_before_admission(data):
-    timeline = data.timelines(data.fit(bins=4, time_tokens=False)).full(1)
+    timeline = data.timelines(data.fit(bins=4, time_tokens=False))[1]
     assert timeline.minutes.tolist() == [0] * len(PREFIX) + [0, 0, 0, 90, 90, 1440, 1440, 1440, 1800, 1800]
 
 
 def test_soft_weights_and_z_scores_sit_at_the_value_tokens(data):
     nan = np.nan
-    soft = data.timelines(data.fit(bins=4, time_tokens=False)).early(1).values[len(PREFIX) :]
+    soft = data.early(data.fit(bins=4, time_tokens=False))[1].values[len(PREFIX) :]
     np.testing.assert_array_equal(soft, [nan, 0, nan, nan, 0.5, nan])
     assert body(data, values="xval", time_tokens=False) == [K, "[NUM]", DRUG, K, "[NUM]", K]
-    z = data.timelines(data.fit(values="xval", time_tokens=False)).early(1).values[len(PREFIX) :]
+    z = data.early(data.fit(values="xval", time_tokens=False))[1].values[len(PREFIX) :]
     np.testing.assert_allclose(z, [nan, -0.45, nan, nan, 0.45, nan], rtol=1e-6)
 
 
@@ -86,8 +86,8 @@ def test_age_is_a_value(tmp_path):
     patients = [[*stay(n, event(1, DRUG)), *personal(n, -n * 365.25 * 24, "MEDS_BIRTH")] for n in (20, 50, 80)]
     data = hospital(tmp_path, *patients)
     tokenizer = data.fit(bins=2)
-    timelines = data.timelines(tokenizer)
-    ages = [spelled(tokenizer, timelines.early(row))[4:6] for row in range(3)]
+    timelines = data.early(tokenizer)
+    ages = [spelled(tokenizer, timelines[row])[4:6] for row in range(3)]
     assert ages == [["AGE", "[Q0]"], ["AGE", "[Q1]"], ["AGE", "[Q1]"]]
 
 
@@ -98,14 +98,14 @@ def test_a_stay_that_ends_at_the_prediction_time_shows_no_discharge(tmp_path):
 def test_a_result_stored_after_discharge_comes_before_the_discharge_token(tmp_path):
     data = held_out(tmp_path, event(40, DRUG), end=30)
     assert body(data, early=False) == ["[GAP 1d]", DRUG, *SUFFIX]
-    assert data.timelines(data.fit()).full(1).minutes[-3:].tolist() == [2400] * 3
+    assert data.timelines(data.fit())[1].minutes[-3:].tolist() == [2400] * 3
 
 
 def test_unseen_codes_and_values_are_counted(tmp_path):
     data = held_out(tmp_path, event(0, "LAB//9//x", 1), event(0, DRUG, 7), event(0, K, float("-inf")))
     assert body(data) == [K, "[UNK]", DRUG]
     assert body(data, values="xval") == [K, "[UNK]", "[NUM]", DRUG, "[NUM]"]
-    assert np.isnan(data.timelines(data.fit(values="xval")).early(1).values).all()
+    assert np.isnan(data.early(data.fit(values="xval"))[1].values).all()
     ((_, counts),) = data.tokenized(data.fit())
     assert (counts["unseen_codes"], counts["values_without_statistics"]) == (1, 2)
 
@@ -139,9 +139,9 @@ def test_families_and_cohort(tmp_path):
     in_icu = stay(2, event(0, "ICU_ADMISSION//MICU"), event(0, PULSE, 80), event(0, DRUG))
     data = hospital(tmp_path, TRAINING, in_icu)
     tokenizer = data.fit(cohort="icu", families=("lab", "vital"))
-    timelines = data.timelines(tokenizer)
-    assert timelines.admission_ids.tolist() == [2]
-    assert spelled(tokenizer, timelines.early(0))[len(PREFIX) :] == [PULSE, "[Q9]"]
+    early = data.early(tokenizer)
+    assert data.timelines(tokenizer).ids.tolist() == early.keys["admission_id"].to_pylist() == [2]
+    assert spelled(tokenizer, early[0])[len(PREFIX) :] == [PULSE, "[Q9]"]
     assert K not in tokenizer.codes
 
 
@@ -153,8 +153,7 @@ def test_a_long_timeline_keeps_the_same_latest_events_in_every_arm(tmp_path):
     assert body(data, window=fits, fused=True, time_tokens=False) == [f"{K}[Q1]", f"{K}[Q2]", DRUG]
     assert body(data, window=too_short, fused=True, time_tokens=False) == [f"{K}[Q2]", DRUG]
     assert body(data, window={"context": 8 + 4, "keep_first_tokens": True}) == ["[GAP 1h]", K, "[Q0]", "[GAP 1h]"]
-    ((_, counts),) = data.tokenized(data.fit(bins=4), context=8 + 10)
-    assert (counts["early_timelines_cut_short"], counts["early_tokens_left_out"]) == (1, 3)
+    assert data.early(data.fit(bins=4), context=8 + 10).keys["tokens_left_out"].to_pylist() == [3, 0]
 
 
 def test_a_saved_tokenizer_and_its_timelines_come_back_unchanged(tmp_path, simulated):
@@ -164,11 +163,11 @@ def test_a_saved_tokenizer_and_its_timelines_come_back_unchanged(tmp_path, simul
     assert loaded == tokenizer
     paths = [tmp_path / f"{shard}.arrow" for shard in range(2)]
     for path, (table, _) in zip(paths, simulated.tokenized(loaded), strict=True):
-        write_timelines(table, loaded.vocabulary.layout, path, "synthetic")
+        write_timelines([table], loaded.vocabulary.layout, path, "synthetic")
     opened, expected = Timelines.open(paths), simulated.timelines(tokenizer)
-    assert opened.admission_ids.tolist() == simulated.cohort.admissions["admission_id"].to_list()
+    assert opened.ids.tolist() == simulated.cohort.admissions["admission_id"].to_list()
     for row in range(len(opened)):
-        np.testing.assert_equal(opened.full(row), expected.full(row))
+        np.testing.assert_equal(opened[row], expected[row])
 
 
 def test_shards_without_patients_change_nothing(tmp_path):
@@ -176,7 +175,8 @@ def test_shards_without_patients_change_nothing(tmp_path):
     one, many = (prepare(write_meds(tmp_path / str(shards), rows, shards=shards)) for shards in (1, 9))
     assert many.fit() == one.fit()
     assert many.labelled().labels.equals(one.labelled().labels)
-    np.testing.assert_equal(many.timelines(many.fit()).full(1), one.timelines(one.fit()).full(1))
+    np.testing.assert_equal(many.timelines(many.fit())[1], one.timelines(one.fit())[1])
+    np.testing.assert_equal(many.early(many.fit())[1], one.early(one.fit())[1])
 
 
 @pytest.mark.parametrize("axes", [{}, {"fused": True}, {"bins": 20, "anchoring": (5, 10, 5)}])
@@ -185,6 +185,6 @@ def test_a_minimum_whose_ties_would_fill_the_only_bin_gets_its_own(tmp_path, axe
     values = [0] * 95 + [1, 2, 3, 4, 5]
     data = hospital(tmp_path, *(stay(n, event(1, K, value, normal=(0, 9))) for n, value in enumerate(values, start=1)))
     tokenizer = data.fit(tied_minimum=tied_minimum, **axes)
-    timelines = data.timelines(tokenizer)
-    last = [timelines.early(row).tokens[-1] for row in range(len(values))]
+    timelines = data.early(tokenizer)
+    last = [timelines[row].tokens[-1] for row in range(len(values))]
     assert (len(set(last[:95])), len(set(last[95:])), len(set(last))) == (1, 1, tokens)

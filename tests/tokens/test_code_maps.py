@@ -52,8 +52,8 @@ def test_mapped_codes_pool_their_values_and_cover_unseen_items(tmp_path):
     data = hospital(tmp_path, training, stay(2, event(0, "LAB//4//u", 20)), splits={2: "held_out"})
     mapped, control = (data.fit(bins=2, code_map=name, items=ITEMS) for name in ("mapped", "randomized"))
     assert mapped.breakpoints == {"LAB//salt//u": [20]}
-    assert spelled(mapped, data.timelines(mapped).early(1))[-2:] == ["LAB//salt//u", "[Q1]"]
-    assert spelled(control, data.timelines(control).early(1))[-1] == "[UNK]"
+    assert spelled(mapped, data.early(mapped)[1])[-2:] == ["LAB//salt//u", "[Q1]"]
+    assert spelled(control, data.early(control)[1])[-1] == "[UNK]"
 
 
 def test_a_map_that_matches_nothing_is_refused(tmp_path):

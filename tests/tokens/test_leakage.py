@@ -49,12 +49,12 @@ def other_held_out(simulated_meds, tmp_path_factory):
 @pytest.mark.parametrize("context", [48, 4096])
 def test_events_after_the_prediction_time_change_no_early_timeline(simulated, other_future, name, context):
     tokenizer = fitted(simulated, name)
-    before, after = (data.timelines(tokenizer, context=context) for data in (simulated, other_future))
-    assert before.admission_ids.tolist() == after.admission_ids.tolist()
-    assert (before.lengths != after.lengths).any()
-    assert before.early_lengths.max() <= context
+    assert (simulated.timelines(tokenizer).lengths != other_future.timelines(tokenizer).lengths).any()
+    before, after = (data.early(tokenizer, context=context) for data in (simulated, other_future))
+    assert before.keys.equals(after.keys)
+    assert before.lengths.max() <= context
     for row in range(len(before)):
-        assert all(a.tobytes() == b.tobytes() for a, b in zip(before.early(row), after.early(row), strict=True))
+        assert all(a.tobytes() == b.tobytes() for a, b in zip(before[row], after[row], strict=True))
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -64,4 +64,4 @@ def test_the_tuning_and_held_out_splits_change_nothing_fitted(simulated, other_h
     assert fitted(other_future, name) != tokenizer, "the same rewrite must show when it touches the train split"
     before, after = (data.timelines(tokenizer) for data in (simulated, other_held_out))
     for first, second in zip(before.rows_in("train"), after.rows_in("train"), strict=True):
-        assert np.array_equal(before.full(first).tokens, after.full(second).tokens)
+        assert np.array_equal(before[first].tokens, after[second].tokens)

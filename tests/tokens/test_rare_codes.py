@@ -30,8 +30,8 @@ def data(tmp_path):
 
 
 def tokens_of(data, tokenizer, admission):
-    timelines = data.timelines(tokenizer)
-    return spelled(tokenizer, timelines.early(list(timelines.admission_ids).index(admission)))
+    timelines = data.early(tokenizer)
+    return spelled(tokenizer, timelines[timelines.keys["admission_id"].to_pylist().index(admission)])
 
 
 @pytest.mark.parametrize(

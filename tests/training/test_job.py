@@ -43,7 +43,7 @@ def timeline_files(simulated, tmp_path_factory):
         shard = simulated.tokenized(tokenizer)[0][0]
         train, tuning = (shard.filter(pc.field("split") == split) for split in ("train", "tuning"))
         table = pa.concat_tables([train.slice(first, 23), tuning[:3]])
-        write_timelines(table, tokenizer.vocabulary.layout, folder / name, "synthetic")
+        write_timelines([table], tokenizer.vocabulary.layout, folder / name, "synthetic")
     return files
 
 

@@ -52,7 +52,7 @@ def writers(simulated):
         "parquet": lambda path: write_frame(admissions, path, "admissions", "synthetic"),
         "csv": lambda path: write_table(admissions, path, "synthetic"),
         "json": lambda path: tokenizer.save(path, "synthetic"),
-        "timelines": lambda path: write_timelines(table, layout, path, "synthetic"),
+        "timelines": lambda path: write_timelines([table], layout, path, "synthetic"),
         "counts": lambda path: counts.save(path, "synthetic"),
         "checkpoint": lambda path: save_checkpoint(model, path, "synthetic"),
         "resume": lambda path: Saver(path.parent, path.stem, 1, "synthetic").save(model, [], {}),

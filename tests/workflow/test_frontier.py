@@ -56,4 +56,4 @@ def test_the_screen_trains_nothing_and_needs_no_stored_timelines(tmp_path):
     jobs = jobs_to_run(tmp_path, "results/tables/screen.csv", experiments="[frontier]")
     # Deciles, normal scores, no values, and exact values.
     assert jobs["screen"] == 4
-    assert not {"train", "search_trial", "timelines"} & set(jobs)
+    assert not {"train", "search_trial", "timelines", "sample_timelines"} & set(jobs)

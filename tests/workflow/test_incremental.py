@@ -28,9 +28,11 @@ STAGES = (
     "meds",
     "cohort",
     "events",
+    "samples",
     "labels",
     "vocabulary",
     "timelines",
+    "sample_timelines",
     "search_trial",
     "train",
     "hidden_states",
@@ -38,10 +40,15 @@ STAGES = (
     "evaluate",
 )
 FROM_PROBES = {"probe": N_ARMS, "evaluate": N_EXPERIMENTS}
-FROM_TRAINING = {"search_trial": N_GRID_RATES, "train": N_ARMS, "hidden_states": N_ARMS, **FROM_PROBES}
+FROM_STATES = {"hidden_states": N_ARMS, **FROM_PROBES}
+FROM_TRAINING = {"search_trial": N_GRID_RATES, "train": N_ARMS, **FROM_STATES}
 FROM_TIMELINES = {"timelines": N_TOKENIZATIONS, **FROM_TRAINING}
-FROM_COHORT = {"cohort": 1, "events": len(TINY.shards), "labels": 1, "vocabulary": N_TOKENIZATIONS, **FROM_TIMELINES}
+FROM_SAMPLE_TIMELINES = {"sample_timelines": N_TOKENIZATIONS, **FROM_STATES}
+FROM_SAMPLES = {"samples": 1, "labels": 1, **FROM_SAMPLE_TIMELINES}
+FROM_COHORT = {"cohort": 1, "events": len(TINY.shards), "vocabulary": N_TOKENIZATIONS, **FROM_TIMELINES, **FROM_SAMPLES}
+ONE_TOKENIZATION = {"vocabulary": 1, "timelines": 1, "sample_timelines": 1}
 TIMELINES = "results/tokens/bins10-fused-tt/0.arrow"
+SAMPLE_TIMELINES = "results/samples/bins10-fused-tt.arrow"
 
 
 def retraining(arms, evaluations):
@@ -77,7 +84,7 @@ def test_a_reinstall_a_comment_and_other_hardware_rerun_nothing(results, reinsta
         ({"seeds": "[42,43]"}, retraining(N_ARMS, 2 * N_EXPERIMENTS)),
         (
             {"arms": "{new: {bins: 5}}", "experiment_definitions": "{exp2: {arms: [discrete_none, new]}}"},
-            {"vocabulary": 1, "timelines": 1, **retraining(1, 1)},
+            ONE_TOKENIZATION | retraining(1, 1),
         ),
         ({"arms": "{soft_tt: {budget: {epochs: 2}}}"}, retraining(1, 1)),
         (
@@ -86,14 +93,15 @@ def test_a_reinstall_a_comment_and_other_hardware_rerun_nothing(results, reinsta
         ),
         (
             {"code_map_seed": 1},
-            {"vocabulary": 1, "timelines": 1, **retraining(1, 1)},
+            ONE_TOKENIZATION | retraining(1, 1),
         ),
         ({"outcomes": "{max_glucose: {kind: max, concept: glucose}}"}, {"labels": 1, **FROM_PROBES}),
         ({"probes": "{logistic_c: [1]}"}, FROM_PROBES),
         ({"statistics": "{resamples: 100}"}, {"evaluate": N_EXPERIMENTS}),
         ({"split_seed": 2}, {"meds": 1, **FROM_COHORT}),
-        ({"observation_hours": 12}, FROM_COHORT),
-        ({"size": "demo", "synthetic": "{patients: 600}"}, FROM_TIMELINES),
+        ({"pretraining_hours": 12}, FROM_COHORT),
+        ({"observation_hours": 12}, FROM_SAMPLES),
+        ({"size": "demo", "synthetic": "{patients: 600}"}, FROM_SAMPLE_TIMELINES | FROM_TRAINING),
     ],
 )
 def test_a_changed_setting_reruns_exactly_what_depends_on_it(results, change, expected):
@@ -107,9 +115,10 @@ def test_a_changed_setting_reruns_exactly_what_depends_on_it(results, change, ex
         ("src/repbench/checks/audit.py", {}),
         ("src/repbench/evaluation/probes.py", FROM_PROBES),
         ("src/repbench/cohort/labels.py", {"labels": 1, **FROM_PROBES}),
-        ("src/repbench/model/extract.py", {"hidden_states": N_ARMS, **FROM_PROBES}),
+        ("src/repbench/model/extract.py", FROM_STATES),
         ("src/repbench/training/optimizers.py", FROM_TRAINING),
         ("workflow/scripts/timelines.py", FROM_TIMELINES),
+        ("workflow/scripts/sample_timelines.py", FROM_SAMPLE_TIMELINES),
     ],
 )
 def test_changed_code_reruns_exactly_what_depends_on_it(results, reinstalled, file, expected):
@@ -140,7 +149,7 @@ def test_results_without_their_ledger_are_made_again_but_no_training_is_repeated
 def test_a_cluster_job_that_outlives_snakemake_does_not_pass_for_the_one_before(results, tmp_path):
     copy, target = shutil.copytree(results, tmp_path / "results"), "results/cohort/admissions.parquet"
     as_on_a_node = ["--mode", "remote", "--force", "--nolock", "--no-hooks", "--allowed-rules", "cohort"]
-    succeeded(snakemake(tmp_path, target, *as_on_a_node, shards=2, observation_hours=72))
+    succeeded(snakemake(tmp_path, target, *as_on_a_node, shards=2, pretraining_hours=72))
     assert stages_to_run(copy) == FROM_COHORT
 
 
@@ -165,9 +174,11 @@ def test_a_run_records_its_config_versions_commit_and_code(results):
 def test_another_size_sets_aside_all_that_it_does_not_share(results, tmp_path):
     copy = shutil.copytree(results, tmp_path / "results")
     config = {"size": "demo", "synthetic": "{patients: 600}", "shards": 2}
-    assert "made with the size tiny, not demo" in succeeded(snakemake(tmp_path, TIMELINES, "--dry-run", **config))
+    assert "made with the size tiny, not demo" in succeeded(
+        snakemake(tmp_path, SAMPLE_TIMELINES, "--dry-run", **config)
+    )
     assert not (copy / "superseded").exists()
-    assert "1 of 1 steps" in succeeded(snakemake(tmp_path, TIMELINES, **config))
+    assert "1 of 1 steps" in succeeded(snakemake(tmp_path, SAMPLE_TIMELINES, **config))
     (aside,) = (copy / "superseded").iterdir()
     assert not [
         name for name in ("arms", "search", "figures", "preflight.html", "tables/metrics.csv") if (copy / name).exists()
@@ -195,7 +206,7 @@ def test_input_files_go_by_content_and_other_data_is_never_mixed(tmp_path, simul
     os.utime(labels)
     assert not jobs_to_run(folder, *targets, **config)
     given.head(50).write_csv(labels)
-    assert jobs_to_run(folder, *targets, **config) == {"labels": 1}
+    assert jobs_to_run(folder, *targets, **config) == {"samples": 1, "labels": 1}
     given.write_csv(labels)
     write_site(site, concepts={"potassium": {"plausible": [1, 12]}})
     assert jobs_to_run(folder, *targets, **config) == {"labels": 1}

@@ -77,21 +77,23 @@ def test_every_arm_has_every_metric_or_the_reason(results):
 
 def test_the_files_of_the_interface_are_there(results):
     run = results / "arms" / "soft_rope" / "seed-42"
+    keys = ["subject_id", "admission_id", "prediction_time", "sample_id"]
     for path, columns in {
-        results / "cohort" / "admissions.parquet": ["subject_id", "admission_id", "split"],
-        results / "cohort" / "labels.parquet": ["admission_id", "outcome", "value"],
-        run / "hidden.parquet": ["admission_id", "state"],
-        run / "predictions.parquet": ["subject_id", "admission_id", "outcome", "label", "prediction"],
+        results / "cohort" / "samples.parquet": keys,
+        results / "cohort" / "labels.parquet": [*keys, "outcome", "value"],
+        run / "hidden.parquet": ["sample_id", *keys[:-1], "split", "tokens_left_out", "state"],
+        run / "predictions.parquet": [*keys, "outcome", "label", "prediction"],
     }.items():
         assert pl.read_parquet(path).columns[: len(columns)] == columns
+    assert {"subject_id", "admission_id", "split"} <= set(pl.read_parquet_schema(results / "cohort/admissions.parquet"))
     assert table(results, "models").columns[:4] == ["arm", "vocab_size", "parameters", "train_tokens"]
-    counts = [len(list((results / name).iterdir())) for name in ("vocab", "tokens", "arms")]
-    assert counts == [N_TOKENIZATIONS, N_TOKENIZATIONS, N_ARMS + N_BASELINES]
+    counts = [len(list((results / name).iterdir())) for name in ("vocab", "tokens", "samples", "arms")]
+    assert counts == [N_TOKENIZATIONS, N_TOKENIZATIONS, N_TOKENIZATIONS, N_ARMS + N_BASELINES]
     drawn = [entry.figure for entry in report_plan(size="tiny").made() if entry.figure]
     figures = {f"{name}.{suffix}" for name in drawn for suffix in ("pdf", "png")}
     assert {path.name for path in (results / "figures").iterdir()} == figures
     splits = pl.read_parquet(run / "predictions.parquet").join(
-        pl.read_parquet(results / "cohort" / "admissions.parquet"), on=["subject_id", "admission_id"], how="left"
+        pl.read_parquet(results / "cohort" / "samples.parquet"), on=keys, how="left"
     )
     assert set(splits["split"]) == {"held_out"}
 
@@ -163,11 +165,11 @@ def test_a_trained_arm_finds_the_planted_signal(results, arm):
 
 def test_shuffled_labels_score_at_chance(results):
     hidden = pl.read_parquet(results / "arms" / "discrete_none" / "seed-42" / "hidden.parquet")
-    admissions = pl.read_parquet(results / "cohort" / "admissions.parquet")
+    samples = pl.read_parquet(results / "cohort" / "samples.parquet")
     deaths = pl.read_parquet(results / "cohort" / "labels.parquet").filter(outcome="mortality")
     shuffles = [deaths.with_columns(pl.col("value").shuffle(seed), outcome=pl.lit(str(seed))) for seed in range(40)]
     tasks = dict.fromkeys(map(str, range(40)), "binary")
-    predictions = probe_outcomes(hidden, admissions, pl.concat(shuffles), tasks, TINY.settings.probes).predictions
+    predictions = probe_outcomes(hidden, samples, pl.concat(shuffles), tasks, TINY.settings.probes).predictions
     scores = [roc_auc_score(rows["label"], rows["prediction"]) for _, rows in predictions.group_by("outcome")]
     assert np.mean(scores) == pytest.approx(0.5, abs=0.04)
 

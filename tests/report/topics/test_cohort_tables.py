@@ -18,14 +18,14 @@ def test_cohort_tables_by_hand(tmp_path):
         stay(5, end=5),
     ]
     data = hospital(tmp_path, *stays, splits={1: "held_out", 2: "held_out"})
-    admissions = data.cohort.admissions
-    splits = splits_table(admissions, data.cohort.attrition, ["all", "icu"]).filter(pl.col("admissions") > 0)
+    samples = data.samples
+    splits = splits_table(samples, data.cohort.attrition, ["all", "icu"]).filter(pl.col("admissions") > 0)
     assert splits.select("admissions", "patients").rows() == [(5, 4), (4, 3), (2, 1), (2, 2), (1, 1), (1, 1)]
-    assert events_by_family(data.shards, data.codes, admissions).rows() == [
+    assert events_by_family(data.shards, data.codes, samples).rows() == [
         ("lab", 2, 4, 1, 1, 3, 1, 3),
         ("movement", 1, 1, 0, 0, 1, 0, 1),
     ]
     tasks = {"mortality": "binary", "peak_potassium": "regression"}
-    counts, summaries = outcome_tables(admissions, data.labelled().labels, {"all": tasks, "icu": tasks}, tasks)
+    counts, summaries = outcome_tables(samples, data.labelled().labels, {"all": tasks, "icu": tasks}, tasks)
     assert counts.rows() == [("all", "mortality", 2, 1, 1, 2, 1, 1), ("icu", "mortality", 1, 1, 0, 1, 1, 0)]
     assert summaries.drop("outcome").rows() == [("all", 2, 4.5, pytest.approx(4.5**0.5), 2), ("icu", 1, 6, None, 1)]

@@ -12,18 +12,18 @@ def definitions_table(*arguments):
 def test_definitions_follow_the_config_and_name_no_file():
     changed = plan(outcomes={"hyperkalemia": {"any_of": ["potassium > 6"]}}).settings.outcomes
     from_file = changed["mortality"].model_copy(update={"kind": "labels", "file": "/home/ann/mine.csv"})
-    table = definitions_table(changed | {"own": from_file}, site().concepts, 12, plan("paper.yaml").settings.protocol)
+    table = definitions_table(changed | {"own": from_file}, site().concepts, [12], plan("paper.yaml").settings.protocol)
     texts = dict(table.select("outcome", "definition").rows())
     assert texts["hyperkalemia"] == "potassium > 6 mEq/L after 12 h"
     assert texts["imv"].startswith("ventilation first was recorded after 12 h")
-    assert texts["own"] == "The first boolean_value from 12 h on in the label file"
+    assert texts["own"] == "The boolean_value of the label file, at its own prediction times"
     assert table.filter(outcome="peak_bnp")["codes"].item() == "bnp: LAB//50963//*"
 
 
 def test_definitions_follow_the_protocol():
     def table(*files):
         settings = plan(*files).settings
-        rows = definitions_table(settings.outcomes, site().concepts, 24, settings.protocol).to_dicts()
+        rows = definitions_table(settings.outcomes, site().concepts, [24], settings.protocol).to_dicts()
         return {row["outcome"]: row for row in rows}
 
     default, published = table(), table("paper.yaml")

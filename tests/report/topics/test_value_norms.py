@@ -18,14 +18,14 @@ K = "LAB//50971//mEq/L"
 
 def test_norms_are_those_of_a_stock_llama_and_embeddings_are_read_without_torch(tmp_path):
     rows = [event(hour, K, hour**2) for hour in range(1, 8)]
-    data = hospital(tmp_path, stay(1, *rows), stay(2, *rows[:4], event(30, K, 1)), splits={2: "held_out"})
+    data = hospital(tmp_path, stay(1, *rows), stay(2, *rows[:4], event(30, K, 1), patient=7), splits={7: "held_out"})
     tokenizer = data.fit(values="xval")
-    timelines = data.timelines(tokenizer)
+    timelines = data.early(tokenizer)
     model = EventModel(Architecture(16, 32, 3, 2, 8, 64, encoder="xval"), timelines.layout).eval()
     save_checkpoint(model, tmp_path / "model", "handmade")
-    scores, norms, admission_ids = norms_at_values(model, timelines)
+    scores, norms, patients = norms_at_values(model, timelines)
 
-    stock, early = LlamaForCausalLM.from_pretrained(tmp_path / "model").model, timelines.early(1)
+    stock, early = LlamaForCausalLM.from_pretrained(tmp_path / "model").model, timelines[1]
     stock.norm = torch.nn.Identity()
     has_value = ~np.isnan(early.values)
     with torch.no_grad():
@@ -33,7 +33,7 @@ def test_norms_are_those_of_a_stock_llama_and_embeddings_are_read_without_torch(
             stock.embed_tokens(torch.tensor(early.tokens)) * torch.tensor(np.where(has_value, early.values, 1))[:, None]
         )
         states = stock(inputs_embeds=inputs[None], output_hidden_states=True).hidden_states
-    assert (len(scores), list(norms), admission_ids.tolist()) == (4, [0, 2], [2] * 4)
+    assert (len(scores), list(norms), patients.tolist()) == (4, [0, 2], [7] * 4)
     for layer, found in norms.items():
         assert found == pytest.approx(states[layer + 1][0].norm(dim=1).numpy()[has_value], rel=1e-4)
 
