@@ -207,13 +207,13 @@ experiment_definitions:
       - [summary_forecast, blind_forecast]
       - [summary_forecast_long, summary_forecast]
   planted:
-    title: Do values tell more than the pattern of measurements?
+    title: Values against the pattern of measurements
     reference: blind_forecast
     seeds: [42, 43, 44]
     skip_outcomes: [long_icu_stay]
     arms: [blind_forecast, summary_forecast]
   history:
-    title: Does the whole history tell more than one admission?
+    title: The whole history against one admission
     reference: summary_forecast
     skip_outcomes: [long_icu_stay]
     arms: [summary_forecast, summary_forecast_history]

@@ -134,13 +134,14 @@ def _read_stays(descriptions: Descriptions, time_zone: str | None) -> pl.DataFra
     stays = with_deaths(stays, rows(coding.death), link_events(rows(coding.death_flag), stays), coding, time_zone)
     arrivals = link_events(rows(coding.icu_admission), stays).join(stays, on="admission_id")
     arrivals = arrivals.filter(pl.col("time") >= pl.col("admitted") - ICU_MARGIN)
+    undated = matching(descriptions.codes, coding.undated_discharge)
     first_arrivals = arrivals.group_by("admission_id").agg(icu_since=pl.min("time"))
     return stays.join(first_arrivals, on="admission_id", how="left", maintain_order="left").select(
         *KEY,
         *("source_id", "admitted", "discharged", "discharge_type", "died", "dead_since", "icu_since", "ambiguous"),
         *UNCERTAIN_DEATHS,
         admission_type=descriptions.captured(coding.admission, "admission_code"),
-        undated_discharge=pl.col("discharge_code").is_in(matching(descriptions.codes, coding.undated_discharge)),
+        undated_discharge=pl.col("discharge_code").is_in(undated).fill_null(False),
         record_hours=pl.lit(coding.record_hours, pl.Float64),
     )
 

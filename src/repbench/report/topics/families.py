@@ -29,9 +29,14 @@ def print_families(table: pl.DataFrame, view: View) -> PrintedTable:
 
 def findings(tables: Tables, view: View) -> Iterator[str]:
     judged = _titled(tables["families"]).filter(~IS_BASELINE).drop_nulls("ci_low")
+    undecided = []
     for (family,), rows in judged.group_by("family", maintain_order=True):
-        decided = standings(rows.filter(pl.col("verdict") != UNDETERMINED), view)
-        yield f"On {family} ({counted(rows['outcomes'][0], 'outcome')}), {decided or 'every verdict is undetermined'}."
+        if decided := standings(rows.filter(pl.col("verdict") != UNDETERMINED), view):
+            yield f"In the family {family} ({counted(rows['outcomes'][0], 'outcome')}), {decided}."
+        else:
+            undecided.append(family)
+    if undecided:
+        yield f"By family, every verdict is undetermined in: {'; '.join(map(str, undecided))}."
 
 
 TOPIC = Topic(

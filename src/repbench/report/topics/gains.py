@@ -37,10 +37,14 @@ COLUMNS = (
     | {f"{cause}{end}": pl.Float64 for cause, end in product(CAUSE_WORDS, ("", "_low", "_high"))}
 )
 OURS, PAPERS, NOT_TRAINED, LINE = Style(BLUE, "o"), Style(ORANGE, "s"), Style(GREY, "x"), Style(GREEN, "|")
-GROUPS_NOTE = (
-    "A forecast rehearses outcomes that are read off later events, such as labs and vitals. None of its targets "
-    "says how or when a stay ends, so death and length of stay are the fair test of it."
-)
+
+
+def groups_note(view: View) -> str:
+    exception = " The exception is a whole history, where a discharge is an event like any other."
+    return (
+        "A forecast rehearses outcomes that are read off later events, such as labs and vitals. None of its targets "
+        "says how or when a stay ends, so death and length of stay are the fair test of it."
+    ) + exception * any(arm.history == "patient" for arm in view.arms.values())
 
 
 def causes_of_gain(arms: Mapping[str, Arm], name: str, reference: str) -> dict[str, list[str]]:
@@ -131,8 +135,8 @@ def print_gains(table: pl.DataFrame, view: View) -> PrintedTable:
     for cause in filter(lambda cause: table[cause].count(), CAUSE_WORDS):
         cells[cause.replace("_", " ").capitalize()] = [score(share, sign="+") for share in table[cause]]
     caption = (
-        f"Mean held-out AUROC and Spearman correlation. {GROUPS_NOTE} Untrained is the arm's own input at its initial "
-        f"weights. Brackets hold {view.verdict_interval}, or with one seed {view.interval}. The gain over the "
+        f"Mean held-out AUROC and Spearman correlation. {groups_note(view)} Untrained is the arm's own input at its "
+        f"initial weights. Brackets hold {view.verdict_interval}, or with one seed {view.interval}. The gain over the "
         "reference is split where the experiment has arms that change one thing at a time. TFLOP are those of one "
         "pretraining."
     )
@@ -145,7 +149,7 @@ def draw_gains(table: pl.DataFrame, view: View) -> Figure:
     ranked = table.filter(group=ALL).filter(~IS_BASELINE).sort("value", descending=True)["arm"].to_list()
     caption = (
         f"Mean held-out AUROC and Spearman correlation over outcomes and seeds, with {view.interval}. Neighbours whose "
-        f"intervals overlap may still differ: the table has the paired tests. {GROUPS_NOTE}"
+        f"intervals overlap may still differ: the table has the paired tests. {groups_note(view)}"
     )
     legend = {"ours": OURS, "the paper's": PAPERS, "the same input, untrained": NOT_TRAINED}
     figure, body = new_figure(view, view.title, 0.9 + 0.25 * len(ranked), caption, legend | {TREES: LINE})

@@ -1,6 +1,7 @@
 """`EXP_prediction_times`: each score at each of the `observation_hours`."""
 
 import math
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from repbench.evaluation.tables import Row, build_table, columns
 from repbench.io.frames import read_frame
 from repbench.report.canvas import Figure, dodge, empty_figure, new_figure, panels
 from repbench.report.scope import SAMPLES
-from repbench.report.style import LIGHT_GREY, arm_styles
+from repbench.report.style import GREY, LIGHT_GREY, Style, arm_styles
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
 from repbench.report.topics.axes import NO_MEAN, Predictions, scoring_params
 from repbench.report.topics.baselines import BASELINE_STYLES
@@ -59,7 +60,9 @@ def draw_times(table: pl.DataFrame, view: View) -> Figure:
     title = f"{view.title}, by prediction time"
     if table.is_empty():
         return empty_figure(view, title, NO_MEAN)
-    styles = arm_styles(view.arms) | {name: style for name, style in BASELINE_STYLES.items() if name in table["arm"]}
+    styles = arm_styles(view.arms) | {
+        name: Style(GREY, style.marker) for name, style in BASELINE_STYLES.items() if name in table["arm"]
+    }
     hours = table["hours"].unique().sort().to_list()
     outcomes = [name for name in (OVERALL, *view.outcome_titles) if name in table["outcome"]]
     caption = (
@@ -85,7 +88,7 @@ def draw_times(table: pl.DataFrame, view: View) -> Figure:
                 lw=0.8,
             )
         axes.set_xticks(range(len(hours)), [f"{each:g} h" for each in hours])
-        axes.set_title(view.outcome(outcome), fontsize=7.5)
+        axes.set_title(textwrap.fill(view.outcome(outcome), 24), fontsize=7.5)
         axes.set(ylabel=SHORT_METRIC_TITLES.get(rows["metric"][0], "Mean score"), xlim=(-0.5, len(hours) - 0.5))
         axes.tick_params(labelsize=6.5)
         axes.grid(axis="y", color=LIGHT_GREY, lw=0.4)

@@ -13,7 +13,7 @@ from repbench.io.tables import read_small_table
 from repbench.sources.clock import end_of_day, times_expression, to_utc
 from repbench.sources.event_rules import Code, EventRule
 from repbench.sources.kind import SourceKind
-from repbench.sources.mimic.tables import OPTIONAL, TABLES, checked_tables, present_tables
+from repbench.sources.mimic.tables import ALL_TABLES, OPTIONAL, TABLES, checked_tables, present_tables
 from repbench.sources.reading import SourceReading
 from repbench.sources.source import DEMO, DEMO_FOLDER, Download, Source
 from repbench.sources.writer import MedsWriter
@@ -59,22 +59,21 @@ class RawMimic(SourceKind):
     def add_events(self, writer: MedsWriter, source: Source) -> None:
         assert source.folder
         paths = checked_tables(source.folder, writer.reading.encoding)
-        rules = _rules(_times_of_death(writer, paths["hosp/admissions"]), writer.reading)
+        rules = _rules(_ends_of_stays(writer, paths["hosp/admissions"]), writer.reading)
         for table, path in paths.items():
             log.info("Reading %s", path)
-            count = writer.add_table(table, path, TABLES[table], OPTIONAL.get(table, {}), rules[table])
+            count = writer.add_table(table, path, ALL_TABLES[table], OPTIONAL.get(table, {}), rules[table])
             if not count and table in ESSENTIAL_TABLES:
                 raise RepbenchError(f"{path} has a header and no rows. Download or export it again.")
             if not count:
                 log.warning("Warning: %s has a header and no rows, so no timeline or label will draw on it.", path)
 
 
-def _times_of_death(writer: MedsWriter, admissions: Path) -> pl.DataFrame:
-    """Each patient's first `deathtime`."""
-    columns = {name: TABLES["hosp/admissions"][name] for name in ("subject_id", "deathtime")}
+def _ends_of_stays(writer: MedsWriter, admissions: Path) -> pl.DataFrame:
+    """The times of discharge and of death, which date the rows of other tables."""
+    columns = {name: TABLES["hosp/admissions"][name] for name in ("subject_id", "hadm_id", "dischtime", "deathtime")}
     table = read_small_table(admissions, writer.scratch, columns, writer.reading.encoding, mark_forms=True)
-    rows = writer.clock.in_utc(pl.DataFrame(table), admissions)
-    return rows.drop_nulls("subject_id").group_by("subject_id").agg(time=pl.min("deathtime"))
+    return writer.clock.in_utc(pl.DataFrame(table), admissions)
 
 
 def _code(prefix: str, *parts: str) -> Code:
@@ -96,12 +95,23 @@ def _birth(zone: str | None) -> EventRule:
     return EventRule(_code("MEDS_BIRTH"), {"time": time}, left_out={MimicReason.NO_BIRTH_YEAR: time.is_null()})
 
 
-def _death(times: pl.DataFrame, zone: str | None) -> EventRule:
-    """A death at its `deathtime`, or else at the end of its date."""
+def _death(stays: pl.DataFrame, zone: str | None) -> EventRule:
+    """A death at its first `deathtime`, or else at the end of its date."""
+    times = stays.drop_nulls("subject_id").group_by("subject_id").agg(time=pl.min("deathtime"))
     timed = pl.col("subject_id").replace_strict(times["subject_id"], times["time"], default=None)
     # A parquet export holds the date of death as a timestamp at midnight.
     time = pl.coalesce(timed, times_expression(end_of_day, pl.col("dod"), zone))
     return EventRule(_code("MEDS_DEATH"), {"time": time}, where=time.is_not_null())
+
+
+def _billing(prefix: str, stays: pl.DataFrame) -> EventRule:
+    """A billing code, at the discharge of its admission."""
+    ends = stays.drop_nulls("hadm_id").group_by("hadm_id").agg(pl.max("dischtime"))
+    time = pl.col("hadm_id").replace_strict(ends["hadm_id"], ends["dischtime"], default=None)
+    columns = {"hadm_id": pl.col("hadm_id"), "time": time}
+    return EventRule(
+        _code(prefix, "icd_version", "icd_code"), columns, left_out={MimicReason.NO_DISCHTIME: time.is_null()}
+    )
 
 
 def _death_flag() -> EventRule:
@@ -110,7 +120,7 @@ def _death_flag() -> EventRule:
     return replace(_timed(code, "dischtime"), where=flag.is_not_null())
 
 
-def _rules(times_of_death: pl.DataFrame, reading: SourceReading) -> dict[str, list[EventRule]]:
+def _rules(stays: pl.DataFrame, reading: SourceReading) -> dict[str, list[EventRule]]:
     """For each table, the kinds of event that it gives."""
 
     def stored(code: Code, onset: str, value: str | None = None, *other_columns: str) -> EventRule:
@@ -136,7 +146,9 @@ def _rules(times_of_death: pl.DataFrame, reading: SourceReading) -> dict[str, li
             *(_timed(_code(column.upper(), column), "admittime") for column in attributes),
             _death_flag(),
         ],
-        "hosp/patients": [EventRule(_code("GENDER", "gender")), _birth(zone), _death(times_of_death, zone)],
+        "hosp/patients": [EventRule(_code("GENDER", "gender")), _birth(zone), _death(stays, zone)],
+        "hosp/diagnoses_icd": [_billing("DIAGNOSIS//ICD", stays)],
+        "hosp/procedures_icd": [_billing("PROCEDURE//ICD", stays)],
         "hosp/transfers": [_timed(_code("TRANSFER_TO", "eventtype", "careunit"), "intime")],
         "icu/icustays": [
             _timed(_code("ICU_ADMISSION", "first_careunit"), "intime"),

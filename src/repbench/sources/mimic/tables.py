@@ -12,6 +12,7 @@ Columns = dict[str, Kind]
 STAY: Columns = {"subject_id": "id", "hadm_id": "id"}
 CHARTED: Columns = {**STAY, "charttime": "time", "storetime": "time"}
 ITEM: Columns = {**CHARTED, "itemid": "id", "valueuom": "text"}
+BILLED: Columns = {**STAY, "icd_code": "text", "icd_version": "id"}
 LASTING: Columns = {**STAY, "starttime": "time", "endtime": "time", "storetime": "time", "itemid": "id"}
 
 TABLES: dict[str, Columns] = {
@@ -38,6 +39,9 @@ TABLES: dict[str, Columns] = {
     "hosp/labevents": {**ITEM, "valuenum": "number", "ref_range_lower": "number", "ref_range_upper": "number"},
     "icu/chartevents": {**ITEM, "valuenum": "number"},
 }
+# These are read if they are there. Only whole histories use them.
+BILLING_TABLES: dict[str, Columns] = {"hosp/diagnoses_icd": BILLED, "hosp/procedures_icd": BILLED}
+ALL_TABLES = TABLES | BILLING_TABLES
 OPTIONAL: dict[str, Columns] = {
     "hosp/admissions": {"hospital_expire_flag": "flag"},
     "hosp/labevents": {"value": "text", "comments": "text"},
@@ -47,7 +51,7 @@ OPTIONAL: dict[str, Columns] = {
 def present_tables(folder: Path) -> dict[str, Path]:
     """The tables that are in the folder, or in its hosp and icu folders, in any letter case."""
     found = tables_in(folder, "hosp", "icu")
-    return {table: found[Path(table).name] for table in TABLES if Path(table).name in found}
+    return {table: found[Path(table).name] for table in ALL_TABLES if Path(table).name in found}
 
 
 def checked_tables(folder: Path, encoding: str = UTF8) -> dict[str, Path]:
@@ -58,5 +62,5 @@ def checked_tables(folder: Path, encoding: str = UTF8) -> dict[str, Path]:
             f"The MIMIC-IV folder {folder} has no table {', '.join(missing)}. Add it as .csv.gz, .csv or .parquet."
         )
     for table, path in found.items():
-        read_header(path, TABLES[table], encoding)
+        read_header(path, ALL_TABLES[table], encoding)
     return found
