@@ -68,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--times", type=Path, help="a file of subject_id and prediction_time (default: as in training)"
     )
-    predict.add_argument("--as-of", help="when the data was extracted (default: at its last measurement)")
+    predict.add_argument("--as-of", help="when the data was extracted (default: at each patient's last event)")
     predict.add_argument("--site", help="for data that is coded otherwise: auto, a shipped site or a file")
     predict.add_argument("--time-zone", help="of times that have none (default: as in training)")
     predict.add_argument("--encoding", help="of text files (default: as in training)")

@@ -122,6 +122,19 @@ def test_the_audit_fails_a_history_that_knows_too_soon(at_any_time, tmp_path, mo
         audited(replace(at_any_time), tmp_path)
 
 
+@pytest.mark.parametrize("ids", [pl.col("hadm_id"), pl.lit(None, pl.Int64)], ids=["by id", "by time"])
+def test_the_audit_fails_a_code_of_an_earlier_stay_that_waits_only_for_the_discharge(tmp_path, monkeypatch, ids):
+    rows = rows_of(stay(1, event(1, LAB), end=40 * DAY), stay(2, event(1, DIAGNOSIS))).with_columns(hadm_id=ids)
+    data = prepare(write_meds(tmp_path / "meds", rows)).sampled(observation_hours=[]).with_label_file((1, 43 * DAY, 0))
+    assert audited(data, tmp_path / "clean")["samples_rewritten"] == 1
+    real = histories.HistoryBuilder._dated
+    too_soon = pl.max_horizontal(pl.col("time") + timedelta(days=30), "discharged")
+    known = pl.when("is_billing").then(too_soon).otherwise("known")
+    monkeypatch.setattr(histories.HistoryBuilder, "_dated", lambda *given: real(*given).with_columns(known=known))
+    with pytest.raises(RepbenchError, match="1 of 1 early timelines changed"):
+        audited(replace(data), tmp_path)
+
+
 def test_only_the_whole_history_shows_the_trees_how_slowly_a_patient_will_recover(simulated):
     def score(history):
         trees, features = fitted_baseline(BoostedTrees, simulated, Tokenization(history=history), min_patients=11)

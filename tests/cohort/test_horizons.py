@@ -36,7 +36,7 @@ def test_one_horizon_for_all_bounds_onsets_thresholds_and_extremes_but_not_stays
     }
     assert found == {
         "imv": {1: 1, 2: 0, 3: 0, 4: 0},
-        "hyperkalemia": {1: 1, 2: 0},
+        "hyperkalemia": {1: 1, 2: 0, 4: 0},
         "peak_potassium": {1: 7, 2: 4},
         "los_hours": {1: 100, 2: 100, 3: 100, 4: 25},
     }
@@ -62,6 +62,26 @@ def test_a_horizon_past_the_end_of_the_data_censors_whatever_the_label(tmp_path)
     assert data.labels("mortality") == {1: 1, 4: 1, 5: 0}
 
 
+def test_a_long_stay_is_censored_by_its_threshold_and_not_by_its_length(tmp_path):
+    recent = stay(4, start=400, end=450), stay(5, start=400, end=None)
+    lost_discharge = stay(6, end=None), stay(7, start=200, end=230, patient=6)
+    data = hospital(tmp_path, stay(1), stay(2, end=200), stay(3, end=None), *recent, *lost_discharge)
+    assert data.sampled(data_end=at(500)).labels("long_stay") == {1: 0, 2: 1, 3: 1, 7: 0}
+
+
+def test_a_discharge_as_dead_decides_no_later_admission(tmp_path):
+    data = hospital(tmp_path, stay(1, to="DIED"), stay(2, start=1000, end=2000, to="DIED", patient=1))
+    assert labels(data, kind="death", horizon_hours=100) == {1: 1, 2: 0}
+
+
+def test_a_placeholder_discharge_does_not_keep_a_patient_in_hospital(tmp_path):
+    stays = stay(1, end=10**6), stay(2, start=500, end=600, patient=1), stay(3, start=700, end=800, patient=1)
+    assert labels(hospital(tmp_path, *stays).sampled(at_discharge=True), kind="readmission", horizon_hours=720) == {
+        2: 1,
+        3: 0,
+    }
+
+
 def test_a_horizon_past_the_end_of_the_records_censors_events_but_not_deaths(tmp_path):
     stays = stay(1, event(30, VENTILATION), end=50, to="DIED"), stay(2)
     data = hospital(tmp_path, *stays, coding={"record_hours": 48})
@@ -81,7 +101,8 @@ def test_readmission_counts_from_the_discharge_of_those_who_went_home(tmp_path):
 def test_death_after_discharge_counts_one_in_a_later_admission(tmp_path):
     later = stay(1), stay(11, start=200, end=300, to="DIED", patient=1)
     stays = *later, stay(2), personal(2, 820, "MEDS_DEATH"), stay(3), personal(3, 821, "MEDS_DEATH"), stay(4)
-    data = hospital(tmp_path, *stays, stay(5), personal(5, None, "MEDS_DEATH")).sampled(at_discharge=True)
+    untimed = stay(5, event(100, "HOSPITAL_EXPIRE_FLAG//0")), personal(5, None, "MEDS_DEATH")
+    data = hospital(tmp_path, *stays, *untimed).sampled(at_discharge=True)
     assert labels(data, kind="death", anywhere=True, at="discharge", horizon_hours=720) == {1: 1, 2: 1, 3: 0, 4: 0}
 
 

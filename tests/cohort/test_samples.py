@@ -87,6 +87,12 @@ def test_every_row_of_a_label_file_is_scored_at_its_own_time(tmp_path):
     assert len(labelled.labels.filter(outcome="los_hours")) == 6
 
 
+def test_an_admission_that_lost_its_discharge_holds_no_label_after_the_next_one_or_a_year(tmp_path):
+    data = hospital(tmp_path, stay(1, end=None), stay(3, start=500, end=600, patient=1), stay(2, end=None))
+    labels = data.with_label_file((1, 499, 0), (1, 700, 0), (2, 8000, 0), (2, 9000, 0)).given["mine"][0]
+    assert labels["admission_id"].to_list() == [1, None, 2, None]
+
+
 def test_labels_that_match_no_patient_are_an_error(tmp_path):
     with pytest.raises(
         RepbenchError, match=r"No label in mine\.csv can be used \(1 of a patient who is not in the data"

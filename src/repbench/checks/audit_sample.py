@@ -17,6 +17,7 @@ from repbench.cohort.histories import HistoryBuilder
 from repbench.cohort.linking import codes_joined_by_time
 from repbench.cohort.sample_events import SampleEvents
 from repbench.cohort.samples import Sampling, build_samples, with_admissions
+from repbench.cohort.stays import pair_stays
 from repbench.config.arms import Tokenization
 from repbench.config.patterns import matching
 from repbench.config.site import Coding
@@ -74,7 +75,8 @@ def rewrite_sample(
     rows = pl.concat(layout.scan_shard(source, n).filter(is_drawn).collect() for n in range(description["shards"]))
     joined_by_time = codes_joined_by_time(all_codes, layout.read_codes_with_ids(source), coding)
     rewritten = _rewrite_future(rows.sort(pl.all()), times, all_codes, coding, sampling.keep_settled)
-    uncoded = _uncoded_billing(times, matching(all_codes, coding.billing), joined_by_time, coding_delay_days)
+    billing, stays = matching(all_codes, coding.billing), _stays_in(rows, all_codes, coding, joined_by_time)
+    uncoded = _uncoded_billing(times, stays, billing, joined_by_time, coding_delay_days)
     with writing_meds(target, description["data"], shards=1, split_seed=0) as writer:
         writer.add("audit", layout.with_meds_names(pl.concat([rewritten, uncoded], how="diagonal_relaxed")))
         # Neither the sampling nor the rewriting may change how a family joins its admissions.
@@ -133,17 +135,26 @@ def _rewrite_future(
     return pl.concat(part.select(columns) for part in (rows.filter(~is_late), delayed, invented))
 
 
+def _stays_in(rows: pl.DataFrame, codes: list[str], coding: Coding, joined_by_time: set[str]) -> pl.DataFrame:
+    """The stays whose times can be relied on."""
+    rows = rows.with_columns(pl.when(~pl.col("code").is_in(list(joined_by_time))).then("source_id"))
+    ends = (rows.filter(pl.col("code").is_in(matching(codes, each))) for each in (coding.admission, coding.discharge))
+    return pair_stays(*ends).filter(~pl.col("ambiguous"), pl.col("admitted") <= pl.col("discharged"))
+
+
 def _uncoded_billing(
-    times: pl.DataFrame, billing: list[str], joined_by_time: set[str], coding_delay_days: float
+    times: pl.DataFrame, stays: pl.DataFrame, billing: list[str], joined_by_time: set[str], coding_delay_days: float
 ) -> pl.DataFrame:
     """Billing codes that are stamped before the prediction time, but would not have been assigned by then."""
-    coded_since = PREDICTION_TIME - timedelta(days=coding_delay_days)
-    recent = times.select("subject_id", time=coded_since + MOMENT_LATER)
-    # Those of the sample's own admission wait for its end, whatever their stamp.
-    own = times.drop_nulls("source_id").select("subject_id", "source_id", time=coded_since - DELAY)
+    coded_until = PREDICTION_TIME - timedelta(days=coding_delay_days)
+    recent = times.select("subject_id", time=coded_until + MOMENT_LATER)
+    # Those of an admission wait for its end, whatever their stamp.
+    uncoded = stays.join(times.drop("source_id"), on="subject_id").filter(pl.col("discharged") > coded_until)
+    by_id = uncoded.drop_nulls("source_id").select("subject_id", "source_id", time=coded_until - DELAY)
+    by_time = uncoded.filter(stays["source_id"].count() == 0).select("subject_id", time="admitted")
     with_ids = [code for code in billing if code not in joined_by_time]
     parts = (
         rows.join(pl.DataFrame({"code": codes[:1]}, {"code": pl.String}), how="cross")
-        for rows, codes in ((recent, billing), (own, with_ids))
+        for rows, codes in ((recent, billing), (by_id, with_ids), (by_time, billing))
     )
     return pl.concat(parts, how="diagonal")

@@ -80,7 +80,7 @@ def build_cohort(folder: Path, coding: Coding, pretraining_hours: float, keep_se
     helpers = ("ambiguous", "prediction_time", *UNCERTAIN_DEATHS)
     return Cohort(
         pl.concat([described, stays.filter(~pl.col("usable"))], how="diagonal").drop(helpers),
-        admissions.drop(*helpers, "usable", "pretrained", "icu_since", "dead_since"),
+        admissions.drop(*helpers, "usable", "pretrained", "icu_since", "dead_since", "death_untimed"),
         patients.with_columns(icu=pl.col("subject_id").is_in(admissions.filter("icu")["subject_id"].implode())),
         pl.DataFrame(rows, ATTRITION, orient="row"),
         descriptions,
@@ -138,7 +138,8 @@ def _read_stays(descriptions: Descriptions, time_zone: str | None) -> pl.DataFra
     first_arrivals = arrivals.group_by("admission_id").agg(icu_since=pl.min("time"))
     return stays.join(first_arrivals, on="admission_id", how="left", maintain_order="left").select(
         *KEY,
-        *("source_id", "admitted", "discharged", "discharge_type", "died", "dead_since", "icu_since", "ambiguous"),
+        *("source_id", "admitted", "discharged", "discharge_type", "died", "dead_since", "death_untimed"),
+        *("icu_since", "ambiguous"),
         *UNCERTAIN_DEATHS,
         admission_type=descriptions.captured(coding.admission, "admission_code"),
         undated_discharge=pl.col("discharge_code").is_in(undated).fill_null(False),

@@ -26,7 +26,7 @@ UNCERTAIN_DEATHS = {
 def with_deaths(
     stays: pl.DataFrame, deaths: pl.DataFrame, flags: pl.DataFrame, coding: Coding, time_zone: str | None
 ) -> pl.DataFrame:
-    """Add `died`, null where it can't be known, `dead_since`, and the columns of `UNCERTAIN_DEATHS`.
+    """Add `died`, null where it can't be known, `dead_since`, `death_untimed`, and the columns of `UNCERTAIN_DEATHS`.
 
     `flags` are the rows of the hospital's death flag, each with its `admission_id`.
     """
@@ -45,7 +45,8 @@ def with_deaths(
     # Where discharges never say who died, a date of death is the only sign, and it falls at the end of the day.
     by_date = pl.col("death_on_last_day") & (not fatal_codes) & ~certain & pl.col("flag").is_null()
     untimed = deaths.join(timed, on="subject_id", how="anti")["subject_id"]
-    is_unknown = pl.col("is_last") & pl.col("subject_id").is_in(untimed.implode())
+    stays = stays.with_columns(death_untimed=pl.col("subject_id").is_in(untimed.implode()))
+    is_unknown = pl.col("is_last") & pl.col("death_untimed")
     died = pl.coalesce("flag", pl.when(certain | by_date).then(True).when(~is_unknown).then(False))
     return stays.with_columns(
         died=died, died_by_date=by_date, died_soon_after=pl.col("death_soon_after") & died.eq_missing(False)

@@ -1,7 +1,7 @@
 """The few rows that describe a patient or a stay, and what they say of a patient at any time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Self, get_args
@@ -35,6 +35,11 @@ class Descriptions:
         is_by_time = pl.col("code").is_in(list(by_time))
         rows = rows.with_columns(by_time=is_by_time, source_id=pl.when(~is_by_time).then("source_id"))
         return cls(coding, codes, by_time, rows)
+
+    def of(self, patients: pl.Series) -> Self:
+        """Those of a few patients, which are quicker to search."""
+        rows = self.rows.filter(pl.col("subject_id").is_in(patients.implode()))
+        return replace(self, rows=rows, codes=rows["code"].unique().to_list())
 
     def matching(self, patterns: Sequence[str]) -> pl.DataFrame:
         return self.rows.filter(pl.col("code").is_in(matching(self.codes, patterns)))

@@ -12,14 +12,16 @@ from repbench.config.outcomes import Outcome
 
 def with_follow_up(samples: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
     """The samples that are in an admission, with the times that follow them in microseconds since it began."""
-    fatal_discharge = pl.when("died").then("discharged").min().over("subject_id")
-    stays = stays.drop_nulls("admitted").with_columns(
+    # A discharge as dead says nothing of the patient's later admissions.
+    fatal_discharge = pl.when("died").then("discharged").cum_min(reverse=True).backward_fill().over("subject_id")
+    stays = stays.drop_nulls("admitted").sort("admitted")
+    stays = stays.with_columns(
         death=pl.min_horizontal("dead_since", fatal_discharge),
-        death_untimed=pl.col("died").is_null().any().over("subject_id"),
+        discharge_missing=pl.col("discharged").is_null() & ~pl.col("subject_id").is_last_distinct(),
     )
     followed = stays.filter("usable").join(_after_discharge(stays), on=KEY, how="left")
     times = {"elapsed": "prediction_time", "length": "discharged", "death": "death", "next_admission": "next_admitted"}
-    facts = ("died", "death_untimed", "transferred", "undated_discharge", "record_hours")
+    facts = ("died", "death_untimed", "transferred", "undated_discharge", "discharge_missing", "record_hours")
     return samples.join(followed.drop("split", "admitted"), on=KEY, maintain_order="left").select(
         *KEY,
         *("sample_id", "prediction_time", "split", "hours", "at_discharge", "admitted", "discharged", *facts),
@@ -28,13 +30,16 @@ def with_follow_up(samples: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
 
 
 def is_censored(outcome: Outcome, data_end: datetime | None) -> pl.Expr:
-    """Whether a label would look past what was recorded. That never depends on what the label would be.
+    """Whether a label would look past what was recorded.
 
-    Without a horizon, it looks as far as the discharge.
+    With a horizon, that never depends on what the label would be. Without one, it looks as far as the discharge.
     """
-    hours, end = outcome.horizon_hours, pl.lit(data_end, pl.Datetime("us"))
-    until = pl.col("prediction_time") + timedelta(hours=hours) if hours else pl.col("discharged")
-    censored = until.is_null() | (until > end)
+    hours, until = outcome.horizon_hours, pl.col("discharged")
+    if hours:
+        until = pl.col("prediction_time") + timedelta(hours=hours)
+    elif outcome.has_fixed_end:
+        until = pl.col("admitted") + timedelta(hours=outcome.over_hours or 0)
+    censored = until.is_null() | (until > pl.lit(data_end, pl.Datetime("us"))) | pl.col("discharge_missing")
     if outcome.concepts:
         record_end = (pl.col("record_hours") * microseconds(1)).round()
         censored |= pl.col("elapsed") + (microseconds(hours) if hours else 1) > record_end
@@ -53,7 +58,7 @@ def why_not_followed(outcome: Outcome, stays: pl.DataFrame) -> str | None:
 
 def _after_discharge(stays: pl.DataFrame) -> pl.DataFrame:
     """When each stay's patient was next admitted, and whether they were `transferred`: still in another stay."""
-    end = pl.coalesce("discharged", pl.col("admitted") + timedelta(microseconds=1))
+    end = pl.coalesce(pl.when("usable").then("discharged"), pl.col("admitted") + timedelta(microseconds=1))
     starts = stays.sort("admitted").select("subject_id", "admitted", in_until=end.cum_max().over("subject_id"))
     ended = stays.drop_nulls("discharged").select(*KEY, "discharged").sort("discharged")
     options: dict[str, Any] = {

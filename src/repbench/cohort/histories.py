@@ -10,7 +10,7 @@ import polars as pl
 
 from repbench.cohort.descriptions import YEAR, Descriptions
 from repbench.cohort.events import BODY_SLOT, EVENT_SCHEMA, code_number, static_events
-from repbench.cohort.linking import link, link_events
+from repbench.cohort.linking import link, link_events, with_bounded_ends
 from repbench.config import limits
 from repbench.config.patterns import UNKNOWN, matching
 from repbench.io.files import StrPath
@@ -36,7 +36,7 @@ class HistoryReason(StrEnum):
     DESCRIPTION = "describes the patient"
     NO_SPLIT = "left out: patient in no split"
     NO_FAMILY = "left out: in no family"
-    NOT_CODED_YET = "left out: billing code of an admission that has no date of discharge"
+    NOT_CODED_YET = "left out: billing code of an admission that has no usable date of discharge"
     NO_TIME = "left out: no time"
     PLACEHOLDER_TIME = "left out: placeholder time, far outside its admission or the patient's other events"
     DUPLICATE = "left out: repeats another row"
@@ -91,9 +91,11 @@ class HistoryBuilder:
         # A billing code waits for the end of any stay that it may be of.
         billing = rows.filter("is_billing").with_columns(by_time=pl.col("by_time") | pl.col("source_id").is_null())
         others = link(rows.filter(~pl.col("is_billing")), stays, by_id=True)
-        ends = pl.when(~pl.col("undated_discharge")).then("discharged")
+        ends = pl.when("usable", ~pl.col("undated_discharge")).then("discharged")
         spans = stays.select("admission_id", "admitted", discharged=ends)
-        rows = pl.concat([others, link_events(billing, stays)]).join(spans, on="admission_id", how="left")
+        rows = pl.concat([others, link_events(billing, with_bounded_ends(stays))]).join(
+            spans, on="admission_id", how="left"
+        )
         time, delay = pl.col("time"), timedelta(days=self.coding_delay_days)
         known = (
             pl.when("is_billing")
@@ -124,7 +126,7 @@ class HistoryBuilder:
         spans = rows.group_by("subject_id").agg(start=pl.min("known"), prediction_time=pl.max("known"))
         outside = {"admitted": pl.lit(None, pl.Datetime("us")), "source_id": pl.lit(None, pl.Int64)}
         types = dict.fromkeys(("admission_type", "discharge_type"), pl.lit(UNKNOWN))
-        patients = self.descriptions.at(spans.with_columns(**outside, **types))
+        patients = self.descriptions.of(spans["subject_id"]).at(spans.with_columns(**outside, **types))
         static = static_events(patients, "start", pl.col("prediction_time"))
         numbers = pl.col("value", "low", "high")
         body = rows.select(

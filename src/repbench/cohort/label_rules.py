@@ -78,7 +78,7 @@ def label_samples(
     """Add each sample's `value`, null where it can't be known, and whether its outcome was settled `early`.
 
     `at_risk` is what can be told at the prediction time of whether a sample will have a label. `samples` come from
-    `with_follow_up`, and each concept's summary has a row for every one of them.
+    `with_follow_up`, and `summaries` are by concept.
     """
     table = samples
     for concept, summary in summaries.items():
@@ -102,6 +102,11 @@ def label_samples(
     def has_risen(rise: pl.Expr, ratio: pl.Expr) -> pl.Expr:
         limits = ((rise, outcome.by), (ratio, outcome.times))
         return pl.any_horizontal((change >= limit).fill_null(False) for change, limit in limits if limit)
+
+    def or_left_alive(value: pl.Expr) -> pl.Expr:
+        """With a horizon, leaving alive within it is a negative even without a late measurement."""
+        has_left = in_horizon(pl.col("length")) & ~pl.col("died") & ~pl.col("undated_discharge")
+        return pl.coalesce(value, pl.when(has_left).then(False)) if outcome.horizon_hours else value
 
     early, can_happen = pl.lit(False), pl.lit(True)
     settled = (pl.col("length") <= ELAPSED).fill_null(False) & (not outcome.looks_past_discharge)
@@ -128,15 +133,21 @@ def label_samples(
             if outcome.over_hours:
                 settled |= so_far >= microseconds(outcome.over_hours)
             value = length > microseconds(outcome.over_hours) if outcome.over_hours else length / microseconds(1)
+            if outcome.has_fixed_end:
+                # One that is still open has lasted that long, or else it is censored.
+                value = pl.when(pl.col("length").is_null()).then(True).otherwise(value)
         case "onset":
             early, value = field("began") <= ELAPSED, in_horizon(field("began"))
         case "threshold":
             # max_horizontal skips nulls, so one late measurement of either concept is enough.
-            early, value = (pl.max_horizontal(meets_limit(period)) for period in ("early", "late"))
+            early, value = (
+                pl.max_horizontal(meets_limit("early")),
+                or_left_alive(pl.max_horizontal(meets_limit("late"))),
+            )
         case "rise":
             early, can_happen = has_risen(field("early_rise"), field("early_ratio")), field("early_min").is_not_null()
             rise, ratio = _rise(field("early_min"), field("late_max"))
-            value = pl.when(rise.is_not_null()).then(has_risen(rise, ratio))
+            value = or_left_alive(pl.when(rise.is_not_null()).then(has_risen(rise, ratio)))
         case "max" | "min":
             # Through text, so that a charted 5.1 comes out as 5.1.
             value = field(f"late_{outcome.kind}").cast(pl.String)

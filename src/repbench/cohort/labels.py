@@ -13,7 +13,7 @@ from repbench.cohort import value_checks
 from repbench.cohort.concepts import Survey, survey_concepts, with_lengths
 from repbench.cohort.follow_up import is_censored, why_not_followed, with_follow_up
 from repbench.cohort.label_rules import label_samples, summarize_admissions, summarize_samples, usable_values
-from repbench.cohort.samples import MOMENT
+from repbench.cohort.samples import IDENTITY
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Outcome
 from repbench.config.patterns import fits
@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 LABEL_SCHEMA = pl.Schema({**SAMPLE_KEYS, "outcome": pl.String, "value": pl.Float64})
 SPLIT_SUFFIXES = ("", *(f"_{name}" for name in SPLITS))
 CENSORED = "their label would look past the end of the data"
+NOT_ENDED = "their admission had not ended when the data did, so long stays are missing. A horizon avoids that"
+NO_DATA_END = "data_end is not set, so patients who were followed for less than the horizon count as negative"
 LEFT_OUT = ("left_out_early", "left_out_unmeasured")
 OUTCOME_SUMMARY: dict[str, type[pl.DataType]] = {
     "outcome": pl.String,
@@ -93,7 +95,7 @@ class Labeller:
         for name, outcome in self.outcomes.items():
             if outcome.kind == "labels":
                 given, left_out = (from_files or {})[name]
-                rows = self.samples.join(given, on=MOMENT, nulls_equal=True).with_columns(early=False)
+                rows = self.samples.join(given, on=IDENTITY, nulls_equal=True).with_columns(early=False)
                 note = "; ".join(f"rows {each.reason}: {each.rows:,} left out" for each in left_out.nonzero())
             else:
                 rows, note = self._by_rule(name, left_out := RowCounts())
@@ -123,9 +125,11 @@ class Labeller:
             return samples.with_columns(value=pl.lit(None, pl.Float64), early=False), note
         rows = _without_value_problems(self._apply(outcome), outcome, used, left_out)
         censored = is_censored(outcome, self.settings.data_end)
-        left_out.add_rows("samples", CENSORED, rows.filter(censored, ~pl.col("early")))
+        is_bounded = outcome.has_fixed_end or not self.settings.data_end
+        left_out.add_rows("samples", CENSORED if is_bounded else NOT_ENDED, rows.filter(censored, ~pl.col("early")))
         rows = rows.with_columns(value=pl.when(~censored, ~pl.col("early")).then("value"))
-        return rows, "; ".join(f"{c.rows:,} left out of the {c.unit}, as {c.reason}" for c in left_out.nonzero())
+        notes = [f"{each.rows:,} left out of the {each.unit}, as {each.reason}" for each in left_out.nonzero()]
+        return rows, "; ".join(notes + [NO_DATA_END] * (outcome.looks_past_discharge and not self.settings.data_end))
 
     def _apply(self, outcome: Outcome) -> pl.DataFrame:
         samples, summaries = self._samples_of(outcome), {}
@@ -189,7 +193,7 @@ def _value_problems(outcome: Outcome, evidence: _Evidence) -> list[value_checks.
 def _why_unlabelled(outcome: Outcome, used: Mapping[str, _Evidence], samples: pl.DataFrame) -> str | None:
     """Why the data can't label this outcome. Without this, an onset that is never recorded would read as negative."""
     if samples.is_empty():
-        return "no admission lasts until its prediction time"
+        return "the data has no admission that lasts until its prediction time"
     if outcome.kind == "death" and not outcome.anywhere and not samples["died"].any():
         return "the cohort records no death, by the site's death or died_at_discharge patterns"
     for concept in outcome.concepts:

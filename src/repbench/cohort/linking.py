@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator
+from datetime import timedelta
 from itertools import groupby
 from operator import itemgetter
 
 import polars as pl
 
+from repbench.config import limits
 from repbench.config.patterns import matching
 from repbench.config.site import Coding
 
@@ -45,6 +47,14 @@ def link(rows: pl.DataFrame, stays: pl.DataFrame, by_id: bool) -> pl.DataFrame:
         return link_by_time(rows, stays)
     key = ["subject_id", "source_id"]
     return rows.join(stays.select(*key, "admission_id").drop_nulls(), on=key, how="left", maintain_order="left")
+
+
+def with_bounded_ends(stays: pl.DataFrame) -> pl.DataFrame:
+    """End each stay whose discharge is missing or can't be right: at the next admission, or at most after a year."""
+    next_begins = pl.col("admitted").shift(-1).over("subject_id", order_by="admitted") - timedelta(microseconds=1)
+    latest = pl.min_horizontal(next_begins, pl.col("admitted") + timedelta(days=limits.DAYS_OUTSIDE_STAY))
+    is_plausible = pl.col("discharged") <= pl.col("admitted") + timedelta(days=365.25 * limits.STAY_YEARS)
+    return stays.with_columns(discharged=pl.when(is_plausible).then("discharged").otherwise(latest))
 
 
 def link_by_time(rows: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:

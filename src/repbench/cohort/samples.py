@@ -11,7 +11,7 @@ import polars as pl
 
 from repbench.cohort.admissions import KEY, is_alive, is_in_icu
 from repbench.cohort.descriptions import Descriptions
-from repbench.cohort.linking import link_by_time
+from repbench.cohort.linking import link_by_time, with_bounded_ends
 from repbench.config.patterns import UNKNOWN
 from repbench.errors import RepbenchError
 from repbench.io.schemas import SAMPLE_KEYS
@@ -21,7 +21,7 @@ from repbench.sources.clock import to_utc
 log = logging.getLogger(__name__)
 
 # These tell samples apart before they have their `sample_id`.
-MOMENT = [*KEY, "prediction_time"]
+IDENTITY = [*KEY, "prediction_time"]
 SAMPLE_COUNTS = {"time": pl.String} | dict.fromkeys(("samples", "patients", "outside", "outside_patients"), pl.Int64)
 ALL_SAMPLES = "All"
 
@@ -72,8 +72,8 @@ def build_samples(
     parts = [_at_hour(usable, hours, sampling) for hours in sampling.observation_hours]
     at_discharge = usable.filter(sampling.at_discharge, discharged.is_not_null(), ~pl.col("undated_discharge"))
     parts.append(at_discharge.select(*KEY, prediction_time=discharged, hours=None, at_discharge=True))
-    parts += [times.select(MOMENT) for times in given_times]
-    moments = pl.concat(parts, how="diagonal_relaxed").group_by(MOMENT)
+    parts += [times.select(IDENTITY) for times in given_times]
+    moments = pl.concat(parts, how="diagonal_relaxed").group_by(IDENTITY)
     rows = moments.agg(pl.col("hours").cast(pl.Float64).max(), pl.col("at_discharge").any())
 
     of_stay = usable.select(*KEY, "source_id", "admitted", "discharged", "icu_since", "admission_type")
@@ -96,7 +96,9 @@ def check_training_samples(samples: pl.DataFrame, data_name: str) -> None:
 def with_admissions(times: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
     """Give each `subject_id` and `time` the admission that it falls in, and name the time `prediction_time`."""
     is_usable = pl.col("admission_id").is_in(stays.filter("usable")["admission_id"].implode())
-    linked = link_by_time(times, stays).with_columns(admission_id=pl.when(is_usable).then("admission_id"))
+    linked = link_by_time(times, with_bounded_ends(stays)).with_columns(
+        admission_id=pl.when(is_usable).then("admission_id")
+    )
     return linked.rename({"time": "prediction_time"})
 
 

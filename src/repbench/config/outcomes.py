@@ -90,6 +90,11 @@ class Outcome(FrozenModel):
         return self.anywhere or self.kind == "readmission"
 
     @property
+    def has_fixed_end(self) -> bool:
+        """Whether its label is known at a time that is set in advance, however long the admission lasts."""
+        return bool(self.horizon_hours or (self.over_hours and not self.between))
+
+    @property
     def is_at_discharge(self) -> bool:
         return self.at == "discharge" or self.kind == "readmission"
 

@@ -52,7 +52,7 @@ def _end_of_day(given: Any) -> Any:
         return given
 
 
-Moment = Annotated[datetime, BeforeValidator(_end_of_day)]
+DateOrTime = Annotated[datetime, BeforeValidator(_end_of_day)]
 
 
 class Synthetic(FrozenModel):
@@ -203,7 +203,7 @@ class Settings(FrozenModel):
     # The records of earlier runs lack the keys that have a default here.
     pretraining_hours: float = Field(default=24, ge=0, le=limits.STAY_YEARS * 366 * 24)
     horizon_hours: Horizon | None = None
-    data_end: Moment | None = None
+    data_end: DateOrTime | None = None
     history: History = "admission"
     coding_delay_days: float = Field(default=30, ge=0, le=limits.DAYS_OUTSIDE_STAY)
     learning_rate: PositiveFloat | None

@@ -16,10 +16,10 @@ from repbench.cohort.concepts import LABELLED_COLUMNS
 from repbench.cohort.events import StoredShards
 from repbench.cohort.labels import Labeller, LabelSettings
 from repbench.cohort.sample_events import SampleEvents
-from repbench.cohort.samples import MOMENT, Sampling
+from repbench.cohort.samples import IDENTITY, Sampling
 from repbench.config.base import FrozenModel
 from repbench.config.outcomes import Outcome
-from repbench.config.settings import Moment
+from repbench.config.settings import DateOrTime
 from repbench.config.site import Site
 from repbench.config.yaml_files import workflow_folder
 from repbench.errors import RepbenchError
@@ -60,7 +60,7 @@ def _read_usage(path: Path) -> dict[str, Any]:
 
 
 class Extract(FrozenModel):
-    as_of: Moment | None
+    as_of: DateOrTime | None
 
 
 class ExportedArm:
@@ -101,7 +101,7 @@ class ExportedArm:
         `data` is a folder of MEDS or raw MIMIC-IV. If it is coded otherwise than the training data, give its `site`:
         a shipped name, a file, or "auto". A copy of the data stands in the temporary folder until this returns.
         Samples are at the hours of training, or at the `times` in a file of `subject_id` and `prediction_time`.
-        An admission without a discharge counts as open until `as_of`, by default the data's last measurement.
+        An admission without a discharge counts as open until `as_of`, by default its patient's last event.
         `encoding` is as in training unless given, and so is `time_zone` at the training data's own site.
         """
         with self._reading(data, site, times, as_of, encoding, time_zone) as (new, samples, other):
@@ -123,9 +123,8 @@ class ExportedArm:
         """
         with self._reading(data, site, times, as_of, encoding, time_zone) as (new, samples, other):
             predictions = apply_probes(self.probes, self._states(new, samples, other))
-            if self.usage["outcomes"] is not None:
-                predictions = self._only_at_risk(predictions, new, samples, has_times=times is not None)
-            return predictions.drop("sample_id")
+            is_kept = self._is_at_risk(new, samples, has_times=times is not None)
+            return predictions.with_columns(pl.when(is_kept).then("prediction")).drop("sample_id")
 
     @contextmanager
     def _reading(
@@ -182,7 +181,9 @@ class ExportedArm:
         timelines = Timelines.open([path])
         self._warn_of_unknown_codes(timelines)
         states = pl.DataFrame(hidden_states(self.model, timelines, self.device, self.usage["pooling"]))
-        return states.select(*MOMENT, "sample_id", "state").with_columns(new.clock.as_given(states["prediction_time"]))
+        return states.select(*IDENTITY, "sample_id", "state").with_columns(
+            new.clock.as_given(states["prediction_time"])
+        )
 
     def _warn_of_unknown_codes(self, timelines: Timelines) -> None:
         is_unknown = self.tokenizer.is_rare_token.copy()
@@ -195,10 +196,16 @@ class ExportedArm:
                 stacklevel=4,
             )
 
-    def _only_at_risk(
-        self, predictions: pl.DataFrame, new: NewData, samples: pl.DataFrame, has_times: bool
-    ) -> pl.DataFrame:
-        """Blank the predictions of samples that are not like those that their probe was fitted on."""
+    def _is_at_risk(self, new: NewData, samples: pl.DataFrame, has_times: bool) -> pl.Expr:
+        """Whether a row's sample is like those that its outcome's probe was fitted on."""
+        outcome, sample = pl.col("outcome"), pl.col("sample_id")
+        if self.usage["outcomes"] is None:
+            warnings.warn(
+                "This export does not hold its outcomes' rules, so samples that are no longer at risk get a prediction "
+                "too. Run the workflow and export the arm again to have those left empty.",
+                stacklevel=3,
+            )
+            return sample.is_in(samples.drop_nulls("hours")["sample_id"].implode())
         known = self.site.concepts
         concepts = {
             name: concept
@@ -221,9 +228,7 @@ class ExportedArm:
             warnings.warn(
                 f"Give prediction times for {', '.join(from_files)}, which a label file defined.", stacklevel=3
             )
-        outcome, sample = pl.col("outcome"), pl.col("sample_id")
         at_risk = [
             (outcome == name) & sample.is_in(labeller.at_risk(each).implode()) for name, each in self.outcomes.items()
         ]
-        is_kept = pl.any_horizontal(*at_risk, outcome.is_in(from_files if has_times else []))
-        return predictions.with_columns(pl.when(is_kept).then("prediction"))
+        return pl.any_horizontal(*at_risk, outcome.is_in(from_files if has_times else []))

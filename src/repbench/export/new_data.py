@@ -8,12 +8,10 @@ from pathlib import Path
 
 import polars as pl
 
-from repbench.cohort.admissions import Cohort, build_cohort, in_cohort
-from repbench.cohort.descriptions import YEAR
+from repbench.cohort.admissions import KEY, Cohort, build_cohort, in_cohort, is_alive
 from repbench.cohort.events import EventJoiner, StoredShards, code_table, microseconds
 from repbench.cohort.histories import HistoryBuilder
-from repbench.cohort.samples import MOMENT, Sampling, build_samples, with_admissions
-from repbench.config import limits
+from repbench.cohort.samples import IDENTITY, Sampling, build_samples, with_admissions
 from repbench.config.site import Site
 from repbench.errors import RepbenchError
 from repbench.pipeline.planning.datasets import Dataset
@@ -80,9 +78,9 @@ class NewData:
         return StoredShards(paths)
 
     def samples_at_hours(self, sampling: Sampling, cohort: str) -> pl.DataFrame:
-        """The samples that the workflow would make, and those of open admissions as far as the data goes."""
+        """The samples that the workflow would make, and those of open admissions at the hours that have passed."""
         stays = self.cohort.stays
-        samples = in_cohort(self._build(sampling), cohort)
+        samples = in_cohort(self._reached(sampling), cohort)
         advice = "For admissions that are still open, give the time of the extract as as_of."
         if samples.is_empty():
             kind = "ICU admission" if cohort == "icu" else "admission"
@@ -98,11 +96,12 @@ class NewData:
     def samples_at_times(self, times: Path, encoding: str, sampling: Sampling, cohort: str) -> pl.DataFrame:
         """The samples at the times in a file. Those within the `observation_hours` get their own `hours`."""
         given = read_prediction_times(times, self.scratch, self.clock, encoding)
-        moments = with_admissions(given.drop_nulls().unique(), self.cohort.stays)
-        samples = self._build(sampling, moments).join(moments, on=MOMENT, how="semi", nulls_equal=True)
+        is_future = pl.col("time") > pl.lit(sampling.data_end, pl.Datetime("us"))
+        moments = with_admissions(given.drop_nulls().unique().remove(is_future), self.cohort.stays)
+        samples = self._build(sampling, moments).join(moments, on=IDENTITY, how="semi", nulls_equal=True)
         samples = in_cohort(samples, cohort)
         where = "an ICU" if cohort == "icu" else "the data"
-        causes = f"repeat another, are incomplete, or are of patients who are not in {where}"
+        causes = f"repeat another, are incomplete, come after as_of, or are of patients who are not in {where}"
         if samples.is_empty():
             raise RepbenchError(
                 f"All rows of {times} {causes}. Give the subject_id and prediction_time of each sample."
@@ -111,27 +110,26 @@ class NewData:
             warnings.warn(f"{left_out:,} of the {len(given):,} prediction times {causes}.", stacklevel=2)
         hours = (pl.col("prediction_time") - pl.col("admitted")).dt.total_microseconds() / microseconds(1)
         is_fitted = hours.is_between(min(sampling.observation_hours), max(sampling.observation_hours))
-        return samples.with_columns(hours=pl.coalesce("hours", pl.when(is_fitted).then(hours)))
+        is_fitted &= is_alive(pl.col("prediction_time")) | sampling.keep_settled
+        samples = samples.join(self.cohort.stays.select(*KEY, "dead_since"), on=KEY, how="left", maintain_order="left")
+        return samples.with_columns(hours=pl.coalesce("hours", pl.when(is_fitted).then(hours))).drop("dead_since")
 
     def _build(self, sampling: Sampling, *given: pl.DataFrame) -> pl.DataFrame:
         cohort = self.cohort
-        if sampling.data_end is None and cohort.stays["discharged"].has_nulls():
-            sampling = replace(sampling, data_end=self._latest_time())
         return build_samples(cohort.stays, cohort.patients, cohort.descriptions, sampling, given)
 
-    def _latest_time(self) -> datetime | None:
-        """The time of the last admission or measurement. Other events, and mere dates, can lie ahead."""
-        admitted = self.cohort.stays.filter("usable").select(time=pl.max("admitted"))
-        is_exact = pl.col("value").is_not_null() & ~pl.col("code").is_in(list(layout.read_date_codes(self.meds)))
-        limit = admitted.select(pl.col("time") + limits.STAY_YEARS * YEAR).to_series()
-        scans = (
-            layout.scan_shard(self.meds, shard).filter(is_exact, pl.col("time") <= limit.item())
-            for shard in self._shards
-        )
-        latest: datetime | None = (
-            pl.concat([admitted, *(scan.select(pl.max("time")).collect() for scan in scans)]).max().item()
-        )
-        return latest
+    def _reached(self, sampling: Sampling) -> pl.DataFrame:
+        """Without an end of the data, an open admission has lasted only until its patient's last exact time."""
+        is_open = pl.col("discharged").is_null()
+        if sampling.data_end or self.cohort.stays.filter(is_open).is_empty():
+            return self._build(sampling)
+        is_exact = ~pl.col("code").is_in(list(layout.read_date_codes(self.meds)))
+        scans = (layout.scan_shard(self.meds, shard).filter(is_exact) for shard in self._shards)
+        latest = pl.concat(scan.group_by("subject_id").agg(seen_until=pl.max("time")).collect() for scan in scans)
+        open_stays = self.cohort.stays.filter(is_open).select(KEY).join(latest, on="subject_id")
+        samples = self._build(replace(sampling, data_end=datetime.max))
+        samples = samples.join(open_stays, on=KEY, how="left", maintain_order="left")
+        return samples.remove(pl.col("prediction_time") > pl.col("seen_until")).drop("seen_until")
 
     @property
     def _shards(self) -> range:

@@ -32,7 +32,7 @@ def write_predictions(arm: str, seed: int | None, results: Path, data: Path, tar
         [
             *(f"Warning: {each.message}" for each in caught if each.category is UserWarning),
             f"Wrote {len(predictions) - blank:,} predictions to {target}, which only you can read. "
-            f"{blank:,} more rows are empty, as their samples are not at risk of that outcome at that time.",
+            f"{blank:,} more rows are empty: the sample is not at risk, or the outcome is not predicted at its time.",
         ]
     )
 

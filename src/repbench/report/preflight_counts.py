@@ -87,6 +87,10 @@ def _relate_samples(suppression: CellSuppression, samples: Rows, outcomes: Rows,
             earlier.append(count)
     # An outcome is labelled at all hours together, or at the discharges.
     at_hours = [row["samples"] for row in kinds if row["time"].startswith("Hour")]
+    # Fewer admissions last until each later hour, and the pretraining cohort is one more such count.
+    pretrained = [row["admissions"] for row in attrition if row["removed"] is not None][-1]
+    for larger, smaller in pairwise(sorted([*at_hours, pretrained], key=lambda count: -count.value)):
+        suppression.remainder(larger, smaller)
     for row in outcomes:
         for labelled in (at_hours, *([kind["samples"]] for kind in kinds)):
             suppression.adds_up(labelled, [row["eligible"], row["left_out_early"], row["left_out_unmeasured"]])

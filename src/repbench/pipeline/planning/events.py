@@ -269,6 +269,11 @@ class Plan(Dataset):
     @property
     def warnings(self) -> list[str]:
         found = [f"Skipping {arm} in {experiment}: {reason}." for experiment, arm, reason in self.skipped_arms]
+        if not self.has_admissions and (patterns := list(self.site.coding.admission)):
+            found.append(
+                f"No code matches the site's admission patterns {patterns}. So every arm reads whole histories, and "
+                "only label files give outcomes. If the data has admissions, correct coding.admission."
+            )
         rate = self.settings.learning_rate
         if rate and all(self.fixed_rate(arm) != rate for arm in self.arms):
             found.append(

@@ -27,17 +27,25 @@ def params(scope: Scope) -> dict[str, Any]:
         "concepts": scope.site_concepts,
         "hours": settings.observation_hours,
         "protocol": settings.protocol,
+        "has_end": bool(settings.data_end),
     }
 
 
 def compute_tables(
-    outcomes: Mapping[str, Outcome], concepts: Mapping[str, Concept], hours: list[float], protocol: Protocol
+    outcomes: Mapping[str, Outcome],
+    concepts: Mapping[str, Concept],
+    hours: list[float],
+    protocol: Protocol,
+    has_end: bool = False,
 ) -> Tables:
     rows, at_hour = [], f"{hours[0]:g} h" if len(hours) == 1 else "the prediction time"
     for name, outcome in outcomes.items():
         definition, left_out = _in_words(
             outcome, concepts, "discharge" if outcome.is_at_discharge else at_hour, protocol
         )
+        if outcome.horizon_hours and (has_end or outcome.looks_past_discharge):
+            censored = "A horizon past the end of the data" if has_end else "Nobody is censored, as data_end is not set"
+            left_out = f"{left_out}. {censored}" if left_out else censored
         codes = (
             f"{concept}: {_codes(concepts[concept], protocol) if concept in concepts else 'not at this site'}"
             for concept in dict.fromkeys(outcome.concepts)
@@ -67,6 +75,7 @@ def _in_words(
 
     hours = outcome.horizon_hours
     late = f"in the {hours:g} hours after {prediction_time}" if hours else f"after {prediction_time}"
+    unless_gone = " (leaving alive within the horizon is a negative)" if hours else ""
     bounds = "" if protocol.bounded_results == "use_bound" else "; a result given as a bound does not count"
     match outcome.kind:
         case "death" if outcome.anywhere:
@@ -81,7 +90,7 @@ def _in_words(
             amounts += [f"to {outcome.times:g} times it"] if outcome.times else []
             return (
                 f"{outcome.concept} rises from its lowest earlier value {' or '.join(amounts)}, or more, {late}",
-                f"Had so risen by {prediction_time}, or not measured both before and after it{bounds}",
+                f"Had so risen by {prediction_time}, or not measured both before and after it{unless_gone}{bounds}",
             )
         case "stay":
             start, end = outcome.between or ("admission", "discharge")
@@ -98,7 +107,7 @@ def _in_words(
             tests = (f"{name} {sign} {limit:g} {unit(name)}".strip() for name, sign, limit in outcome.conditions)
             return (
                 f"{' or '.join(tests)} {late}",
-                f"Met by {prediction_time}, or not measured after it{bounds}",
+                f"Met by {prediction_time}, or not measured after it{unless_gone}{bounds}",
             )
         case "max" | "min":
             named = f"{outcome.concept} ({unit(outcome.concept)})" if unit(outcome.concept) else outcome.concept
