@@ -242,9 +242,9 @@ class Arm(FrozenModel):
 
     @property
     def has_frontier_axes(self) -> bool:
-        """Whether it reads the whole history, or has an input or an objective that docs/frontier.md describes."""
+        """Whether it has one of the inputs or objectives that docs/frontier.md describes."""
         is_new_input = self.positions != "events" or self.encoder in ("direction", "piecewise", "blind")
-        return is_new_input or self.objective != "next_token" or self.history == "patient"
+        return is_new_input or self.objective != "next_token"
 
     @property
     def untrained(self) -> Self:

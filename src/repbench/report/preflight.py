@@ -93,9 +93,10 @@ def all_warnings(tables: Mapping[str, pl.DataFrame], min_count: int, histories: 
         yield f"Skipped, because {reason}: {', '.join(arms['arm'].unique(maintain_order=True))}."
 
     outcomes = tables["outcomes"]
-    for row in outcomes.filter(pl.col("note").is_not_null() | (pl.col("eligible") == 0)).iter_rows(named=True):
-        subject = f"The labels of {row['outcome']}" if row["eligible"] else f"No labels for {row['outcome']}"
-        yield f"{subject}: {row['note'] or 'no sample is eligible'}."
+    for name, note in outcomes.filter(pl.col("eligible") > 0).select("outcome", "note").drop_nulls().rows():
+        yield f"The labels of {name}: {note}."
+    for (note,), rows in outcomes.filter(eligible=0).group_by("note", maintain_order=True):
+        yield f"No labels for {', '.join(rows['outcome'])}: {note or 'no sample is eligible'}."
     cases = pl.min_horizontal(f"{name}_held_out_patients" for name in ("eligible", "positive", "negative"))
     min_cases = max(FEW_CASES, min_count)
     if names := outcomes.filter(pl.col("eligible") > 0, cases < min_cases)["outcome"].to_list():

@@ -24,7 +24,11 @@ from repbench.report.wording import counted, integer, listed, number, score
 
 ALL, REHEARSED, UNREHEARSED, TREES = "all", "rehearsed", "not rehearsed", "trees"
 GROUP_TITLES = {ALL: "All outcomes", REHEARSED: "Rehearsed by a forecast", UNREHEARSED: "Not rehearsed"}
-GROUP_WORDS = {ALL: "all {}", REHEARSED: "the {} that a forecast rehearses", UNREHEARSED: "the {} that it does not"}
+GROUP_WORDS = {
+    ALL: "the mean of {}",
+    REHEARSED: "the {} that a forecast rehearses",
+    UNREHEARSED: "the {} that it does not",
+}
 CAUSE_WORDS = {"from_input": "its input", "from_objective": "its objective", "from_budget": "its budget"}
 OTHER_CAUSES = ("recipe", "learning_rate", "backbone", "model", "as_large_as")
 KINDS = ("reference", "untrained", "trees")
