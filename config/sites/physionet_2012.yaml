@@ -4,6 +4,7 @@ extends: clif
 
 # For a copy of results/meds. The challenge's own files need no recognising.
 recognise:
+  codes: [VITAL//sbp_*invasive//mmHg]
   distinctive_codes: [HOSPITAL_DISCHARGE//ALIVE*, VITAL//sbp_*invasive//mmHg, VITAL//fio2//fraction]
 
 columns:
