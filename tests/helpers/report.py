@@ -15,7 +15,12 @@ from repbench.pipeline.planning.report import ReportPlan
 from repbench.report.preflight_tables import SKIPPED
 from repbench.report.registry import TOPICS
 
-TOPIC_OF_TABLE = {name: topic for topic in TOPICS.values() if not topic.for_notes for name in topic.tables}
+TOPIC_OF_TABLE = {
+    name: topic
+    for topic in TOPICS.values()
+    for name, table in topic.tables.items()
+    if table.columns and not topic.for_notes
+}
 SCHEMAS = {name: topic.tables[name].columns for name, topic in TOPIC_OF_TABLE.items()}
 SCHEMAS |= {"metrics": METRICS, "comparisons": COMPARISONS, "skipped": SKIPPED}
 

@@ -24,7 +24,8 @@ def drafted(simulated_meds, tmp_path, capsys):
 
 def test_the_draft_of_an_unknown_hospital_gives_the_true_labels(drafted, simulated, tmp_path):
     data, draft, printed = drafted
-    assert re.search(r"^Chemistry// +[\d,]+ +18 +\d+% +100% +100% +lab ", printed, re.MULTILINE)
+    # The albumin that a clinic measures before each admission has no admission id.
+    assert re.search(r"^Chemistry// +[\d,]+ +19 +\d+% +100% +97% +lab ", printed, re.MULTILINE)
     assert re.search(r"^ICD10// .* billing", printed, re.MULTILINE)
     assert re.search(r"To do: In no family.*Misc//\*", printed)
     assert re.search("To do: No code looks like sodium", printed)

@@ -28,7 +28,8 @@ def test_the_default_run_gets_every_analysis_with_the_papers_arms():
 def test_what_a_run_cannot_have_is_listed_with_the_reason():
     alone = plan_of_one_experiment(["mapped"], report={"concepts": ["potassium", "lactate"]})
     figures = [entry.figure for entry in alone.made() if entry.figure]
-    assert figures == [f"mine_{name}" for name in ("baselines", "sweep", "axes", "calibration", "loss", "compute")]
+    first, *others = (f"mine_{name}" for name in ("baselines", "sweep", "axes", "calibration", "loss", "compute"))
+    assert figures == [first, "screen", *others]
     missing = dict(alone.not_made())
     analyses = ("lengths_fusion", "lengths_time", "embeddings", "boundary_probe", "value_norms")
     assert set(missing) == {

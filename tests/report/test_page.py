@@ -64,7 +64,8 @@ def results(tmp_path, verdict="worse", records=(), **overrides):
     }
     tables = {"": {"skipped": table_of("skipped", rows["skipped"])}, "mine": {}}
     for entry in planned.made():
-        tables[entry.scope.experiment] |= {name: table_of(name, rows.get(name, [])) for name in entry.topic.tables}
+        read_back = [name for name, table in entry.topic.tables.items() if table.columns]
+        tables[entry.scope.experiment] |= {name: table_of(name, rows.get(name, [])) for name in read_back}
     (tmp_path / "it.png").write_bytes(b"picture")
     return Results(planned.study(), tables, dict.fromkeys(planned.figures(), tmp_path / "it.png"), records)
 
@@ -190,7 +191,7 @@ def test_the_page_is_offline_escaped_and_masked(tmp_path):
     assert (page.count("<script"), HOSTILE in text) == (1, True)
     # The other figures' tables are empty, so the page gives the reason in their place.
     assert re.findall(r'<img alt="The (\w+) figure', page) == ["verdicts", "sweep", "differences", "axes", "loss"]
-    assert page.count("<img") == 5
+    assert (page.count('<img alt="Each arm&#39;s gap to the trees"'), page.count("<img")) == (1, 6)
     assert not re.search(r'https?://|src="(?!data:)|href="(?!#)', page)
     assert not re.search(r"\b(7 cases|893|3 of 2000|0\.8%)", page)
     rows = rows_of(page)

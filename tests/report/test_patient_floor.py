@@ -92,7 +92,7 @@ def test_the_admissions_of_a_split_and_the_mean_of_those_outside_the_icu(patient
     means = [row[3] for row in rows("outcome_summaries", **tables(pl.lit("held_out")))]
     assert means == ["2", "masked" if is_one_patient else "2"]
     splits = rows("cohort_splits", **tables(pl.Series(np.where(IS_UNUSUAL, "tuning", "train"))))
-    assert ["All admissions", "tuning", *(["masked", "<11"] if is_one_patient else ["30", "30"]), ""] in splits
+    assert ["All admissions", "tuning", *(["masked", "<11"] if is_one_patient else ["30", "30"])] in splits
 
 
 def test_lengths(patients, is_one_patient):

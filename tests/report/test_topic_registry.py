@@ -106,7 +106,8 @@ def test_the_page_shows_a_new_topics_finding_figure_and_table(tmp_path, monkeypa
     }
     for other in (each for each in planned.made() if each.name != "steps"):
         for name, path in zip(other.topic.tables, other.table_paths("csv"), strict=True):
-            write_table(table_of(name, rows.get(name, [])), path, "synthetic")
+            if other.topic.tables[name].columns:
+                write_table(table_of(name, rows.get(name, [])), path, "synthetic")
     write_table(table_of("skipped", []), "skipped.csv", "synthetic")
     figures = [Path(f"{name}.png") for name in planned.figures()]
     for path in figures:

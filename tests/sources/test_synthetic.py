@@ -45,7 +45,7 @@ def test_all_30_outcomes_occur(simulated):
 
 def test_it_has_the_awkward_traits_of_real_records(simulated, simulated_meds):
     events, admissions = read_meds(simulated_meds), simulated.cohort.admissions
-    assert set(simulated.codes["family"].drop_nulls()) == set(simulated.site.coding.families)
+    assert set(simulated.codes["family"].drop_nulls()) == {*simulated.site.coding.families, "billing"}
     assert admissions["subject_id"].is_duplicated().mean() > 0.2
     assert events.select("subject_id", "time").is_duplicated().mean() > 0.5
     potassium = events.filter(code="LAB//50971//mEq/L")

@@ -79,13 +79,13 @@ def test_the_files_of_the_interface_are_there(results):
     run = results / "arms" / "soft_rope" / "seed-42"
     keys = ["subject_id", "admission_id", "prediction_time", "sample_id"]
     for path, columns in {
+        results / "cohort" / "admissions.parquet": ["subject_id", "admission_id", "split"],
         results / "cohort" / "samples.parquet": keys,
         results / "cohort" / "labels.parquet": [*keys, "outcome", "value"],
         run / "hidden.parquet": ["sample_id", *keys[:-1], "split", "tokens_left_out", "state"],
         run / "predictions.parquet": [*keys, "outcome", "label", "prediction"],
     }.items():
         assert pl.read_parquet(path).columns[: len(columns)] == columns
-    assert {"subject_id", "admission_id", "split"} <= set(pl.read_parquet_schema(results / "cohort/admissions.parquet"))
     assert table(results, "models").columns[:4] == ["arm", "vocab_size", "parameters", "train_tokens"]
     counts = [len(list((results / name).iterdir())) for name in ("vocab", "tokens", "samples", "arms")]
     assert counts == [N_TOKENIZATIONS, N_TOKENIZATIONS, N_TOKENIZATIONS, N_ARMS + N_BASELINES]

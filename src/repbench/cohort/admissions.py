@@ -73,7 +73,7 @@ def build_cohort(folder: Path, coding: Coding, pretraining_hours: float, keep_se
     described = described.with_columns(
         icu=is_in_icu(keep_settled), pretrained=pl.col("admission_id").is_in(chosen["admission_id"].implode())
     )
-    admissions = described.filter("pretrained").sort("admission_id")
+    admissions = described.filter("pretrained").select(*KEY, "split", pl.exclude(*KEY, "split")).sort("admission_id")
     rows = steps + _subgroup_rows(admissions, stays, "" if keep_settled else f"by hour {pretraining_hours:g}")
     log.info("%s of %s admissions are in the pretraining cohort", f"{len(admissions):,}", f"{len(stays):,}")
 

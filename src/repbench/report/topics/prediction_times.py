@@ -58,7 +58,7 @@ def _rows(scores: Mapping[float, Sequence["OutcomeScores"]], resampler: "Resampl
 
 def draw_times(table: pl.DataFrame, view: View) -> Figure:
     title = f"{view.title}, by prediction time"
-    if table.is_empty():
+    if not table["value"].count():
         return empty_figure(view, title, NO_MEAN)
     styles = arm_styles(view.arms) | {
         name: Style(GREY, style.marker) for name, style in BASELINE_STYLES.items() if name in table["arm"]
