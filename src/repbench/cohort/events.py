@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -70,7 +71,11 @@ def code_table(descriptions: Descriptions) -> pl.DataFrame:
     coding, codes = descriptions.coding, descriptions.codes
     rows: dict[str, tuple[str, str | None]] = {code: coding.role_and_family(code) for code in codes}
     rows |= {code: (role, role) for code, (role, _) in rows.items() if role == "billing"}
-    patterns = {**coding.attributes, "admission_type": coding.admission, "discharge_type": coding.discharge}
+    patterns: dict[Any, Sequence[str]] = {
+        **coding.attributes,
+        "admission_type": coding.admission,
+        "discharge_type": coding.discharge,
+    }
     for name in (*PREFIX, "discharge_type"):
         parts = pl.DataFrame({name: [UNKNOWN, *captured_parts(codes, patterns.get(name, ())).values()]})
         rows |= dict.fromkeys(parts.select(static_code(name)).to_series(), ("description", None))

@@ -21,7 +21,7 @@ from repbench.sources.exclusions import KEPT, RowCounts
 # `offset` is in microseconds since `start`, the time of the patient's first event.
 HISTORY_SCHEMA = pl.Schema(
     {
-        "subject_id": pl.Int64,
+        "subject_id": pl.Int64(),
         **{name: EVENT_SCHEMA[name] for name in ("slot", "offset", "code", "value", "low", "high")},
         "start": pl.Datetime("us"),
     }

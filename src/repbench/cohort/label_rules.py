@@ -108,7 +108,7 @@ def label_samples(
         has_left = in_horizon(pl.col("length")) & ~pl.col("died") & ~pl.col("undated_discharge")
         return pl.coalesce(value, pl.when(has_left).then(False)) if outcome.horizon_hours else value
 
-    early, can_happen = pl.lit(False), pl.lit(True)
+    early, can_happen, value = pl.lit(False), pl.lit(True), pl.lit(None)
     settled = (pl.col("length") <= ELAPSED).fill_null(False) & (not outcome.looks_past_discharge)
     is_dated, is_dead = ~pl.col("undated_discharge"), pl.col("death") <= ELAPSED
     match outcome.kind:

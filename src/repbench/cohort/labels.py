@@ -23,7 +23,7 @@ from repbench.sources.layout import SPLITS
 
 log = logging.getLogger(__name__)
 
-LABEL_SCHEMA = pl.Schema({**SAMPLE_KEYS, "outcome": pl.String, "value": pl.Float64})
+LABEL_SCHEMA = pl.Schema({**SAMPLE_KEYS, "outcome": pl.String(), "value": pl.Float64()})
 SPLIT_SUFFIXES = ("", *(f"_{name}" for name in SPLITS))
 CENSORED = "their label would look past the end of the data"
 NOT_ENDED = "their admission had not ended when the data did, so long stays are missing. A horizon avoids that"

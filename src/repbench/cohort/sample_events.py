@@ -97,7 +97,7 @@ def _gather(samples: pl.DataFrame, columns: dict[str, NDArray[Any]]) -> pl.DataF
     place = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
     is_body = place >= BODY_SLOT
     rows = (samples["body"].to_numpy().repeat(counts) + place - BODY_SLOT)[is_body]
-    prefix = {
+    prefix: dict[str, Any] = {
         "slot": np.arange(BODY_SLOT),
         "offset": 0,
         "code": samples.select(f"code {name}" for name in PREFIX).to_numpy(),

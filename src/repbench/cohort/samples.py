@@ -112,8 +112,8 @@ def count_samples(samples: pl.DataFrame) -> pl.DataFrame:
     }
     found = {name: rows for name, test in kinds.items() if len(rows := samples.filter(test))}
     counts = (pl.len(), patient.n_unique(), is_outside.sum(), patient.filter(is_outside).n_unique().alias("outside"))
-    rows = [(name, *rows.select(counts).row(0)) for name, rows in (found | {ALL_SAMPLES: samples}).items()]
-    return pl.DataFrame(rows, SAMPLE_COUNTS, orient="row")
+    table = [(name, *rows.select(counts).row(0)) for name, rows in (found | {ALL_SAMPLES: samples}).items()]
+    return pl.DataFrame(table, SAMPLE_COUNTS, orient="row")
 
 
 def _at_hour(stays: pl.DataFrame, hours: float, sampling: Sampling) -> pl.DataFrame:

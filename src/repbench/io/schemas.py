@@ -11,9 +11,14 @@ IS_BASELINE = pl.col("arm").is_in(list(BASELINES))
 
 # What names a sample in labels, states and predictions. `sample_id` alone tells two apart.
 SAMPLE_KEYS = pl.Schema(
-    {"subject_id": pl.Int64, "admission_id": pl.Int64, "prediction_time": pl.Datetime("us"), "sample_id": pl.Int64}
+    {
+        "subject_id": pl.Int64(),
+        "admission_id": pl.Int64(),
+        "prediction_time": pl.Datetime("us"),
+        "sample_id": pl.Int64(),
+    }
 )
-PREDICTIONS = pl.Schema({**SAMPLE_KEYS, "outcome": pl.String, "label": pl.Float64, "prediction": pl.Float64})
+PREDICTIONS = pl.Schema({**SAMPLE_KEYS, "outcome": pl.String(), "label": pl.Float64(), "prediction": pl.Float64()})
 
 PROBES = {
     "outcome": pl.String,

@@ -47,7 +47,8 @@ def _outside_context(events: pl.DataFrame, spans: list[range], window: Window) -
     if window.keep_first_tokens:
         notes = ["past the context" if span.stop > window.context else None for span in spans[: len(early)]]
     else:
-        fits = latest_that_fit(*(early[name].to_numpy() for name in ("slot", "offset", "value")), window.context)
+        slot, offset, value = (early[name].to_numpy() for name in ("slot", "offset", "value"))
+        fits = latest_that_fit(slot, offset, value, window.context)
         notes = [None if each else "before the context" for each in fits]
     return pl.Series(notes + [None] * (len(events) - len(early)), dtype=pl.String)
 

@@ -91,7 +91,7 @@ def tokenize_samples(
         edges = block.token_start[np.append(np.flatnonzero(columns["slot"] == 0), len(columns["slot"]))]
         lengths = np.diff(_offsets(is_kept)[edges])
         keys = samples.select("sample_id", *SAMPLE_KEYS.names()[:-1], "split", tokens_left_out=np.diff(edges) - lengths)
-        yield _table(keys, Timeline(*(array[is_kept] for array in block.flat)), lengths)
+        yield _table(keys, Timeline._make(array[is_kept] for array in block.flat), lengths)
 
 
 def _table(keys: pl.DataFrame, flat: Timeline, lengths: Array) -> pa.Table:

@@ -59,7 +59,7 @@ def compute_tables(
 
 
 def print_standings(table: pl.DataFrame, view: View) -> PrintedTable:
-    cells = {
+    cells: dict[str, Any] = {
         "Attribute": table["attribute"],
         "Group": table["group"],
         "Outcomes": map(integer, table["outcomes"]),
