@@ -157,13 +157,14 @@ def test_an_aces_task_is_scored_row_for_row_and_meds_evaluation_agrees(real_data
 
     folder = tmp_path / "results/arms/summary_forecast/seed-42"
     outcomes = f"{{task: {{kind: labels, file: {tmp_path / 'task'}}}}}"
-    succeeded(snakemake(tmp_path, (folder / "meds_evaluation").relative_to(tmp_path), data=data, outcomes=outcomes))
+    briefly = {"arms": "{summary_forecast: {budget: {tokens: 20000}}}", "outcomes": outcomes}
+    succeeded(snakemake(tmp_path, (folder / "meds_evaluation").relative_to(tmp_path), data=data, **briefly))
     ours, labels = folder / "meds_evaluation/task.parquet", pl.read_parquet(tmp_path / "task/held_out/*.parquet")
     predictions, columns = pl.read_parquet(ours), ["subject_id", "prediction_time", "boolean_value"]
     assert predictions.select(columns).sort(columns).equals(labels.select(columns).sort(columns))
 
-    command = [evaluation / "meds-evaluation-cli", f"predictions_path={ours}", "output_dir=scores"]
+    command = [evaluation / "meds-evaluation-cli", f"predictions_path={ours}", "output_file=scores.json"]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
-    theirs = json.loads((tmp_path / "scores/results.json").read_text())["samples_equally_weighted"]["roc_auc_score"]
+    theirs = json.loads((tmp_path / "scores.json").read_text())["samples_equally_weighted"]["roc_auc_score"]
     stored = pl.read_parquet(folder / "predictions.parquet").filter(outcome="task")
     assert theirs == pytest.approx(headline_score(stored["label"].to_numpy(), stored["prediction"].to_numpy(), True))
