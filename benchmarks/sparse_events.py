@@ -60,7 +60,7 @@ class SparseCohort:
 
 
 def _codes() -> pl.DataFrame:
-    static = pl.select(**UNDESCRIBED).select(map(static_code, STATIC_SLOTS)).row(0)
+    static = pl.DataFrame().select(**UNDESCRIBED).select(map(static_code, STATIC_SLOTS)).row(0)
     labs = pl.DataFrame({"code": [f"LAB//{n:05}" for n in range(CODES)], "role": "event", "family": "lab"})
     return pl.concat([labs, pl.DataFrame({"code": static, "role": "description"})], how="diagonal")
 
