@@ -140,10 +140,8 @@ def label_samples(
             early, value = field("began") <= ELAPSED, in_horizon(field("began"))
         case "threshold":
             # max_horizontal skips nulls, so one late measurement of either concept is enough.
-            early, value = (
-                pl.max_horizontal(meets_limit("early")),
-                or_left_alive(pl.max_horizontal(meets_limit("late"))),
-            )
+            early = pl.max_horizontal(meets_limit("early"))
+            value = or_left_alive(pl.max_horizontal(meets_limit("late")))
         case "rise":
             early, can_happen = has_risen(field("early_rise"), field("early_ratio")), field("early_min").is_not_null()
             rise, ratio = _rise(field("early_min"), field("late_max"))

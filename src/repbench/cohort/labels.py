@@ -98,7 +98,8 @@ class Labeller:
                 rows = self.samples.join(given, on=IDENTITY, nulls_equal=True).with_columns(early=False)
                 note = "; ".join(f"rows {each.reason}: {each.rows:,} left out" for each in left_out.nonzero())
             else:
-                rows, note = self._by_rule(name, left_out := RowCounts())
+                left_out = RowCounts()
+                rows, note = self._by_rule(name, left_out)
             labelled = rows.drop_nulls("value").sort("sample_id")
             labels.append(labelled.select(*SAMPLE_KEYS, outcome=pl.lit(name), value="value"))
             ignored = {

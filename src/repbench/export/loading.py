@@ -60,6 +60,8 @@ def _read_usage(path: Path) -> dict[str, Any]:
 
 
 class Extract(FrozenModel):
+    """Checks the time of an extract as the config's `data_end` is checked."""
+
     as_of: DateOrTime | None
 
 
@@ -212,10 +214,8 @@ class ExportedArm:
             for name, concept in new.site.concepts.items()
             if not concept.differs_in_unit(known.get(name, concept))
         }
-        shards, settings = (
-            StoredShards(new.admission_events, LABELLED_COLUMNS),
-            LabelSettings(**self.usage["labelling"]),
-        )
+        shards = StoredShards(new.admission_events, LABELLED_COLUMNS)
+        settings = LabelSettings(**self.usage["labelling"])
         labeller = Labeller(samples, new.cohort.stays, shards, new.codes, self.outcomes, concepts, settings)
         if unchecked := [name for name, each in self.outcomes.items() if not set(each.concepts) <= set(concepts)]:
             warnings.warn(
