@@ -9,12 +9,12 @@ creatinine: {named: "((serum|plasma) )?(creatinine|creat?)( (serum|plasma|blood)
 troponin: {named: "(hs )?(troponin|trop)( [ti])?", units: {ng/mL: 1, ug/L: 1, ng/L: 0.001}}
 bnp: {named: "(nt ?pro ?)?bnp", units: {pg/mL: 1, ng/L: 1}}
 heart_rate: {named: "heart ?rate|pulse|hr", units: {bpm: 1, /min: 1, beats/min: 1}}
-sbp: {named: "sbp|systolic( (bp|blood pressure))?|(bp|blood pressure) systolic", units: {mmHg: 1, kPa: 7.50062}}
-dbp: {named: "dbp|diastolic( (bp|blood pressure))?|(bp|blood pressure) diastolic", units: {mmHg: 1, kPa: 7.50062}}
-map: {named: "map|mean (arterial|blood) pressure", units: {mmHg: 1, kPa: 7.50062}}
+sbp: {named: "sbp|((noninvasive|systemic) )?systolic( (bp|blood pressure))?|(bp|blood pressure) systolic", units: {mmHg: 1, kPa: 7.50062}}
+dbp: {named: "dbp|((noninvasive|systemic) )?diastolic( (bp|blood pressure))?|(bp|blood pressure) diastolic", units: {mmHg: 1, kPa: 7.50062}}
+map: {named: "map|(noninvasive|systemic) mean|mean (arterial|blood) pressure", units: {mmHg: 1, kPa: 7.50062}}
 icu_admission: {named: "(icu|itu) (admission|admit|in|start|arrival)"}
 icu_discharge: {named: "(icu|itu) (discharge|out|end)"}
 ventilation: {named: "imv|intubation|(invasive( mechanical)?|mechanical) ventilation", zero_is_absent: true}
-vasopressor: {named: "(nor)?(epinephrine|adrenaline)|vasopressin|phenylephrine|dopamine|dobutamine", zero_is_absent: true}
-crrt: {named: "crrt|cvvh(df?)?|dialysis crrt", zero_is_absent: true}
+vasopressor: {named: "vasopressors?|(nor)?(epinephrine|adrenaline)|vasopressin|phenylephrine|dopamine|dobutamine", zero_is_absent: true}
+crrt: {named: "crrt|c ?v ?v ?h( ?df?)?|dialysis crrt", zero_is_absent: true}
 hemodialysis: {named: "(intermittent )?ha?emodialysis", zero_is_absent: true}

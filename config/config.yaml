@@ -15,6 +15,7 @@ data_end: null
 pretraining_hours: 24
 history: admission
 coding_delay_days: 30
+text_encoder: sentence-transformers/all-MiniLM-L6-v2
 learning_rate: null
 shards: auto
 split_seed: 0
@@ -46,6 +47,7 @@ protocol:
   onset_time: began
   settled_outcomes: leave_out
   bounded_results: use_bound
+  text_results: keep
   ignored_by_labels: []
   min_code_patients: 11
   notes_for_mortality: early
@@ -217,6 +219,11 @@ experiment_definitions:
     reference: summary_forecast
     skip_outcomes: [long_icu_stay]
     arms: [summary_forecast, summary_forecast_history]
+  text:
+    title: Text results, and embeddings that start from the codes' descriptions
+    reference: fused_forecast
+    skip_outcomes: [long_icu_stay]
+    arms: [fused_forecast, fused_forecast_no_text, fused_forecast_described]
 
 # An axis left out has its default: 10 unfused bins, discrete, time tokens, native codes, everyone, windowed.
 arms:
@@ -265,6 +272,8 @@ arms:
   unfused_next_token: {recipe: batched, time: rope}
   fused_next_token: {recipe: batched, time: rope, fused: true}
   fused_forecast: {recipe: batched, time: rope, fused: true, objective: forecast}
+  fused_forecast_no_text: {recipe: batched, time: rope, fused: true, objective: forecast, text_results: false}
+  fused_forecast_described: {recipe: batched, time: rope, fused: true, objective: forecast, code_embeddings: descriptions}
   timestamps_forecast: {recipe: batched, time: rope, encoder: direction, positions: timestamps, objective: forecast}
   summary_next_token: {recipe: batched, time: rope, encoder: direction, positions: timestamps, carry: summary}
   summary_forecast: {recipe: batched, time: rope, encoder: direction, positions: timestamps, carry: summary, objective: forecast}

@@ -9,6 +9,7 @@ protocol:
   onset_time: stored
   settled_outcomes: label
   bounded_results: no_value
+  text_results: drop
   ignored_by_labels: ["INFUSION_START//229630", "INFUSION_START//229632", "*//225312//*"]
   min_code_patients: 1
   notes_for_mortality: whole_stay

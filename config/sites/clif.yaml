@@ -58,5 +58,5 @@ concepts:
   bicarbonate: {codes: [LAB//bicarbonate//*], units: {mEq/L: 1, mmol/L: 1}}
   chloride: {codes: [LAB//chloride//*], units: {mEq/L: 1, mmol/L: 1}}
   liver_enzymes: {codes: [LAB//alt//*, LAB//ast//*, LAB//alkaline_phosphatase//*], units: {U/L: 1, IU/L: 1}}
-  blood_counts: {codes: [LAB//platelet_count//*, LAB//wbc//*], units: {10^3/uL: 1, K/uL: 1, 10^9/L: 1}}
+  blood_counts: {codes: [LAB//platelet_count//*, LAB//wbc//*], units: {10^3/uL: 1, 10*3/uL: 1, K/uL: 1, 10^9/L: 1}}
   ph: {codes: [LAB//ph_arterial//*], units: {units: 1, UNK: 1}}

@@ -7,6 +7,7 @@ recognise:
   columns: null
   codes: [HOSPITAL_ADMISSION//*//*, "LAB//RESULT//5????//*"]
   distinctive_codes: null
+  left_out: [LAB//SPECIMEN_COLLECTED//*]
 
 columns:
   onset_time: null

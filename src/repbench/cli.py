@@ -43,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     command("run", "run the workflow; takes Snakemake's arguments")
 
     inspect = command("inspect", "print a dataset's code families and write a draft site file")
-    inspect.add_argument("data", type=Path, help="a folder of MEDS or raw MIMIC-IV")
+    inspect.add_argument("data", type=Path, help="a folder of MEDS, CLIF or raw MIMIC-IV")
     inspect.add_argument("-o", "--output", type=Path, help="where to write the draft (default: NAME.site.yaml)")
     inspect.add_argument("--encoding", default="utf-8", help="of its text files, such as cp1252 (default: utf-8)")
     inspect.set_defaults(run=_inspect)
@@ -61,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
 
     predict = command("predict", "write an arm's calibrated risks for new data")
     predict.add_argument("arm", help="a folder that export wrote, or an arm that has been trained and probed")
-    predict.add_argument("data", type=Path, help="a folder of MEDS or raw MIMIC-IV")
+    predict.add_argument("data", type=Path, help="a folder of MEDS, CLIF or raw MIMIC-IV")
     predict.add_argument(
         "-o", "--output", type=Path, default=Path("predictions.parquet"), help="a .parquet or .csv file"
     )

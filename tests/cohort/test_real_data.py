@@ -1,4 +1,4 @@
-"""The open MIMIC-IV and eICU demos, from their files to their labels."""
+"""The open demos, from their files to their labels."""
 
 import polars as pl
 import pytest
@@ -48,3 +48,24 @@ def test_eicu_is_joined_by_time_and_skips_what_it_cannot_support(real_data, tmp_
     skipped = [arm for _, arm, _ in plan(data=str(real_data / "eicu-demo-meds")).skipped_arms]
     assert skipped[-3:] == ["mapped", "randomized", "freqmatched"]
     assert len(skipped) == 7
+
+
+def test_the_clif_demo_gives_the_raw_demos_labels_but_where_clif_records_otherwise(raw, real_data, tmp_path):
+    clif = ingest(tmp_path / "meds", data=str(real_data / "clif-demo")).labelled().labels
+    both = raw.labelled().labels.join(clif, on=["admission_id", "outcome"], how="full", coalesce=True)
+    assert both.filter((pl.col("value") - pl.col("value_right")).abs() > 1e-4).is_empty()
+    in_one = both.filter(pl.col("value").is_null() | pl.col("value_right").is_null())
+    # docs/results.md explains each.
+    assert dict(in_one["outcome"].value_counts().rows()) == {
+        **{name: len(raw.labels(name)) for name in ("hemodialysis", "peak_bnp")},
+        **{"icu_admission": 3, "long_icu_stay": 2, "imv": 1, "crrt": 1},
+    }
+
+
+def test_the_omop_sample_gives_its_inpatient_visits(real_data, tmp_path):
+    omop = ingest(tmp_path / "meds", data=str(real_data / "omop-meds"))
+    visits = pl.read_parquet(real_data / "omop-meds" / "data").filter(code="Visit/IP", table="visit")
+    expected = visits.select(pl.col("visit_id").cast(pl.Int64), pl.col("end") - pl.col("time"))
+    found = omop.cohort.admissions.select("admission_id", pl.col("discharged") - pl.col("admitted"))
+    assert sorted(found.rows()) == sorted(expected.rows())
+    assert len(found) == 13

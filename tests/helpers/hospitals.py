@@ -182,7 +182,7 @@ class Prepared:
 
     def concept_table(self, floor=11):
         return concept_table(
-            survey_concepts(self.shards, self.cohort.admissions, self.codes, self.site.concepts), floor
+            survey_concepts(self.shards, self.cohort.admissions, self.codes, self.site.concepts), floor, {}
         )
 
     def counts(self, cohort="all", min_patients=1, history="admission"):

@@ -78,7 +78,7 @@ def test_unfused_deciles_widen_to_table_6s_fused_arm():
 def test_the_wide_arm_of_matched_takes_its_size_from_the_fused_vocabulary(simulated, few, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     planned, fused = plan(experiments=["matched"]), simulated.fit(fused=True)
-    (path,) = planned.sized_by("deciles_unfused_wide")
+    (path,) = planned.model_inputs("deciles_unfused_wide")
     write_timelines([simulated.tokenized(fused)[0][0]], fused.vocabulary.layout, path, "synthetic")
     wide, narrow, wanted = (
         count_parameters(Training.from_dict(with_matched_width(planned.training(arm), layout)).architecture, layout)

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 
 from helpers.hospitals import event, ingest, rows_of, stay, write_site
 from helpers.raw_mimic import TABLES, read_raw, write_raw
+from repbench.config.site import Columns
 from repbench.sources.event_rules import Code, EventRule, bound_in
 from repbench.sources.exclusions import RowCounts
 from repbench.sources.layout import read_description
-from repbench.sources.meds.events import code_with_unit
+from repbench.sources.meds.rules import event_code
 
 PARTS = st.tuples(*map(st.sampled_from, ([None, 0, -1, 2**62], [None, "", "a", "a text too long to inline"], "xy")))
 
@@ -35,7 +36,7 @@ def test_a_unit_joins_the_code_only_beside_a_value():
         ("K", "mg", 1.0, "K//in//mg"),
     ]
     rows = pl.DataFrame(cases, ["code", "unit", "numeric_value", "expected"], orient="row")
-    codes, indices = code_with_unit("Unit").encode(rows)
+    codes, indices = event_code(Columns(unit="Unit")).encode(rows)
     assert codes.gather(indices).to_list() == rows["expected"].to_list()
 
 

@@ -144,7 +144,7 @@ rule tokenization_tables:
 rule cost_table:
     """Estimate each arm's tokens, parameters and GPU hours."""
     input:
-        [[*timelines_of(arm), sample_timelines_of(arm), *plan.sized_by(arm)] for arm in plan.arms],
+        [[*timelines_of(arm), sample_timelines_of(arm), *plan.model_inputs(arm)] for arm in plan.arms],
         gpu_check=[] if settings.gpu_tflops else measured_speed,
     output:
         "results/tables/cost.csv",

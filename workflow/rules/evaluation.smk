@@ -190,7 +190,7 @@ for baseline_name, baseline_run, baseline_code in baselines_of_kind("gpu_states"
             f"{baseline_name}_states"
         input:
             timelines=lambda w: sample_timelines_of(plan.reference_of(w.experiment)),
-            sized_by=lambda w: plan.sized_by(plan.reference_of(w.experiment)),
+            model_inputs=lambda w: plan.model_inputs(plan.reference_of(w.experiment)),
             audit=lambda w: audit_of(plan.reference_of(w.experiment)),
         output:
             f"{baseline_run}/hidden.parquet",
@@ -235,7 +235,7 @@ UNTRAINED_RUN = "results/untrained/{arm}/seed-{seed}"
 use rule untrained_states as own_untrained_states with:
     input:
         timelines=lambda w: sample_timelines_of(w.arm),
-        sized_by=lambda w: plan.sized_by(w.arm),
+        model_inputs=lambda w: plan.model_inputs(w.arm),
         audit=lambda w: audit_of(w.arm),
     output:
         f"{UNTRAINED_RUN}/hidden.parquet",

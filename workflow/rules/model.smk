@@ -83,7 +83,7 @@ rule choose_rate:
     input:
         trials=lambda w: expand(rules.search_trial.output[0], recipe=w.recipe, rate=size.learning_rates[w.recipe]),
         timelines=lambda w: timelines_of(search_arm(w)),
-        sized_by=lambda w: plan.sized_by(search_arm(w)),
+        model_inputs=lambda w: plan.model_inputs(search_arm(w)),
         gpu_check=after_gpu_check(GPU_CHECK) if SEARCH_EXTENSIONS else [],
     output:
         "results/search/{recipe}/choice.json",

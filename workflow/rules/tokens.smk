@@ -49,6 +49,29 @@ rule vocabulary:
         "../scripts/vocabulary.py"
 
 
+rule code_vectors:
+    """Read the codes' descriptions with a text encoder. This runs locally, since compute nodes may have no network."""
+    input:
+        tokenizer=rules.vocabulary.output[0],
+        codes=rules.cohort.output.codes,
+    output:
+        "results/vocab/{tokenization}/code_vectors.parquet",
+    log:
+        "results/logs/code_vectors/{tokenization}.log",
+    priority: BEFORE_TRAINING
+    localrule: True
+    conda:
+        CPU_ENV
+    resources:
+        **QUICK,
+    params:
+        code=code_of("code_vectors"),
+        data=DATA,
+        encoder=plan.text_encoder,
+    script:
+        "../scripts/code_vectors.py"
+
+
 rule timelines:
     """Tokenize all shards for pretraining. One takes seconds, too little for a job of its own in a queue."""
     input:

@@ -6,10 +6,12 @@ from repbench.io.frames import read_frame, write_table
 
 with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
+    codes = read_frame(inputs.codes, "codes")
     surveys = survey_concepts(
         (read_frame(path, "events", LABELLED_COLUMNS) for path in inputs.events),
         read_frame(inputs.admissions, "admissions"),
-        read_frame(inputs.codes, "codes"),
+        codes,
         {name: Concept(**fields) for name, fields in params.concepts.items()},
     )
-    write_table(concept_table(surveys, params.min_count), snakemake.output[0], params.data)
+    table = concept_table(surveys, params.min_count, dict(codes.select("code", "description").rows()))
+    write_table(table, snakemake.output[0], params.data)

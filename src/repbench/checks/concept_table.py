@@ -13,7 +13,7 @@ RARE_CODES = "[rare codes]"
 COUNTS = ("events", "values", "implausible")
 PERCENTILES = {"p01": 0, "median": 49, "p99": 98}
 CONCEPT_SUMMARY = {
-    **dict.fromkeys(("concept", "concept_unit", "code", "unit"), pl.String),
+    **dict.fromkeys(("concept", "concept_unit", "code", "description", "unit"), pl.String),
     **dict.fromkeys(("multiply", "add"), pl.Float64),
     **dict.fromkeys(("events", "values", "zeros", "implausible"), pl.Int64),
     **dict.fromkeys(PERCENTILES, pl.Float64),
@@ -21,10 +21,17 @@ CONCEPT_SUMMARY = {
 }
 
 
-def concept_table(surveys: Mapping[str, Survey], min_patients: int) -> pl.DataFrame:
+def concept_table(
+    surveys: Mapping[str, Survey], min_patients: int, descriptions: Mapping[str, str | None]
+) -> pl.DataFrame:
     """A row for each code with `min_patients`, one for a concept's rarer codes, and a blank one if it has none."""
     rows = (
-        {"concept": name, "concept_unit": survey.codes.concept.unit, **row}
+        {
+            "concept": name,
+            "concept_unit": survey.codes.concept.unit,
+            "description": descriptions.get(row["code"]),
+            **row,
+        }
         for name, survey in surveys.items()
         for row in _rows(survey, min_patients)
     )

@@ -60,11 +60,17 @@ class Tokenization(FrozenModel):
     families: tuple[Name, ...] | None = None
     code_map: Name = "native"
     binning: str = "quantile"
+    text_results: bool = True
     time_encoding: str = "tokens"  # The key of TIME_ENCODINGS that defines the time tokens, if there are any.
 
     @model_serializer(mode="wrap")
     def _without_implied_keys(self, serialize: Any) -> dict[str, Any]:
-        implied = [("binning", "quantile"), ("time_encoding", "tokens"), ("history", "admission")]
+        implied = [
+            ("binning", "quantile"),
+            ("time_encoding", "tokens"),
+            ("history", "admission"),
+            ("text_results", True),
+        ]
         return dict(item for item in serialize(self).items() if item not in implied)
 
     @property
@@ -83,6 +89,7 @@ class Tokenization(FrozenModel):
             f"bins{bins}-{'fused' if self.fused else 'unfused'}" if self.values == "bins" else self.values,
             self.binning != "quantile" and f"by_{self.binning.replace(':', '.')}",
             self.time_tokens and ("tt" if self.time_encoding == "tokens" else f"tt_{self.time_encoding}"),
+            not self.text_results and "no_text",
             self.cohort == "icu" and "icu",
             self.history == "patient" and "history",
             self.families and "only_" + "+".join(self.families),
@@ -163,6 +170,8 @@ class Arm(FrozenModel):
     positions: Literal["events", "timestamps"] = "events"
     carry: Literal["nothing", "last", "summary"] = "nothing"
     code_map: Name = "native"
+    text_results: bool = True
+    code_embeddings: Literal["random", "descriptions"] = "random"
     cohort: Cohort = "all"
     history: History = "admission"
     families: tuple[Name, ...] | None = Field(default=None, min_length=1)
@@ -207,6 +216,8 @@ class Arm(FrozenModel):
                 "the tokens of a timestamp are added up, which would part each value from its code. "
                 "Set fused: true, or choose the direction encoder."
             )
+        if self.code_embeddings == "descriptions" and self.code_map in CONTROL_MAPS:
+            raise ValueError(f"the codes of a {self.code_map} map have no meaning to describe. Remove code_embeddings.")
         if self.carry != "nothing" and self.positions != "timestamps":
             raise ValueError("values are carried from one timestamp to the next. Set positions: timestamps.")
         if self.values != "bins" and (self.anchoring or self.bins != 10 or self.binning != "quantile"):
@@ -238,7 +249,8 @@ class Arm(FrozenModel):
     def is_the_papers(self) -> bool:
         """Whether the paper has its input and its objective."""
         encoders = ("discrete",) if self.fused else ("discrete", "soft", "xval", "xval_affine")
-        return self.encoder in encoders and self.binning == "quantile" and not self.has_frontier_axes
+        is_plain = self.binning == "quantile" and self.code_embeddings == "random"
+        return self.encoder in encoders and is_plain and not self.has_frontier_axes
 
     @property
     def has_frontier_axes(self) -> bool:
@@ -274,4 +286,5 @@ class Arm(FrozenModel):
             history=self.history,
             families=tuple(sorted(set(self.families))) if self.families else None,
             code_map=self.code_map,
+            text_results=self.text_results,
         )

@@ -11,6 +11,10 @@ from repbench.config import limits
 
 SEPARATOR = "//"
 UNKNOWN = "UNK"
+# Comes between a code and its text result, as in LAB//culture//=POSITIVE. Whatever fits a code fits its results.
+RESULT_MARK = "//="
+# In a pattern, this stands for the one part that holds a code's unit.
+ANY_UNIT = "{unit}"
 
 # The names under which billing codes usually travel, as a code's first or second part.
 BILLING_SYSTEM = re.compile(
@@ -31,7 +35,9 @@ Patterns = tuple[Annotated[str, AfterValidator(_limit_stars)], ...]
 
 @cache
 def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(re.escape(pattern).replace(r"\*", "(.*?)").replace(r"\?", "."), re.DOTALL)
+    wildcards = re.escape(pattern).replace(r"\*", "(.*?)").replace(r"\?", ".")
+    wildcards = wildcards.replace(re.escape(ANY_UNIT), f"(?:(?!{SEPARATOR}).)*")
+    return re.compile(f"{wildcards}(?:{RESULT_MARK}.*)?", re.DOTALL)
 
 
 @cache
@@ -64,13 +70,35 @@ def matching(codes: Iterable[str], patterns: Sequence[str]) -> list[str]:
     return list(filter(_any_of(*patterns).fullmatch, codes))
 
 
+def without_result(code: str) -> str:
+    return code.partition(RESULT_MARK)[0]
+
+
+def before_unit(code: str) -> str:
+    """What comes before the unit when one is added. A unit is read from the third part on, so one part gets a second.
+
+    >>> before_unit("LOINC/2823-3"), before_unit("LAB//potassium")
+    ('LOINC/2823-3//in//', 'LAB//potassium//')
+    """
+    return code + (SEPARATOR if SEPARATOR in code else f"{SEPARATOR}in{SEPARATOR}")
+
+
+def in_any_unit(patterns: Sequence[str]) -> tuple[str, ...]:
+    """The patterns, such that an exact code also matches itself with any unit.
+
+    >>> matching(["LAB//k", "LAB//k//mEq/L", "LAB//k//urine//mEq/L"], in_any_unit(["LAB//k"]))
+    ['LAB//k', 'LAB//k//mEq/L']
+    """
+    return (*patterns, *(before_unit(code) + ANY_UNIT for code in patterns if "*" not in code))
+
+
 def unit_of(code: str) -> str:
     """A code's unit, which is the last of three or more parts.
 
     >>> unit_of("LAB//50931//mg/dL"), unit_of("LAB//glucose")
     ('mg/dL', 'UNK')
     """
-    parts = code.split(SEPARATOR)
+    parts = without_result(code).split(SEPARATOR)
     return (parts[-1].strip() if len(parts) > 2 else "") or UNKNOWN
 
 

@@ -70,6 +70,7 @@ class Protocol(FrozenModel):
     # The records of earlier runs lack the keys that have a default here.
     settled_outcomes: Literal["leave_out", "label"] = "leave_out"
     bounded_results: Literal["use_bound", "no_value"] = "use_bound"
+    text_results: Literal["keep", "drop"] = "keep"
     ignored_by_labels: Patterns = ()
     min_code_patients: PositiveInt = 11
     notes_for_mortality: Literal["early", "whole_stay"] = "early"
@@ -206,6 +207,7 @@ class Settings(FrozenModel):
     data_end: DateOrTime | None = None
     history: History = "admission"
     coding_delay_days: float = Field(default=30, ge=0, le=limits.DAYS_OUTSIDE_STAY)
+    text_encoder: str = Field(default="sentence-transformers/all-MiniLM-L6-v2", min_length=1)
     learning_rate: PositiveFloat | None
     shards: Literal["auto"] | PositiveInt
     gpus: NonNegativeInt

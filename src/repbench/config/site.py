@@ -1,7 +1,7 @@
 """Site files, which say what one dataset's columns and codes mean. A site file may extend a shipped one."""
 
 import zoneinfo
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,13 +11,17 @@ from repbench.config import limits
 from repbench.config.base import FrozenModel, Name
 from repbench.config.concepts import Concepts
 from repbench.config.encoding import UTF8
-from repbench.config.patterns import Patterns, fits, matching
+from repbench.config.patterns import Patterns, fits, in_any_unit, matching
 from repbench.config.yaml_files import read_yaml, workflow_folder
 from repbench.errors import RepbenchError, suggest
 
 Attribute = Literal["race", "language", "sex", "insurance", "marital_status"]
 # Family, then item, then the category that replaces the item in a code.
 ItemCategories = dict[str, dict[str, str]]
+# What a draft has where nothing could be guessed.
+FILL_IN = "FILL_IN"
+# The share of the events that a site must recognise for `site: auto` to choose it.
+MIN_RECOGNISED = 0.95
 OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 
 
@@ -38,6 +42,8 @@ class Recognition(FrozenModel):
     codes: Patterns = ()
     # Data that has these too is this site's, whichever columns it has.
     distinctive_codes: Patterns = ()
+    # Codes that the site knows, and puts in no family on purpose.
+    left_out: Patterns = ()
 
 
 class Columns(FrozenModel):
@@ -45,7 +51,11 @@ class Columns(FrozenModel):
 
     admission_id: str | None = None
     onset_time: str | None = None
+    end_time: str | None = None
+    table: str | None = None
+    prefixed_tables: tuple[Name, ...] = ()
     unit: str | None = None
+    unit_prefix: str = ""
     reference_range: tuple[str, str] | None = None
     as_events: dict[str, Name] = Field(default_factory=dict)
 
@@ -53,11 +63,13 @@ class Columns(FrozenModel):
     def _check_one_use_per_column(self) -> Self:
         uses: dict[str, list[str | None]] = {
             "an id": ["subject_id", self.admission_id],
-            "a time": ["time", self.onset_time],
+            "a time": ["time", self.onset_time, self.end_time],
             "the code": ["code"],
             "a number": ["numeric_value", *(self.reference_range or ())],
-            "a category": [self.unit, *self.as_events],
+            "a category": [self.unit, self.table, *self.as_events],
         }
+        if self.prefixed_tables and not self.table:
+            raise ValueError("prefixed_tables needs table, the column that names each row's table. Add it.")
         first_use: dict[str, str] = {}
         for use, names in uses.items():
             for name in filter(None, names):
@@ -133,11 +145,47 @@ class Site(FrozenModel):
     code_maps: dict[Name, Annotated[tuple[str, ...], OneOrMore]] = Field(default_factory=dict)
     concepts: Concepts = Field(default_factory=dict)
 
+    def recognises(self, code: str) -> bool:
+        """Whether the site has a use for the code, or leaves it out on purpose."""
+        others = (*self.recognise.left_out, *(pattern for each in self.concepts.values() for pattern in each.codes))
+        return self.coding.role_and_family(code) != ("event", None) or fits(code, others)
+
+    def recognised_share(self, counts: Mapping[str, int]) -> float:
+        """The share of the events that it recognises, given each code's count."""
+        return sum(count for code, count in counts.items() if self.recognises(code)) / sum(counts.values())
+
+    def matching_units(self) -> Self:
+        """The site in which an exact code also matches itself with a unit, wherever it may have one."""
+        concepts = {
+            name: concept.model_copy(update={"codes": in_any_unit(concept.codes)})
+            for name, concept in self.concepts.items()
+            if concept.units or self.columns.unit
+        }
+        coding = self.coding
+        if self.columns.unit:
+            families = {name: in_any_unit(patterns) for name, patterns in coding.families.items()}
+            coding = coding.model_copy(update={"families": families, "billing": in_any_unit(coding.billing)})
+        return self.model_copy(update={"coding": coding, "concepts": self.concepts | concepts})
+
 
 def read_site(path: Path, encoding: str = UTF8, config_folder: Path | None = None) -> Site:
     """Read a site file. What it `extends` is looked up in `config_folder`, by default the installed one."""
     shipped = shipped_sites(config_folder or workflow_folder() / "config")
-    return Site.parse(_read_extended(path, encoding, shipped), f"The site file {path}")
+    content = _read_extended(path, encoding, shipped)
+    if keys := list(_unfilled_keys(content)):
+        raise RepbenchError(
+            f"The site file {path} is a draft that is not filled in. Replace {FILL_IN} under {' and '.join(keys)} with "
+            "the patterns of your codes. The notes at the top of the file say how."
+        )
+    return Site.parse(content, f"The site file {path}").matching_units()
+
+
+def _unfilled_keys(content: Any, key: str = "") -> Iterator[str]:
+    if isinstance(content, dict):
+        for name, value in content.items():
+            yield from _unfilled_keys(value, f"{key}.{name}" if key else str(name))
+    elif FILL_IN in (content if isinstance(content, list) else [content]):
+        yield key
 
 
 def _read_extended(path: Path, encoding: str, shipped: Mapping[str, Path], seen: Sequence[str] = ()) -> Any:

@@ -9,10 +9,11 @@ from pathlib import Path
 import polars as pl
 import tokenizers
 
+from repbench.config.patterns import RESULT_MARK, without_result
 from repbench.config.reporting import Reporting
 from repbench.errors import RepbenchError
 from repbench.export.card import model_card
-from repbench.export.loading import PROBES, TOKENIZER, USAGE, ExportedArm
+from repbench.export.loading import PROBES, RESULTS, TOKENIZER, USAGE, ExportedArm
 from repbench.io import storage
 from repbench.io.files import atomic_write
 from repbench.io.frames import read_frame
@@ -55,8 +56,10 @@ def _write(results: Path, run: Path, folder: Path) -> None:
     for name, source in (files_in(run / "checkpoint") | copied).items():
         shutil.copyfile(source, folder / name)
     exported = ExportedArm(folder)
+    code_table = read_frame(codes, "codes")
     usage = storage.read_json(folder / USAGE, "export") | {
-        IS_DATE: _date_only_codes(read_frame(codes, "codes"), exported.tokenizer)
+        IS_DATE: _date_only_codes(code_table, exported.tokenizer),
+        RESULTS: [code for code in code_table.filter(role="event").drop_nulls("family")["code"] if RESULT_MARK in code],
     }
     storage.write_json(usage, folder / USAGE, "export", exported.usage["data"])
     write_auto_tokenizer(exported.tokenizer.vocabulary.names, exported.model.architecture.context, folder)
@@ -88,7 +91,8 @@ def write_auto_tokenizer(tokens: Sequence[str], context: int, folder: Path) -> N
 def _date_only_codes(codes: pl.DataFrame, tokenizer: Tokenizer) -> dict[str, bool]:
     """Whether a code's midnight stood for a date in training. Only codes in the tokenizer are named, so no rare one."""
     named = codes.filter(pl.col("code").is_in([*tokenizer.codes, *tokenizer.code_map]), role="event")
-    return dict(named.select("code", IS_DATE).rows()) if IS_DATE in codes.columns else {}
+    rows = named.select("code", IS_DATE).rows() if IS_DATE in codes.columns else []
+    return {without_result(code): is_date for code, is_date in rows}
 
 
 def refuse_existing(target: Path) -> None:

@@ -41,6 +41,7 @@ from repbench.tokens.reconcile import CodeMatcher
 from repbench.tokens.tokenizer import Tokenizer
 
 USAGE, TOKENIZER, PROBES = "usage.json", "tokenizer.json", "probes.parquet"
+RESULTS = "codes_with_results"
 MAX_UNKNOWN_SHARE = 0.1
 
 
@@ -56,6 +57,8 @@ def _read_usage(path: Path) -> dict[str, Any]:
         # Its probes were all fitted at one hour, and it does not say how their outcomes were defined.
         hours, labelling = usage["window"].pop("observation_hours"), {"settled_outcomes": usage["settled_outcomes"]}
         usage |= {"observation_hours": [hours], "coding_delay_days": 0, "labelling": labelling, "outcomes": None}
+    if usage["format_version"] < 4:
+        usage["reading"]["text_results"] = "drop"
     return usage
 
 
@@ -100,8 +103,8 @@ class ExportedArm:
     ) -> pl.DataFrame:
         """`subject_id`, `admission_id`, `prediction_time` and `state`, for each sample of the arm's cohort.
 
-        `data` is a folder of MEDS or raw MIMIC-IV. If it is coded otherwise than the training data, give its `site`:
-        a shipped name, a file, or "auto". A copy of the data stands in the temporary folder until this returns.
+        `data` is a folder of any kind that the workflow reads. If it is coded otherwise than the training data, give
+        its `site`: a shipped name, a file, or "auto". A copy stands in the temporary folder until this returns.
         Samples are at the hours of training, or at the `times` in a file of `subject_id` and `prediction_time`.
         An admission without a discharge counts as open until `as_of`, by default its patient's last event.
         `encoding` is as in training unless given, and so is `time_zone` at the training data's own site.
@@ -147,7 +150,8 @@ class ExportedArm:
         reading = reading.at(dataset.site).model_copy(update={"time_zone": time_zone})
         with tempfile.TemporaryDirectory() as scratch:
             is_date = {} if site else self.usage.get(layout.IS_DATE, {})
-            new = NewData(ingest(dataset, reading, is_date, Path(scratch, "meds")), dataset.site, Path(scratch))
+            meds = ingest(dataset, reading, is_date, self.usage.get(RESULTS, []), Path(scratch, "meds"))
+            new = NewData(meds, dataset.site, Path(scratch))
             sampling = Sampling.of(
                 new.meds,
                 data_end,

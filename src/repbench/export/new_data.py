@@ -24,15 +24,17 @@ from repbench.sources.registry import add_source
 from repbench.sources.writer import writing_meds
 
 
-def ingest(dataset: Dataset, reading: SourceReading, is_date: dict[str, bool], target: Path) -> Path:
+def ingest(
+    dataset: Dataset, reading: SourceReading, is_date: dict[str, bool], results: list[str], target: Path
+) -> Path:
     """Convert the data to repbench's MEDS layout in `target`, unless it is in that already. Returns its folder."""
     source = dataset.source
     assert source.folder
     if layout.is_repbench_dataset(source.folder):
         return source.folder
     with writing_meds(target, source.name, source.shard_count(), split_seed=0, reading=reading) as writer:
-        # A few patients can't show whether a code's midnight is a date.
-        writer.is_date = is_date
+        # A few patients can't show whether a code's midnight is a date, or which texts are results.
+        writer.is_date, writer.known_results = is_date, results
         add_source(writer, source, with_splits=False)
     return target
 

@@ -79,10 +79,15 @@ def query_blocks(db: duckdb.DuckDBPyConnection, select: str) -> Iterator[pl.Data
 
 
 def read_small_table(
-    path: Path, scratch: Path, columns: Mapping[str, Kind], encoding: str = UTF8, mark_forms: bool = False
+    path: Path,
+    scratch: Path,
+    columns: Mapping[str, Kind],
+    encoding: str = UTF8,
+    mark_forms: bool = False,
+    optional: Mapping[str, Kind] | None = None,
 ) -> pa.Table:
     """Read a table that fits in memory, as `typed_rows` converts it."""
-    with connect() as db, typed_rows(db, path, scratch, columns, None, mark_forms, encoding) as rows:
+    with connect() as db, typed_rows(db, path, scratch, columns, optional, mark_forms, encoding) as rows:
         return db.sql(rows).to_arrow_table()
 
 

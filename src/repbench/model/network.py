@@ -12,6 +12,7 @@ from repbench.errors import RepbenchError
 from repbench.io.timelines import Layout, Timeline
 from repbench.model.batching import Batch
 from repbench.model.carry import Carry
+from repbench.model.code_vectors import start_from_vectors
 from repbench.model.encoders import Discrete
 from repbench.model.settings import Architecture
 
@@ -79,10 +80,13 @@ def _encoder_class(name: str) -> Any:
     return found
 
 
-def initial_model(architecture: Architecture, layout: Layout, seed: int) -> EventModel:
-    """The model at the weights that a training with this seed starts from."""
+def initial_model(architecture: Architecture, layout: Layout, seed: int, code_vectors: str | None = None) -> EventModel:
+    """The model at the weights that a training with this seed starts from. `code_vectors` names a file of them."""
     torch.manual_seed(seed)
-    return EventModel(architecture, layout)
+    model = EventModel(architecture, layout)
+    if code_vectors:
+        start_from_vectors(model.backbone.stock.get_input_embeddings().weight, layout, code_vectors)
+    return model
 
 
 def count_parameters(architecture: Architecture, layout: Layout) -> int:

@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,7 +40,7 @@ class Pretraining(TrainingTask):
 
     def __init__(self, timelines: Timelines, training: Training, rate: float, seed: int, device: torch.device) -> None:
         self.timelines, self.training, self.peak_rate, self.device = timelines, training, rate, device
-        self.model = initial_model(training.architecture, timelines.layout, seed).to(device)
+        self.model = initial_model(training.architecture, timelines.layout, seed, training.code_vectors).to(device)
         layers = self.model.backbone.stock.model.layers
         for_muon = [weight for weight in layers.parameters() if weight.ndim == 2 and training.optimizer == "muon"]
         self.optimizers = build_optimizers(self.model, for_muon, rate, training.weight_decay)
@@ -142,7 +144,8 @@ class PretrainingSpec(TaskSpec):
         return Pretraining(self.timelines, Training.from_dict(self.training), rate, seed, device)
 
     def identity(self) -> list[Any]:
-        return [self.timelines.digest(), self.training]
+        vectors = [sha256(Path(path).read_bytes()).hexdigest()] if (path := self.training.get("code_vectors")) else []
+        return [self.timelines.digest(), self.training, *vectors]
 
     def require_tuning_split(self) -> None:
         if not len(self.timelines.rows_in("tuning")):

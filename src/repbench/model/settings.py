@@ -40,6 +40,7 @@ class Training:
     # Either of these takes the place of the epochs.
     tokens: float | None = None
     flops: float | None = None
+    code_vectors: str | None = None  # The file that the codes' embeddings start from.
 
     @classmethod
     def from_dict(cls, settings: Mapping[str, Any]) -> Self:

@@ -1,8 +1,6 @@
 """Fetch a pretrained tokenizer or BERT, by hub name or from a folder, so that no later job needs the network."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -13,31 +11,14 @@ from repbench.io import storage
 from repbench.io.files import atomic_write
 from repbench.notes.levels import HEADS
 from repbench.notes.tokenizing import ORIGIN, TOKENIZER
+from repbench.training.hub import explain_load_errors
 
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def _explain_load_errors(location: str) -> Iterator[None]:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    try:
-        yield
-    # transformers, the hub's client and safetensors have many kinds of error between them.
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
-        if Path(location).is_dir():
-            fix = "Give a folder that holds a config, a tokenizer and weights, as save_pretrained writes them"
-            raise RepbenchError(f"The model in {location} can't be read: {cause}. {fix}.") from None
-        raise RepbenchError(
-            f"{location} is no folder, and can't be downloaded from the Hugging Face Hub: {cause}. Check the name and "
-            "the network, or download the model elsewhere and give its folder in place of the name."
-        ) from None
-
-
 def fetch_tokenizer(location: str, folder: Path, name: str) -> None:
     """Copy a tokenizer into the folder, with the numbers of its CLS and SEP."""
-    with _explain_load_errors(location):
+    with explain_load_errors(location):
         tokenizer = transformers.AutoTokenizer.from_pretrained(location, trust_remote_code=False)
     marks = [tokenizer.cls_token_id, tokenizer.sep_token_id]
     # Given a config alone, transformers makes a tokenizer that knows no word.
@@ -54,7 +35,7 @@ def fetch_tokenizer(location: str, folder: Path, name: str) -> None:
 def fetch_bert(location: str, folder: Path, name: str) -> None:
     """Copy a BERT's weights into the folder, once they are known to suit our models."""
     torch.manual_seed(0)
-    with _explain_load_errors(location):
+    with explain_load_errors(location):
         bert, loading = transformers.AutoModel.from_pretrained(
             location, trust_remote_code=False, output_loading_info=True, dtype=torch.float32
         )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any, get_args
 
 import polars as pl
@@ -9,11 +10,13 @@ import yaml
 
 from repbench.config.concepts import Concept
 from repbench.config.patterns import SEPARATOR, UNKNOWN, billing_prefix, fits, looks_like_billing, unit_of
-from repbench.config.site import Attribute
+from repbench.config.site import FILL_IN, Attribute, Site
 from repbench.onboarding.survey import Survey, is_common, some_patients
+from repbench.sources.meds.rules import END_PREFIX
 
 # Regular expressions over the words of a family's name. The first that matches gives its role.
 ROLES = {
+    "billing": r"diagnos",
     "birth": r"birth|\bdob\b",
     "death": r"death|died",
     "icu_admission": r"\b(icu|itu)\b.*\b(admission|admit|in|start|arrival)\b",
@@ -24,13 +27,20 @@ ROLES = {
     "insurance": r"insurance|payer",
     "marital_status": r"marital",
     "lab": r"\blabs?\b|laboratory|loinc|chemistry",
-    "vital": r"vital|chart|flowsheet|\bobs",
+    "vital": r"vital|chart|flowsheet|\bobs|\b(weight|height)\b",
     "infusion": r"infusion|drip",
     "medication": r"\bmeds?\b|medication|drug|rxnorm|\bmar\b",
     "output": r"output",
-    "procedure": r"\bproc",
+    "procedure": r"\bproc|treatment",
+    "care_plan": r"care ?plan|allerg",
     "discharge": r"discharge|\b(visit|encounter|hospitalization) end\b",
     "admission": r"admission|\badmit|\b(visit|encounter|hospitalization) start\b",
+}
+FAMILIES = ("lab", "vital", "infusion", "medication", "output", "procedure", "care_plan", "movement")
+REQUIRED_CODING = {
+    "admission": "the codes that begin a stay, like [Admit//*], or [] if there are no stays",
+    "discharge": "the codes that end a stay, like [Discharge//*], or [] if there are no stays",
+    "families": "the codes that a model should read, like {lab: [Chemistry//*]}",
 }
 STAY_MARKERS = ("admission", "discharge", "icu_admission")
 HEADING = """\
@@ -59,6 +69,7 @@ def draft_site(survey: Survey, hints: Mapping[str, Any]) -> tuple[dict[str, Any]
     for name, prefix in as_events.items():
         attributes[name] = sorted({*attributes[name], f"{prefix}{SEPARATOR}*"})
     coding: dict[str, Any] = {name: by_role.pop(name, []) for name in ("admission", "discharge", "birth", "death")}
+    billing += by_role.pop("billing", [])
     icu_admission, unplaced = by_role.pop("icu_admission", []), by_role.pop(None, [])
     if icu_admission:
         by_role.setdefault("movement", []).extend(icu_admission)
@@ -75,22 +86,40 @@ def draft_site(survey: Survey, hints: Mapping[str, Any]) -> tuple[dict[str, Any]
     if as_events:
         columns["as_events"] = as_events
 
-    to_do = [
-        f"Fill in coding.{key}: nothing looks like it."
-        for key in ("admission", "discharge", "families")
-        if not coding[key]
-    ]
+    # With a column of ends, a stay is one row.
+    if coding["discharge"]:
+        columns.pop("end_time", None)
+    elif "end_time" in columns:
+        coding["discharge"] = [f"{END_PREFIX}*"]
+
+    unknown = [key for key in REQUIRED_CODING if not coding[key]]
+    to_do = [f"Replace {FILL_IN} in coding.{key} with {REQUIRED_CODING[key]}." for key in unknown]
+    coding |= dict.fromkeys(unknown, FILL_IN)
     to_do += [
         f"Keep only what marks a stay in coding.{key}; several families look like it: {_abridged(coding[key])}."
         for key in STAY_MARKERS
-        if len(coding[key]) > 1
+        if key not in unknown and len(coding[key]) > 1
     ]
-    if unplaced:
-        to_do.append(
-            f"In no family, and so in no timeline: {_abridged(unplaced)}. Add those that were known at their time."
-        )
+    to_do += _unplaced_note(unplaced)
     concepts = _concepts(codes, hints, to_do)
     return {"columns": columns, "coding": coding, "concepts": concepts}, to_do
+
+
+def draft_extension(survey: Survey, name: str, site: Site) -> tuple[dict[str, Any], list[str]]:
+    """A draft that extends a shipped site with the families that it doesn't recognise, and what the user must do."""
+    is_new = [not site.recognises(code) for code in survey.codes["code"]]
+    by_role = _patterns_by_role(survey.codes.filter(pl.Series(is_new)))
+    billing = [*site.coding.billing, *by_role.pop("billing", [])]
+    added = {role: by_role.pop(role) for role in FAMILIES if role in by_role}
+    families = {role: [*site.coding.families.get(role, ()), *patterns] for role, patterns in added.items()}
+    to_do = [f"Check that these were known at their time: {_abridged(chain(*added.values()))}."] * bool(added)
+    to_do += _unplaced_note(list(chain(*by_role.values())))
+    return {"extends": name, "coding": {"billing": billing, "families": families}}, to_do
+
+
+def _unplaced_note(patterns: list[str]) -> list[str]:
+    note = f"In no family, and so in no timeline: {_abridged(patterns)}. Add those that were known at their time."
+    return [note] if patterns else []
 
 
 def _patterns_by_role(codes: pl.DataFrame) -> dict[str | None, list[str]]:
@@ -117,13 +146,20 @@ def _concepts(codes: pl.DataFrame, hints: Mapping[str, Any], to_do: list[str]) -
         is_measurement = "units" in hint
         found = _codes_named(hint["named"], codes.filter(pl.col("with_value") > 0) if is_measurement else codes)
         if not is_measurement and name != "icu_discharge":
-            found = [code for code in found if not re.search(r"\b(stop|end|not given)\b", words(code))]
+            found = [
+                code for code in found if not re.search(r"\b(stop(ped)?|end|not given|non ?invasive)\b", words(code))
+            ]
         if not found:
             continue
         concepts[name] = {
             "codes": found,
             **{key: hint[key] for key in ("units", "plausible", "zero_is_absent") if key in hint},
         }
+        # In VITALS//PERIODIC//HEARTRATE, the name stands where a unit would.
+        names = [last for last in map(unit_of, found) if re.fullmatch(hint["named"], words(last))]
+        if is_measurement and names:
+            concepts[name]["units"] = hint["units"] | dict.fromkeys(names, 1)
+            to_do.append(f"The codes of {name} name no unit. Check that they are in {next(iter(hint['units']))}.")
         concept = Concept(**concepts[name])
         if unlisted := sorted({unit_of(code) for code in found if concept.conversion(code) is None}):
             units = _abridged("no unit (UNK)" if unit == UNKNOWN else unit for unit in unlisted)

@@ -1,20 +1,26 @@
 """`repbench inspect`: describe a dataset, and write a site file to start from."""
 
+import math
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from repbench.config.encoding import UTF8
 from repbench.config.patterns import fits
-from repbench.config.site import fitting_sites, read_site, shipped_sites
+from repbench.config.site import MIN_RECOGNISED, Site, fitting_sites, read_site, shipped_sites
 from repbench.config.yaml_files import read_yaml, workflow_folder
 from repbench.errors import RepbenchError
-from repbench.onboarding.draft import as_yaml, draft_site, guess_role, printable
+from repbench.onboarding.draft import as_yaml, draft_extension, draft_site, guess_role, printable
 from repbench.onboarding.survey import Survey, is_common, some_patients, survey
+from repbench.sources.code_descriptions import description_of
 from repbench.sources.reading import SourceReading
 from repbench.sources.registry import SOURCES, locate
+from repbench.sources.source import Source
 
-MAX_FAMILIES_SHOWN = 60
+MAX_FAMILIES_SHOWN, MAX_EXAMPLE_WIDTH = 60, 70
 
 
 def inspect(data: Path, output: Path, encoding: str = UTF8) -> list[str]:
@@ -22,31 +28,20 @@ def inspect(data: Path, output: Path, encoding: str = UTF8) -> list[str]:
     encoding = SourceReading.parse({"encoding": encoding}, "The command").encoding
     if output.exists():
         raise RepbenchError(f"{output} already exists, and may hold your edits. Move it, or give another --output.")
-    config_folder = workflow_folder() / "config"
-    shipped = shipped_sites(config_folder)
-    if (name := locate(data.resolve(), encoding).kind) != "meds":
-        kind = SOURCES[name]
-        families = read_site(shipped[kind.site]).coding.families
-        lines = [f"This is {kind.description}, with all that repbench needs. Its code families will be:"]
-        lines += [f"  {name:<12}{', '.join(patterns)}" for name, patterns in families.items()]
-        fitting = [kind.site]
+    source, is_ascii = locate(data.resolve(), encoding), encoding != UTF8
+    if source.kind == "meds":
+        lines, draft = _inspect_meds(survey(data, encoding))
     else:
-        found = survey(data, encoding)
-        site, to_do = draft_site(found, read_yaml(config_folder / "concept_hints.yaml"))
-        lines = [
-            f"Columns: {', '.join(sorted(found.files.columns))}",
-            "",
-            *_family_lines(found, site["coding"]["billing"]),
-        ]
-        fitting = fitting_sites(config_folder, found.files.columns, found.files.all_codes())
-    if len(fitting) == 1:
-        text = shipped[fitting[0]].read_text(encoding="utf-8")
+        draft = SOURCES[source.kind].site
+        lines = _known_source_lines(source, read_site(_shipped(draft)))
+    if isinstance(draft, str):
+        text = _shipped(draft).read_text(encoding="utf-8")
         lines += [
             "",
-            f"site: auto recognises this data as {fitting[0]}. {output} is a copy of that site, to edit if you wish.",
+            f"site: auto recognises this data as {draft}. {output} is a copy of that site, to edit if you wish.",
         ]
     else:
-        text = as_yaml(site, to_do, is_ascii=encoding != UTF8)
+        text, to_do = as_yaml(*draft, is_ascii), draft[1]
         lines += [
             "",
             f"Wrote a draft site to {output}. Check every line of it.",
@@ -60,14 +55,60 @@ def inspect(data: Path, output: Path, encoding: str = UTF8) -> list[str]:
     return [printable(line) for line in lines]
 
 
-def _family_lines(found: Survey, billing: list[str]) -> list[str]:
+def _shipped(name: str) -> Path:
+    return shipped_sites(workflow_folder() / "config")[name]
+
+
+def _inspect_meds(found: Survey) -> tuple[list[str], str | tuple[dict[str, Any], list[str]]]:
+    """The lines that describe the data, and either the shipped site that suits it, or a draft and its list to do."""
+    config_folder, counts = workflow_folder() / "config", found.files.code_counts()
+    lines = [f"Columns: {', '.join(sorted(found.files.columns))}", ""]
+    if len(fitting := fitting_sites(config_folder, found.files.columns, counts)) != 1:
+        draft = draft_site(found, read_yaml(config_folder / "concept_hints.yaml"))
+        billing = draft[0]["coding"]["billing"]
+
+        def guessed(code: str, prefix: str, with_value: int) -> str | None:
+            return "billing" if fits(code, billing) else guess_role(prefix, with_value)
+
+        return lines + _family_lines(found, guessed), draft
+    name, site = fitting[0], read_site(_shipped(fitting[0]))
+
+    def at_site(code: str, prefix: str, with_value: int) -> str | None:
+        role, family = site.coding.role_and_family(code)
+        return family if role == "event" else role
+
+    lines += _family_lines(found, at_site)
+    if (share := site.recognised_share(counts)) >= MIN_RECOGNISED:
+        return lines, name
+    lines += ["", f"The site {name} recognises only {math.floor(100 * share)}% of the events. The rest have a ? above."]
+    return lines, draft_extension(found, name, site)
+
+
+def _known_source_lines(source: Source, site: Site) -> list[str]:
+    """The families that such data is given, and what it says of the codes that the outcomes read."""
+    kind = SOURCES[source.kind]
+    lines = [f"This is {kind.description}, with all that repbench needs. Its code families will be:"]
+    lines += [f"  {name:<12}{', '.join(patterns)}" for name, patterns in site.coding.families.items()]
+    with tempfile.TemporaryDirectory() as scratch:
+        descriptions = kind.read_descriptions(source, Path(scratch))
+    described = [
+        f"  {name:<20}{code:<28}{description}"
+        for name, concept in site.concepts.items()
+        for code in concept.codes
+        if (description := description_of(code, descriptions))
+    ]
+    return [*lines, "", "The outcomes read these codes:", *described] if described else lines
+
+
+def _family_lines(found: Survey, role_of: Callable[[str, str, int], str | None]) -> list[str]:
     """A table of the commonest code families. Families and codes of few patients are not named."""
-    codes = found.codes.with_columns(billing=pl.Series([fits(code, billing) for code in found.codes["code"]]))
-    families = codes.group_by("prefix", "billing", maintain_order=True).agg(
+    codes = found.codes.with_columns(family_values=pl.sum("with_value").over("prefix"))
+    roles = [role_of(*row) or "?" for row in codes.select("code", "prefix", "family_values").rows()]
+    families = codes.group_by("prefix", pl.Series("role", roles), maintain_order=True).agg(
         pl.col("events", "with_value", "with_time", "with_admission").sum(),
         codes=pl.len(),
         patients=some_patients(pl.col("patients").explode()),
-        example=pl.col("code").filter(is_common()).first(),
+        example=pl.concat_str("code", "description", separator=": ", ignore_nulls=True).filter(is_common()).first(),
     )
     shown = families.filter(is_common()).sort("events", "prefix", descending=[True, False]).head(MAX_FAMILIES_SHOWN)
     width = min(34, max([6, *map(len, shown["prefix"])]))
@@ -76,9 +117,9 @@ def _family_lines(found: Survey, billing: list[str]) -> list[str]:
         shares = " ".join(
             f"{row[name] / row['events']:>5.0%}" for name in ("with_value", "with_time", "with_admission")
         )
-        role = "billing" if row["billing"] else guess_role(row["prefix"], row["with_value"]) or "?"
+        role, example = row["role"], " ".join((row["example"] or "").split())[:MAX_EXAMPLE_WIDTH]
         counts = f"{row['events']:>12,} {row['codes']:>7,}"
-        lines.append(f"{row['prefix'][:width]:<{width}} {counts} {shares}   {role:<15}{(row['example'] or '')[:50]}")
-    if len(rest := families.join(shown, on=["prefix", "billing"], how="anti")):
+        lines.append(f"{row['prefix'][:width]:<{width}} {counts} {shares}   {role:<15}{example}")
+    if len(rest := families.join(shown, on=["prefix", "role"], how="anti")):
         lines.append(f"and {len(rest):,} rarer families, with {rest['events'].sum():,} events")
     return lines

@@ -93,7 +93,9 @@ def _clock(offset: int) -> str:
 
 
 def _event_text(event: Mapping[str, Any]) -> str:
-    return event["code"] + ("" if event["value"] is None else f" = {event['value']:g}")
+    value = "" if event["value"] is None else f" = {event['value']:g}"
+    # Earlier formats of the table of codes have no descriptions.
+    return event["code"] + value + (f" ({event['description']})" if event.get("description") else "")
 
 
 def _widths(rows: Sequence[Sequence[str]], room: int) -> list[int]:

@@ -10,17 +10,19 @@ import polars as pl
 from repbench.config import limits
 from repbench.config.encoding import UTF8
 from repbench.config.reporting import Reporting
+from repbench.config.site import Columns
 from repbench.errors import RepbenchError
 from repbench.io.conversions import Kind
-from repbench.io.headers import read_header
-from repbench.io.tables import connect, query_blocks, read_small_table, typed_rows
-from repbench.sources.meds.events import REQUIRED, code_with_unit
+from repbench.io.tables import connect, query_blocks, typed_rows
+from repbench.sources.code_descriptions import read_descriptions
 from repbench.sources.meds.files import MedsFiles, metadata_table, too_many_codes_error
+from repbench.sources.meds.rules import REQUIRED, event_code
 
 # Regular expressions for the usual names of each column.
 COLUMN_NAMES = {
     "admission_id": r"hadm_id|(admission|hospitalization|encounter|visit|visit_occurrence|stay)_id",
     "onset_time": r"onset_time",
+    "end_time": r"end|end_time",
     "unit": r"units?|valueuom|uom",
     "low": r"(ref|reference|normal)?_?(range)?_low(er)?",
     "high": r"(ref|reference|normal)?_?(range)?_(high|upper)",
@@ -55,7 +57,7 @@ def survey(folder: Path, encoding: str = UTF8) -> Survey:
                     counted = [_summed([*counted, _counts(block, admission, unit)])]
                     if len(counted[0]) > limits.DISTINCT_CODES:
                         raise too_many_codes_error(folder)
-        descriptions = _descriptions(folder, Path(scratch), encoding)
+        descriptions = read_descriptions(metadata_table(folder, "codes"), Path(scratch), encoding)
     if not counted or counted[0].is_empty():
         raise RepbenchError(f"The shards of {folder} hold no event. Export the data again.")
     codes = counted[0].with_columns(
@@ -76,7 +78,7 @@ def is_common() -> pl.Expr:
 
 
 def _counts(rows: pl.DataFrame, admission: str | None, unit: str | None) -> pl.DataFrame:
-    codes, places = code_with_unit(unit).encode(rows)
+    codes, places = event_code(Columns(unit=unit)).encode(rows)
     counts = rows.group_by(pl.Series("code number", places)).agg(
         code_without_unit=pl.col("code").first(),
         patients=some_patients(pl.col("subject_id")),
@@ -103,11 +105,3 @@ def _summed(counts: list[pl.DataFrame]) -> pl.DataFrame:
             pl.exclude("code_without_unit", "patients").sum(),
         )
     )
-
-
-def _descriptions(folder: Path, scratch: Path, encoding: str) -> dict[str, str]:
-    path = metadata_table(folder, "codes")
-    if not path or "description" not in read_header(path, ["code"], encoding).columns:
-        return {}
-    table = read_small_table(path, scratch, {"code": "text", "description": "text"}, encoding)
-    return dict(pl.DataFrame(table).drop_nulls().rows())

@@ -19,7 +19,10 @@ SUPERSEDED = "superseded"
 SAVED_TRAININGS = "resume"
 SUMMARY_FOLDERS = ("tables", "figures")
 # The scripts on the way to trained weights.
-EVENT_STAGES = ("meds_dataset", "cohort", "events", "histories", "training_counts", "vocabulary", "timelines", "train")
+EVENT_STAGES = (
+    *("meds_dataset", "cohort", "events", "histories"),
+    *("training_counts", "vocabulary", "code_vectors", "timelines", "train"),
+)
 NOTES_STAGES = ("notes_corpus", "notes_task", "notes_pretrained", "notes_tokens", "notes_vectors", "notes_train")
 
 

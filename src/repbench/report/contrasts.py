@@ -46,6 +46,8 @@ def level_of(arm: Arm, axis: str) -> str:
         return "fused" if value else "unfused"
     if axis == "anchoring":
         return "anchored" if value else "population"
+    if axis == "text_results":
+        return "as tokens" if value else "ignored"
     if axis == "bins":
         return f"{value} bins"
     if axis == "minutes_per_position":

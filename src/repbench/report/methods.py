@@ -29,6 +29,8 @@ AXIS_WORDS = {
     ): "read an event as its code's embedding plus the code's own direction times its normal score",
     ("encoder", "piecewise"): "read values through piecewise-linear bins",
     ("encoder", "blind"): "read no values",
+    ("text_results", False): "read an event with a text result as its code alone",
+    ("code_embeddings", "descriptions"): "had code embeddings that started from a text encoder's reading of the codes",
     ("positions", "timestamps"): "had one position for each timestamp, whose events were added up",
     ("carry", "last"): "also got each code's last value and its age at every timestamp",
     ("carry", "summary"): "also got a summary of each code's values so far in the context at every timestamp",
@@ -89,6 +91,8 @@ def _data(study: Study) -> Iterator[str]:
     if len(study.prediction_times["hours"]) > 1:
         yield "Each outcome had one probe and one score over all those hours, in the admissions that lasted until each."
     yield from _labels(study.protocol)
+    if study.protocol.text_results == "keep":
+        yield "A text result that enough training patients shared was part of its event's code."
     yield "Bins, scales, code maps and vocabularies were fitted on the training set alone."
     if (fewest := study.protocol.min_code_patients) > 1:
         yield f"Codes of fewer than {fewest:,} training patients shared their family's token and statistics."

@@ -131,7 +131,9 @@ def source_warnings(
         joined = events.filter(stage=STAGE_OF_HISTORY[history])
         where = "In whole histories: " * (history == "patient")
         for row in joined.filter(pl.col("fate").str.contains("^left out|labels only")).iter_rows(named=True):
-            if row["events"] > LARGE_SHARE * (total := int(joined["events"].sum())):
+            # Many events lie outside any admission, and are meant to. One in no family is more often an oversight.
+            limit = SUSPECT_SHARE if row["fate"].endswith("in no family") else LARGE_SHARE
+            if row["events"] > limit * (total := int(joined["events"].sum())):
                 yield f"{where}{_masked_share(row, 'events', total, min_count)} of all events are {row['fate']}."
     if "admission" in histories:
         for step in attrition.filter(pl.col("step").str.starts_with("Split"), admissions=0)["step"]:

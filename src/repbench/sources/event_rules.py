@@ -9,8 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from repbench.config.patterns import SEPARATOR, UNKNOWN
 from repbench.sources.exclusions import KEPT, RowCounts
 from repbench.sources.layout import COLUMNS
+from repbench.sources.reading import SourceReading
 
 # A lab reports a result beyond its assay's range as text, such as <0.01. That bound stands in as the value.
 SIGN = r"[<>](?:/?=| OR =)?|[≤≥]|(?:GREATER|LESS) THAN(?: OR EQUAL TO)?"
@@ -28,6 +30,8 @@ class SourceReason(StrEnum):
     NO_CODE = "left out: no code"
     VALUE_FROM_BOUND = "kept: its value is a bound, given as text"
     FROM_COLUMN = "kept: made from a column"
+    WITH_RESULT = "among those kept: with their text result"
+    WITHOUT_RESULT = "among those kept: without their text, which is long or which too few patients share"
     DELAYED = "among those kept: delayed, as the site asks"
 
 
@@ -69,6 +73,8 @@ class EventRule:
     amended: Mapping[Any, pl.Expr] = field(default_factory=dict)
     # Whether equal events become one, as for an attribute that every row of a stay repeats.
     is_distinct: bool = False
+    # The result of a row without a number, such as POSITIVE.
+    text: pl.Expr | None = None
 
     def kept_rows(self, rows: pl.DataFrame, counts: RowCounts, table: str) -> pl.DataFrame:
         """The rows that give an event. Distinct events are counted later, once the repeats are gone."""
@@ -83,12 +89,27 @@ class EventRule:
         given = {"subject_id": pl.col("subject_id"), **self.columns}
         return kept_rows.select(value.cast(COLUMNS[name]).alias(name) for name, value in given.items())
 
+    def with_texts(self, reading: SourceReading, result: str, *comments: str) -> "EventRule":
+        """The same rule, with what the reading takes from these text columns: a bound from any, or else the result."""
+        rule = self.with_bounds(result, *comments) if reading.bounded_results == "use_bound" else self
+        return rule.with_result(reading, pl.col(result))
+
+    def with_result(self, reading: SourceReading, text: pl.Expr) -> "EventRule":
+        return replace(self, text=text) if reading.text_results == "keep" else self
+
     def with_bounds(self, *text_columns: str) -> "EventRule":
         """The same rule, in which an event without a value takes the first bound in these columns."""
         given = self.columns["numeric_value"]
         value = value_or_bound(given, *text_columns)
         amended = {**self.amended, SourceReason.VALUE_FROM_BOUND: given.is_null() & value.is_not_null()}
         return replace(self, columns={**self.columns, "numeric_value": value}, amended=amended)
+
+
+def code_from(prefix: str, *parts: str | pl.Expr) -> Code:
+    """The prefix and these columns, joined by //."""
+    columns = (pl.col(part) if isinstance(part, str) else part for part in parts)
+    texts = (column.cast(pl.String).fill_null(UNKNOWN) for column in columns)
+    return Code(pl.concat_str(pl.lit(prefix), *texts, separator=SEPARATOR))
 
 
 def bound_in(column: str) -> pl.Expr:

@@ -10,7 +10,7 @@ from repbench.sources.writer import MedsWriter
 
 
 class SourceKind(ABC):
-    """Only `add_events` and `read_splits` may read rows. The rest runs whenever the workflow is parsed."""
+    """Only `add_events` and the `read_` methods may read rows. The rest runs whenever the workflow is parsed."""
 
     # Its folder, as a message describes it. None if it has no folder.
     description: str | None = None
@@ -36,6 +36,10 @@ class SourceKind(ABC):
     def read_splits(self, writer: MedsWriter, source: Source) -> dict[int, str | None] | None:
         """Each patient's split, if the data gives them. Otherwise patients are split by a hash of their id."""
         return None
+
+    def read_descriptions(self, source: Source, scratch: Path) -> dict[str, str]:
+        """What the data says its codes mean. A code may be given without its unit."""
+        return {}
 
     def built_in(self, name: str, patients: int, seed: int) -> Source | None:
         """The dataset that this kind provides as `data=name`, if any. `patients` and `seed` are for a simulator."""

@@ -54,6 +54,10 @@ def read_codes(folder: Path) -> list[str]:
     return read_frame(folder / CODES_FILE, "meds")["code"].to_list()
 
 
+def read_code_descriptions(folder: Path) -> dict[str, str]:
+    return dict(read_frame(folder / CODES_FILE, "meds").select("code", "description").drop_nulls().rows())
+
+
 def read_codes_with_ids(folder: Path) -> set[str]:
     """The codes of which any event has an admission id."""
     codes = read_frame(folder / CODES_FILE, "meds")

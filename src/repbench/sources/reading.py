@@ -9,6 +9,9 @@ from repbench.config.encoding import UTF8, Encoding
 from repbench.config.patterns import Patterns, fits
 from repbench.config.site import Coding, Columns, Site, TimeZone
 
+MIN_RESULT_PATIENTS = 11
+TEXT_SETTINGS = ("bounded_results", "text_results", "result_patients")
+
 
 class Timing(FrozenModel):
     """The parts of a site's coding that decide an event's time. A change to any other part needs no new ingest."""
@@ -38,6 +41,9 @@ class SourceReading(FrozenModel):
     time_zone: TimeZone | None = None
     missing_storetime: Literal["fall_back", "drop"] = "fall_back"
     bounded_results: Literal["use_bound", "no_value"] = "use_bound"
+    text_results: Literal["keep", "drop"] = "keep"
+    # How many training patients must share a text result.
+    result_patients: int = MIN_RESULT_PATIENTS
     # What midnight means in a code that has no other time of day. A death at midnight is a date either way.
     midnight: Literal["end_of_day", "as_stamped"] = "end_of_day"
     columns: Columns = Field(default_factory=Columns)

@@ -5,6 +5,8 @@ from pathlib import Path
 from repbench.config.encoding import UTF8
 from repbench.errors import RepbenchError
 from repbench.io.headers import relevant_encoding
+from repbench.sources.clif.events import Clif
+from repbench.sources.converters import refuse_unconverted
 from repbench.sources.kind import SourceKind
 from repbench.sources.meds.events import Meds
 from repbench.sources.meds.files import why_not_meds
@@ -18,6 +20,7 @@ from repbench.sources.writer import MedsWriter
 SOURCES: dict[str, SourceKind] = {
     "meds": Meds(),
     "physionet2012": Challenge2012(),
+    "clif": Clif(),
     "mimic": RawMimic(),
     "synthetic": Synthetic(),
 }
@@ -36,6 +39,7 @@ def locate(folder: Path, encoding: str = UTF8) -> Source:
             f"data: {folder} is not a folder. Give {DEMO}, {SYNTHETIC}, {CHALLENGE}, "
             f"or a folder of {' or '.join(known)}."
         )
+    refuse_unconverted(folder)
     # Tables that no kind recognises may be MEDS shards without their data folder.
     name = next((name for name, kind in SOURCES.items() if kind.recognises(folder)), None)
     if name is None and (cause := why_not_meds(folder, encoding)):
@@ -52,5 +56,6 @@ def add_source(writer: MedsWriter, source: Source, with_splits: bool = True) -> 
     """Read the source's events, and any splits that it gives, into the writer."""
     kind = SOURCES[source.kind]
     kind.add_events(writer, source)
+    writer.code_descriptions = kind.read_descriptions(source, writer.scratch)
     if with_splits:
         writer.given_splits = kind.read_splits(writer, source)

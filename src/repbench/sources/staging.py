@@ -1,7 +1,7 @@
 """Turn a source's rows into events, and hold them in scratch files until each patient shard is written."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from repbench.sources.exclusions import RowCounts
 from repbench.sources.layout import COLUMNS
 from repbench.sources.meds.files import too_many_codes_error
 from repbench.sources.reading import SourceReading
+from repbench.sources.text_results import TEXT, result_texts
 
 NO_EVENTS = pl.DataFrame(schema=COLUMNS).cast({"code": pl.UInt32})
 # DuckDB fills the memory that it may have, and is no faster for it.
@@ -46,6 +47,7 @@ class Staging:
         self.code_numbers: dict[str, int] = {}  # In order of their numbers.
         self.codes_with_time_of_day: set[str] = set()
         self._files: dict[tuple[str, bool], ShardedRows] = {}  # By table, and by their rule's `is_distinct`.
+        self.texts = ShardedRows(scratch / "texts", shards)  # Which patient has which text, under which code.
         self.db = connect(
             threads=threads,
             memory_limit=f"{min(memory_mb // 2, MAX_DUCKDB_MB)}MB",
@@ -63,12 +65,16 @@ class Staging:
         optional: Mapping[str, Kind],
         rules: Sequence[EventRule],
         may_be_copy: bool = False,
+        prepare: Callable[[pl.DataFrame], pl.DataFrame] = lambda block: block,
     ) -> int:
-        """Stage the events of a CSV or parquet file, and return how many rows it has. `table` names it in counts."""
+        """Stage the events of a CSV or parquet file, and return how many rows it has. `table` names it in counts.
+
+        `prepare` changes each block of rows before the rules see it.
+        """
         encoding = self.reading.encoding
         with typed_rows(self.db, path, self.scratch, required, optional, mark_forms=True, encoding=encoding) as rows:
-            blocks = (self.clock.in_utc(block, path) for block in query_blocks(self.db, rows))
-            return self._stage(table, self._copies.check_blocks(path, blocks) if may_be_copy else blocks, rules)
+            blocks = (prepare(self.clock.in_utc(block, path)) for block in query_blocks(self.db, rows))
+            return self.add_blocks(table, self._copies.check_blocks(path, blocks) if may_be_copy else blocks, rules)
 
     def add(self, table: str, events: pl.DataFrame) -> None:
         """Stage events that are in memory, with any of `COLUMNS`. Their times are local."""
@@ -76,7 +82,7 @@ class Staging:
         zone = self.clock.time_zone
         events = events.with_columns(to_utc(times, zone) for times in events.select(pl.col(pl.Datetime)))
         columns = {name: pl.col(name) for name in events.columns if name != "code"}
-        self._stage(table, [events], [EventRule(Code(pl.col("code")), columns, left_out=WITHOUT_CODE)])
+        self.add_blocks(table, [events], [EventRule(Code(pl.col("code")), columns, left_out=WITHOUT_CODE)])
 
     def read_shard(self, shard: int) -> pl.DataFrame:
         """The shard's events, unsorted and with numbered codes. This counts the distinct ones, so call it once."""
@@ -89,7 +95,8 @@ class Staging:
             events += pieces
         return pl.concat(events, how="diagonal", rechunk=True)
 
-    def _stage(self, table: str, blocks: Iterable[pl.DataFrame], rules: Sequence[EventRule]) -> int:
+    def add_blocks(self, table: str, blocks: Iterable[pl.DataFrame], rules: Sequence[EventRule]) -> int:
+        """Stage the events of rows whose times have been through the clock, and return how many rows there were."""
         rows_before = self.table_rows[table]
         for block in blocks:
             self.table_rows[table] += len(block)
@@ -97,18 +104,28 @@ class Staging:
                 self.filled_counts.add_patients(table, column.name, block["subject_id"].filter(column.is_not_null()))
             for rule in rules:
                 self._stage_events(table, rule, rule.kept_rows(block, self.event_counts, table))
-        for file in self._files.values():
+        for file in (*self._files.values(), self.texts):
             file.flush()
         return self.table_rows[table] - rows_before
 
     def _stage_events(self, table: str, rule: EventRule, rows: pl.DataFrame) -> None:
         codes, indices = rule.code.encode(rows)
-        events = rule.events(rows).with_columns(code=self._number_codes(codes).gather(indices))
+        events = rule.events(rows).with_columns(code=self.number_codes(codes).gather(indices))
+        if rule.text is not None:
+            events = self._with_texts(events, rows.select(rule.text).to_series())
         if self.reading.timing and "time" in events.columns:
             self._note_times_of_day(codes, indices, events["time"])
         if (key := (table, rule.is_distinct)) not in self._files:
             self._files[key] = ShardedRows(self.scratch / f"part-{len(self._files)}", self.shards)
         self._files[key].add(events.unique() if rule.is_distinct else events)
+
+    def _with_texts(self, events: pl.DataFrame, texts: pl.Series) -> pl.DataFrame:
+        """Add the text of each event that has no number."""
+        if "numeric_value" in events.columns:
+            texts = texts.set(events["numeric_value"].is_not_null(), None)
+        events = events.with_columns(result_texts(texts).alias(TEXT))
+        self.texts.add(events.select("subject_id", "code", TEXT).drop_nulls().unique())
+        return events
 
     def _note_times_of_day(self, codes: pl.Series, indices: NDArray[np.int32], times: pl.Series) -> None:
         """Add to `codes_with_time_of_day`. After the first blocks, few rows have a code that is not yet in it."""
@@ -117,7 +134,7 @@ class Staging:
         timed_rows = rows[has_time_of_day(times.gather(rows), self.clock.time_zone).to_numpy()]
         self.codes_with_time_of_day.update(codes.filter(np.bincount(indices[timed_rows], minlength=len(codes)) > 0))
 
-    def _number_codes(self, codes: pl.Series) -> pl.Series:
+    def number_codes(self, codes: pl.Series) -> pl.Series:
         """Each code's number. A new code takes the next one."""
         texts, known = codes.to_list(), self.code_numbers
         if max(map(len, texts), default=0) > limits.CODE_CHARACTERS:

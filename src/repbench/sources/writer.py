@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -17,14 +17,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from repbench import __version__
+from repbench.config.patterns import RESULT_MARK, fits, without_result
 from repbench.errors import RepbenchError
 from repbench.io import storage
 from repbench.io.files import atomic_write
 from repbench.sources import layout
+from repbench.sources.code_descriptions import description_of
 from repbench.sources.reading import DEFAULT_READING, SourceReading
 from repbench.sources.retiming import Retiming, date_codes
 from repbench.sources.splits import hashed_splits
 from repbench.sources.staging import Staging
+from repbench.sources.text_results import TEXT, shared_results, with_result_codes
 
 log = logging.getLogger(__name__)
 
@@ -46,13 +49,17 @@ class MedsWriter(Staging):
         self.codes_with_ids: set[str] | None = None
         # Whether each code's midnight is a date. What is put here beforehand outranks what these rows suggest.
         self.is_date: dict[str, bool] = {}
+        # The codes with a text result that are kept, if not those that enough training patients have here.
+        self.known_results: Collection[str] | None = None
+        self.code_descriptions: dict[str, str] = {}
 
     def finish(self, split_seed: int) -> None:
         """Write the shards, the codes, the splits and the description."""
         if not self.code_numbers:
             raise RepbenchError(f"The data {self.data_name} holds no usable event. Check that its tables have rows.")
         (self.folder / layout.DATA_FOLDER).mkdir()
-        write = partial(self._write_shard, pl.Series(list(self.code_numbers), dtype=pl.String), self._retiming())
+        retiming, results = self._retiming(), self._number_results(split_seed)
+        write = partial(self._write_shard, pl.Series(list(self.code_numbers), dtype=pl.String), retiming, results)
         with ThreadPoolExecutor(min(self.threads, SHARDS_IN_MEMORY)) as pool:
             patients, codes_with_ids = zip(*pool.map(write, range(self.shards)), strict=True)
         with_ids = set(chain(*codes_with_ids)) if self.codes_with_ids is None else self.codes_with_ids
@@ -71,11 +78,36 @@ class MedsWriter(Staging):
         dates = [code for code, is_date in self.is_date.items() if is_date]
         return Retiming(timing, self.clock.time_zone, list(self.code_numbers), dates)
 
-    def _write_shard(self, all_codes: pl.Series, retiming: Retiming | None, shard: int) -> tuple[list[int], list[str]]:
+    def _number_results(self, split_seed: int) -> pl.DataFrame:
+        """Make a code of each text result that is kept. Returns a row of `code`, `text` and `result_code` for each."""
+        if self.known_results is None:
+            pairs = self._shared_results(split_seed)
+        else:
+            pairs = [name.partition(RESULT_MARK)[::2] for name in self.known_results]
+        # The codes that mark a stay or describe a patient are read as they are.
+        roles = list(chain(*self.reading.timing.roles.values())) if self.reading.timing else []
+        kept = sorted((code, text) for code, text in pairs if code in self.code_numbers and not fits(code, roles))
+        numbers = self.number_codes(pl.Series([RESULT_MARK.join(pair) for pair in kept], dtype=pl.String))
+        rows = [(self.code_numbers[code], text) for code, text in kept]
+        return pl.DataFrame(rows, {"code": pl.UInt32, TEXT: pl.String}, orient="row").with_columns(result_code=numbers)
+
+    def _shared_results(self, split_seed: int) -> list[tuple[str, str]]:
+        def in_training(patients: list[int]) -> list[int]:
+            return [patient for patient, split in self._splits(patients, split_seed).items() if split == layout.TRAIN]
+
+        codes, pieces = list(self.code_numbers), (list(self.texts.read(shard)) for shard in range(self.shards))
+        shards = (pl.concat(each) for each in pieces if each)
+        shared = shared_results(self.db, shards, in_training, self.reading.result_patients)
+        return [(codes[number], text) for number, text in shared]
+
+    def _write_shard(
+        self, all_codes: pl.Series, retiming: Retiming | None, results: pl.DataFrame, shard: int
+    ) -> tuple[list[int], list[str]]:
         """Sort and write a shard. Returns its patients, and those of its codes that ever have an admission id."""
         events = self.read_shard(shard)
         if retiming:
             events = retiming.apply(events, self.event_counts)
+        events = with_result_codes(events, results.clone(), self.event_counts)
         # Renumber the shard's codes in their sorted order, so that sorting the numbers sorts the codes.
         used = events["code"].unique()
         used = used.gather(all_codes.gather(used).arg_sort())
@@ -97,11 +129,12 @@ class MedsWriter(Staging):
         import meds
 
         codes, schema = sorted(self.code_numbers), meds.CodeMetadataSchema.schema()
-        blank = [pa.nulls(len(codes), field.type) for field in schema][1:]
+        blank = [pa.nulls(len(codes), field.type) for field in schema][2:]
+        descriptions = pl.Series([description_of(code, self.code_descriptions) for code in codes], dtype=pl.String)
         # The lists go through Polars, since Arrow imports pandas to convert one.
-        table = pa.table([pl.Series(codes).to_arrow(), *blank], schema=schema)
+        table = pa.table([pl.Series(codes).to_arrow(), descriptions.to_arrow(), *blank], schema=schema)
         table = table.append_column(layout.HAS_IDS, pl.Series([code in codes_with_ids for code in codes]).to_arrow())
-        is_date = pl.Series([self.is_date.get(code, False) for code in codes])
+        is_date = pl.Series([self.is_date.get(without_result(code), False) for code in codes])
         table = table.append_column(layout.IS_DATE, is_date.to_arrow())
         storage.write_parquet(table, self.folder / layout.CODES_FILE, "meds", self.data_name)
         table = pl.DataFrame({"subject_id": list(splits), "split": list(splits.values())}).to_arrow()

@@ -8,6 +8,7 @@ from typing import Self
 import polars as pl
 
 from repbench.cohort.admissions import in_cohort
+from repbench.config.patterns import RESULT_MARK, without_result
 from repbench.io.files import atomic_write
 from repbench.io.frames import read_frame, write_frame
 from repbench.sources.layout import TRAIN
@@ -25,6 +26,22 @@ class TrainingCounts:
     ranges: pl.DataFrame  # code, low, high, count
     # code, has_value, subject_id. Only the first few, which tell whether several codes together have enough patients.
     patients: pl.DataFrame
+
+    def without_results(self, is_dropped: pl.Expr) -> "TrainingCounts":
+        """The counts if the text results of these rows of `codes` were not told apart from their plain codes."""
+        dropped = self.codes.filter(is_dropped, pl.col("code").str.contains(RESULT_MARK, literal=True))["code"]
+        if dropped.is_empty():
+            return self
+        plain = pl.col("code").replace({code: without_result(code) for code in dropped})
+        patients = self.patients.with_columns(plain).unique().sort(pl.all())
+        codes = self.codes.group_by(plain, "role", "family").agg(
+            pl.sum("count"), pl.max("patients", "patients_with_values")
+        )
+        # One patient may have several results, so their numbers can't be added.
+        listed = patients.group_by("code").agg(listed=pl.n_unique("subject_id"))
+        codes = codes.join(listed, on="code").with_columns(patients=pl.max_horizontal("patients", "listed"))
+        ranges = _sum_by([self.ranges.with_columns(plain)], GROUPS["ranges"])
+        return TrainingCounts(codes.drop("listed").sort("code"), self.values, ranges, patients)
 
     def save(self, folder: Path, data_name: str) -> None:
         with atomic_write(folder) as partial:

@@ -41,6 +41,7 @@ def fit_tokenizer(
     A code needs `min_patients` for a token, and as many with a value for statistics. Nothing is kept of a rarer one.
     The reference ranges of the `ranged` concepts stand in for codes that have none in the data.
     """
+    counts = counts.without_results((pl.col("patients") < min_patients) | (not spec.text_results))
     codes = counts.codes.filter(is_tokenized(spec))
     if not codes["family"].count():
         raise RepbenchError(

@@ -9,7 +9,7 @@ import polars as pl
 
 from repbench.config.arms import CONTROL_MAPS
 from repbench.config.concepts import Concept, Conversion, unit_key
-from repbench.config.patterns import SEPARATOR, UNKNOWN, fits, unit_of
+from repbench.config.patterns import RESULT_MARK, SEPARATOR, UNKNOWN, fits, unit_of, without_result
 from repbench.config.site import ItemCategories
 from repbench.tokens.code_maps import replace_item_with_category
 from repbench.tokens.tokenizer import Tokenizer, rare_name
@@ -55,6 +55,8 @@ class CodeMatcher:
         found = []
         for native, family in codes.select("code", "family").rows():
             name = self._renamed(native, family)
+            if name not in known and RESULT_MARK in native:
+                name = self._renamed(native := without_result(native), family)
             if name in known:
                 match = self._match_known_code(native, name)
             else:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repbench.config.arms import CONTROL_MAPS, Tokenization
-from repbench.config.patterns import SEPARATOR
+from repbench.config.patterns import RESULT_MARK, SEPARATOR, without_result
 from repbench.config.site import ItemCategories
 from repbench.config.time_encodings import TIME_ENCODINGS
 from repbench.io import storage
@@ -67,11 +67,9 @@ class Tokenizer:
         if family not in self.item_categories:
             return code
         # A category also covers items that training never saw. A control has nowhere to put them.
-        return (
-            None
-            if self.spec.code_map in CONTROL_MAPS
-            else replace_item_with_category(code, self.item_categories[family])
-        )
+        if self.spec.code_map in CONTROL_MAPS or RESULT_MARK in code:
+            return None
+        return replace_item_with_category(code, self.item_categories[family])
 
     @cached_property
     def rows(self) -> dict[str, int]:
@@ -79,11 +77,12 @@ class Tokenizer:
         return {name: row for row, name in enumerate(self.codes)}
 
     def name_of(self, code: str, family: str | None) -> str | None:
-        """The entry of `codes` that stands for a native code: its own, else its family's, else None.
+        """The entry of `codes` that stands for a native code: its own, that without its result, or its family's.
 
         Rare codes are not stored, so one that training never saw counts as rare too.
         """
-        return next((name for name in (self.rename(code, family), rare_name(code, family)) if name in self.rows), None)
+        names = self.rename(code, family), self.rename(without_result(code), family), rare_name(code, family)
+        return next((name for name in names if name in self.rows), None)
 
     @cached_property
     def is_rare_token(self) -> NDArray[np.bool_]:

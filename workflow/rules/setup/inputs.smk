@@ -81,7 +81,7 @@ def search_of(wildcards):
 
 
 def training_inputs(arm):
-    return {"timelines": timelines_of(arm), "sized_by": plan.sized_by(arm), "audit": audit_of(arm)}
+    return {"timelines": timelines_of(arm), "model_inputs": plan.model_inputs(arm), "audit": audit_of(arm)}
 
 
 def gpu_check_settings(path):

@@ -17,4 +17,5 @@ def untrained_states(
 ) -> pa.Table:
     """Each sample's hidden state. `model` holds the settings of the reference arm's model."""
     architecture = Architecture(**with_matched_width(model, timelines.layout)["architecture"])
-    return hidden_states(initial_model(architecture, timelines.layout, seed), timelines, device, pooling)
+    untrained = initial_model(architecture, timelines.layout, seed, model.get("code_vectors"))
+    return hidden_states(untrained, timelines, device, pooling)

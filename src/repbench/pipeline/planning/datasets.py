@@ -1,11 +1,12 @@
 """Pair a source of events with the site file that describes it, and check that the two fit."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from repbench.config.encoding import UTF8
-from repbench.config.site import ItemCategories, Site, fitting_sites, read_site, shipped_sites
+from repbench.config.site import MIN_RECOGNISED, ItemCategories, Site, fitting_sites, read_site, shipped_sites
 from repbench.errors import RepbenchError, suggest
 from repbench.sources.code_map_files import read_item_categories
 from repbench.sources.layout import is_repbench_dataset
@@ -74,7 +75,8 @@ def check_site_columns(site: Site, site_path: Path, files: MedsFiles, is_shipped
         return
     columns = site.columns
     # Without hadm_id, events join their admissions by time.
-    needed = [columns.unit, None if is_shipped and columns.admission_id == "hadm_id" else columns.admission_id]
+    admission_id = None if is_shipped and columns.admission_id == "hadm_id" else columns.admission_id
+    needed = [admission_id, columns.unit, columns.end_time, columns.table]
     if not is_shipped:
         needed += [*columns.as_events, columns.onset_time, *(columns.reference_range or ())]
     if missing := [name for name in needed if name and name.lower() not in files.columns]:
@@ -85,8 +87,8 @@ def check_site_columns(site: Site, site_path: Path, files: MedsFiles, is_shipped
 
 
 def _recognise_site(config_folder: Path, files: MedsFiles) -> str:
-    fitting = fitting_sites(config_folder, files.columns, files.first_codes)
-    fitting = fitting or fitting_sites(config_folder, files.columns, files.all_codes())
+    counts = files.code_counts()
+    fitting = fitting_sites(config_folder, files.columns, counts)
     if len(fitting) != 1:
         cause = f"fits several sites ({', '.join(fitting)})" if fitting else "fits none of the shipped sites"
         raise RepbenchError(
@@ -94,7 +96,15 @@ def _recognise_site(config_folder: Path, files: MedsFiles) -> str:
             "or run `repbench inspect` on the folder to draft a site file of its own. "
             "For outpatient records and a label file, choose no_admissions."
         )
-    return fitting[0]
+    name = fitting[0]
+    site = read_site(shipped_sites(config_folder)[name], UTF8, config_folder)
+    if (share := site.recognised_share(counts)) < MIN_RECOGNISED:
+        raise RepbenchError(
+            f"The MEDS data in {files.folder} looks like the site {name}, but that site recognises only "
+            f"{math.floor(100 * share)}% of its events, and the rest would reach no timeline. Run `repbench inspect` "
+            f"on the folder, which lists the rest and drafts a site file for them. Or set site: {name} to drop them."
+        )
+    return name
 
 
 def _site_path(

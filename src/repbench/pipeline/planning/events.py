@@ -17,7 +17,7 @@ from repbench.pipeline.fingerprints import user_code_fingerprint
 from repbench.pipeline.planning.arm_support import has_admissions, refuse_unknown_names, unsupported_arms
 from repbench.pipeline.planning.datasets import PAPERS_SITE, Dataset, meds_files, resolve
 from repbench.sources.label_files import label_files
-from repbench.sources.reading import SourceReading
+from repbench.sources.reading import MIN_RESULT_PATIENTS, SourceReading
 from repbench.sources.registry import built_in_source, locate
 
 # The keys of an arm that its model needs.
@@ -46,6 +46,7 @@ class Plan(Dataset):
     label_files: dict[str, list[Path]]
     skipped: dict[str, str]  # The arms that this data can't support, with the reason.
     has_admissions: bool
+    text_encoder: str  # A name on the Hugging Face Hub, or an absolute path.
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any], config_folder: Path, search_from: Sequence[Path]) -> Self:
@@ -74,7 +75,11 @@ class Plan(Dataset):
             for name, outcome in settings.outcomes.items()
             if outcome.file
         }
-        plan = cls(source, data.site, data.site_name, data.item_lists, settings, user_code, labels, skipped, admits)
+        folder = resolve(settings.text_encoder, search_from)
+        encoder = str(folder) if folder.is_dir() else settings.text_encoder
+        plan = cls(
+            source, data.site, data.site_name, data.item_lists, settings, user_code, labels, skipped, admits, encoder
+        )
         if not plan.arms:
             causes = "; ".join(sorted({why for _, _, why in plan.skipped_arms}))
             raise RepbenchError(f"experiments: {source.name} supports none of their arms: {causes}. Choose others.")
@@ -95,7 +100,9 @@ class Plan(Dataset):
 
     def reading_of(self, data: Dataset) -> SourceReading:
         """The options for reading this run's data, or its transfer dataset."""
-        switches = self.settings.protocol.model_dump(include={"missing_storetime", "bounded_results"})
+        protocol = self.settings.protocol
+        switches = protocol.model_dump(include={"missing_storetime", "bounded_results", "text_results"})
+        switches["result_patients"] = max(MIN_RESULT_PATIENTS, protocol.min_code_patients)
         return SourceReading(encoding=data.source.encoding, time_zone=self.settings.time_zone, **switches).at(data.site)
 
     @property
@@ -242,13 +249,16 @@ class Plan(Dataset):
         """An arm's architecture. With `as_large_as`, the job widens it once the vocabularies are known."""
         model: dict[str, Any] = {"architecture": self._architecture(arm_name)}
         if other := self.settings.arms[arm_name].as_large_as:
-            model["as_large_as"] = {"architecture": self._architecture(other), "timelines": self.sized_by(arm_name)[0]}
+            timelines = f"results/tokens/{self.tokenization_of(other)}/0.arrow"
+            model["as_large_as"] = {"architecture": self._architecture(other), "timelines": timelines}
+        if self.settings.arms[arm_name].code_embeddings == "descriptions":
+            model["code_vectors"] = f"results/vocab/{self.tokenization_of(arm_name)}/code_vectors.parquet"
         return model
 
-    def sized_by(self, arm: str) -> list[str]:
-        """For an arm with `as_large_as`, the file that gives the other arm's vocabulary size."""
-        other = self.settings.arms[arm].as_large_as
-        return [f"results/tokens/{self.tokenization_of(other)}/0.arrow"] if other else []
+    def model_inputs(self, arm: str) -> list[str]:
+        """The files that `model_of` names: another arm's timelines for their vocabulary, and the codes' vectors."""
+        model = self.model_of(arm)
+        return list(filter(None, [model.get("as_large_as", {}).get("timelines"), model.get("code_vectors")]))
 
     def _architecture(self, arm_name: str) -> dict[str, Any]:
         arm, size = self.settings.arms[arm_name], self.settings.chosen_size

@@ -7,7 +7,7 @@ import polars as pl
 
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Outcome
-from repbench.config.patterns import fits
+from repbench.config.patterns import ANY_UNIT, fits
 from repbench.config.settings import Protocol
 from repbench.evaluation.tables import build_table, columns
 from repbench.report.printing import PrintedTable
@@ -62,7 +62,8 @@ def _codes(concept: Concept, protocol: Protocol) -> str:
         for pattern in protocol.ignored_by_labels
         if fits(pattern, concept.codes) or any(fits(code, [pattern]) for code in concept.codes)
     ]
-    return ", ".join(concept.codes) + (f", but not {', '.join(ignored)}" if ignored else "")
+    as_written = (pattern for pattern in concept.codes if not pattern.endswith(ANY_UNIT))
+    return ", ".join(as_written) + (f", but not {', '.join(ignored)}" if ignored else "")
 
 
 def _in_words(

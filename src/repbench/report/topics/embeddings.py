@@ -31,13 +31,13 @@ from repbench.tokens.counts import TrainingCounts
 from repbench.tokens.tokenizer import Tokenizer
 
 GEOMETRY_COLUMNS = (
-    columns(pl.String, "arm concept code")
+    columns(pl.String, "arm concept code description")
     | columns(pl.Int64, "nominal_bins bin")
     | columns(pl.Float64, "pc1 pc2 variance_explained")
     | columns(pl.String, "note")
 )
 BOUNDARY_COLUMNS = (
-    columns(pl.String, "arm concept code")
+    columns(pl.String, "arm concept code description")
     | columns(pl.Int64, "bins abnormal_bins")
     | columns(pl.Float64, "low high accuracy majority")
     | columns(pl.String, "note")
@@ -97,6 +97,11 @@ class TrainedArm:
         layout = self.tokenizer.vocabulary.layout
         return self.embeddings[layout.first_value_token : layout.first_value_token + layout.value_tokens]
 
+    def named(self, concept: str, code: str) -> dict[str, str | None]:
+        """The columns that say which measurement a row is of."""
+        row = self.counts.codes.row(by_predicate=pl.col("code") == code, named=True)
+        return {"concept": concept, "code": code, "description": row.get("description")}
+
     def measurements(self, concepts: Mapping[str, Concept], min_count: int) -> Iterator[tuple[str, str]]:
         """Each concept with its commonest binned codes, among those with values of `min_count` patients."""
         nameable = self.counts.codes.filter(pl.col("patients_with_values") >= min_count)
@@ -139,7 +144,7 @@ def geometry_table(arms: Mapping[str, TrainedArm], concepts: Mapping[str, Concep
             bins = reachable_bins(np.array(tokenizer.breakpoints[code], np.float32))
             tokens = tokenizer.vocabulary.fused_tokens[tokenizer.codes.index(code), bins]
             points = _principal_components(trained.embeddings[tokens], bins)
-            rows += [{**key, "concept": concept, "code": code, **point} for point in points]
+            rows += [{**key, **trained.named(concept, code), **point} for point in points]
         if not measurements:
             rows.append(key | {"note": NO_CODE})
     return build_table(GEOMETRY_COLUMNS, rows)
@@ -164,8 +169,7 @@ def boundary_table(arms: Mapping[str, TrainedArm], concepts: Mapping[str, Concep
     for arm, trained in arms.items():
         key, measurements = {"arm": arm, "bins": trained.tokenizer.spec.bins}, trained.measurements(concepts, min_count)
         probes = [
-            {**key, "concept": name, "code": code, **_probe(trained, code, concepts[name])}
-            for name, code in measurements
+            {**key, **trained.named(name, code), **_probe(trained, code, concepts[name])} for name, code in measurements
         ]
         rows += probes or [key | {"note": NO_CODE}]
     return build_table(BOUNDARY_COLUMNS, rows)
@@ -224,11 +228,15 @@ def leave_one_out_accuracy(vectors: Array, labels: Array) -> float:
     return float(correct / len(labels))
 
 
+def _code_title(row: Mapping[str, Any]) -> str:
+    return row["code"] + (f" ({textwrap.shorten(row['description'], 40)})" if row["description"] else "")
+
+
 def print_boundary(table: pl.DataFrame, view: View) -> PrintedTable:
     rows = [
         [
             row["concept"] or DASH,
-            row["code"] or DASH,
+            _code_title(row) if row["code"] else DASH,
             DASH if row["low"] is None else f"{number(row['low'])} to {number(row['high'])}",
             str(row["bins"]),
             integer(row["abnormal_bins"]),
@@ -258,7 +266,7 @@ def draw_geometry(table: pl.DataFrame, view: View) -> Figure:
     for axes, rows in zip(grid, groups, strict=True):
         first = rows.row(0, named=True)
         unnamed = "Fused bins" if view.arms[first["arm"]].fused else "Shared bins\nall measurements"
-        name = f"{first['concept']}\n{textwrap.fill(first['code'], 30)}" if first["code"] else unnamed
+        name = f"{first['concept']}\n{textwrap.fill(_code_title(first), 30, max_lines=2)}" if first["code"] else unnamed
         axes.set_title(name, fontsize=7.5)
         if first["note"]:
             say_why_empty(axes, first["note"])
@@ -278,7 +286,7 @@ def draw_boundary(table: pl.DataFrame, view: View) -> Figure:
     scored = table.drop_nulls("accuracy")
     if scored.is_empty():
         return empty_figure(view, view.title, "; ".join(table["note"].unique(maintain_order=True)))
-    names = {code: concept for code, concept in table.select("code", "concept").rows() if code in scored["code"]}
+    names = {row["code"]: row for row in scored.iter_rows(named=True)}
     styles = {name: level_style(arm, "bins") for name, arm in view.arms.items()}
     caption = (
         "Leave-one-out accuracy of a logistic probe on the shared bins' embeddings. A bin is normal if its midpoint "
@@ -293,7 +301,7 @@ def draw_boundary(table: pl.DataFrame, view: View) -> Figure:
         axes.hlines(y, rows["majority"], rows["accuracy"], color=style.colour, lw=0.6)
         axes.plot(rows["accuracy"], y, style.marker, color=style.colour, ms=4)
         axes.plot(rows["majority"], y, "|", color=BLACK, ms=5, mew=0.7)
-    banded_rows(axes, [f"{concept}\n{textwrap.fill(code, 40)}" for code, concept in names.items()])
+    banded_rows(axes, [f"{row['concept']}\n{textwrap.fill(_code_title(row), 40)}" for row in names.values()])
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.set(xlabel="Accuracy", xlim=(None, 1.01))
     return figure

@@ -4,24 +4,23 @@ import json
 import logging
 from pathlib import Path
 
-import polars as pl
-
 from repbench.config.site import Columns
 from repbench.errors import RepbenchError
 from repbench.io.conversions import Kind
 from repbench.io.tables import typed_rows
 from repbench.sources.clock import ZONED, Clock
-from repbench.sources.event_rules import WITHOUT_CODE, Code, EventRule, value_or_bound
+from repbench.sources.code_descriptions import read_descriptions
 from repbench.sources.kind import SourceKind
 from repbench.sources.layout import DESCRIPTION_FILE, SPLITS, is_repbench_dataset, read_date_codes, read_description
-from repbench.sources.meds.files import MedsFiles, shard_files, shard_root, splits_table
+from repbench.sources.meds.files import MedsFiles, metadata_table, shard_files, shard_root, splits_table
+from repbench.sources.meds.rules import REQUIRED, columns_and_rules
+from repbench.sources.reading import TEXT_SETTINGS
 from repbench.sources.source import SYNTHETIC, Source, folder_name
 from repbench.sources.splits import split_name
 from repbench.sources.writer import MedsWriter
 
 log = logging.getLogger(__name__)
 
-REQUIRED: dict[str, Kind] = {"subject_id": "key", "time": "time", "code": "text"}
 REPBENCH_COLUMNS = Columns(
     admission_id="hadm_id", onset_time="onset_time", reference_range=("ref_range_lower", "ref_range_upper")
 )
@@ -31,13 +30,13 @@ class Meds(SourceKind):
     """A MEDS dataset, in parquet or CSV."""
 
     description = "MEDS (tables under data/ with the columns subject_id, time and code)"
-    reading_settings = (*SourceKind.reading_settings, "bounded_results", "columns")
+    reading_settings = (*SourceKind.reading_settings, *TEXT_SETTINGS, "columns")
 
     def recognises(self, folder: Path) -> bool:
         return shard_root(folder) != folder and bool(shard_files(folder))
 
     def files(self, folder: Path, encoding: str) -> list[Path]:
-        return list(filter(None, [*shard_files(folder), splits_table(folder)]))
+        return list(filter(None, [*shard_files(folder), splits_table(folder), metadata_table(folder, "codes")]))
 
     def data_name(self, folder: Path) -> str:
         """The folder's name, unless the data says that it is the simulator's."""
@@ -58,13 +57,16 @@ class Meds(SourceKind):
         files, columns, first_clock = self.meds_files(source), writer.reading.columns, None
         if is_repbench_dataset(files.folder):
             columns, first_clock = REPBENCH_COLUMNS, _skip_finished_steps(writer, files.folder)
-        has_bounds = writer.reading.bounded_results == "use_bound" and "text_value" in files.columns
-        optional, rules = _columns_and_rules(columns, has_bounds)
+        optional, rules = columns_and_rules(columns, writer.reading, has_text="text_value" in files.columns)
         for header in files.headers:
             absent = [name for name in optional if name in files.columns and name not in header.columns]
             table = f"MEDS shards without {', '.join(absent)}" if absent else "MEDS shards"
             writer.add_table(table, header.path, REQUIRED, optional, rules, may_be_copy=True)
         writer.clock = first_clock or writer.clock
+
+    def read_descriptions(self, source: Source, scratch: Path) -> dict[str, str]:
+        assert source.folder
+        return read_descriptions(metadata_table(source.folder, "codes"), scratch, source.encoding)
 
     def read_splits(self, writer: MedsWriter, source: Source) -> dict[int, str | None] | None:
         """The splits in the dataset's metadata, or else those that its shards' folders are named after."""
@@ -86,32 +88,6 @@ class Meds(SourceKind):
         return _checked_splits(pairs, origin)
 
 
-def _columns_and_rules(columns: Columns, has_bounds: bool) -> tuple[dict[str, Kind], list[EventRule]]:
-    """The optional columns to read at a site, and the rules that make events of its rows."""
-    low, high = columns.reference_range or (None, None)
-    renamed: list[tuple[str | None, str, Kind]] = [
-        ("numeric_value", "numeric_value", "number"),
-        (columns.admission_id, "hadm_id", "key"),
-        (columns.onset_time, "onset_time", "time"),
-        (low, "ref_range_lower", "number"),
-        (high, "ref_range_upper", "number"),
-    ]
-    optional: dict[str, Kind] = {theirs.lower(): kind for theirs, _, kind in renamed if theirs}
-    optional |= {column.lower(): "category" for column in [columns.unit, *columns.as_events] if column}
-    kept = {"time": pl.col("time")} | {ours: _column(theirs) for theirs, ours, _ in renamed if theirs}
-    if has_bounds:
-        optional.setdefault("text_value", "text")
-        event = EventRule(code_with_unit(columns.unit, "text_value"), kept, left_out=WITHOUT_CODE)
-        rules = [event.with_bounds("text_value")]
-    else:
-        rules = [EventRule(code_with_unit(columns.unit), kept, left_out=WITHOUT_CODE)]
-    time_and_stay = {name: value for name, value in kept.items() if name in ("time", "hadm_id")}
-    for column, prefix in columns.as_events.items():
-        code, is_given = Code(pl.lit(f"{prefix}//") + _column(column)), _column(column).is_not_null()
-        rules.append(EventRule(code, time_and_stay, is_given & pl.col("subject_id").is_not_null(), is_distinct=True))
-    return optional, rules
-
-
 def _skip_finished_steps(writer: MedsWriter, folder: Path) -> Clock | None:
     """Set the writer to do nothing twice to a dataset that repbench wrote. Returns its clock, if its times are UTC."""
     description, zone = read_description(folder), writer.reading.time_zone
@@ -129,23 +105,6 @@ def _skip_finished_steps(writer: MedsWriter, folder: Path) -> Clock | None:
     earlier.time_zone = earlier.time_zone or zone
     writer.clock = Clock(earlier.time_zone, is_utc=True)
     return earlier
-
-
-def code_with_unit(unit_column: str | None, *bound_columns: str) -> Code:
-    """The code with its value's unit as the last part, so that each unit is binned and converted on its own."""
-    code = pl.col("code")
-    if not unit_column:
-        return Code(code)
-    unit = pl.when(value_or_bound(pl.col("numeric_value"), *bound_columns).is_not_null()).then(_column(unit_column))
-    parts = code.str.count_matches("//", literal=True) + 1
-    ends_with_unit = code.str.ends_with("//" + unit) & (parts > 2)
-    # A unit is read from the third part on, so a code of one part gets a second.
-    separator = pl.when(parts == 1).then(pl.lit("//in//")).otherwise(pl.lit("//"))
-    return Code(pl.when(unit.is_null() | ends_with_unit).then(code).otherwise(code + separator + unit), (code, unit))
-
-
-def _column(name: str) -> pl.Expr:
-    return pl.col(name.lower())
 
 
 def _split_in_path(path: Path) -> str | None:

@@ -2,8 +2,8 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -80,28 +80,22 @@ class MedsFiles:
             read_header(path, REQUIRED_COLUMNS, encoding) for path in shard_files(folder) if not _is_empty_parquet(path)
         ]
         self.columns = {name for header in self.headers for name in header.columns}
-        self._codes: set[str] = set()
+        self._codes: Counter[str] = Counter()
         self._unread = self._batches(["code"])
-
-    @cached_property
-    def first_codes(self) -> set[str]:
-        """The codes of the first batch of rows."""
-        rows = 0
-        while rows < ROWS_PER_BATCH and (read := self._read_next_codes()) is not None:
-            rows += read
-        return set(self._codes)
 
     def has_code(self, test: Callable[[str], bool]) -> bool:
         """Whether any code passes the test. Reading stops at the first that does."""
         tested: set[str] = set()
-        while not any(map(test, self._codes - tested)):
+        while not any(map(test, self._codes.keys() - tested)):
             tested = set(self._codes)
-            if self._read_next_codes() is None:
+            if not self._read_next_codes():
                 return False
         return True
 
-    def all_codes(self) -> set[str]:
-        self.has_code(lambda _: False)
+    def code_counts(self) -> Counter[str]:
+        """How many rows each code has."""
+        while self._read_next_codes():
+            pass
         return self._codes
 
     def has_values_in(self, columns: Sequence[str]) -> bool:
@@ -113,15 +107,16 @@ class MedsFiles:
                 return True
         return False
 
-    def _read_next_codes(self) -> int | None:
-        """Read one more batch, and return how many rows it had, or None at the end."""
+    def _read_next_codes(self) -> bool:
+        """Read one more batch, and return whether there was one."""
         batch = next(self._unread, None)
         if batch is None:
-            return None
-        self._codes.update(code.strip() for code in batch[0].unique().drop_null().to_pylist())
+            return False
+        for found in batch[0].drop_null().value_counts().to_pylist():
+            self._codes[found["values"].strip()] += found["counts"]
         if len(self._codes) > limits.DISTINCT_CODES:
             raise too_many_codes_error(self.folder)
-        return len(batch)
+        return True
 
     def _batches(self, columns: list[str]) -> Iterator[pa.Table]:
         """These columns as text, from each shard that has them."""

@@ -11,10 +11,18 @@ import polars as pl
 from repbench.errors import RepbenchError
 from repbench.io.tables import read_small_table
 from repbench.sources.clock import end_of_day, times_expression, to_utc
-from repbench.sources.event_rules import Code, EventRule
+from repbench.sources.event_rules import Code, EventRule, code_from
 from repbench.sources.kind import SourceKind
-from repbench.sources.mimic.tables import ALL_TABLES, OPTIONAL, TABLES, checked_tables, present_tables
-from repbench.sources.reading import SourceReading
+from repbench.sources.mimic.tables import (
+    ALL_TABLES,
+    DICTIONARIES,
+    OPTIONAL,
+    TABLES,
+    Columns,
+    checked_tables,
+    present_tables,
+)
+from repbench.sources.reading import TEXT_SETTINGS, SourceReading
 from repbench.sources.source import DEMO, DEMO_FOLDER, Download, Source
 from repbench.sources.writer import MedsWriter
 
@@ -22,7 +30,8 @@ log = logging.getLogger(__name__)
 
 ESSENTIAL_TABLES = ("hosp/admissions", "hosp/patients")
 DOWNLOAD = Download(
-    "https://physionet.org/files/mimic-iv-demo/2.2/", ("LICENSE.txt", *(f"{table}.csv.gz" for table in TABLES))
+    "https://physionet.org/files/mimic-iv-demo/2.2/",
+    ("LICENSE.txt", *(f"{table}.csv.gz" for table in (*TABLES, *DICTIONARIES))),
 )
 
 
@@ -45,7 +54,7 @@ class RawMimic(SourceKind):
     """The tables of MIMIC-IV as PhysioNet gives them, or its open demo, which is downloaded."""
 
     description = "raw MIMIC-IV (hosp/ and icu/)"
-    reading_settings = (*SourceKind.reading_settings, "bounded_results", "missing_storetime")
+    reading_settings = (*SourceKind.reading_settings, *TEXT_SETTINGS, "missing_storetime")
 
     def built_in(self, name: str, patients: int, seed: int) -> Source | None:
         return Source("mimic", DEMO, Path(DEMO_FOLDER), download=DOWNLOAD) if name == DEMO else None
@@ -54,7 +63,7 @@ class RawMimic(SourceKind):
         return bool(present_tables(folder))
 
     def files(self, folder: Path, encoding: str) -> list[Path]:
-        return list(checked_tables(folder, encoding).values())
+        return [*checked_tables(folder, encoding).values(), *present_tables(folder, DICTIONARIES).values()]
 
     def add_events(self, writer: MedsWriter, source: Source) -> None:
         assert source.folder
@@ -68,18 +77,23 @@ class RawMimic(SourceKind):
             if not count:
                 log.warning("Warning: %s has a header and no rows, so no timeline or label will draw on it.", path)
 
+    def read_descriptions(self, source: Source, scratch: Path) -> dict[str, str]:
+        assert source.folder
+        descriptions: dict[str, str] = {}
+        for table, path in present_tables(source.folder, DICTIONARIES).items():
+            columns: Columns = {"itemid": "id", "label": "text"}
+            items = pl.DataFrame(read_small_table(path, scratch, columns, source.encoding, optional={"fluid": "text"}))
+            label = pl.concat_str("label", "fluid", separator=", ", ignore_nulls=True)
+            for item, text in items.drop_nulls(list(columns)).select("itemid", label).rows():
+                descriptions |= {f"{prefix}//{item}": text for prefix in DICTIONARIES[table]}
+        return descriptions
+
 
 def _ends_of_stays(writer: MedsWriter, admissions: Path) -> pl.DataFrame:
     """The times of discharge and of death, which date the rows of other tables."""
     columns = {name: TABLES["hosp/admissions"][name] for name in ("subject_id", "hadm_id", "dischtime", "deathtime")}
     table = read_small_table(admissions, writer.scratch, columns, writer.reading.encoding, mark_forms=True)
     return writer.clock.in_utc(pl.DataFrame(table), admissions)
-
-
-def _code(prefix: str, *parts: str) -> Code:
-    """The prefix and these columns, joined by //."""
-    texts = (pl.col(part).cast(pl.String).fill_null("UNK") for part in parts)
-    return Code(pl.concat_str(pl.lit(prefix), *texts, separator="//"))
 
 
 def _timed(code: Code, time: str) -> EventRule:
@@ -92,7 +106,7 @@ def _birth(zone: str | None) -> EventRule:
     year = pl.col("anchor_year") - pl.col("anchor_age")
     time = pl.datetime(pl.when(year.is_between(MINYEAR, MAXYEAR)).then(year), 1, 1)
     time = times_expression(to_utc, time, zone)
-    return EventRule(_code("MEDS_BIRTH"), {"time": time}, left_out={MimicReason.NO_BIRTH_YEAR: time.is_null()})
+    return EventRule(code_from("MEDS_BIRTH"), {"time": time}, left_out={MimicReason.NO_BIRTH_YEAR: time.is_null()})
 
 
 def _death(stays: pl.DataFrame, zone: str | None) -> EventRule:
@@ -101,7 +115,7 @@ def _death(stays: pl.DataFrame, zone: str | None) -> EventRule:
     timed = pl.col("subject_id").replace_strict(times["subject_id"], times["time"], default=None)
     # A parquet export holds the date of death as a timestamp at midnight.
     time = pl.coalesce(timed, times_expression(end_of_day, pl.col("dod"), zone))
-    return EventRule(_code("MEDS_DEATH"), {"time": time}, where=time.is_not_null())
+    return EventRule(code_from("MEDS_DEATH"), {"time": time}, where=time.is_not_null())
 
 
 def _billing(prefix: str, stays: pl.DataFrame) -> EventRule:
@@ -110,7 +124,7 @@ def _billing(prefix: str, stays: pl.DataFrame) -> EventRule:
     time = pl.col("hadm_id").replace_strict(ends["hadm_id"], ends["dischtime"], default=None)
     columns = {"hadm_id": pl.col("hadm_id"), "time": time}
     return EventRule(
-        _code(prefix, "icd_version", "icd_code"), columns, left_out={MimicReason.NO_DISCHTIME: time.is_null()}
+        code_from(prefix, "icd_version", "icd_code"), columns, left_out={MimicReason.NO_DISCHTIME: time.is_null()}
     )
 
 
@@ -136,35 +150,36 @@ def _rules(stays: pl.DataFrame, reading: SourceReading) -> dict[str, list[EventR
         amended = {MimicReason[f"TIMED_BY_{onset.upper()}"]: no_storetime}
         return EventRule(code, columns, left_out=left_out, amended=amended)
 
-    zone, use_bounds = reading.time_zone, reading.bounded_results == "use_bound"
+    zone = reading.time_zone
     attributes = ("race", "language", "insurance", "marital_status")
-    lab = stored(_code("LAB", "itemid", "valueuom"), "charttime", "valuenum", "ref_range_lower", "ref_range_upper")
+    lab = stored(code_from("LAB", "itemid", "valueuom"), "charttime", "valuenum", "ref_range_lower", "ref_range_upper")
+    charted = stored(code_from("VITAL", "itemid", "valueuom"), "charttime", "valuenum")
     return {
         "hosp/admissions": [
-            _timed(_code("HOSPITAL_ADMISSION", "admission_type", "admission_location"), "admittime"),
-            _timed(_code("HOSPITAL_DISCHARGE", "discharge_location"), "dischtime"),
-            *(_timed(_code(column.upper(), column), "admittime") for column in attributes),
+            _timed(code_from("HOSPITAL_ADMISSION", "admission_type", "admission_location"), "admittime"),
+            _timed(code_from("HOSPITAL_DISCHARGE", "discharge_location"), "dischtime"),
+            *(_timed(code_from(column.upper(), column), "admittime") for column in attributes),
             _death_flag(),
         ],
-        "hosp/patients": [EventRule(_code("GENDER", "gender")), _birth(zone), _death(stays, zone)],
+        "hosp/patients": [EventRule(code_from("GENDER", "gender")), _birth(zone), _death(stays, zone)],
         "hosp/diagnoses_icd": [_billing("DIAGNOSIS//ICD", stays)],
         "hosp/procedures_icd": [_billing("PROCEDURE//ICD", stays)],
-        "hosp/transfers": [_timed(_code("TRANSFER_TO", "eventtype", "careunit"), "intime")],
+        "hosp/transfers": [_timed(code_from("TRANSFER_TO", "eventtype", "careunit"), "intime")],
         "icu/icustays": [
-            _timed(_code("ICU_ADMISSION", "first_careunit"), "intime"),
-            _timed(_code("ICU_DISCHARGE", "last_careunit"), "outtime"),
+            _timed(code_from("ICU_ADMISSION", "first_careunit"), "intime"),
+            _timed(code_from("ICU_DISCHARGE", "last_careunit"), "outtime"),
         ],
         "icu/procedureevents": [
-            stored(_code("PROCEDURE", "itemid"), "starttime"),
-            stored(_code("PROCEDURE_END", "itemid"), "endtime"),
+            stored(code_from("PROCEDURE", "itemid"), "starttime"),
+            stored(code_from("PROCEDURE_END", "itemid"), "endtime"),
         ],
-        "icu/outputevents": [stored(_code("FLUID_OUTPUT", "itemid", "valueuom"), "charttime", "value")],
+        "icu/outputevents": [stored(code_from("FLUID_OUTPUT", "itemid", "valueuom"), "charttime", "value")],
         "icu/inputevents": [
-            stored(_code("INFUSION_START", "itemid"), "starttime", "rate"),
-            stored(_code("INFUSION_END", "itemid"), "endtime"),
-            stored(_code("SUBJECT_WEIGHT_AT_INFUSION//KG"), "starttime", "patientweight"),
+            stored(code_from("INFUSION_START", "itemid"), "starttime", "rate"),
+            stored(code_from("INFUSION_END", "itemid"), "endtime"),
+            stored(code_from("SUBJECT_WEIGHT_AT_INFUSION//KG"), "starttime", "patientweight"),
         ],
-        "hosp/emar": [stored(_code("MEDICATION", "medication", "event_txt"), "charttime")],
-        "hosp/labevents": [lab.with_bounds("value", "comments") if use_bounds else lab],
-        "icu/chartevents": [stored(_code("VITAL", "itemid", "valueuom"), "charttime", "valuenum")],
+        "hosp/emar": [stored(code_from("MEDICATION", "medication", "event_txt"), "charttime")],
+        "hosp/labevents": [lab.with_texts(reading, "value", "comments")],
+        "icu/chartevents": [charted.with_result(reading, pl.col("value"))],
     }

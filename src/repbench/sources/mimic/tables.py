@@ -1,5 +1,6 @@
 """Which raw MIMIC-IV tables and columns are read. They are the same in versions 2.2 and 3.1."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from repbench.config.encoding import UTF8
@@ -45,13 +46,19 @@ ALL_TABLES = TABLES | BILLING_TABLES
 OPTIONAL: dict[str, Columns] = {
     "hosp/admissions": {"hospital_expire_flag": "flag"},
     "hosp/labevents": {"value": "text", "comments": "text"},
+    "icu/chartevents": {"value": "text"},
+}
+# The tables that say what the items mean, if they are there, and the kinds of code that those items stand in.
+DICTIONARIES = {
+    "hosp/d_labitems": ("LAB",),
+    "icu/d_items": ("VITAL", "FLUID_OUTPUT", "INFUSION_START", "INFUSION_END", "PROCEDURE", "PROCEDURE_END"),
 }
 
 
-def present_tables(folder: Path) -> dict[str, Path]:
-    """The tables that are in the folder, or in its hosp and icu folders, in any letter case."""
+def present_tables(folder: Path, tables: Iterable[str] = ALL_TABLES) -> dict[str, Path]:
+    """Those of the tables that are in the folder, or in its hosp and icu folders, in any letter case."""
     found = tables_in(folder, "hosp", "icu")
-    return {table: found[Path(table).name] for table in ALL_TABLES if Path(table).name in found}
+    return {table: found[Path(table).name] for table in tables if Path(table).name in found}
 
 
 def checked_tables(folder: Path, encoding: str = UTF8) -> dict[str, Path]:

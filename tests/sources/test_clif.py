@@ -1,0 +1,155 @@
+"""CLIF tables, from their files to their labels."""
+
+from datetime import UTC, date, datetime, timedelta
+
+import polars as pl
+import pytest
+
+from helpers.clif import ADMITTED, at, lab, move, write_clif
+from helpers.hospitals import ingest, plan, read_meds, site
+from repbench.errors import RepbenchError
+from repbench.sources.layout import read_description
+
+
+def read(tmp_path, config=None, **tables):
+    return ingest(tmp_path / "meds", data=str(write_clif(tmp_path / "clif", **tables)), **config or {})
+
+
+def events(tmp_path, prefix):
+    """The hour, code and value of each event of the first patient."""
+    rows = read_meds(tmp_path / "meds").filter(pl.col("code").str.starts_with(prefix), subject_id=1)
+    hours = (pl.col("time") - ADMITTED.replace(tzinfo=None)).dt.total_minutes() / 60
+    return rows.select(hours, "code", "numeric_value").rows()
+
+
+def counted(tmp_path, table):
+    counts = read_description(tmp_path / "meds")["event_counts"]
+    return {row["fate"]: row["events"] for row in counts if row["source"] == table}
+
+
+def infusion(hour, action, dose, drug="norepinephrine", stay="H1", **more):
+    row = {"hospitalization_id": stay, "admin_dttm": at(hour), "med_category": drug, "med_dose": float(dose)}
+    return row | {"med_dose_unit": "mcg/min", "mar_action_category": action, "mar_action_group": None} | more
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_a_lab_counts_from_its_result_and_what_is_dropped_is_counted(tmp_path, suffix):
+    labs = [
+        lab(20, 30, "Potassium", "7.0", 7.0),
+        lab(40, None),
+        lab(50, 49, "troponin_t", "<10", None, "ng/L"),
+        lab(60, 61, category=None),
+        lab(60, 61, stay="H9"),
+    ]
+    hospital = read(tmp_path, patients=5, labs=labs, suffix=suffix)
+    assert events(tmp_path, "LAB") == [
+        (30, "LAB//potassium//mmol/L", 7),
+        (40, "LAB//potassium//mmol/L", 4),
+        (50, "LAB//troponin_t//ng/L", 10),
+    ]
+    assert list(hospital.labels("hyperkalemia").values()) == [1]
+    assert list(hospital.labels("peak_troponin").values()) == [0.01]
+    assert counted(tmp_path, "labs") == {
+        "kept": 1,
+        "kept: no lab_result_dttm, timed by lab_collect_dttm": 1,
+        "kept: its value is a bound, given as text": 1,
+        "left out: no category": 1,
+        "left out: its hospitalization_id is not in the hospitalization table": 1,
+    }
+
+
+def test_moves_between_icus_are_one_stay_and_a_return_is_another(tmp_path):
+    adt = [move(0, 2, "ed"), move(2, 20, "ICU"), move(5, 9, "icu"), move(20, None, "icu"), move(40, 50, "ward")]
+    hospital = read(tmp_path, patients=5, adt=[*adt, move(50, 61, "icu"), move(61, 100, "ward")][::-1])
+    found = [(hour, code.partition("//")[0]) for hour, code, _ in events(tmp_path, "ICU_")]
+    assert found == [(2, "ICU_ADMISSION"), (40, "ICU_DISCHARGE"), (50, "ICU_ADMISSION"), (61, "ICU_DISCHARGE")]
+    # 38 hours and 11 are over 48.
+    assert list(hospital.labels("long_icu_stay").values()) == [1]
+
+
+def test_only_a_running_infusion_is_a_vasopressor(tmp_path):
+    rows = [
+        *(infusion(10, "stop", 0), infusion(12, "dose_change", 0), infusion(30, "start", 5)),
+        infusion(30, "start", 5, stay="H2", mar_action_group="not_administered"),
+        infusion(30, "start", 5, "propofol", stay="H3"),
+        infusion(10, "going", 5, stay="H4"),
+    ]
+    hospital = read(tmp_path, patients=5, medication_admin_continuous=rows)
+    labels = hospital.labelled().labels.filter(outcome="vasopressor")
+    assert dict(labels.select("subject_id", "value").rows()) == {1: 1, 2: 0, 3: 0, 5: 0}
+
+
+def test_a_date_of_death_in_utc_ends_no_stay_early_and_the_discharge_says_who_died(tmp_path):
+    # All die on the second day, which began at 05:00 UTC, in hour 16. The even ones had gone home.
+    midnight, numbers = datetime(2150, 3, 5, 5, tzinfo=UTC), range(1, 7)
+    patients = [{"patient_id": n, "sex_category": "Male", "death_dttm": midnight} for n in numbers]
+    stays = [
+        {"patient_id": n, "hospitalization_id": f"H{n}", "admission_dttm": at(0), "discharge_dttm": at(30)}
+        | {"discharge_category": "Expired" if n % 2 else "Home"}
+        for n in numbers
+    ]
+    labels = read(tmp_path, patient=patients, hospitalization=stays).labelled().labels.filter(outcome="mortality")
+    assert dict(labels.select("subject_id", "value").rows()) == {n: n % 2 for n in numbers}
+
+
+def test_an_exact_time_of_death_on_the_hour_stays(tmp_path):
+    deaths = [at(0).replace(minute=0) + timedelta(hours=24 + n) for n in range(6)]
+    patients = [{"patient_id": n + 1, "sex_category": "Male", "death_dttm": time} for n, time in enumerate(deaths)]
+    read(tmp_path, patients=6, patient=patients)
+    found = read_meds(tmp_path / "meds").filter(code="MEDS_DEATH")["time"].to_list()
+    assert found == [time.replace(tzinfo=None) for time in deaths]
+
+
+def test_the_age_comes_from_a_birth_date_without_a_zone_or_else_from_the_admission(tmp_path):
+    patients = [
+        {"patient_id": n, "sex_category": "Female", "death_dttm": None, "birth_date": born}
+        for n, born in enumerate([date(2110, 3, 4), None, None, None, None], 1)
+    ]
+    admissions = read(tmp_path, patients=5, patient=patients).cohort.admissions.sort("subject_id")
+    assert admissions["age"].to_list() == pytest.approx([40, 60, 60, 60, 60], abs=0.01)
+    assert set(admissions["sex"]) == {"F"}
+
+
+def test_a_culture_waits_for_its_result_and_billing_codes_reach_no_timeline(tmp_path):
+    culture = {"hospitalization_id": "H1", "collect_dttm": at(1), "organism_category": "escherichia_coli"}
+    hospital = read(
+        tmp_path,
+        patients=5,
+        microbiology_culture=[culture | {"result_dttm": at(70)}, culture | {"result_dttm": None}],
+        hospital_diagnosis=[{"hospitalization_id": "H1", "diagnosis_code": "A41", "diagnosis_code_format": "ICD10CM"}],
+        patient_procedures=[{"hospitalization_id": "H1", "procedure_code": "5A19", "procedure_code_format": "Own"}],
+        code_status=[{"patient_id": "1", "start_dttm": at(3), "code_status_category": "DNR"}],
+        transfusion=[{"hospitalization_id": "H1"}] * 3,
+    )
+    assert events(tmp_path, "CULTURE") == [(70, "CULTURE//UNK//escherichia_coli", None)]
+    assert counted(tmp_path, "microbiology_culture") == {"kept": 1, "left out: no time at which it was known": 1}
+    assert counted(tmp_path, "transfusion") == {"left out: this table is not read": 3}
+    assert hospital.events_by_reason["left out: billing code"] == 2
+    assert "CODE_STATUS//dnr" in hospital.codes["code"].gather(pl.concat(hospital.shards)["code"])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda folder: (folder / "clif_adt.parquet").unlink(), "has no table clif_adt. Add it"),
+        (
+            lambda folder: pl.DataFrame({"hospitalization_id": ["H1"]}).write_parquet(folder / "clif_vitals.parquet"),
+            "clif_vitals.parquet has no column recorded_dttm, vital_category, vital_value",
+        ),
+    ],
+)
+def test_a_missing_table_or_column_is_named_before_any_job(tmp_path, change, message):
+    change(folder := write_clif(tmp_path / "clif"))
+    with pytest.raises(RepbenchError, match=message):
+        plan(data=str(folder))
+
+
+def test_a_hospitalization_of_two_patients_is_refused(tmp_path):
+    stay = {"hospitalization_id": "H1", "admission_dttm": at(0), "discharge_dttm": at(50), "discharge_category": "Home"}
+    with pytest.raises(RepbenchError, match="gives one hospitalization_id to several patients"):
+        read(tmp_path, patients=2, hospitalization=[stay | {"patient_id": n} for n in (1, 2)])
+
+
+def test_a_copy_of_its_meds_is_recognised(tmp_path):
+    read(tmp_path, patients=5, adt=[move(0, 100, "icu")])
+    assert plan(data=str(tmp_path / "meds")).site == site("clif_tables")
