@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from helpers.hospitals import event, ingest, plan, read_meds, rows_of, spelled, stay
+from helpers.hospitals import event, ingest, plan, read_meds, rows_of, spelled, stay, write_site
 from helpers.meds_folders import saved
 from repbench.export.new_data import ingest as ingest_new
 from repbench.sources.layout import read_description
@@ -94,9 +94,8 @@ def test_one_new_patient_gets_the_results_that_training_had(tmp_path):
 
 
 def test_a_concept_can_name_a_code_with_any_result_or_one_result(tmp_path):
-    (site := tmp_path / "site.yaml").write_text(
-        f"{{extends: mimic_iv, concepts: {{cultured: {{codes: [{CULTURE}]}}, grew: {{codes: [{CULTURE}//=POSITIVE]}}}}}}"
-    )
+    concepts = {"cultured": {"codes": [CULTURE]}, "grew": {"codes": [f"{CULTURE}//=POSITIVE"]}}
+    site = write_site(tmp_path / "site.yaml", concepts=concepts)
     hospital = ingest(tmp_path / "meds", data=dataset(tmp_path / "given"), site=str(site))
     outcomes = {name: {"kind": "onset", "concept": name} for name in ("cultured", "grew")}
     early = hospital.sampled(observation_hours=[0.5])
