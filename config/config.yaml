@@ -9,6 +9,10 @@ experiments: [exp1, exp2, exp3]
 seeds: null  # Those of the size.
 baselines: [trees, bag_of_tokens, untrained]
 baseline_features: null
+readouts: [probe]
+readout_seeds: null  # All of an experiment's.
+other_backbones: []
+other_sizes: []
 observation_hours: 24
 horizon_hours: null
 data_end: null
@@ -69,6 +73,21 @@ probes:
   pooling: last
   other_poolings: []
   shots: []
+
+finetuning:
+  learning_rates: [0.0001, 0.0003, 0.001]
+  per_step: 32
+  most_epochs: 10
+  patience: 2
+  outcomes: null
+
+zero_shot:
+  futures: 10
+  max_tokens: 4096
+
+early_stopping:
+  patience: null
+  checks_per_epoch: 4
 
 statistics:
   resamples: 2000
@@ -219,6 +238,11 @@ experiment_definitions:
     reference: summary_forecast
     skip_outcomes: [long_icu_stay]
     arms: [summary_forecast, summary_forecast_history]
+  generative:
+    title: Representations that can sample futures, beside one that can't
+    reference: unfused_time_tokens
+    skip_outcomes: [long_icu_stay]
+    arms: [unfused_time_tokens, fused_time_tokens, fused_ventiles, summary_forecast]
   text:
     title: Text results, and embeddings that start from the codes' descriptions
     reference: fused_forecast
@@ -268,6 +292,10 @@ arms:
   xval_by_code: {cohort: icu, families: [lab, vital], time: rope, encoder: xval_by_code}
   rope_10min: {cohort: icu, families: [lab, vital], time: rope, minutes_per_position: 10}
   rope_hours: {cohort: icu, families: [lab, vital], time: rope, minutes_per_position: 60}
+
+  unfused_time_tokens: {recipe: batched}
+  fused_time_tokens: {recipe: batched, fused: true}
+  fused_ventiles: {recipe: batched, fused: true, bins: 20}
 
   unfused_next_token: {recipe: batched, time: rope}
   fused_next_token: {recipe: batched, time: rope, fused: true}

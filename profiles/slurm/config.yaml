@@ -14,6 +14,9 @@ set-resources:
   untrained_states: *on_gpu
   own_untrained_states: *on_gpu
   pooled_states: *on_gpu
+  finetune_search: *on_gpu
+  finetune: *on_gpu
+  zero_shot: *on_gpu
   transfer_states: *on_gpu
   note_states: *on_gpu
   notes_train: *on_gpu

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, Qwen3ForCausalLM
+from transformers import AutoModelForCausalLM, MistralForCausalLM
 
 from helpers.hospitals import ROOT, event, hospital, plan, spelled, stay
 from helpers.models import CPU, pretrain
@@ -56,12 +56,8 @@ class HoursLeft(Objective):
         return batch.tokens.new_tensor([len(batch.tokens)])
 
 
-class Qwen3(Llama):
-    stock_class = Qwen3ForCausalLM
-
-    def query_key_value(self, attention, normed):
-        query, key, value = super().query_key_value(attention, normed)
-        return [attention.q_norm(query), attention.k_norm(key), value]
+class Mistral(Llama):
+    stock_class = MistralForCausalLM
 
 
 @pytest.fixture(scope="module")
@@ -193,17 +189,17 @@ def test_a_new_objective(data, monkeypatch, tmp_path):
 
 
 def test_a_new_backbone(data, monkeypatch, tmp_path):
-    monkeypatch.setitem(BACKBONES, "qwen3", f"{__name__}:Qwen3")
-    _, timelines, training = from_settings(data, backbone="qwen3")
+    monkeypatch.setitem(BACKBONES, "mistral", f"{__name__}:Mistral")
+    _, timelines, training = from_settings(data, backbone="mistral")
     trained = pretrain(timelines, training, 0.01, 0, CPU)
     assert trained.curve[-1]["loss"] < trained.curve[0]["loss"]
     batch = Batch.from_sequences([timelines[1]], "order", CPU)
     ours = reopened(trained.model, tmp_path).hidden_states(batch)
     stock = AutoModelForCausalLM.from_pretrained(tmp_path / "checkpoint")
-    assert type(stock) is Qwen3ForCausalLM
+    assert type(stock) is MistralForCausalLM
     torch.testing.assert_close(ours, stock.model(batch.tokens[None]).last_hidden_state[0], atol=1e-4, rtol=1e-4)
-    monkeypatch.delitem(BACKBONES, "qwen3")
-    with pytest.raises(RepbenchError, match="has no backbone 'qwen3'"):
+    monkeypatch.delitem(BACKBONES, "mistral")
+    with pytest.raises(RepbenchError, match="has no backbone 'mistral'"):
         load_checkpoint(tmp_path / "checkpoint")
 
 

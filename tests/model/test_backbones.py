@@ -3,26 +3,29 @@
 import numpy as np
 import pytest
 import torch
-from transformers import LlamaForCausalLM
+from transformers import LlamaForCausalLM, Qwen3ForCausalLM
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
 from helpers.models import CPU, NAN, NUMERIC, WINDOWS, batch_of, layout_for, small_model, timeline
-from repbench.config.components import ENCODERS
-from repbench.model.backbones import Llama, rms_norm
+from repbench.config.components import BACKBONES, ENCODERS
+from repbench.model.backbones import rms_norm
 from repbench.model.batching import Batch
+
+STOCK = {"llama": LlamaForCausalLM, "qwen3": Qwen3ForCausalLM}
 
 
 def stock_twin(model):
-    config = Llama.config(model.architecture, model.layout.vocab_size)
+    config = model.backbone.config(model.architecture, model.layout.vocab_size)
     config._attn_implementation = "eager"
-    stock = LlamaForCausalLM(config)
+    stock = STOCK[model.architecture.backbone](config)
     stock.load_state_dict(model.backbone.stock.state_dict())
     return stock
 
 
 @pytest.mark.parametrize("time", ["rope", "order"])
-def test_states_loss_and_gradients_equal_stock_transformers_with_an_explicit_mask(time):
-    model = small_model()
+@pytest.mark.parametrize("backbone", BACKBONES)
+def test_states_loss_and_gradients_equal_stock_transformers_with_an_explicit_mask(time, backbone):
+    model = small_model(backbone=backbone)
     stock = stock_twin(model)
     batch = Batch.from_sequences(WINDOWS, time, CPU)
     tokens = torch.tensor(np.concatenate([window.tokens for window in WINDOWS])).long()

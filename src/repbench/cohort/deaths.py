@@ -55,12 +55,14 @@ def with_deaths(
 
 def _fatal_codes(stays: pl.DataFrame, coding: Coding) -> list[str]:
     """The discharge codes which say that the patient died."""
+    codes = stays["discharge_code"].drop_nulls().unique()
+    return [code for code in codes if says_died(coding, code, captured(code, coding.discharge) or "")]
+
+
+def says_died(coding: Coding, *texts: str) -> bool:
+    """Whether a discharge's code or its type means death."""
     patterns = [pattern.lower() for pattern in coding.died_at_discharge]
-    return [
-        code
-        for code in stays["discharge_code"].drop_nulls().unique()
-        if any(fits(text.lower(), patterns) for text in (code, captured(code, coding.discharge) or ""))
-    ]
+    return any(fits(text.lower(), patterns) for text in texts)
 
 
 def _flag_by_admission(flags: pl.DataFrame, coding: Coding) -> pl.DataFrame:

@@ -25,6 +25,8 @@ from repbench.sources.exclusions import RowCounts
 PREFIX = ("race", "language", "sex", "age", "insurance", "marital_status", "admission_type")
 BODY_SLOT = len(PREFIX)
 DISCHARGE_SLOT = BODY_SLOT + 1
+# The first part of the code in that slot.
+DISCHARGE_PREFIX = "DISCHARGE_TYPE"
 
 # `offset` and `onset` are microseconds since admission: when the event was known, and when it began.
 EVENT_SCHEMA = pl.Schema(

@@ -34,6 +34,7 @@ OBJECTIVES = {
 }
 BACKBONES = {
     "llama": "repbench.model.backbones:Llama",
+    "qwen3": "repbench.model.backbones:Qwen3",
 }
 
 

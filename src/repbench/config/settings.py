@@ -21,12 +21,14 @@ from repbench.config import limits
 from repbench.config.arms import Arm, History, Screen
 from repbench.config.base import FrozenModel, Name
 from repbench.config.baselines import BASELINES
+from repbench.config.components import BACKBONES
 from repbench.config.encoding import UTF8, Encoding
 from repbench.config.notes import NotesArm, NotesExperiment, NotesSize, NotesTask, Phenotype
 from repbench.config.outcomes import DESCRIPTIVE_KEYS, Horizon, Outcome
 from repbench.config.patterns import Patterns
+from repbench.config.readouts import FINETUNE, FROM_SCRATCH, EarlyStopping, Finetuning, Readout, ZeroShot
 from repbench.config.reporting import Reporting
-from repbench.config.site import TimeZone
+from repbench.config.site import OneOrMore, TimeZone
 from repbench.errors import RepbenchError, suggest
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -156,6 +158,14 @@ class Size(FrozenModel):
     seeds: tuple[Seed, ...] = Field(default=DEFAULT_SEEDS, min_length=1)
 
 
+class Repeat(FrozenModel):
+    """Of which experiment another is a copy, and what differs in it."""
+
+    experiment: Name
+    axis: Literal["backbone", "size"]
+    level: Name
+
+
 class Experiment(FrozenModel):
     """Arms that are compared with one reference, on the same outcomes."""
 
@@ -169,6 +179,7 @@ class Experiment(FrozenModel):
     pairs: tuple[tuple[Name, Name], ...] = ()
     other_poolings: tuple[Pooling, ...] = ()
     shots: tuple[PositiveInt, ...] = ()
+    repeats: Repeat | None = None
 
 
 def _check_names(key: str, names: Sequence[Any], known: Collection[str] | None = None) -> None:
@@ -208,6 +219,13 @@ class Settings(FrozenModel):
     history: History = "admission"
     coding_delay_days: float = Field(default=30, ge=0, le=limits.DAYS_OUTSIDE_STAY)
     text_encoder: str = Field(default="sentence-transformers/all-MiniLM-L6-v2", min_length=1)
+    readouts: Annotated[tuple[Readout, ...], OneOrMore] = Field(default=("probe",), min_length=1)
+    readout_seeds: PositiveInt | None = None
+    finetuning: Finetuning = Finetuning()
+    zero_shot: ZeroShot = ZeroShot()
+    early_stopping: EarlyStopping = EarlyStopping()
+    other_backbones: Annotated[tuple[Name, ...], OneOrMore] = ()
+    other_sizes: Annotated[tuple[Name, ...], OneOrMore] = ()
     learning_rate: PositiveFloat | None
     shards: Literal["auto"] | PositiveInt
     gpus: NonNegativeInt
@@ -276,6 +294,11 @@ class Settings(FrozenModel):
         _check_names("seeds", self.seeds)
         _check_names(f"sizes.{self.size}.learning_rates", list(self.chosen_size.learning_rates), self.recipes)
         _check_names("baselines", self.baselines, BASELINES)
+        _check_names("readouts", self.readouts)
+        _check_names("finetuning.learning_rates", self.finetuning.learning_rates)
+        _check_names("finetuning.outcomes", self.finetuning.outcomes or (), self.outcomes)
+        _check_names("other_backbones", self.other_backbones, BACKBONES)
+        _check_names("other_sizes", self.other_sizes, self.sizes)
         _check_names("transfer_arms", self.transfer_arms, self.arms)
         _check_names("notes_event_arm", [self.notes_event_arm], self.arms)
         if OVERALL in self.outcomes:
@@ -391,6 +414,15 @@ class Settings(FrozenModel):
     def seeds_of_arm(self, arm: str) -> list[int]:
         """The seeds of all the chosen experiments that the arm is in."""
         return self.seeds_of(*(name for name in self.experiments if arm in self.experiment_definitions[name].arms))
+
+    def further_readouts_of(self, experiment: str) -> list[str]:
+        """The readouts beside the probe, with the control of fine-tuning. A repeat of an experiment has none."""
+        chosen = () if self.experiment_definitions[experiment].repeats else self.readouts
+        further = [[name, FROM_SCRATCH] if name == FINETUNE else [name] for name in chosen if name != "probe"]
+        return [name for names in further for name in names]
+
+    def readout_seeds_of(self, experiment: str) -> list[int]:
+        return self.seeds_of(experiment)[: self.readout_seeds]
 
     def screen_of(self, arm: str) -> Screen:
         return self.arms[arm].screen(self.window["keep_first_tokens"])

@@ -72,7 +72,7 @@ def probe_outcomes(
             fitted = features.scores([model], split.rows)[0]
             slope, shift = recalibration(fitted, split.labels, is_binary)
             model = model._replace(weights=slope * model.weights, intercept=slope * model.intercept + shift)
-            link = link and _calibrated(link, slope * fitted + shift, np.interp(split.labels, *scale))
+            link = link and calibrated_link(link, slope * fitted + shift, np.interp(split.labels, *scale))
         knots = [each.tolist() for each in link] if link else [None, None]
         chosen.append((outcome, tasks[outcome], model.intercept, model.weights.tolist(), *knots))
 
@@ -101,7 +101,7 @@ def apply_probes(weights: pl.DataFrame, hidden: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(parts)
 
 
-def _calibrated(link: Link, predictions: Array, normal_labels: Array) -> Link:
+def calibrated_link(link: Link, predictions: Array, normal_labels: Array) -> Link:
     """The link from linear predictions to the mean label, given how far the labels' normal scores lie from them."""
     slope, shift = recalibration(predictions, normal_labels, is_binary=False)
     means = link.smeared(float(np.std(normal_labels - slope * predictions)))

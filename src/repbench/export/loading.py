@@ -19,11 +19,13 @@ from repbench.cohort.sample_events import SampleEvents
 from repbench.cohort.samples import IDENTITY, Sampling
 from repbench.config.base import FrozenModel
 from repbench.config.outcomes import Outcome
+from repbench.config.readouts import ZeroShot
 from repbench.config.settings import DateOrTime
 from repbench.config.site import Site
 from repbench.config.yaml_files import workflow_folder
 from repbench.errors import RepbenchError
 from repbench.evaluation.probes import apply_probes
+from repbench.export.generating import as_events, sample_tokens
 from repbench.export.new_data import NewData, ingest
 from repbench.io import storage
 from repbench.io.files import StrPath
@@ -31,6 +33,7 @@ from repbench.io.frames import read_frame
 from repbench.io.timelines import UNKNOWN, Timelines, write_timelines
 from repbench.model.checkpoint import load_checkpoint
 from repbench.model.extract import hidden_states
+from repbench.model.generation import why_cannot_generate
 from repbench.pipeline.fingerprints import user_code_fingerprint
 from repbench.pipeline.planning.datasets import Dataset, check_site_columns, meds_files
 from repbench.sources import layout
@@ -131,6 +134,37 @@ class ExportedArm:
             is_kept = self._is_at_risk(new, samples, has_times=times is not None)
             return predictions.with_columns(pl.when(is_kept).then("prediction")).drop("sample_id")
 
+    def generate(
+        self,
+        data: StrPath,
+        site: StrPath | None = None,
+        *,
+        futures: int = 1,
+        max_tokens: int = 4096,
+        seed: int = 0,
+        times: StrPath | None = None,
+        as_of: str | datetime | None = None,
+        encoding: str | None = None,
+        time_zone: str | None = None,
+    ) -> pl.DataFrame:
+        """Sampled futures of the samples that `embed` would give, as MEDS events in order.
+
+        Beside `subject_id`, `time`, `code` and `numeric_value`, each has its `admission_id`, `prediction_time` and the
+        number of its `future`. A future ends with its discharge, or after `max_tokens`. Without time tokens, `time` is
+        null. The codes are the arm's own, also for data of another `site`.
+        """
+        ZeroShot.parse({"futures": futures, "max_tokens": max_tokens}, "The call")
+        if why_not := why_cannot_generate(self.model.architecture):
+            raise RepbenchError(f"The arm in {self.folder} can't generate: {why_not}. Export one that can.")
+        with self._reading(data, site, times, as_of, encoding, time_zone) as (new, samples, other):
+            timelines, model = self._timelines(new, samples, other), self.model.to(self.device)
+            tokens = sample_tokens(model, self.tokenizer, timelines, futures, max_tokens, seed)
+            events = as_events(tokens, self.tokenizer)
+            events = events.hstack(pl.DataFrame(timelines.keys).select(IDENTITY)[events["row"]])
+            events = events.with_columns(time=pl.col("prediction_time") + pl.duration(seconds=60 * pl.col("minutes")))
+            events = events.with_columns(map(new.clock.as_given, events.select("time", "prediction_time")))
+            return events.select("subject_id", "time", "code", "numeric_value", *IDENTITY[1:], "future")
+
     @contextmanager
     def _reading(
         self,
@@ -175,8 +209,7 @@ class ExportedArm:
             check_site_columns(self.site, self.folder / USAGE, files, is_shipped=True)
         return Dataset(source, self.site, "exported", {})
 
-    def _states(self, new: NewData, samples: pl.DataFrame, other: Dataset | None) -> pl.DataFrame:
-        """The samples' states, with their times as the data gives them."""
+    def _timelines(self, new: NewData, samples: pl.DataFrame, other: Dataset | None) -> Timelines:
         tokenizer, path, renamed = self.tokenizer, new.scratch / "samples.arrow", None
         events = SampleEvents(samples, new.shards(tokenizer.spec.history, self.usage["coding_delay_days"]), new.codes)
         if other:
@@ -186,6 +219,11 @@ class ExportedArm:
         write_timelines(tokenize_samples(tokenizer, events, self.window, renamed), self.model.layout, path, "new")
         timelines = Timelines.open([path])
         self._warn_of_unknown_codes(timelines)
+        return timelines
+
+    def _states(self, new: NewData, samples: pl.DataFrame, other: Dataset | None) -> pl.DataFrame:
+        """The samples' states, with their times as the data gives them."""
+        timelines = self._timelines(new, samples, other)
         states = pl.DataFrame(hidden_states(self.model, timelines, self.device, self.usage["pooling"]))
         return states.select(*IDENTITY, "sample_id", "state").with_columns(
             new.clock.as_given(states["prediction_time"])
@@ -199,7 +237,7 @@ class ExportedArm:
             warnings.warn(
                 f"{share:.0%} of the tokens are codes that the model has never seen, or too seldom for a token, so its "
                 "output means little. If this is another site's data, give its site and use an arm with a code map.",
-                stacklevel=4,
+                stacklevel=5,
             )
 
     def _is_at_risk(self, new: NewData, samples: pl.DataFrame, has_times: bool) -> pl.Expr:

@@ -29,6 +29,7 @@ FORMAT_VERSIONS = {
     "audit": 2,
     "checkpoint": 2,
     "training": 1,
+    "finetuning": 1,
     "search": 1,
     "gpu_check": 1,
     "hidden": 2,

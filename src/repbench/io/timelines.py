@@ -147,9 +147,9 @@ class Timelines:
         """The columns that say whose each timeline is."""
         return self._keys.take(self._order)
 
-    def digest(self) -> str:
-        """A hash of all that decides a training's weights. The sharding plays no part."""
-        rows = self.rows_in("train")
+    def digest(self, split: str = "train") -> str:
+        """A hash of one split's timelines. The sharding plays no part."""
+        rows = self.rows_in(split)
         digest = hashlib.sha256(repr((self.layout, self.lengths[rows].tolist())).encode())
         for row in rows:
             for array in self[row]:

@@ -3,11 +3,12 @@
 Its own forward pass guesses their boundaries from the positions, which goes silently wrong when those are minutes.
 """
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import LlamaForCausalLM
+from transformers import LlamaForCausalLM, Qwen3ForCausalLM
 
 from repbench.io.timelines import END, START
 from repbench.model.attention import Boundaries, attend
@@ -22,12 +23,19 @@ LLAMA_3_2_ROPE = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 8192,
 }
+QWEN_3_ROPE = {"rope_type": "default", "rope_theta": 1_000_000.0}
+
+
+# Takes a layer's number, and its query, key and value as (tokens, heads, head size). Returns that shape.
+Attention = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 
 
 class Llama(nn.Module):
     """The paper's backbone. A relative of Llama subclasses it, with its own `stock_class` and what else differs."""
 
     stock_class: Any = LlamaForCausalLM
+    norm_epsilon = 1e-5
+    rope: Mapping[str, Any] = LLAMA_3_2_ROPE
 
     def __init__(self, architecture: Architecture, vocab_size: int) -> None:
         super().__init__()
@@ -46,8 +54,8 @@ class Llama(nn.Module):
                 "num_key_value_heads": architecture.heads,
                 "head_dim": architecture.head_size,
                 "tie_word_embeddings": architecture.tied_embeddings,
-                "rms_norm_eps": 1e-5,
-                "rope_parameters": dict(LLAMA_3_2_ROPE),
+                "rms_norm_eps": cls.norm_epsilon,
+                "rope_parameters": dict(cls.rope),
                 "max_position_embeddings": 131_072,
                 "bos_token_id": START,
                 "eos_token_id": END,
@@ -56,15 +64,27 @@ class Llama(nn.Module):
 
     def forward(self, hidden: Tensor, positions: Tensor, boundaries: Boundaries, rows: Tensor | None) -> Tensor:
         """From input embeddings to the final hidden states of these rows, or of all."""
+        return self.run(hidden, positions, lambda _, query, key, value: attend(query, key, value, boundaries), rows)
+
+    def run(self, hidden: Tensor, positions: Tensor, attention: Attention, rows: Tensor | None = None) -> Tensor:
+        """The same with any attention, such as one that reads a cache."""
         decoder = self.stock.model
-        cos, sin = (angles[0, :, None] for angles in decoder.rotary_emb(hidden, positions[None]))
-        for layer in decoder.layers:
-            attended = attend(*self._before_attention(layer, hidden, cos, sin), boundaries).flatten(1)
+        cos, sin = self._angles(hidden, positions)
+        for number, layer in enumerate(decoder.layers):
+            attended = attention(number, *self._before_attention(layer, hidden, cos, sin)).flatten(1)
             # No later layer needs the other rows.
             if rows is not None and layer is decoder.layers[-1]:
                 hidden, attended = hidden[rows], attended[rows]
             hidden = _after_attention(layer, hidden, attended)
         return _final_norm(decoder.norm, hidden)
+
+    def moved(self, keys: Tensor, distances: Tensor) -> Tensor:
+        """The keys, as (tokens, heads, head size), as if each token stood that many positions later."""
+        return _rotate(keys, *self._angles(keys, distances))
+
+    def _angles(self, like: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+        cos, sin = self.stock.model.rotary_emb(like, positions[None])
+        return cos[0, :, None], sin[0, :, None]
 
     def query_key_value(self, attention: Any, normed: Tensor) -> list[Tensor]:
         """One layer's projections before RoPE, each as (tokens, heads, head size)."""
@@ -75,6 +95,19 @@ class Llama(nn.Module):
     def _before_attention(self, layer: Any, hidden: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         query, key, value = self.query_key_value(layer.self_attn, rms_norm(layer.input_layernorm, hidden))
         return _rotate(query, cos, sin), _rotate(key, cos, sin), value
+
+
+class Qwen3(Llama):
+    """The backbone that the paper's later version adds. It normalizes each head's query and key."""
+
+    stock_class = Qwen3ForCausalLM
+    norm_epsilon = 1e-6
+    rope = QWEN_3_ROPE
+
+    def query_key_value(self, attention: Any, normed: Tensor) -> list[Tensor]:
+        query, key, value = super().query_key_value(attention, normed)
+        # Under autocast a norm returns float32, and attention needs one type.
+        return [attention.q_norm(query).to(value.dtype), attention.k_norm(key).to(value.dtype), value]
 
 
 def _rotate(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:

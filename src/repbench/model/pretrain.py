@@ -23,6 +23,7 @@ from repbench.model.sequences import Epoch, Example
 from repbench.model.settings import Training
 from repbench.training.device import autocast
 from repbench.training.distributed import Ranks
+from repbench.training.early_stopping import EarlyStopper
 from repbench.training.job import TaskSpec
 from repbench.training.optimizers import build_optimizers
 from repbench.training.trainer import TrainingTask
@@ -51,6 +52,19 @@ class Pretraining(TrainingTask):
         self.curve: list[dict[str, float]] = []
         self.losses_since_point: list[float] = []
         self.token_counts = np.zeros(timelines.layout.vocab_size, dtype=np.int64)
+        if training.patience and not len(timelines.rows_in("tuning")):
+            raise RepbenchError("The tuning split is empty, so training can't stop early. Remove early_stopping.")
+        self.stopper = EarlyStopper(self.model, training.patience) if training.patience else None
+        steps_per_epoch = len(split_into_steps(self.schedule.steps[0][0], training))
+        self.steps_per_check = math.ceil(steps_per_epoch / training.checks_per_epoch)
+
+    @property
+    def saved_weights(self) -> nn.Module:
+        return self.stopper or self.model
+
+    @property
+    def stopped_early(self) -> bool:
+        return bool(self.stopper and self.stopper.has_stopped)
 
     def examples_at(self, step: int) -> list[Example]:
         return examples_of(*self.schedule.steps[step])
@@ -73,27 +87,36 @@ class Pretraining(TrainingTask):
         self.token_counts[PAD] = 0
         losses, done = self.losses_since_point, step + 1
         losses.append(loss)
-        if done % math.ceil(self.max_steps / MAX_CURVE_POINTS) == 0 or done == self.max_steps:
+        if self.stopper and (done % self.steps_per_check == 0 or done == self.max_steps):
+            # Every rank computes it, and on GPUs they could round their way to different decisions.
+            tuning_loss = ranks.all_reduce(torch.tensor(self._tuning_losses()["tuning_loss"], device=self.device))
+            self.stopper.check(tuning_loss.item() / ranks.world_size, is_last=done == self.max_steps)
+        if done % math.ceil(self.max_steps / MAX_CURVE_POINTS) == 0 or done == self.max_steps or self.stopped_early:
             tokens, mean_loss = int(self.token_counts.sum()), sum(losses) / len(losses)
             self.curve.append({"step": done, "tokens": tokens, "rate": self.rate_at(step), "loss": mean_loss})
             losses.clear()
 
     def state_dict(self) -> dict[str, Any]:
         counts = self.token_counts.tolist()
-        return {"curve": self.curve, "losses_since_point": self.losses_since_point, "token_counts": counts}
+        state = {"curve": self.curve, "losses_since_point": self.losses_since_point, "token_counts": counts}
+        return state | ({"tuning_losses": self.stopper.losses} if self.stopper else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.curve, self.losses_since_point = state["curve"], state["losses_since_point"]
         self.token_counts[:] = state["token_counts"]
+        if self.stopper:
+            self.stopper.losses = state["tuning_losses"]
 
     def evaluate(self) -> dict[str, Any]:
+        """The counts are of what was spent, also on the steps after the best check."""
+        steps = int(self.curve[-1]["step"]) if self.stopped_early else self.max_steps
         return {
             "vocab_size": self.timelines.layout.vocab_size,
             "parameters": self.model.parameter_count(),
             "train_tokens": int(self.token_counts.sum()),
             "train_tokens_left_out": self.schedule.tokens_left_out,
-            "flops": self.schedule.flops,
-            "steps": self.max_steps,
+            "flops": self.schedule.flops * (steps / self.max_steps),
+            "steps": steps,
             "learning_rate": self.peak_rate,
             **self._tuning_losses(),
         }
@@ -145,7 +168,8 @@ class PretrainingSpec(TaskSpec):
 
     def identity(self) -> list[Any]:
         vectors = [sha256(Path(path).read_bytes()).hexdigest()] if (path := self.training.get("code_vectors")) else []
-        return [self.timelines.digest(), self.training, *vectors]
+        tuning = [self.timelines.digest("tuning")] if self.training.get("patience") else []
+        return [self.timelines.digest(), self.training, *vectors, *tuning]
 
     def require_tuning_split(self) -> None:
         if not len(self.timelines.rows_in("tuning")):

@@ -40,6 +40,9 @@ class Training:
     # Either of these takes the place of the epochs.
     tokens: float | None = None
     flops: float | None = None
+    # With a patience, training stops once that many checks have not lowered the tuning loss.
+    patience: int | None = None
+    checks_per_epoch: int = 1
     code_vectors: str | None = None  # The file that the codes' embeddings start from.
 
     @classmethod

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from repbench.config.baselines import BASELINES
+from repbench.config.readouts import FINETUNE, ZERO_SHOT
 from repbench.config.settings import Protocol
 from repbench.report.view import Study
 from repbench.report.wording import counted, listed, number, prediction_times
@@ -31,6 +32,7 @@ AXIS_WORDS = {
     ("encoder", "blind"): "read no values",
     ("text_results", False): "read an event with a text result as its code alone",
     ("code_embeddings", "descriptions"): "had code embeddings that started from a text encoder's reading of the codes",
+    ("backbone", "qwen3"): "had Qwen3's architecture in place of Llama's",
     ("positions", "timestamps"): "had one position for each timestamp, whose events were added up",
     ("carry", "last"): "also got each code's last value and its age at every timestamp",
     ("carry", "summary"): "also got a summary of each code's values so far in the context at every timestamp",
@@ -146,6 +148,28 @@ def _models(study: Study) -> Iterator[str]:
         )
     unless = "; ".join(f"{listed(names)} had {words}" for words, names in exceptions.items())
     yield f"Training ran for one epoch.{f' As exceptions, {unless}.' if unless else ''}"
+    if patience := study.early_stopping.patience:
+        yield (
+            f"The tuning loss was checked {counted(study.early_stopping.checks_per_epoch, 'time')} an epoch. Training "
+            f"stopped after {counted(patience, 'check')} without a new low, and kept the best weights."
+        )
+    yield from _readouts(study)
+
+
+def _readouts(study: Study) -> Iterator[str]:
+    if FINETUNE in study.readouts:
+        tuning = study.finetuning
+        yield (
+            "Each model was also fine-tuned whole, with a linear head for each outcome, by AdamW on "
+            f"{tuning.per_step} samples a step for at most {counted(tuning.most_epochs, 'epoch')}. The tuning loss "
+            f"chose when to stop, and each arm's rate from {listed(map(number, tuning.learning_rates), 'or')}. The "
+            "same was done from random weights."
+        )
+    if ZERO_SHOT in study.readouts:
+        yield (
+            f"Zero-shot risks summed an outcome's probability along each of {study.zero_shot.futures} sampled futures, "
+            f"of up to {study.zero_shot.max_tokens:,} tokens."
+        )
 
 
 def _evaluation(study: Study, scored: Collection[str]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from repbench.report.topic import Topic
 from repbench.report.topics import (
+    agreement,
     axes,
     baselines,
     best_arms,
@@ -26,6 +27,7 @@ from repbench.report.topics import (
     notes_with_events,
     prediction_times,
     probing,
+    readouts,
     recommended,
     replication,
     screen,
@@ -48,6 +50,9 @@ TOPICS: dict[str, Topic] = {
     "gains": gains.TOPIC,
     "screen": screen.SCORES,
     "screen_gaps": screen.GAPS,
+    "readouts": readouts.METRICS_OF_ALL,
+    "readout_means": readouts.MEANS,
+    "agreement": agreement.TOPIC,
     "sweep": sweep.TOPIC,
     "differences": differences.FIGURE,
     "axes": axes.TOPIC,

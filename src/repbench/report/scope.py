@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -94,6 +95,11 @@ class Scope:
             for name in experiments
             for seed in self.settings.seeds_of(name)
         ]
+
+    def readout_runs(self, experiment: str) -> list[tuple[str, int]]:
+        """Each readout of the experiment beside the probe, with each of its seeds."""
+        settings = self.settings
+        return list(product(settings.further_readouts_of(experiment), settings.readout_seeds_of(experiment)))
 
     def table(self, name: str) -> str:
         """The path of a CSV table of this scope."""

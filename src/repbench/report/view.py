@@ -9,6 +9,7 @@ from pydantic import Field
 from repbench.config.arms import Arm
 from repbench.config.base import FrozenModel
 from repbench.config.notes import MORTALITY_HOURS, NotesArm
+from repbench.config.readouts import EarlyStopping, Finetuning, ZeroShot
 from repbench.config.reporting import Reporting
 from repbench.config.settings import OVERALL, Model, Protocol, Recipe, Statistics
 from repbench.io.schemas import FEW_CASES, THRESHOLD
@@ -136,6 +137,10 @@ class Study(FrozenModel):
     pretraining_hours: float
     coding_delay_days: float
     statistics: Statistics
+    readouts: tuple[str, ...]
+    finetuning: Finetuning
+    zero_shot: ZeroShot
+    early_stopping: EarlyStopping
     protocol: Protocol
     report: Reporting
     recipes: dict[str, Recipe]

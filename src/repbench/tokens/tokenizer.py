@@ -7,13 +7,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from repbench.cohort.events import DISCHARGE_PREFIX
 from repbench.config.arms import CONTROL_MAPS, Tokenization
 from repbench.config.patterns import RESULT_MARK, SEPARATOR, without_result
 from repbench.config.site import ItemCategories
 from repbench.config.time_encodings import TIME_ENCODINGS
 from repbench.io import storage
 from repbench.io.files import StrPath
-from repbench.io.timelines import SPECIAL_TOKENS, UNKNOWN, Layout
+from repbench.io.timelines import END, SPECIAL_TOKENS, UNKNOWN, Layout
 from repbench.tokens.bins import is_reachable
 from repbench.tokens.code_maps import replace_item_with_category
 
@@ -89,6 +90,12 @@ class Tokenizer:
         """For each token, whether it is one that rare codes share, with or without a fused bin."""
         starts = [0, *self.vocabulary.code_tokens, self.vocabulary.layout.vocab_size]
         return np.repeat([False, *(name.startswith(RARE) for name in self.codes)], np.diff(starts))
+
+    @cached_property
+    def is_end_token(self) -> NDArray[np.bool_]:
+        """For each token, whether an admission ends with it."""
+        endings = (f"{DISCHARGE_PREFIX}{SEPARATOR}", rare_name(DISCHARGE_PREFIX, None), SPECIAL_TOKENS[END])
+        return np.array([name.startswith(endings) for name in self.vocabulary.names])
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

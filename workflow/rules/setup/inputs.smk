@@ -137,6 +137,21 @@ def reference_spec(wildcards):
     return plan.tokenizations[reference_tokenization(wildcards)]
 
 
+def first_seed_of(arm):
+    return (settings.seeds_of_arm(arm) or settings.seeds)[0]
+
+
+def finetuning_inputs(wildcards, seed):
+    arm, is_pretrained = wildcards.arm, wildcards.readout == "finetune"
+    return {
+        **LABELLED,
+        "timelines": sample_timelines_of(arm),
+        "checkpoint": RUN.format(arm=arm, seed=seed) + "/checkpoint" if is_pretrained else [],
+        "model_inputs": plan.model_inputs(arm),
+        "audit": audit_of(arm),
+    }
+
+
 def pooled_states_by_pooling(wildcards):
     return {
         pooling: with_seeds(rules.pooled_states.output[0], wildcards, pooling=pooling)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from repbench.config.arms import Screen, Tokenization
+from repbench.config.repeats import with_repeats
 from repbench.config.settings import Settings
 from repbench.config.site import ItemCategories, read_site, shipped_sites
 from repbench.errors import RepbenchError
@@ -66,6 +67,7 @@ class Plan(Dataset):
             )
         if not (admits := has_admissions(data, files)):
             settings = _without_admissions(config, settings, data)
+        settings = with_repeats(settings)
         refuse_unknown_names(settings, data, read_site(shipped_sites(config_folder)[PAPERS_SITE]))
         skipped = unsupported_arms(settings, data, files)
         components = (item for arm in settings.arms.values() for item in arm.user_components.items())
@@ -243,7 +245,13 @@ class Plan(Dataset):
         arm = self.settings.arms[arm_name]
         recipe = self.settings.recipes[arm.recipe].model_dump(exclude={"search_arm", "search_seed"})
         budget = {"epochs": 1} | arm.budget.model_dump(exclude_none=True)
-        return {**self.model_of(arm_name), **recipe, **budget}
+        stopping = self.settings.early_stopping
+        return {**self.model_of(arm_name), **recipe, **budget, **(stopping.as_dict() if stopping.patience else {})}
+
+    def finetuned_tasks(self, arm: str) -> dict[str, str]:
+        """The outcomes that one model of the arm is tuned on together."""
+        chosen = self.settings.finetuning.outcomes
+        return {name: task for name, task in self.tasks_of_arm(arm).items() if not chosen or name in chosen}
 
     def model_of(self, arm_name: str) -> dict[str, Any]:
         """An arm's architecture. With `as_large_as`, the job widens it once the vocabularies are known."""

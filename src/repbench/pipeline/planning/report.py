@@ -198,6 +198,7 @@ class ReportPlan:
             "pretraining_hours",
             "coding_delay_days",
             "statistics",
+            *("readouts", "finetuning", "zero_shot", "early_stopping"),
             "protocol",
             "report",
             "recipes",

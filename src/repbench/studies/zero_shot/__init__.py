@@ -1,0 +1,1 @@
+"""Risks from sampled futures, without any label."""

@@ -1,0 +1,117 @@
+"""Predict the held-out samples from sampled futures. An outcome that can't be predicted so gets the reason."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+import torch
+from scipy.special import logit
+
+from repbench.config.outcomes import Outcome
+from repbench.config.readouts import ZeroShot
+from repbench.evaluation.prediction import Fit, Labelled, Predicted, feature_rows, predict_outcomes
+from repbench.io.timelines import Timelines
+from repbench.model.generation import Futures, batches_of_pasts, why_cannot_generate
+from repbench.model.network import EventModel
+from repbench.model.risks import Gaps, OutcomeTokens, Risks, summed_risks
+from repbench.studies.zero_shot.vocabulary import OutcomeVocabulary
+from repbench.tokens.lookup import NONE
+from repbench.training.progress import Progress
+
+MAX_UNFINISHED = 0.5
+# A sum along a few futures can pass 1.
+MIN_RISK, MAX_RISK = 1e-12, 1 - 1e-6
+
+
+def zero_shot_predictions(
+    model: EventModel,
+    vocabulary: OutcomeVocabulary,
+    timelines: Timelines,
+    samples: pl.DataFrame,
+    labels: pl.DataFrame,
+    outcomes: Mapping[str, Outcome],
+    why_unlabelled: Mapping[str, str],
+    settings: ZeroShot,
+    seed: int,
+) -> Predicted:
+    """The labels only say which samples are scored."""
+    why_not = why_cannot_generate(model.architecture)
+    reasons = {
+        name: f"the arm can't generate: {why_not}" if why_not else vocabulary.why_not(outcome)
+        for name, outcome in outcomes.items()
+    } | dict(why_unlabelled)
+    usable = {name: outcome for name, outcome in outcomes.items() if not reasons[name]}
+    rows = feature_rows(pl.Series(timelines.ids), samples)
+    wanted = rows.filter(split="held_out").join(labels.filter(pl.col("outcome").is_in(list(usable))), on="sample_id")
+    scored = wanted.select("sample_id", "row").unique().join(samples, on="sample_id").sort("row")
+    risks, unfinished = np.full((2, len(timelines), len(usable)), np.nan)
+    if len(scored):
+        found = _risks(model, vocabulary, timelines, scored, list(usable.values()), settings, seed)
+        risks[scored["row"]], unfinished[scored["row"]] = found.risks.numpy(), found.unfinished.numpy()
+
+    notes = {}
+    for column, name in enumerate(usable):
+        labelled = wanted.filter(outcome=name)["row"].to_numpy()
+        share = unfinished[labelled, column].sum() / max(1, len(labelled))
+        cut_off = f"{share:.0%} of the futures were cut off at zero_shot.max_tokens"
+        reasons[name], notes[name] = (cut_off if share > MAX_UNFINISHED else None), [cut_off] * bool(share >= 0.005)
+
+    def fit(name: str, *_: Labelled) -> Fit:
+        return Fit(logit(risks[:, list(usable).index(name)].clip(MIN_RISK, MAX_RISK)).take, None, None, notes[name])
+
+    given = {name: reason for name, reason in reasons.items() if reason}
+    tasks = {name: outcome.task for name, outcome in outcomes.items()}
+    return predict_outcomes(rows, labels.remove(pl.col("outcome").is_in(list(given))), tasks, fit, given)
+
+
+def _risks(
+    model: EventModel,
+    vocabulary: OutcomeVocabulary,
+    timelines: Timelines,
+    samples: pl.DataFrame,
+    outcomes: list[Outcome],
+    settings: ZeroShot,
+    seed: int,
+) -> Risks:
+    device, rows = next(model.parameters()).device, samples["row"].to_numpy()
+    tokens, generator = outcome_tokens(model, vocabulary, outcomes), torch.Generator(device).manual_seed(seed)
+    minutes_left = samples.select(_minutes_left(each).alias(str(column)) for column, each in enumerate(outcomes))
+    deadlines = torch.tensor(minutes_left.to_numpy(), dtype=torch.float32, device=device)
+    found, progress, done = Risks(*torch.empty(2, *deadlines.shape)), Progress(len(rows), "sample"), 0
+    for batch in batches_of_pasts(model, timelines.lengths[rows], settings.futures, settings.max_tokens):
+        pasts = [timelines[row] for row in rows[batch]]
+        futures = Futures(model, pasts, settings.futures, settings.max_tokens)
+        last_tokens = torch.tensor([int(past.tokens[-1]) for past in pasts], device=device)
+        summed = summed_risks(futures, tokens, last_tokens, deadlines[batch], settings.max_tokens, generator)
+        found.risks[batch], found.unfinished[batch] = summed.risks.cpu(), summed.unfinished.cpu()
+        progress.report(done := done + len(batch))
+    return found
+
+
+def _minutes_left(outcome: Outcome) -> pl.Expr:
+    """From the prediction time to the end of the horizon, or to when the stay becomes a long one."""
+    elapsed = (pl.col("prediction_time") - pl.col("admitted")).dt.total_minutes().fill_null(0)
+    if outcome.over_hours:
+        return 60 * outcome.over_hours - elapsed
+    return pl.repeat(60 * (outcome.horizon_hours or math.inf), pl.len(), dtype=pl.Float64)
+
+
+def outcome_tokens(model: EventModel, vocabulary: OutcomeVocabulary, outcomes: list[Outcome]) -> OutcomeTokens:
+    layout, device = model.layout, next(model.parameters()).device
+    by_token = np.zeros((layout.vocab_size, len(outcomes)), np.float32)
+    by_code_and_bin = np.zeros((layout.vocab_size, layout.value_tokens, len(outcomes)), np.float32)
+    for column, outcome in enumerate(outcomes):
+        for token, value_token, share in vocabulary.tokens_of(outcome).select("token", "value_token", "share").rows():
+            if value_token == NONE:
+                by_token[token, column] = share
+            else:
+                by_code_and_bin[token, value_token - layout.first_value_token, column] = share
+    return OutcomeTokens(
+        layout,
+        by_token=torch.tensor(by_token, device=device),
+        by_code_and_bin=torch.tensor(by_code_and_bin, device=device),
+        is_duration=torch.tensor([outcome.kind == "stay" for outcome in outcomes], device=device),
+        is_end=torch.tensor(vocabulary.tokenizer.is_end_token, device=device),
+        gaps=Gaps.of(model.architecture.time, device),
+    )
