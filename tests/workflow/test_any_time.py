@@ -141,7 +141,9 @@ def installed_alone(package, folder):
     return folder / "bin"
 
 
-def test_an_aces_task_is_scored_row_for_row_and_meds_evaluation_agrees(real_data, tmp_path):
+def test_an_aces_task_is_scored_row_for_row_and_meds_evaluation_agrees(real_data, tmp_path, monkeypatch):
+    # xdist puts our packages on this path, where the other environments would find them.
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     aces = installed_alone("es-aces==0.7.3", tmp_path / "aces")
     evaluation = installed_alone("meds-evaluation==0.0.6", tmp_path / "evaluation")
     data = real_data / "eicu-demo-meds"

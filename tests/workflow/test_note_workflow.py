@@ -11,7 +11,7 @@ from helpers.hospitals import config, plan
 from helpers.notes import small_bert, table_of
 from helpers.workflow import failure, jobs_to_run, snakemake, succeeded
 from repbench.errors import RepbenchError
-from repbench.io.schemas import METRICS, PREDICTIONS
+from repbench.io.schemas import METRICS
 from repbench.pipeline.planning.notes import NotesPlan
 
 ARMS = ["htn", "bertlstm", "han", "bigbird", "tfidf"]
@@ -48,10 +48,11 @@ def test_every_arm_has_predictions_scores_tables_and_a_figure(finished):
         {"synthetic"},
     )
     for arm in ARMS:
-        assert (
-            pl.read_parquet(notes / "arms" / "phenotypes" / arm / "seed-42" / "predictions.parquet").schema
-            == PREDICTIONS
-        )
+        assert pl.read_parquet_schema(notes / "arms" / "phenotypes" / arm / "seed-42" / "predictions.parquet") == {
+            **dict.fromkeys(("subject_id", "admission_id"), pl.Int64),
+            "outcome": pl.String,
+            **dict.fromkeys(("label", "prediction"), pl.Float64),
+        }
     for name in ("models_scores", "cohorts", "labels", "parameters"):
         assert "synthetic data" in (notes / "tables" / f"{name}.tex").read_text()
     verdicts = pl.read_csv(notes / "tables" / "verdicts.csv")

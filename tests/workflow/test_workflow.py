@@ -183,8 +183,9 @@ def test_another_run_with_other_shards_gives_the_same_predictions(results, tmp_p
 def test_the_slurm_profile_sends_every_rule_that_asks_for_a_gpu_to_the_gpus(tmp_path, simulated_meds):
     studies = {"transfer_data": simulated_meds, "notes_with_events": "true", "probes": "{other_poolings: [max]}"}
     studies["sizes"] = "{tiny: {notes: {search_trials: 3}}}"
+    studies["readouts"] = "[finetune, zero_shot]"
     arguments = ["all", "notes", "--dry-run", "--resources", "gpu=1"]
-    output = succeeded(snakemake(tmp_path, *arguments, experiments="[matched,exp1]", **studies))
+    output = succeeded(snakemake(tmp_path, *arguments, experiments="[matched,exp1,planted]", **studies))
     jobs = re.findall(r"^(?:local)?rule (\w+):.*?resources: ([^\n]*)", output, re.MULTILINE | re.DOTALL)
     profile = yaml.safe_load((ROOT / "profiles/slurm/config.yaml").read_text())
     assert {rule for rule, resources in jobs if "gpu=1" in resources} == set(profile["set-resources"])
