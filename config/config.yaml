@@ -239,7 +239,7 @@ experiment_definitions:
     skip_outcomes: [long_icu_stay]
     arms: [summary_forecast, summary_forecast_history]
   generative:
-    title: Representations that can sample futures, beside one that can't
+    title: Arms that can sample futures, and ours
     reference: unfused_time_tokens
     skip_outcomes: [long_icu_stay]
     arms: [unfused_time_tokens, fused_time_tokens, fused_ventiles, summary_forecast]

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import meds
 import numpy as np
 import polars as pl
 import pytest
@@ -129,3 +130,24 @@ def test_meds_evaluation_reads_the_predictions_and_gets_our_scores(results, tmp_
     ours = pl.read_csv(results / "tables" / "metrics.csv").filter(arm="deciles_fused", outcome="mortality")
     for metric, name in (("auroc", "roc_auc_score"), ("auprc", "average_precision_score")):
         assert theirs["samples_equally_weighted"][name] == pytest.approx(ours.filter(metric=metric)["value"].item())
+
+
+def test_an_export_samples_timed_futures_or_says_why_it_cannot(results, tmp_path):
+    patients = pl.read_parquet(results / "cohort" / "samples.parquet")["subject_id"].unique().sort().head(3)
+    data = as_new_data(
+        read_meds(results / "meds").filter(pl.col("subject_id").is_in(patients.implode())), tmp_path / "new"
+    )
+    arm = repbench.load(exported(results, "deciles_fused", tmp_path))
+    events = arm.generate(data, futures=4, max_tokens=200)
+    meds.DataSchema.validate(meds.DataSchema.align(events.to_arrow()))
+    assert events.equals(arm.generate(data, futures=4, max_tokens=200))
+    futures = events.group_by("admission_id", "future", maintain_order=True).agg(
+        hours=(pl.col("time") - pl.col("prediction_time")).dt.total_hours()
+    )
+    assert len(futures) == 4 * len(arm.embed(data))
+    assert all(hours[0] >= 0 and hours == sorted(hours) for hours in futures["hours"].to_list())
+    assert futures["hours"].list.last().median() > 1
+    potassium = events.filter(pl.col("code").str.starts_with("LAB//50971"))["numeric_value"]
+    assert 3 < potassium.median() < 5
+    with pytest.raises(RepbenchError, match="can't generate: its positions follow the clock"):
+        repbench.load(exported(results, "meds", tmp_path / "other")).generate(data)

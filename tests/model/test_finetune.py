@@ -22,6 +22,7 @@ from repbench.model.settings import Architecture, Training
 from repbench.studies.finetuned import finetuned_predictions
 from repbench.tokens.apply import Window, tokenize_samples
 from repbench.training.early_stopping import EarlyStopper
+from repbench.training.job import TrainingJob
 from repbench.training.resume import Saver, StoppedError
 from repbench.training.trainer import Trainer
 
@@ -103,6 +104,14 @@ def test_a_stopped_finetuning_goes_on_to_the_same_weights(spec, tmp_path):
     resumed, whole = tuned(spec, saver=Saver(tmp_path, "same", 60, "test")), tuned(spec)
     torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), atol=0, rtol=0)
     assert resumed.evaluate() == whole.evaluate()
+
+
+@pytest.mark.workflow
+def test_two_ranks_tune_and_stop_as_one_does(spec, tmp_path):
+    brief = replace(spec, per_step=15, most_epochs=1)
+    job = TrainingJob(brief, 0.001, 0, "code", "test", str(tmp_path / "resume"), 60, str(tmp_path / "log"))
+    two, one = job.run([CPU, CPU]), tuned(brief, 0.001)
+    assert two.stopper.losses == pytest.approx(one.stopper.losses, rel=1e-4)
 
 
 def test_the_weights_of_the_lowest_loss_come_back_once_patience_runs_out():

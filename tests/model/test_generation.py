@@ -7,11 +7,13 @@ import pytest
 import torch
 
 from helpers.models import BINNED, CPU, small_model, timeline
+from repbench.config.arms import Tokenization
 from repbench.io.timelines import END, Layout
 from repbench.model.generation import NEVER_NEXT, Futures, sample, why_cannot_generate
 from repbench.model.network import initial_model
 from repbench.model.risks import Gaps, OutcomeTokens, summed_risks
 from repbench.model.settings import Architecture
+from repbench.tokens.gaps import even_gaps
 
 PASTS = [timeline([0] * length, seed) for seed, length in enumerate((9, 2, 12))]
 
@@ -78,10 +80,10 @@ class Chain:
 
 def outcomes_of(layout=LAYOUT):
     """Death; the drug; a lab in the high bin, half of whose values count; and that the deadline passes."""
-    by_token, by_bin = torch.zeros(layout.vocab_size, 4), torch.zeros(layout.vocab_size, layout.value_tokens, 4)
+    by_token, by_bin = torch.zeros(layout.vocab_size, 4), torch.zeros(layout.vocab_size, layout.value_tokens + 1, 4)
     by_token[DIED, 0], by_token[DRUG, 1], by_bin[LAB, 1, 2] = 1, 1, 0.5
     is_end = torch.isin(torch.arange(layout.vocab_size), torch.tensor([END, DIED]))
-    return OutcomeTokens(layout, by_token, by_bin, torch.arange(4) == 3, is_end, Gaps.of("tokens", CPU))
+    return OutcomeTokens(layout, by_token, by_bin, torch.arange(4) == 3, is_end, Gaps(even_gaps(Tokenization()), CPU))
 
 
 def risks_of(futures, deadlines=(math.inf,) * 4, max_tokens=1000, pasts=1, seed=0):
@@ -99,9 +101,13 @@ def test_the_summed_risks_are_those_of_the_chain():
 def test_a_deadline_ends_an_outcome_or_is_the_outcome():
     usual = {DIED: 0.1, END: 0.4, HOURS_2_TO_6: 0.5}
     # Any gap passes an hour. The first passes 200 minutes with a chance of `longer`, and the second always does.
-    longer = math.log(360 / 200) / math.log(360 / 120)
+    longer = round(50 * math.log(360 / 200) / math.log(360 / 120)) / 50  # Of 50 lengths.
     found = risks_of(Chain(usual, 20_000), deadlines=(60.0, 60, 60, 200)).risks[0].tolist()
     assert found == pytest.approx([0.1, 0, 0, 0.5 * (longer + (1 - longer) * 0.5)], abs=0.004)
+
+
+def test_a_stay_that_is_long_already_is_certain():
+    assert risks_of(Chain({END: 1.0}, 3), deadlines=(60.0, 60, 60, -60)).risks[0].tolist() == [0, 0, 0, 1]
 
 
 def test_futures_that_are_cut_off_are_counted():

@@ -1,5 +1,8 @@
 """Which tokens stand for an outcome, what is said where none can, and futures as events."""
 
+from dataclasses import replace
+
+import numpy as np
 import polars as pl
 import pytest
 
@@ -8,9 +11,12 @@ from helpers.models import CPU, pretrain
 from repbench.config.outcomes import Outcome
 from repbench.config.readouts import ZeroShot
 from repbench.export.generating import as_events, sample_tokens
+from repbench.model.checkpoint import load_checkpoint, save_checkpoint
+from repbench.model.network import initial_model
 from repbench.model.settings import Architecture, Training
-from repbench.studies.zero_shot.predictions import zero_shot_predictions
+from repbench.studies.zero_shot.predictions import outcome_tokens, zero_shot_predictions
 from repbench.studies.zero_shot.vocabulary import OutcomeVocabulary
+from repbench.tokens.gaps import even_gaps, observed_gaps
 
 PULSE, VENTILATED = "VITAL//220045//bpm", "PROCEDURE//225792"
 OUTCOMES = plan().settings.outcomes
@@ -30,14 +36,18 @@ def data(tmp_path_factory):
 
 
 def vocabulary(data, **axes):
-    return OutcomeVocabulary(data.fit(**axes), data.counts(), data.site.coding, data.site.concepts)
+    tokenizer = data.fit(**axes)
+    gaps = observed_gaps(data.timelines(tokenizer), tokenizer.spec)
+    return OutcomeVocabulary(tokenizer, data.counts(), data.site.coding, data.site.concepts, gaps)
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["unfused", "fused"])
-def trained(data, request):
+def trained(data, request, tmp_path_factory):
     words = vocabulary(data, fused=request.param, bins=4)
     training = Training(Architecture(32, 32, 1, 2, 8, 32, time="tokens"), "windowed", "adamw", 8, 1, 0, epochs=30)
-    return words, pretrain(data.timelines(words.tokenizer), training, 0.01, 0, CPU).model
+    folder = tmp_path_factory.mktemp("trained") / "checkpoint"
+    save_checkpoint(pretrain(data.timelines(words.tokenizer), training, 0.01, 0, CPU).model, folder, "test")
+    return words, load_checkpoint(folder)
 
 
 def predicted(data, trained, outcomes=OUTCOMES, max_tokens=50):
@@ -69,7 +79,7 @@ def test_futures_that_are_mostly_cut_off_give_no_score(data, trained):
 def test_futures_are_events_with_their_values_and_times(data, trained):
     words, model = trained
     early = data.early(words.tokenizer)
-    events = as_events(sample_tokens(model, words.tokenizer, early, 5, 50, seed=0), words.tokenizer)
+    events = as_events(sample_tokens(model, words.tokenizer, words.gaps, early, 5, 50, seed=0), words.tokenizer)
     assert events.select("row", "future").n_unique() == 5 * len(early)
     sick = events.filter(row=early.keys["subject_id"].to_pylist().index(4))
     futures = sick.group_by("future").agg("code", "numeric_value", "minutes")
@@ -115,3 +125,29 @@ def test_a_rare_codes_shared_token_does_not_stand_for_it(tmp_path):
         hospital(tmp_path, *(stay(n, event(1, code)) for n, code in enumerate(codes, 1))), min_patients=3
     )
     assert "mostly stand for other events too" in words.why_not(OUTCOMES["imv"])
+
+
+def test_a_time_token_stands_for_the_gaps_that_it_had_in_training(tmp_path):
+    # Two minutes have no token, and are counted in the hour that follows.
+    hourly = [event(hours, PULSE, 80) for hours in (1, 1 + 2 / 60, 2 + 2 / 60)]
+    words = vocabulary(hospital(tmp_path, *(stay(n, *hourly, end=26.05) for n in range(1, 101))))
+    by_name = dict(zip(words.tokenizer.vocabulary.names[5:], words.gaps, strict=False))
+    assert (set(by_name["[GAP 1h]"]), set(by_name["[GAP 1d]"])) == ({60, 62}, {1441})
+    assert by_name["[GAP 2h]"] == even_gaps(words.tokenizer.spec)[3]
+
+
+def test_a_flag_without_a_value_makes_no_onset_of_its_zeros(tmp_path):
+    flags = [0] * 6 + [1] * 3 + [None]
+    words = vocabulary(hospital(tmp_path, *(stay(n, event(1, VENTILATED, flag)) for n, flag in enumerate(flags, 1))))
+    model = initial_model(Architecture(8, 8, 1, 1, 8, 16), words.tokenizer.vocabulary.layout, 0)
+    tokens, code = outcome_tokens(model, words, [OUTCOMES["imv"]]), words.tokenizer.vocabulary.names.index(VENTILATED)
+    zero, one = np.searchsorted(words.tokenizer.breakpoints[VENTILATED], [0, 1], side="right")
+    assert not tokens.by_token.any()
+    assert tokens.by_code_and_bin[code, [zero, one, -1], 0].tolist() == [0, 1, 1]
+
+
+def test_a_death_is_found_where_the_site_names_its_whole_code(data):
+    words = vocabulary(data)
+    coding = words.coding.model_copy(update={"died_at_discharge": ("HOSPITAL_DISCHARGE//DIED",)})
+    (token,) = replace(words, coding=coding).tokens_of(OUTCOMES["mortality"])["token"]
+    assert words.tokenizer.vocabulary.names[token] == "DISCHARGE_TYPE//DIED"

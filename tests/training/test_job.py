@@ -178,9 +178,7 @@ def test_two_ranks_take_the_steps_of_one(job_of, steps, training, tmp_path):
     assert "on 2 ranks of cpu" in (tmp_path / "train.log").read_text()
     assert [point["loss"] for point in two.curve] == pytest.approx([point["loss"] for point in one.curve], rel=1e-4)
     # A forecast has no loss on tokens.
-    ours, expected = (
-        {name: n for name, n in task.evaluate().items() if n is not None} for task in (two, one)
-    )
+    ours, expected = ({name: n for name, n in task.evaluate().items() if n is not None} for task in (two, one))
     assert ours == pytest.approx(expected, rel=1e-4)
     torch.testing.assert_close(weights(two), weights(one), atol=1e-3, rtol=0)
 

@@ -191,6 +191,7 @@ rule preflight:
             "size": settings.size,
             "context": size.context,
             "prediction_times": plan.prediction_times,
+            "readouts": [name for name in settings.readouts if name != "probe"],
             "histories": plan.histories,
             "coding_delay_days": settings.coding_delay_days,
             "confidence": settings.statistics.confidence,

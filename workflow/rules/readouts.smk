@@ -5,7 +5,7 @@ TUNED = "finetune|from_scratch"
 FINETUNING_PARAMS = {
     "data": DATA,
     "model": lambda w: plan.model_of(w.arm),
-    "tasks": lambda w: plan.finetuned_tasks(w.arm),
+    "tasks": plan.finetuned_tasks,
     "schedule": settings.finetuning.model_dump(include={"per_step", "most_epochs", "patience"}),
 }
 
@@ -25,12 +25,12 @@ rule finetune_search:
         GPU_ENV
     threads: TRAINING_THREADS
     resources:
-        **TRAINING,
+        **{**TRAINING, "runtime": growing(size.resources.training_minutes * len(settings.finetuning.learning_rates))},
     params:
         **FINETUNING_PARAMS,
         code=code_of("finetune"),
         seed=lambda w: first_seed_of(w.arm),
-        rates=list(settings.finetuning.learning_rates),
+        search={"rates": list(settings.finetuning.learning_rates), "extensions": SEARCH_EXTENSIONS},
         # The folder of that seed's own job, which so finds the best trial finished.
         resume=lambda w: f"results/resume/{w.readout}/{w.arm}/seed-{first_seed_of(w.arm)}",
     script:
@@ -71,7 +71,8 @@ rule zero_shot:
         **LABELLED,
         checkpoint=rules.train.output.checkpoint,
         timelines=lambda w: sample_timelines_of(w.arm),
-        tokenizer=lambda w: expand(rules.vocabulary.output[0], tokenization=plan.tokenization_of(w.arm))[0],
+        tokenizer=lambda w: f"results/vocab/{plan.tokenization_of(w.arm)}/tokenizer.json",
+        gaps=lambda w: f"results/vocab/{plan.tokenization_of(w.arm)}/gaps.json",
         counts=lambda w: counts_of(settings.arms[w.arm].tokenization),
     output:
         predictions=f"{READOUT_RUN}/predictions.parquet",

@@ -80,6 +80,7 @@ rule timelines:
     output:
         timelines=expand(f"{TOKENIZED}.arrow", shard=plan.shards, allow_missing=True),
         summaries=expand(f"{TOKENIZED}.json", shard=plan.shards, allow_missing=True),
+        gaps="results/vocab/{tokenization}/gaps.json",
     log:
         "results/logs/timelines/{tokenization}.log",
     priority: BEFORE_TRAINING

@@ -13,16 +13,21 @@ from repbench.io.timelines import Timelines
 from repbench.model.finetune import FinetuningSpec
 from repbench.model.sizing import with_matched_width
 from repbench.studies.finetuned import finetuned_predictions
-from repbench.training.search import best_rate
+from repbench.training.search import best_rate, extend_search
 
 inputs, output, params = snakemake.input, snakemake.output, snakemake.params
 
 
 def search(spec: FinetuningSpec, devices: list) -> None:
-    jobs = (training_job(snakemake, spec, rate, params.seed, params.resume) for rate in params.rates)
-    trials = [each.run_trial(devices) for each in jobs]
-    rate = best_rate({trial["learning_rate"]: trial["tuning_loss"] for trial in trials})
-    write_json({"learning_rate": rate, "trials": trials}, output[0], "search", params.data)
+    def tuning_loss(rate: float) -> float | None:
+        return training_job(snakemake, spec, rate, params.seed, params.resume).run_trial(devices)["tuning_loss"]
+
+    grid = {rate: tuning_loss(rate) for rate in params.search["rates"]}
+    losses = extend_search(grid, params.search["extensions"], tuning_loss)
+    if all(loss is None for loss in losses.values()):
+        raise RepbenchError("Fine-tuning diverged at every rate. Lower finetuning.learning_rates.")
+    trials = [{"learning_rate": rate, "tuning_loss": losses[rate]} for rate in sorted(losses)]
+    write_json({"learning_rate": best_rate(losses), "trials": trials}, output[0], "search", params.data)
 
 
 def finetune(spec: FinetuningSpec, devices: list) -> None:

@@ -5,8 +5,9 @@ from _job import job
 from repbench.cohort.events import StoredShards
 from repbench.io.frames import read_frame
 from repbench.io.storage import write_json
-from repbench.io.timelines import write_timelines
+from repbench.io.timelines import Timelines, write_timelines
 from repbench.tokens.apply import tokenize
+from repbench.tokens.gaps import observed_gaps
 from repbench.tokens.tokenizer import Tokenizer
 
 with job(snakemake):
@@ -23,3 +24,5 @@ with job(snakemake):
     # NumPy, Polars and Arrow do the work, and release the GIL.
     with ThreadPoolExecutor(snakemake.threads) as pool:
         list(pool.map(write_shard, inputs.events, output.timelines, output.summaries))
+    gaps = observed_gaps(Timelines.open(output.timelines), tokenizer.spec)
+    write_json({"minutes": gaps}, output.gaps, "gaps", params.data)

@@ -8,6 +8,7 @@ from repbench.config.readouts import ZeroShot
 from repbench.config.site import Coding
 from repbench.evaluation.prediction import reasons_unlabelled
 from repbench.io.frames import read_frame, read_table, write_frame, write_table
+from repbench.io.storage import read_json
 from repbench.io.timelines import Timelines
 from repbench.model.checkpoint import load_checkpoint
 from repbench.studies.zero_shot.predictions import zero_shot_predictions
@@ -18,10 +19,10 @@ from repbench.tokens.tokenizer import Tokenizer
 with job(snakemake), job_devices(snakemake) as devices:
     inputs, params = snakemake.input, snakemake.params
     concepts = {name: Concept(**fields) for name, fields in params.concepts.items()}
-    counts = TrainingCounts.load(Path(inputs.counts))
+    counts, gaps = TrainingCounts.load(Path(inputs.counts)), read_json(inputs.gaps, "gaps")["minutes"]
     predicted = zero_shot_predictions(
         load_checkpoint(Path(inputs.checkpoint)).to(devices[0]),
-        OutcomeVocabulary(Tokenizer.load(inputs.tokenizer), counts, Coding(**params.coding), concepts),
+        OutcomeVocabulary(Tokenizer.load(inputs.tokenizer), counts, Coding(**params.coding), concepts, gaps),
         Timelines.open([inputs.timelines]),
         read_frame(inputs.samples, "samples"),
         read_frame(inputs.labels, "labels"),

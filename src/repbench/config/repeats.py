@@ -6,6 +6,8 @@ from repbench.config.arms import Arm, ModelOverrides
 from repbench.config.settings import Experiment, Repeat, Settings
 from repbench.errors import RepbenchError
 
+LEVEL_WORDS = {"backbone": "on the backbone {}", "size": "on the {} size's model"}
+
 
 def with_repeats(settings: Settings) -> Settings:
     """Add the experiment EXPERIMENT_LEVEL, of the arms ARM_LEVEL, for each of `other_backbones` and `other_sizes`."""
@@ -16,6 +18,9 @@ def with_repeats(settings: Settings) -> Settings:
     for axis, level in levels:
         for name in settings.experiments:
             original = settings.experiment_definitions[name]
+            present = {settings.size if axis == "size" else settings.arms[arm].backbone for arm in original.arms}
+            if present == {level}:
+                raise RepbenchError(f"other_{axis}s: {name} has the {axis} {level} already. Name another.")
             repeat = Repeat.model_validate({"experiment": name, "axis": axis, "level": level})
             experiments[f"{name}_{level}"] = _repeated_experiment(original, repeat)
             needed = {*original.arms, *filter(None, (settings.arms[arm].as_large_as for arm in original.arms))}
@@ -33,7 +38,7 @@ def with_repeats(settings: Settings) -> Settings:
 def _repeated_experiment(original: Experiment, repeat: Repeat) -> Experiment:
     level = repeat.level
     changes = {
-        "title": f"{original.title or repeat.experiment}, with the {repeat.axis} {level}",
+        "title": f"{original.title or repeat.experiment}, {LEVEL_WORDS[repeat.axis].format(level)}",
         "arms": tuple(f"{arm}_{level}" for arm in original.arms),
         "reference": f"{original.reference}_{level}",
         "pairs": tuple((f"{one}_{level}", f"{other}_{level}") for one, other in original.pairs),
@@ -47,8 +52,11 @@ def _repeated_arm(settings: Settings, arm: Arm, repeat: Repeat) -> Arm:
     if repeat.axis == "backbone":
         return arm.model_copy(update=changes | {"backbone": repeat.level})
     size = settings.sizes[repeat.level]
-    changes["model"] = ModelOverrides(**size.model.as_dict() | arm.model.model_dump(exclude_none=True))
-    # Where that size has a search, the arm shares this run's.
-    if not arm.learning_rate and len(rates := size.learning_rates.get(arm.recipe, ())) == 1:
-        changes["learning_rate"] = rates[0]
+    # `as_large_as` chooses the width of the MLP itself.
+    shape = size.model.model_dump(exclude={"mlp_size"} if arm.as_large_as else None)
+    changes["model"] = ModelOverrides(**shape | arm.model.model_dump(exclude_none=True))
+    if not (rates := sorted(size.learning_rates.get(arm.recipe, ()))) and not arm.learning_rate:
+        raise RepbenchError(f"other_sizes: sizes.{repeat.level}.learning_rates has none for {arm.recipe}. Add one.")
+    # The run's own search is over another size's rates.
+    changes["learning_rate"] = arm.learning_rate or rates[len(rates) // 2]
     return arm.model_copy(update=changes)

@@ -18,7 +18,7 @@ from repbench.sources.source import SYNTHETIC
 CARD = """\
 # {arm}
 
-A Llama of {parameters:,} parameters, pretrained by repbench {version} on {tokens:,} tokens of clinical events from
+A {backbone} of {parameters:,} parameters, pretrained by repbench {version} on {tokens:,} tokens of clinical events from
 {data}, with seed {seed}. {simulated}
 
 It is for research, and has not been validated for care. Its weights and its breakpoints come from patient records and
@@ -63,7 +63,7 @@ that stand one on each line. It bins no values: `tokenizer.json` has the breakpo
 WITH_MINUTES = """
 Give minutes since admission, divided by {unit:g}, as `position_ids`. Give an `attention_mask` of ones too, and don't
 use flash attention: transformers would take such positions for the starts of new sequences."""
-NOT_IN_TRANSFORMERS = "Its input is no part of a plain Llama, so transformers alone would give other states."
+NOT_IN_TRANSFORMERS = "Its input is no part of the stock model, so transformers alone would give other states."
 POSITIONS = {
     "nothing": "One for each timestamp",
     "last": "One for each timestamp, with each code's last value and its age",
@@ -84,6 +84,7 @@ def model_card(exported: ExportedArm, run: Path, min_count: int) -> str:
         tokens=training["train_tokens"],
         data=f"`{' '.join(training['data'].replace('`', ' ').split())}`",
         simulated=SIMULATED if training["data"] == SYNTHETIC else "",
+        backbone=architecture.backbone.capitalize(),
         tokenization=spec.name,
         encoder=architecture.encoder,
         positions=POSITIONS[architecture.carry] if architecture.positions == "timestamps" else "One for each token",

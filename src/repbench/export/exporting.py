@@ -13,7 +13,7 @@ from repbench.config.patterns import RESULT_MARK, without_result
 from repbench.config.reporting import Reporting
 from repbench.errors import RepbenchError
 from repbench.export.card import model_card
-from repbench.export.loading import PROBES, RESULTS, TOKENIZER, USAGE, ExportedArm
+from repbench.export.loading import GAPS, PROBES, RESULTS, TOKENIZER, USAGE, ExportedArm
 from repbench.io import storage
 from repbench.io.files import atomic_write
 from repbench.io.frames import read_frame
@@ -49,6 +49,8 @@ def _write(results: Path, run: Path, folder: Path) -> None:
     _refuse_stale(results, run, [run / USAGE])
     tokenizer = results / "vocab" / storage.read_json(run / USAGE, "export")["tokenization"] / TOKENIZER
     copied = {PROBES: run / "weights.parquet", USAGE: run / USAGE, TOKENIZER: tokenizer}
+    # The results of earlier releases have none.
+    copied |= {GAPS: gaps} if (gaps := tokenizer.with_name(GAPS)).exists() else {}
     codes = results / "cohort" / "codes.parquet"
     needed = [*copied.values(), codes, run / "checkpoint", run / "training.json", run / "predictions.parquet"]
     _refuse_stale(results, run, needed)

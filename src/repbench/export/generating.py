@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import torch
 
+from repbench.cohort.samples import IDENTITY
 from repbench.io.timelines import END, UNKNOWN, Timelines
 from repbench.model.generation import Futures, batches_of_pasts, sample
 from repbench.model.network import EventModel
@@ -15,11 +16,17 @@ SAMPLED = {"row": pl.Int64, "future": pl.Int64, "token": pl.Int64, "minutes": pl
 
 
 def sample_tokens(
-    model: EventModel, tokenizer: Tokenizer, timelines: Timelines, count: int, max_tokens: int, seed: int
+    model: EventModel,
+    tokenizer: Tokenizer,
+    gap_minutes: list[list[float]],
+    timelines: Timelines,
+    count: int,
+    max_tokens: int,
+    seed: int,
 ) -> pl.DataFrame:
     """The tokens of each `future` of each `row` of the timelines, in order, with the `minutes` that each stands for."""
     device = next(model.parameters()).device
-    generator, gaps = torch.Generator(device).manual_seed(seed), Gaps.of(model.architecture.time, device)
+    generator, gaps = torch.Generator(device).manual_seed(seed), Gaps(gap_minutes, device)
     is_end, steps = torch.tensor(tokenizer.is_end_token, device=device), []
     for rows in batches_of_pasts(model, timelines.lengths, count, max_tokens):
         futures = Futures(model, [timelines[row] for row in rows], count, max_tokens)
@@ -37,7 +44,7 @@ def sample_tokens(
 
 
 def as_events(sampled: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
-    """A row for each code, with its `numeric_value` and, given a clock, the `minutes` since the prediction time."""
+    """A row for each code, with its `numeric_value` and, given a clock, the `minutes` since the timeline's last event."""
     layout, future = tokenizer.vocabulary.layout, ("row", "future")
     following = pl.col("token").shift(-1).over(future)
     is_bin = following.is_between(layout.first_value_token, layout.first_code_token, closed="left")
@@ -48,6 +55,16 @@ def as_events(sampled: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
     events = sampled.join(_meanings(tokenizer), on="token", maintain_order="left")
     value = pl.col("values").list.get(pl.coalesce("fused_bin", "shared_bin"), null_on_oob=True)
     return events.select(*future, "minutes", "code", numeric_value=value.cast(pl.Float32))
+
+
+def timed_events(events: pl.DataFrame, samples: pl.DataFrame, timelines: Timelines) -> pl.DataFrame:
+    """Add each event's sample, and its `time`. The model isn't told the prediction time, so none is put before it."""
+    last_minutes = np.array([timelines[row].minutes[-1] for row in range(len(timelines))])
+    # A whole history counts its minutes from elsewhere, and its clock starts at the prediction time.
+    last_event = pl.min_horizontal(pl.col("admitted") + pl.duration(minutes=pl.Series(last_minutes)), "prediction_time")
+    events = events.hstack(samples.select(*IDENTITY, last_event=last_event)[events["row"]])
+    time = pl.col("last_event") + pl.duration(seconds=60 * pl.col("minutes"))
+    return events.with_columns(time=pl.when(time.is_not_null()).then(pl.max_horizontal(time, "prediction_time")))
 
 
 def _meanings(tokenizer: Tokenizer) -> pl.DataFrame:

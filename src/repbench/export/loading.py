@@ -25,7 +25,7 @@ from repbench.config.site import Site
 from repbench.config.yaml_files import workflow_folder
 from repbench.errors import RepbenchError
 from repbench.evaluation.probes import apply_probes
-from repbench.export.generating import as_events, sample_tokens
+from repbench.export.generating import as_events, sample_tokens, timed_events
 from repbench.export.new_data import NewData, ingest
 from repbench.io import storage
 from repbench.io.files import StrPath
@@ -40,10 +40,11 @@ from repbench.sources import layout
 from repbench.sources.reading import SourceReading
 from repbench.sources.registry import locate
 from repbench.tokens.apply import Window, tokenize_samples
+from repbench.tokens.gaps import even_gaps
 from repbench.tokens.reconcile import CodeMatcher
 from repbench.tokens.tokenizer import Tokenizer
 
-USAGE, TOKENIZER, PROBES = "usage.json", "tokenizer.json", "probes.parquet"
+USAGE, TOKENIZER, PROBES, GAPS = "usage.json", "tokenizer.json", "probes.parquet", "gaps.json"
 RESULTS = "codes_with_results"
 MAX_UNKNOWN_SHARE = 0.1
 
@@ -158,12 +159,16 @@ class ExportedArm:
             raise RepbenchError(f"The arm in {self.folder} can't generate: {why_not}. Export one that can.")
         with self._reading(data, site, times, as_of, encoding, time_zone) as (new, samples, other):
             timelines, model = self._timelines(new, samples, other), self.model.to(self.device)
-            tokens = sample_tokens(model, self.tokenizer, timelines, futures, max_tokens, seed)
-            events = as_events(tokens, self.tokenizer)
-            events = events.hstack(pl.DataFrame(timelines.keys).select(IDENTITY)[events["row"]])
-            events = events.with_columns(time=pl.col("prediction_time") + pl.duration(seconds=60 * pl.col("minutes")))
+            tokens = sample_tokens(model, self.tokenizer, self._gaps(), timelines, futures, max_tokens, seed)
+            pasts = pl.DataFrame(timelines.keys).select("sample_id").join(samples, "sample_id", maintain_order="left")
+            events = timed_events(as_events(tokens, self.tokenizer), pasts, timelines)
             events = events.with_columns(map(new.clock.as_given, events.select("time", "prediction_time")))
             return events.select("subject_id", "time", "code", "numeric_value", *IDENTITY[1:], "future")
+
+    def _gaps(self) -> list[list[float]]:
+        """The lengths of the time tokens' gaps, which earlier formats of an export lack."""
+        path = self.folder / GAPS
+        return storage.read_json(path, "gaps")["minutes"] if path.exists() else even_gaps(self.tokenizer.spec)
 
     @contextmanager
     def _reading(

@@ -26,6 +26,7 @@ FORMAT_VERSIONS = {
     "timelines": 2,
     "timeline_summary": 1,
     "code_vectors": 1,
+    "gaps": 1,
     "audit": 2,
     "checkpoint": 2,
     "training": 1,

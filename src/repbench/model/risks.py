@@ -3,43 +3,34 @@
 The sum has the same mean as counting the futures in which it happens, and needs far fewer of them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from repbench.config.time_encodings import MINUTE, TIME_ENCODINGS
 from repbench.io.timelines import SPECIAL_TOKENS, Layout
 from repbench.model.generation import Futures, sample
 
 
-class Gaps(NamedTuple):
-    """The time tokens, each as a range of minutes over which its gap is uniform on a log scale."""
+class Gaps:
+    """The time tokens, each with equally likely lengths in minutes, in ascending order. An arm may have none."""
 
-    log_shortest: Tensor
-    log_longest: Tensor
-
-    @classmethod
-    def of(cls, time_encoding: str, device: torch.device) -> Self:
-        edges = torch.tensor([gap / MINUTE for gap in TIME_ENCODINGS[time_encoding].gaps.values()], device=device)
-        return cls(edges.log(), torch.cat([edges[1:], 2 * edges[-1:]]).log())
-
-    @property
-    def tokens(self) -> slice:
-        return slice(len(SPECIAL_TOKENS), len(SPECIAL_TOKENS) + len(self.log_shortest))
+    def __init__(self, minutes: Sequence[Sequence[float]], device: torch.device) -> None:
+        self.minutes = torch.tensor(minutes or [[0.0]], dtype=torch.float32, device=device)[: len(minutes)]
+        self.tokens = torch.arange(len(minutes), device=device) + len(SPECIAL_TOKENS)
 
     def draw(self, tokens: Tensor, generator: torch.Generator) -> Tensor:
         """The minutes that each token stands for, which are 0 unless it is a time token."""
-        is_gap = tokens[:, None] == torch.arange(self.tokens.start, self.tokens.stop, device=tokens.device)
-        shares = torch.rand(len(tokens), 1, generator=generator, device=tokens.device)
-        return (is_gap * torch.lerp(self.log_shortest, self.log_longest, shares).exp()).sum(dim=1)
+        ranks = torch.randint(self.minutes.shape[1], tokens.shape, generator=generator, device=tokens.device)
+        return ((tokens == self.tokens[:, None]) * self.minutes[:, ranks]).sum(dim=0)
 
     def chance_of_passing(self, probabilities: Tensor, minutes: Tensor) -> Tensor:
         """For each row and each column of `minutes`, the probability that the next token is a longer gap."""
-        above = self.log_longest - minutes.clamp(min=1e-6).log()[..., None]
-        shares = (above / (self.log_longest - self.log_shortest)).clamp(0, 1)
-        return (shares * probabilities[:, None, self.tokens]).sum(dim=2)
+        shorter = torch.searchsorted(self.minutes, minutes.flatten().repeat(len(self.tokens), 1), right=True)
+        shares = 1 - shorter.unflatten(1, minutes.shape) / self.minutes.shape[1]
+        return (shares * probabilities[:, self.tokens].T[..., None]).sum(dim=0)
 
 
 @dataclass(frozen=True)
@@ -48,7 +39,8 @@ class OutcomeTokens:
 
     layout: Layout
     by_token: Tensor  # The probability that a token is the outcome.
-    by_code_and_bin: Tensor  # The same for a shared bin, by the token before it.
+    # The same by the token before, for each shared bin and, in a last column, for a token that is no bin.
+    by_code_and_bin: Tensor
     is_duration: Tensor  # Whether the outcome is that its deadline passes, in place of any token.
     is_end: Tensor  # For each token, whether the admission ends with it.
     gaps: Gaps
@@ -72,18 +64,21 @@ def summed_risks(
 ) -> Risks:
     """`deadlines` has the minutes in which each outcome can happen after each past, whose last tokens are given."""
     previous, minutes_left = (each.repeat_interleave(futures.count, dim=0) for each in (last_tokens, deadlines))
-    # `is_open` is the probability that the outcome is not yet settled, as a token may or may not be the outcome.
-    risks, is_open = torch.zeros_like(minutes_left), torch.ones_like(minutes_left)
-    bins = slice(outcomes.layout.first_value_token, outcomes.layout.first_code_token)
+    risks = (outcomes.is_duration & (minutes_left < 0)).float()
+    # The probability that the outcome is not yet settled, as a token may or may not be the outcome.
+    is_open = 1 - risks
+    first_bin, no_bin = outcomes.layout.first_value_token, outcomes.layout.value_tokens
     for _ in range(max_tokens):
         rows, probabilities = futures.rows, futures.probabilities
-        by_bin, tokens = outcomes.by_code_and_bin[previous[rows]], sample(probabilities, generator)
-        chance = probabilities @ outcomes.by_token + (probabilities[:, bins, None] * by_bin).sum(dim=1)
+        by_bin, of_bins = outcomes.by_code_and_bin[previous[rows]], probabilities[:, first_bin : first_bin + no_bin]
+        of_bins = torch.cat([of_bins, 1 - of_bins.sum(dim=1, keepdim=True)], dim=1)
+        chance = probabilities @ outcomes.by_token + (of_bins[..., None] * by_bin).sum(dim=1)
         chance += outcomes.is_duration * outcomes.gaps.chance_of_passing(probabilities, minutes_left[rows])
         risks[rows] += is_open[rows] * chance
 
-        is_bin = tokens[:, None] == torch.arange(bins.start, bins.stop, device=tokens.device)
-        happened = outcomes.by_token[tokens] + (is_bin[..., None] * by_bin).sum(dim=1)
+        tokens = sample(probabilities, generator)
+        bins = torch.where(tokens < first_bin, no_bin, tokens - first_bin).clamp(max=no_bin)
+        happened = (outcomes.by_token[tokens] + outcomes.by_code_and_bin[previous[rows], bins]).clamp(max=1)
         minutes_left[rows] -= outcomes.gaps.draw(tokens, generator)[:, None]
         is_open[rows] *= (1 - happened) * (minutes_left[rows] >= 0) * ~outcomes.is_end[tokens, None]
         previous[rows] = tokens

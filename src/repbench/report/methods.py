@@ -162,7 +162,7 @@ def _readouts(study: Study) -> Iterator[str]:
         yield (
             "Each model was also fine-tuned whole, with a linear head for each outcome, by AdamW on "
             f"{tuning.per_step} samples a step for at most {counted(tuning.most_epochs, 'epoch')}. The tuning loss "
-            f"chose when to stop, and each arm's rate from {listed(map(number, tuning.learning_rates), 'or')}. The "
+            f"chose when to stop, and each arm's rate, starting from {listed(map(number, tuning.learning_rates))}. The "
             "same was done from random weights."
         )
     if ZERO_SHOT in study.readouts:

@@ -6,6 +6,7 @@ import pytest
 from scipy.stats import kendalltau
 
 from helpers.hospitals import plan
+from repbench.config.arms import Arm
 from repbench.errors import RepbenchError
 from repbench.report.topics.agreement import SCORES, compare_rankings, pair_agreement
 
@@ -54,6 +55,7 @@ def test_an_experiment_is_repeated_with_each_backbone_and_size():
     assert qwen == plain | {"architecture": plain["architecture"] | {"backbone": "qwen3"}}
     assert (tiny["architecture"]["hidden_size"], planned.fixed_rate("discrete_tt_tiny")) == (32, 0.01)
     assert planned.settings.arms["deciles_unfused_wide_tiny"].as_large_as == "deciles_fused_tiny"
+    assert Arm(**planned.settings.arms["deciles_unfused_wide_tiny"].as_dict()).learning_rate == 0.003
     assert planned.pairs_of("matched_qwen3")[0] == ["deciles_fused_windowed_qwen3", "discrete_tt_qwen3"]
 
 

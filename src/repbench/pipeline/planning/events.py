@@ -248,10 +248,11 @@ class Plan(Dataset):
         stopping = self.settings.early_stopping
         return {**self.model_of(arm_name), **recipe, **budget, **(stopping.as_dict() if stopping.patience else {})}
 
-    def finetuned_tasks(self, arm: str) -> dict[str, str]:
-        """The outcomes that one model of the arm is tuned on together."""
-        chosen = self.settings.finetuning.outcomes
-        return {name: task for name, task in self.tasks_of_arm(arm).items() if not chosen or name in chosen}
+    @property
+    def finetuned_tasks(self) -> dict[str, str]:
+        """The outcomes that a model is tuned on together. They are the same for every arm and experiment."""
+        outcomes = self.settings.outcomes
+        return {name: outcomes[name].task for name in self.settings.finetuning.outcomes or outcomes}
 
     def model_of(self, arm_name: str) -> dict[str, Any]:
         """An arm's architecture. With `as_large_as`, the job widens it once the vocabularies are known."""

@@ -135,10 +135,10 @@ def draw_agreement(table: pl.DataFrame, view: View) -> Figure:
 
     if (table := table.drop_nulls("agreement")).is_empty():
         return empty_figure(view, view.title, "no two arms can be compared")
-    caption = f"{MEANING} A line spans the pairs of seeds. What reaches the black mark can stand in for another seed."
-    legend = {"with the probe": OURS} | (
-        {"between the probe's seeds": SEEDS} if table["seed_agreement"].count() else {}
-    )
+    caption, legend = MEANING, {"with the probe": OURS}
+    if table["seed_agreement"].count():
+        caption += " A line spans the pairs of seeds. What reaches the black mark agrees as well as another seed does."
+        legend["between the probe's seeds"] = SEEDS
     figure, body = new_figure(view, view.title, 0.6 + 0.25 * len(table), caption, legend)
     axes, y = body.add_subplot(), range(len(table))
     axes.axvline(0.5, **GUIDE_LINE)

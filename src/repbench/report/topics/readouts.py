@@ -16,7 +16,7 @@ from repbench.report.scope import SAMPLES, Scope
 from repbench.report.style import BLUE, GREEN, GREY, VERMILION, Style
 from repbench.report.topic import Job, Plot, Section, Table, Tables, Topic, read_joined
 from repbench.report.view import View
-from repbench.report.wording import listed, score
+from repbench.report.wording import counted, score
 
 COLUMNS = METRICS | {"readout": pl.String}
 MEAN_COLUMNS = (
@@ -121,7 +121,10 @@ def print_means(table: pl.DataFrame, view: View) -> PrintedTable:
 def draw_means(table: pl.DataFrame, view: View) -> Figure:
     table, arms = table.drop_nulls("value").remove(readout=PROBE), list(view.arms)
     # A readout may have fewer outcomes than the probe, so each is drawn beside the probe on its own.
-    groups = {"With labels": table.remove(readout=ZERO_SHOT), "Without labels": table.filter(readout=ZERO_SHOT)}
+    groups = {
+        "Tuned on the labels": table.remove(readout=ZERO_SHOT),
+        "Sampled futures": table.filter(readout=ZERO_SHOT),
+    }
     groups = {title: rows for title, rows in groups.items() if len(rows)}
     if not groups:
         return empty_figure(view, view.title, "no readout but the probe has a score")
@@ -138,16 +141,18 @@ def draw_means(table: pl.DataFrame, view: View) -> Figure:
             axes.hlines(y, points["ci_low"].to_numpy(), points["ci_high"].to_numpy(), color=style.colour, lw=0.8)
             axes.plot(points["value"], y, style.marker, color=style.colour, ms=4)
         banded_rows(axes, arms if axes is grid[0] else [""] * len(arms))
-        axes.set(title=title, xlabel=f"Mean score over {rows['outcomes'][0]} outcomes")
+        axes.set(title=title, xlabel=f"Mean score over {counted(rows['outcomes'][0], 'outcome')}")
     return figure
 
 
 def findings(tables: Tables, view: View) -> Iterator[str]:
-    scored = tables["readout_means"].drop_nulls("value").remove(readout=FROM_SCRATCH)
-    best = scored.group_by("readout", maintain_order=True).agg(pl.col("arm").get(pl.col("value").arg_max())).rows()
-    if len(best) > 1:
-        leaders = (f"{arm} ({READOUT_TITLES[readout]})" for readout, arm in best)
-        yield f"In {view.experiment}, {listed(leaders)} had the highest mean scores. These leads are not tested."
+    scored = tables["readout_means"].drop_nulls("value").filter(pl.col("readout").is_in([FINETUNE, ZERO_SHOT]))
+    for (readout,), rows in scored.group_by("readout", maintain_order=True):
+        if len(rows) > 1:
+            best, by_probe = (rows.sort(column)["arm"][-1] for column in ("value", "probe"))
+            compared = f"{len(rows)} arms on {counted(rows['outcomes'][0], 'outcome')}"
+            probe = "as under the probe" if best == by_probe else f"where {by_probe} led under the probe"
+            yield f"{READOUT_TITLES[readout].capitalize()}, {best} led {compared}, {probe}. The lead is not tested."
 
 
 METRICS_OF_ALL = Topic(

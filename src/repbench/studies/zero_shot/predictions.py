@@ -19,9 +19,8 @@ from repbench.studies.zero_shot.vocabulary import OutcomeVocabulary
 from repbench.tokens.lookup import NONE
 from repbench.training.progress import Progress
 
-MAX_UNFINISHED = 0.5
-# A sum along a few futures can pass 1.
-MIN_RISK, MAX_RISK = 1e-12, 1 - 1e-6
+MAX_UNFINISHED = 0.1
+MIN_RISK, SQUASHED_FROM = 1e-12, 0.9
 
 
 def zero_shot_predictions(
@@ -58,11 +57,21 @@ def zero_shot_predictions(
         reasons[name], notes[name] = (cut_off if share > MAX_UNFINISHED else None), [cut_off] * bool(share >= 0.005)
 
     def fit(name: str, *_: Labelled) -> Fit:
-        return Fit(logit(risks[:, list(usable).index(name)].clip(MIN_RISK, MAX_RISK)).take, None, None, notes[name])
+        return Fit(logit(as_probability(risks[:, list(usable).index(name)])).take, None, None, notes[name])
 
     given = {name: reason for name, reason in reasons.items() if reason}
     tasks = {name: outcome.task for name, outcome in outcomes.items()}
     return predict_outcomes(rows, labels.remove(pl.col("outcome").is_in(list(given))), tasks, fit, given)
+
+
+def as_probability(sums: np.ndarray) -> np.ndarray:
+    """A sum along a few futures can pass 1. The highest are squeezed in below it, since clipping would tie them.
+
+    >>> as_probability(np.array([0.5, 0.9, 1.0, 1.3])).round(3).tolist()
+    [0.5, 0.9, 0.95, 0.98]
+    """
+    room, excess = 1 - SQUASHED_FROM, np.maximum(sums - SQUASHED_FROM, 0)
+    return sums.clip(MIN_RISK, SQUASHED_FROM) + room * excess / (room + excess)
 
 
 def _risks(
@@ -76,6 +85,8 @@ def _risks(
 ) -> Risks:
     device, rows = next(model.parameters()).device, samples["row"].to_numpy()
     tokens, generator = outcome_tokens(model, vocabulary, outcomes), torch.Generator(device).manual_seed(seed)
+    # A future's clock starts at the last event, which may be a while before the prediction time.
+    samples = samples.with_columns(last_minute=np.array([timelines[row].minutes[-1] for row in rows]))
     minutes_left = samples.select(_minutes_left(each).alias(str(column)) for column, each in enumerate(outcomes))
     deadlines = torch.tensor(minutes_left.to_numpy(), dtype=torch.float32, device=device)
     found, progress, done = Risks(*torch.empty(2, *deadlines.shape)), Progress(len(rows), "sample"), 0
@@ -90,28 +101,29 @@ def _risks(
 
 
 def _minutes_left(outcome: Outcome) -> pl.Expr:
-    """From the prediction time to the end of the horizon, or to when the stay becomes a long one."""
+    """From the last event to the end of the horizon, or to when the stay becomes a long one."""
     elapsed = (pl.col("prediction_time") - pl.col("admitted")).dt.total_minutes().fill_null(0)
-    if outcome.over_hours:
-        return 60 * outcome.over_hours - elapsed
-    return pl.repeat(60 * (outcome.horizon_hours or math.inf), pl.len(), dtype=pl.Float64)
+    end = 60 * outcome.over_hours if outcome.over_hours else elapsed + 60 * (outcome.horizon_hours or math.inf)
+    return end - pl.col("last_minute").cast(pl.Float64)
 
 
 def outcome_tokens(model: EventModel, vocabulary: OutcomeVocabulary, outcomes: list[Outcome]) -> OutcomeTokens:
     layout, device = model.layout, next(model.parameters()).device
     by_token = np.zeros((layout.vocab_size, len(outcomes)), np.float32)
-    by_code_and_bin = np.zeros((layout.vocab_size, layout.value_tokens, len(outcomes)), np.float32)
+    by_code_and_bin = np.zeros((layout.vocab_size, layout.value_tokens + 1, len(outcomes)), np.float32)
     for column, outcome in enumerate(outcomes):
-        for token, value_token, share in vocabulary.tokens_of(outcome).select("token", "value_token", "share").rows():
-            if value_token == NONE:
-                by_token[token, column] = share
+        tokens = vocabulary.tokens_of(outcome).select("token", "value_token", "takes_bins", "share")
+        for token, value_token, takes_bins, share in tokens.rows():
+            if takes_bins:
+                place = -1 if value_token == NONE else value_token - layout.first_value_token
+                by_code_and_bin[token, place, column] = share
             else:
-                by_code_and_bin[token, value_token - layout.first_value_token, column] = share
+                by_token[token, column] = share
     return OutcomeTokens(
         layout,
         by_token=torch.tensor(by_token, device=device),
         by_code_and_bin=torch.tensor(by_code_and_bin, device=device),
         is_duration=torch.tensor([outcome.kind == "stay" for outcome in outcomes], device=device),
         is_end=torch.tensor(vocabulary.tokenizer.is_end_token, device=device),
-        gaps=Gaps.of(model.architecture.time, device),
+        gaps=Gaps(vocabulary.gaps, device),
     )

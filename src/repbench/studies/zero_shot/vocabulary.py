@@ -16,7 +16,7 @@ from repbench.config.patterns import fits
 from repbench.config.site import Coding
 from repbench.tokens.counts import TrainingCounts
 from repbench.tokens.fit import is_tokenized
-from repbench.tokens.lookup import TokenLookup
+from repbench.tokens.lookup import NONE, TokenLookup
 from repbench.tokens.tokenizer import Tokenizer
 
 # Of the training events that are the outcome, this share must have a token that nearly always means it.
@@ -32,6 +32,7 @@ class OutcomeVocabulary:
     counts: TrainingCounts
     coding: Coding
     concepts: Mapping[str, Concept]
+    gaps: list[list[float]]  # As `observed_gaps` gives them.
 
     def why_not(self, outcome: Outcome) -> str | None:
         """Why sampled futures can't give this outcome's risk."""
@@ -57,7 +58,10 @@ class OutcomeVocabulary:
         return None
 
     def tokens_of(self, outcome: Outcome) -> pl.DataFrame:
-        """Each `token`, with any `value_token`, of which a `share` is the outcome, in that many training `cases`."""
+        """Each `token`, with any `value_token`, of which a `share` is the outcome, in that many training `cases`.
+
+        A token that `takes_bins` means nothing until the next one shows whether it has a value, and which.
+        """
         events = self._events
         if outcome.kind == "death":
             fatal = [code for code in events["code"].unique() if self._is_fatal(code)]
@@ -67,6 +71,7 @@ class OutcomeVocabulary:
         else:
             is_case = pl.any_horizontal(pl.lit(False), *map(self._meets, outcome.conditions))
         tokens = events.group_by(KEYS).agg(cases=pl.col("count").filter(is_case).sum(), total=pl.sum("count"))
+        tokens = tokens.with_columns(takes_bins=(pl.col("value_token") != NONE).any().over("token"))
         return tokens.filter(pl.col("cases") > 0).with_columns(share=pl.col("cases") / pl.col("total"))
 
     @cached_property
@@ -84,7 +89,8 @@ class OutcomeVocabulary:
 
     def _is_fatal(self, code: str) -> bool:
         kind, _, discharge_type = code.partition("//")
-        return kind == DISCHARGE_PREFIX and says_died(self.coding, discharge_type)
+        spellings = (pattern.replace("*", discharge_type, 1) for pattern in self.coding.discharge if "*" in pattern)
+        return kind == DISCHARGE_PREFIX and says_died(self.coding, discharge_type, *spellings)
 
     def _codes_of(self, concept: Concept) -> list[str]:
         return [code for code in self.counts.codes["code"] if fits(code, concept.codes)]
