@@ -11,12 +11,14 @@ columns:
   unit: unit
   unit_prefix: UCUM/
   table: table
+  stay_table: visit
   # A visit's details repeat its code, conditions share SNOMED with procedures, and notes share LOINC with labs.
   prefixed_tables: [visit_detail, condition, note]
 
 coding:
   admission: [Visit/IP, Visit/ERIP, CMS Place of Service/21]
   discharge: [END//Visit/IP, END//Visit/ERIP, END//CMS Place of Service/21]
+  death: [MEDS_DEATH, DISCHARGED_TO//SNOMED/419099009]
   icu_admission: [VISIT_DETAIL//Visit/OMOP4822460]
   # A condition is often coded in hindsight, and then dated at the start of its visit.
   billing: [CONDITION//*, ICD*, CPT4/*, HCPCS/*, DRG/*, Revenue Code/*]

@@ -110,3 +110,26 @@ def test_raw_mimic_is_described_by_its_dictionaries(tmp_path, capsys):
     lines = [line.split() for line in inspected(data, tmp_path, capsys)[1].splitlines()]
     assert ["potassium", "LAB//50971//*", "Potassium,", "Blood"] in lines
     assert ["vasopressor", "INFUSION_START//221906", "Norepinephrine"] in lines
+
+
+def test_a_drafted_stay_of_one_row_ends_with_its_admission_and_not_its_icu_stay(tmp_path, capsys):
+    data = meds(tmp_path, [(1, "ADMISSION//ED", None), (2, "ICU_ADMISSION//MICU", None), (3, "LAB//1", 1)])
+    rows = pl.read_parquet(f"{data}/data/0.parquet")
+    ends = pl.col("code").replace_strict({"ADMISSION//ED": at(201), "ICU_ADMISSION//MICU": at(41)}, default=None)
+    rows.with_columns(end=ends).write_parquet(f"{data}/data/0.parquet")
+    hospital = ingest(tmp_path / "meds", data=data, site=inspected(data, tmp_path, capsys)[0])
+    assert set(hospital.labels("los_hours").values()) == {200}
+
+
+def test_a_draft_that_extends_a_site_leaves_its_codes_where_they_were(tmp_path, capsys):
+    placed = ["LAB//RESULT//50971//mEq/L", "LAB//220045//bpm", "LAB//SPECIMEN_COLLECTED//50971//mEq/L"]
+    stay = [(1, "HOSPITAL_ADMISSION//URGENT//ED", None), (99, "HOSPITAL_DISCHARGE//HOME", None)]
+    data = meds(tmp_path, [*stay, *((2, code, 1) for code in (*placed, "LAB//OWN//1"))])
+    coding = plan(data=data, site=inspected(data, tmp_path, capsys)[0]).site.coding
+    assert [coding.role_and_family(code)[1] for code in (*placed, "LAB//OWN//1")] == ["lab", "vital", None, "lab"]
+
+
+def test_meds_shards_that_are_named_like_eicus_tables_are_meds(tmp_path):
+    shard = pl.read_parquet(f"{clif_with_drugs(tmp_path, 0)}/data/0.parquet")
+    shards = {"patient.parquet": shard.filter(pl.col("subject_id") < 9), "lab.parquet": shard.filter(subject_id=9)}
+    assert plan(data=saved(tmp_path / "flat", shards, splits=None)).site_name == "clif"

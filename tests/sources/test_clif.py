@@ -35,7 +35,7 @@ def infusion(hour, action, dose, drug="norepinephrine", stay="H1", **more):
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
 def test_a_lab_counts_from_its_result_and_what_is_dropped_is_counted(tmp_path, suffix):
     labs = [
-        lab(20, 30, "Potassium", "7.0", 7.0),
+        lab(20, 30, "Potassium", "7.0", None),
         lab(40, None),
         lab(50, 49, "troponin_t", "<10", None, "ng/L"),
         lab(60, 61, category=None),
@@ -50,7 +50,7 @@ def test_a_lab_counts_from_its_result_and_what_is_dropped_is_counted(tmp_path, s
     assert list(hospital.labels("hyperkalemia").values()) == [1]
     assert list(hospital.labels("peak_troponin").values()) == [0.01]
     assert counted(tmp_path, "labs") == {
-        "kept": 1,
+        "kept: its value is a number, given as text": 1,
         "kept: no lab_result_dttm, timed by lab_collect_dttm": 1,
         "kept: its value is a bound, given as text": 1,
         "left out: no category": 1,
@@ -73,6 +73,7 @@ def test_only_a_running_infusion_is_a_vasopressor(tmp_path):
         infusion(30, "start", 5, stay="H2", mar_action_group="not_administered"),
         infusion(30, "start", 5, "propofol", stay="H3"),
         infusion(10, "going", 5, stay="H4"),
+        infusion(30, "verify", 0, stay="H5", med_dose=None),
     ]
     hospital = read(tmp_path, patients=5, medication_admin_continuous=rows)
     labels = hospital.labelled().labels.filter(outcome="vasopressor")
@@ -90,6 +91,32 @@ def test_a_date_of_death_in_utc_ends_no_stay_early_and_the_discharge_says_who_di
     ]
     labels = read(tmp_path, patient=patients, hospitalization=stays).labelled().labels.filter(outcome="mortality")
     assert dict(labels.select("subject_id", "value").rows()) == {n: n % 2 for n in numbers}
+
+
+def test_dates_of_death_are_found_in_summer_and_winter_among_many_exact_times(tmp_path):
+    dates = [datetime(2150, 3, 5, hour, tzinfo=UTC) for hour in (4, 5) for _ in range(8)]
+    deaths = [*dates, *(at(30 + n / 7 + 0.001) for n in range(84))]
+    patients = [{"patient_id": n, "sex_category": "Male", "death_dttm": time} for n, time in enumerate(deaths, 1)]
+    read(tmp_path, patients=100, patient=patients)
+    assert counted(tmp_path, "patient")["kept: a death at local midnight, so dated at the end of that day"] == 16
+
+
+def test_a_discharge_that_clif_does_not_list_settles_nothing_and_still_admitted_is_none(tmp_path):
+    stays = [
+        {"patient_id": n, "hospitalization_id": f"H{n}", "admission_dttm": at(0), "discharge_dttm": at(100)}
+        | {"discharge_category": category}
+        for n, category in enumerate(["Died", "Still Admitted", "Home", "Missing", "Home"], 1)
+    ]
+    labels = read(tmp_path, patients=5, hospitalization=stays).labelled().labels.filter(outcome="mortality")
+    assert dict(labels.select("subject_id", "value").rows()) == {1: 1, 3: 0, 4: 0, 5: 0}
+
+
+def test_crrt_needs_a_mode_or_a_flow_and_an_empty_row_of_support_is_counted(tmp_path):
+    row = {"recorded_dttm": at(30), "crrt_mode_category": None, "device_category": None}
+    crrt = [row | {"hospitalization_id": f"H{n}", "blood_flow_rate": flow} for n, flow in ((1, 0.0), (2, 200.0))]
+    hospital = read(tmp_path, patients=5, crrt_therapy=crrt, respiratory_support=crrt)
+    assert hospital.labelled().labels.filter(outcome="crrt", value=1)["subject_id"].to_list() == [2]
+    assert counted(tmp_path, "respiratory_support") == {"left out: no category": 2}
 
 
 def test_an_exact_time_of_death_on_the_hour_stays(tmp_path):
@@ -132,6 +159,7 @@ def test_a_culture_waits_for_its_result_and_billing_codes_reach_no_timeline(tmp_
     ("change", "message"),
     [
         (lambda folder: (folder / "clif_adt.parquet").unlink(), "has no table clif_adt. Add it"),
+        (lambda folder: (folder / "clif_labs.fst").touch(), "clif_labs.fst is in a form that is not read"),
         (
             lambda folder: pl.DataFrame({"hospitalization_id": ["H1"]}).write_parquet(folder / "clif_vitals.parquet"),
             "clif_vitals.parquet has no column recorded_dttm, vital_category, vital_value",

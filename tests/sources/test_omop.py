@@ -46,6 +46,29 @@ def test_a_stay_is_one_row_with_its_end_whatever_else_has_its_code(tmp_path):
     assert hospital.labels("los_hours") == dict.fromkeys(range(1, 6), 78)
 
 
+def test_where_a_patient_went_decides_a_death_and_is_no_event_or_admission(tmp_path):
+    hospital = omop(
+        tmp_path, [row(79, "SNOMED/419099009", "visit", 79)], [row(79, "Visit/IP", "visit", 79)], [], [], []
+    )
+    assert hospital.labels("mortality") == {1: 1, 2: 0, 3: 0, 4: 0, 5: 0}
+    assert not [code for code in hospital.fit().codes if "419099009" in code or "DISCHARGED_TO" in code]
+    assert len(hospital.cohort.stays) == 5
+
+
+def test_icu_stays_that_overlap_are_not_added_up(tmp_path):
+    overlapping, touching = (
+        [row(3, ICU, "visit_detail", 40), row(start, ICU, "visit_detail", 60)] for start in (5, 40)
+    )
+    assert omop(tmp_path, overlapping, touching, [], [], []).labels("long_icu_stay") == {2: 1}
+
+
+def test_an_exact_drug_matches_its_dose_in_any_unit_and_no_other_code_that_begins_with_it(tmp_path):
+    path = write_site(tmp_path / "site.yaml", "omop_meds", concepts={"vasopressor": {"codes": ["RxNorm//1"]}})
+    given, withheld = row(40, "RxNorm//1", "drug", value=5, unit="mcg/min"), row(40, "RxNorm//1//Not Given", "drug")
+    hospital = omop(tmp_path, [given], [withheld], [], [], [], site=str(path))
+    assert hospital.labels("vasopressor") == {1: 1, 2: 0, 3: 0, 4: 0, 5: 0}
+
+
 def test_a_visit_detail_in_intensive_care_is_an_icu_stay(tmp_path):
     stays = ([row(start, ICU, "visit_detail", end)] for start, end in ((3, 60), (3, 40), (30, 50)))
     hospital = omop(tmp_path, *stays, [], [])

@@ -5,7 +5,9 @@ import pytest
 
 from helpers.hospitals import event, ingest, plan, read_meds, rows_of, spelled, stay, write_site
 from helpers.meds_folders import saved
+from repbench.errors import RepbenchError
 from repbench.export.new_data import ingest as ingest_new
+from repbench.export.new_data import known_results
 from repbench.sources.layout import read_description
 from repbench.tokens.reconcile import CodeMatcher
 
@@ -87,10 +89,15 @@ def test_another_sites_unknown_result_takes_its_codes_token(tmp_path):
     assert CodeMatcher(tokenizer, {}, {}, {}).matches(codes).codes["code"].to_list() == [codes["code"][0], CULTURE]
 
 
-def test_one_new_patient_gets_the_results_that_training_had(tmp_path):
+@pytest.mark.parametrize(
+    ("known", "is_other_site", "is_kept"), [(CULTURE, False, True), ("X", False, False), ("X", True, True)]
+)
+def test_one_new_patient_gets_the_results_that_training_had(tmp_path, known, is_other_site, is_kept):
     new = plan(data=dataset(tmp_path / "new", [1], splits=None), site="mimic_iv")
-    folder = ingest_new(new, new.reading_of(new), {}, [f"{CULTURE}//=POSITIVE"], tmp_path / "meds")
-    assert f"{CULTURE}//=POSITIVE" in read_meds(folder)["code"]
+    folder = ingest_new(
+        new, new.reading_of(new), {}, known_results([f"{known}//=POSITIVE"], is_other_site), tmp_path / "meds"
+    )
+    assert (f"{CULTURE}//=POSITIVE" in read_meds(folder)["code"]) == is_kept
 
 
 def test_a_concept_can_name_a_code_with_any_result_or_one_result(tmp_path):
@@ -100,3 +107,15 @@ def test_a_concept_can_name_a_code_with_any_result_or_one_result(tmp_path):
     outcomes = {name: {"kind": "onset", "concept": name} for name in ("cultured", "grew")}
     early = hospital.sampled(observation_hours=[0.5])
     assert [sum(early.labels(name, outcomes=outcomes).values()) for name in outcomes] == [len(TEXTS), 11]
+
+
+def test_a_mapped_arm_knows_a_result_under_its_category_at_another_site(tmp_path):
+    tokenizer = read(tmp_path).fit(items={"lab": {"51463": "bacteria"}}, min_patients=11, code_map="mapped")
+    codes = pl.DataFrame({"code": ["LAB//bacteria//UNK//=POSITIVE"], "family": "lab"})
+    assert CodeMatcher(tokenizer, {}, {}, {}).matches(codes).codes["code"].equals(codes["code"])
+
+
+def test_results_cannot_be_dropped_from_a_copy_that_has_them_in_its_codes(tmp_path):
+    read(tmp_path)
+    with pytest.raises(RepbenchError, match="has text results in its codes"):
+        ingest(tmp_path / "again", data=str(tmp_path / "meds"), site="mimic_iv", protocol={"text_results": "drop"})

@@ -50,6 +50,8 @@ class ConceptCodes:
         converted = (pl.col("value") * multiply + add).cast(pl.Float32)
         is_plausible = within(converted, self.concept.plausible) if self.concept.plausible else ~is_sentinel()
         rows = events.filter(pl.col("code").is_in(list(self.names)), slot=BODY_SLOT)
+        if with_unit := [number for number, code in self.names.items() if self.concept.needs_value(code)]:
+            rows = rows.remove(pl.col("code").is_in(with_unit), pl.col("value").is_null())
         if self.concept.zero_is_absent:
             rows = rows.filter(pl.col("value").ne_missing(0))
         margin, times = microseconds(24 * limits.LABEL_DAYS_OUTSIDE_STAY), pl.col("offset", "onset")

@@ -161,8 +161,9 @@ def _rise(baseline: pl.Expr, value: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
 
 
 def _time_between(starts: pl.Expr, ends: pl.Expr) -> pl.Expr:
-    """The summed length of the intervals, such as ICU stays, or null unless each start has an end."""
-    paired = (starts.list.len() == ends.list.len()) & (starts.list.first() <= ends.list.first())
+    """The summed length of the intervals, such as ICU stays, or null unless each ends before the next starts."""
+    alternate = starts.list.concat(ends).list.sort().list.gather_every(2).list.sum() == starts.list.sum()
+    paired = (starts.list.len() == ends.list.len()) & alternate
     return pl.when(paired).then(ends.list.sum() - starts.list.sum())
 
 

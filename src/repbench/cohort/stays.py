@@ -38,8 +38,6 @@ def _unique_ids(stays: pl.DataFrame) -> pl.Series:
 def _pair_by_id(starts: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
     key = ["subject_id", "source_id"]
     pairs = starts.join(ends, on=key, how="left").sort(*key, "admitted", "admission_code", "discharge_code")
-    # OMOP says where a patient was discharged to with a row that can have the code of an admission.
-    pairs = pairs.remove(pl.col("admitted") == pl.col("discharged"), pl.col("admitted") > pl.min("admitted").over(key))
     disagree = (pl.col("admitted").n_unique() > 1) | (pl.col("discharged").n_unique() > 1)
     first_of_stay = pl.struct(key).is_first_distinct() | pl.col("source_id").is_null()
     return pairs.with_columns(ambiguous=disagree.over(key)).filter(first_of_stay)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
 from repbench.config.base import FrozenModel, Name
-from repbench.config.patterns import UNKNOWN, Patterns, unit_of
+from repbench.config.patterns import ANY_UNIT, UNKNOWN, Patterns, fits, unit_of
 
 
 class Conversion(FrozenModel):
@@ -75,6 +75,10 @@ class Concept(FrozenModel):
         if not (self.unit and other.unit):
             return False
         return Conversion() not in (self.from_unit(other.unit), other.from_unit(self.unit))
+
+    def needs_value(self, code: str) -> bool:
+        """Whether the code matches only as an exact code with a unit. Without a value, that part is something else."""
+        return not fits(code, [pattern for pattern in self.codes if not pattern.endswith(ANY_UNIT)])
 
     def conversion(self, code: str) -> Conversion | None:
         """The conversion for a code, or None if its unit is not listed. Without `units`, values stay as they are."""

@@ -53,6 +53,7 @@ class Columns(FrozenModel):
     onset_time: str | None = None
     end_time: str | None = None
     table: str | None = None
+    stay_table: Name | None = None
     prefixed_tables: tuple[Name, ...] = ()
     unit: str | None = None
     unit_prefix: str = ""
@@ -70,6 +71,8 @@ class Columns(FrozenModel):
         }
         if self.prefixed_tables and not self.table:
             raise ValueError("prefixed_tables needs table, the column that names each row's table. Add it.")
+        if self.stay_table and not (self.table and self.end_time and self.admission_id):
+            raise ValueError("stay_table needs the columns table, end_time and admission_id. Add them.")
         first_use: dict[str, str] = {}
         for use, names in uses.items():
             for name in filter(None, names):

@@ -44,7 +44,7 @@ def sample_tokens(
 
 
 def as_events(sampled: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
-    """A row for each code, with its `numeric_value` and, given a clock, the `minutes` since the timeline's last event."""
+    """A row for each code, with its `numeric_value` and, given a clock, the `minutes` since the last real event."""
     layout, future = tokenizer.vocabulary.layout, ("row", "future")
     following = pl.col("token").shift(-1).over(future)
     is_bin = following.is_between(layout.first_value_token, layout.first_code_token, closed="left")
@@ -60,8 +60,9 @@ def as_events(sampled: pl.DataFrame, tokenizer: Tokenizer) -> pl.DataFrame:
 def timed_events(events: pl.DataFrame, samples: pl.DataFrame, timelines: Timelines) -> pl.DataFrame:
     """Add each event's sample, and its `time`. The model isn't told the prediction time, so none is put before it."""
     last_minutes = np.array([timelines[row].minutes[-1] for row in range(len(timelines))])
-    # A whole history counts its minutes from elsewhere, and its clock starts at the prediction time.
-    last_event = pl.min_horizontal(pl.col("admitted") + pl.duration(minutes=pl.Series(last_minutes)), "prediction_time")
+    # A whole history counts its minutes from an earlier start, so there the prediction time is the earlier.
+    last_event = pl.col("admitted") + pl.duration(minutes=pl.Series(last_minutes))
+    last_event = pl.min_horizontal(last_event, "prediction_time")
     events = events.hstack(samples.select(*IDENTITY, last_event=last_event)[events["row"]])
     time = pl.col("last_event") + pl.duration(seconds=60 * pl.col("minutes"))
     return events.with_columns(time=pl.when(time.is_not_null()).then(pl.max_horizontal(time, "prediction_time")))

@@ -26,7 +26,7 @@ from repbench.config.yaml_files import workflow_folder
 from repbench.errors import RepbenchError
 from repbench.evaluation.probes import apply_probes
 from repbench.export.generating import as_events, sample_tokens, timed_events
-from repbench.export.new_data import NewData, ingest
+from repbench.export.new_data import NewData, ingest, known_results
 from repbench.io import storage
 from repbench.io.files import StrPath
 from repbench.io.frames import read_frame
@@ -189,7 +189,8 @@ class ExportedArm:
         reading = reading.at(dataset.site).model_copy(update={"time_zone": time_zone})
         with tempfile.TemporaryDirectory() as scratch:
             is_date = {} if site else self.usage.get(layout.IS_DATE, {})
-            meds = ingest(dataset, reading, is_date, self.usage.get(RESULTS, []), Path(scratch, "meds"))
+            results = known_results(self.usage.get(RESULTS, []), is_other_site=bool(site))
+            meds = ingest(dataset, reading, is_date, results, Path(scratch, "meds"))
             new = NewData(meds, dataset.site, Path(scratch))
             sampling = Sampling.of(
                 new.meds,

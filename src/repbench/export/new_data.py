@@ -1,6 +1,7 @@
 """Take new data through the workflow's first stages in a temporary folder, and choose the samples to score."""
 
 import warnings
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -12,6 +13,7 @@ from repbench.cohort.admissions import KEY, Cohort, build_cohort, in_cohort, is_
 from repbench.cohort.events import EventJoiner, StoredShards, code_table, microseconds
 from repbench.cohort.histories import HistoryBuilder
 from repbench.cohort.samples import IDENTITY, Sampling, build_samples, with_admissions
+from repbench.config.patterns import RESULT_MARK
 from repbench.config.site import Site
 from repbench.errors import RepbenchError
 from repbench.pipeline.planning.datasets import Dataset
@@ -25,7 +27,11 @@ from repbench.sources.writer import writing_meds
 
 
 def ingest(
-    dataset: Dataset, reading: SourceReading, is_date: dict[str, bool], results: list[str], target: Path
+    dataset: Dataset,
+    reading: SourceReading,
+    is_date: dict[str, bool],
+    is_known_result: Callable[[str, str], bool],
+    target: Path,
 ) -> Path:
     """Convert the data to repbench's MEDS layout in `target`, unless it is in that already. Returns its folder."""
     source = dataset.source
@@ -34,9 +40,16 @@ def ingest(
         return source.folder
     with writing_meds(target, source.name, source.shard_count(), split_seed=0, reading=reading) as writer:
         # A few patients can't show whether a code's midnight is a date, or which texts are results.
-        writer.is_date, writer.known_results = is_date, results
+        writer.is_date, writer.is_known_result = is_date, is_known_result
         add_source(writer, source, with_splits=False)
     return target
+
+
+def known_results(codes: Iterable[str], is_other_site: bool) -> Callable[[str, str], bool]:
+    """Whether a code and a text are among these codes with results. Another site has its own codes for the texts."""
+    pairs = {code.partition(RESULT_MARK)[::2] for code in codes}
+    texts = {text for _, text in pairs}
+    return lambda code, text: text in texts if is_other_site else (code, text) in pairs
 
 
 @dataclass(frozen=True)

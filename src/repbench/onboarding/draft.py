@@ -9,7 +9,7 @@ import polars as pl
 import yaml
 
 from repbench.config.concepts import Concept
-from repbench.config.patterns import SEPARATOR, UNKNOWN, billing_prefix, fits, looks_like_billing, unit_of
+from repbench.config.patterns import SEPARATOR, UNKNOWN, billing_prefix, fits, looks_like_billing, matching, unit_of
 from repbench.config.site import FILL_IN, Attribute, Site
 from repbench.onboarding.survey import Survey, is_common, some_patients
 from repbench.sources.meds.rules import END_PREFIX
@@ -90,7 +90,7 @@ def draft_site(survey: Survey, hints: Mapping[str, Any]) -> tuple[dict[str, Any]
     if coding["discharge"]:
         columns.pop("end_time", None)
     elif "end_time" in columns:
-        coding["discharge"] = [f"{END_PREFIX}*"]
+        coding["discharge"] = [END_PREFIX + pattern for pattern in coding["admission"]]
 
     unknown = [key for key in REQUIRED_CODING if not coding[key]]
     to_do = [f"Replace {FILL_IN} in coding.{key} with {REQUIRED_CODING[key]}." for key in unknown]
@@ -107,14 +107,27 @@ def draft_site(survey: Survey, hints: Mapping[str, Any]) -> tuple[dict[str, Any]
 
 def draft_extension(survey: Survey, name: str, site: Site) -> tuple[dict[str, Any], list[str]]:
     """A draft that extends a shipped site with the families that it doesn't recognise, and what the user must do."""
-    is_new = [not site.recognises(code) for code in survey.codes["code"]]
-    by_role = _patterns_by_role(survey.codes.filter(pl.Series(is_new)))
+    is_known = pl.Series([site.recognises(code) for code in survey.codes["code"]])
+    known, new = survey.codes.filter(is_known)["code"], survey.codes.filter(~is_known)
+    # A family's pattern must not take in codes that the site has placed, or has left out on purpose.
+    common = new.filter(is_common())["code"]
+    by_role = {
+        role: [each for wide in patterns for each in (matching(common, [wide]) if matching(known, [wide]) else [wide])]
+        for role, patterns in _patterns_by_role(new).items()
+    }
     billing = [*site.coding.billing, *by_role.pop("billing", [])]
-    added = {role: by_role.pop(role) for role in FAMILIES if role in by_role}
+    added = {role: by_role.pop(role) for role in FAMILIES if by_role.get(role)}
     families = {role: [*site.coding.families.get(role, ()), *patterns] for role, patterns in added.items()}
     to_do = [f"Check that these were known at their time: {_abridged(chain(*added.values()))}."] * bool(added)
     to_do += _unplaced_note(list(chain(*by_role.values())))
-    return {"extends": name, "coding": {"billing": billing, "families": families}}, to_do
+    given = site.columns.model_dump(include={"admission_id", "onset_time", "reference_range"}, exclude_none=True)
+    named = {key: {names} if isinstance(names, str) else set(names) for key, names in given.items()}
+    absent = {key: None for key, names in named.items() if not names <= survey.files.columns}
+    return {
+        "extends": name,
+        **({"columns": absent} if absent else {}),
+        "coding": {"billing": billing, "families": families},
+    }, to_do
 
 
 def _unplaced_note(patterns: list[str]) -> list[str]:

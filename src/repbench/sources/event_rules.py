@@ -21,6 +21,7 @@ UNGROUPED = r"(?:\d+(?:[.,]\d+)?|\.\d+)(?:E[+-]?\d+)?"
 # What follows must not carry the number on, as a titre (1:40) or a range (5-10) does.
 ENDING = r"$|[^\d.,:/-]|[.,:/-](?:$|\D)"
 BOUND = rf"(?i)^\s*(?:{SIGN})\s*(?:(?<grouped>{GROUPED})|(?<ungrouped>-?{UNGROUPED}))(?:{ENDING})"
+NUMBER = r"^(-?(?:\d+(?:\.\d+)?|\.\d+))$"
 
 
 class SourceReason(StrEnum):
@@ -29,6 +30,7 @@ class SourceReason(StrEnum):
     NO_SUBJECT = "left out: no subject_id"
     NO_CODE = "left out: no code"
     VALUE_FROM_BOUND = "kept: its value is a bound, given as text"
+    VALUE_FROM_TEXT = "kept: its value is a number, given as text"
     FROM_COLUMN = "kept: made from a column"
     WITH_RESULT = "among those kept: with their text result"
     WITHOUT_RESULT = "among those kept: without their text, which is long or which too few patients share"
@@ -90,19 +92,22 @@ class EventRule:
         return kept_rows.select(value.cast(COLUMNS[name]).alias(name) for name, value in given.items())
 
     def with_texts(self, reading: SourceReading, result: str, *comments: str) -> "EventRule":
-        """The same rule, with what the reading takes from these text columns: a bound from any, or else the result."""
-        rule = self.with_bounds(result, *comments) if reading.bounded_results == "use_bound" else self
-        return rule.with_result(reading, pl.col(result))
+        """The same rule, with what the reading takes from these columns: a bound from any, a number, or a result."""
+        rule, text = self, pl.col(result)
+        if reading.bounded_results == "use_bound":
+            rule = rule._with_value(pl.coalesce(map(bound_in, (result, *comments))), SourceReason.VALUE_FROM_BOUND)
+        if reading.text_results == "keep":
+            rule = rule._with_value(text.str.extract(NUMBER).cast(pl.Float64), SourceReason.VALUE_FROM_TEXT)
+        return rule.with_result(reading, text)
 
     def with_result(self, reading: SourceReading, text: pl.Expr) -> "EventRule":
         return replace(self, text=text) if reading.text_results == "keep" else self
 
-    def with_bounds(self, *text_columns: str) -> "EventRule":
-        """The same rule, in which an event without a value takes the first bound in these columns."""
+    def _with_value(self, value: pl.Expr, reason: SourceReason) -> "EventRule":
+        """The same rule, in which an event without a value takes this one, and is counted for this reason."""
         given = self.columns["numeric_value"]
-        value = value_or_bound(given, *text_columns)
-        amended = {**self.amended, SourceReason.VALUE_FROM_BOUND: given.is_null() & value.is_not_null()}
-        return replace(self, columns={**self.columns, "numeric_value": value}, amended=amended)
+        amended = {**self.amended, reason: given.is_null() & value.is_not_null()}
+        return replace(self, columns={**self.columns, "numeric_value": pl.coalesce(given, value)}, amended=amended)
 
 
 def code_from(prefix: str, *parts: str | pl.Expr) -> Code:
@@ -122,10 +127,6 @@ def bound_in(column: str) -> pl.Expr:
     found = pl.col(column).str.extract_groups(BOUND).struct
     grouped, ungrouped = found.field("grouped"), found.field("ungrouped")
     return pl.coalesce(grouped.str.replace_all(",", ""), ungrouped.str.replace(",", ".")).cast(pl.Float64)
-
-
-def value_or_bound(value: pl.Expr, *text_columns: str) -> pl.Expr:
-    return pl.coalesce(value, *map(bound_in, text_columns))
 
 
 def _factorize(column: pl.Series) -> tuple[NDArray[np.int32], int]:

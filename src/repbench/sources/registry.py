@@ -39,10 +39,9 @@ def locate(folder: Path, encoding: str = UTF8) -> Source:
             f"data: {folder} is not a folder. Give {DEMO}, {SYNTHETIC}, {CHALLENGE}, "
             f"or a folder of {' or '.join(known)}."
         )
-    refuse_unconverted(folder)
     # Tables that no kind recognises may be MEDS shards without their data folder.
     name = next((name for name, kind in SOURCES.items() if kind.recognises(folder)), None)
-    if name is None and (cause := why_not_meds(folder, encoding)):
+    if name is None and (cause := _why_not_meds(folder, encoding)):
         raise RepbenchError(
             f"data: {folder} holds neither {' nor '.join(known)}. Give the folder that holds those. "
             f"If it is meant as MEDS: {cause}"
@@ -50,6 +49,18 @@ def locate(folder: Path, encoding: str = UTF8) -> Source:
     name = name or "meds"
     files = tuple(SOURCES[name].files(folder, encoding))
     return Source(name, SOURCES[name].data_name(folder), folder, files, encoding=relevant_encoding(files, encoding))
+
+
+def _why_not_meds(folder: Path, encoding: str) -> str | None:
+    """If the tables are not MEDS, that they need a converter says more than why."""
+    try:
+        cause = why_not_meds(folder, encoding)
+    except RepbenchError:
+        refuse_unconverted(folder)
+        raise
+    if cause:
+        refuse_unconverted(folder)
+    return cause
 
 
 def add_source(writer: MedsWriter, source: Source, with_splits: bool = True) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -49,8 +49,8 @@ class MedsWriter(Staging):
         self.codes_with_ids: set[str] | None = None
         # Whether each code's midnight is a date. What is put here beforehand outranks what these rows suggest.
         self.is_date: dict[str, bool] = {}
-        # The codes with a text result that are kept, if not those that enough training patients have here.
-        self.known_results: Collection[str] | None = None
+        # Whether a code keeps a text as its result. By default it does if enough training patients here share that.
+        self.is_known_result: Callable[[str, str], bool] | None = None
         self.code_descriptions: dict[str, str] = {}
 
     def finish(self, split_seed: int) -> None:
@@ -80,25 +80,27 @@ class MedsWriter(Staging):
 
     def _number_results(self, split_seed: int) -> pl.DataFrame:
         """Make a code of each text result that is kept. Returns a row of `code`, `text` and `result_code` for each."""
-        if self.known_results is None:
-            pairs = self._shared_results(split_seed)
-        else:
-            pairs = [name.partition(RESULT_MARK)[::2] for name in self.known_results]
+        pairs = self._known_results(self.is_known_result) if self.is_known_result else self._shared_results(split_seed)
         # The codes that mark a stay or describe a patient are read as they are.
         roles = list(chain(*self.reading.timing.roles.values())) if self.reading.timing else []
-        kept = sorted((code, text) for code, text in pairs if code in self.code_numbers and not fits(code, roles))
+        kept = sorted((code, text) for code, text in pairs if not fits(code, roles))
         numbers = self.number_codes(pl.Series([RESULT_MARK.join(pair) for pair in kept], dtype=pl.String))
         rows = [(self.code_numbers[code], text) for code, text in kept]
         return pl.DataFrame(rows, {"code": pl.UInt32, TEXT: pl.String}, orient="row").with_columns(result_code=numbers)
 
-    def _shared_results(self, split_seed: int) -> list[tuple[str, str]]:
+    def _known_results(self, is_known: Callable[[str, str], bool]) -> set[tuple[str, str]]:
+        codes, pieces = list(self.code_numbers), chain.from_iterable(map(self.texts.read, range(self.shards)))
+        pairs = (pair for piece in pieces for pair in piece.select("code", TEXT).unique().rows())
+        return {(codes[number], text) for number, text in pairs if is_known(codes[number], text)}
+
+    def _shared_results(self, split_seed: int) -> set[tuple[str, str]]:
         def in_training(patients: list[int]) -> list[int]:
             return [patient for patient, split in self._splits(patients, split_seed).items() if split == layout.TRAIN]
 
         codes, pieces = list(self.code_numbers), (list(self.texts.read(shard)) for shard in range(self.shards))
         shards = (pl.concat(each) for each in pieces if each)
         shared = shared_results(self.db, shards, in_training, self.reading.result_patients)
-        return [(codes[number], text) for number, text in shared]
+        return {(codes[number], text) for number, text in shared}
 
     def _write_shard(
         self, all_codes: pl.Series, retiming: Retiming | None, results: pl.DataFrame, shard: int

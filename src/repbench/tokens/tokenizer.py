@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from repbench.cohort.events import DISCHARGE_PREFIX
 from repbench.config.arms import CONTROL_MAPS, Tokenization
-from repbench.config.patterns import RESULT_MARK, SEPARATOR, without_result
+from repbench.config.patterns import SEPARATOR, without_result
 from repbench.config.site import ItemCategories
 from repbench.config.time_encodings import TIME_ENCODINGS
 from repbench.io import storage
@@ -68,7 +68,7 @@ class Tokenizer:
         if family not in self.item_categories:
             return code
         # A category also covers items that training never saw. A control has nowhere to put them.
-        if self.spec.code_map in CONTROL_MAPS or RESULT_MARK in code:
+        if self.spec.code_map in CONTROL_MAPS:
             return None
         return replace_item_with_category(code, self.item_categories[family])
 

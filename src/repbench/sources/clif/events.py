@@ -21,8 +21,8 @@ log = logging.getLogger(__name__)
 
 STAY_ID = "hospitalization_id"
 MAX_AGE = 130
-# Even if every time of death were rounded to the hour, each hour would hold about 4% of them.
-MIDNIGHT_SHARE, MIDNIGHT_DEATHS = 0.1, 5
+# Midnight has this many times the deaths of the average hour on the dot, and at least this many.
+MIDNIGHT_RATIO, MIDNIGHT_DEATHS = 3, 5
 
 
 class Clif(SourceKind):
@@ -107,9 +107,9 @@ def _with_dates_of_death(patients: pl.DataFrame) -> pl.DataFrame:
     CLIF holds a date as its local midnight in UTC, and names no zone. So midnight is an hour at which far too many die.
     """
     death = pl.col("death_dttm")
-    at_that_time = death.count().over(death.dt.time())
-    is_crowded = (at_that_time >= MIDNIGHT_DEATHS) & (at_that_time > MIDNIGHT_SHARE * death.count())
-    patients = patients.with_columns(is_date=is_crowded & (death == death.dt.truncate("30m")))
+    at_that_time, is_round = death.count().over(death.dt.time()), death == death.dt.truncate("30m")
+    is_crowded = (at_that_time >= MIDNIGHT_DEATHS) & (at_that_time > MIDNIGHT_RATIO * is_round.sum() / 24)
+    patients = patients.with_columns(is_date=is_crowded & is_round)
     return patients.with_columns(death + pl.when("is_date").then(LAST_SECOND).otherwise(timedelta(0)))
 
 

@@ -20,7 +20,11 @@ VITAL_UNITS = {
     "height_cm": "cm",
     "weight_kg": "kg",
 }
-UNKNOWN_DISCHARGES = ("missing", "still admitted", "other")
+SURVIVED = (
+    *("home", "hospice", "against medical advice (ama)", "acute care hospital", "psychiatric hospital"),
+    *("skilled nursing facility (snf)", "acute inpatient rehab facility", "long term care hospital (ltach)"),
+    *("group home", "assisted living", "chemical dependency", "shelter", "jail"),
+)
 
 
 class ClifReason(StrEnum):
@@ -30,6 +34,7 @@ class ClifReason(StrEnum):
     NO_STAY = "left out: its hospitalization_id is not in the hospitalization table"
     NO_TIME = "left out: no time at which it was known"
     NO_CATEGORY = "left out: no category"
+    STILL_ADMITTED = "left out: the discharge of a patient who is still admitted"
     NO_AGE = "left out: no birth date and no age"
     TIMED_BY_COLLECTION = "kept: no lab_result_dttm, timed by lab_collect_dttm"
     DEATH_DATE = "kept: a death at local midnight, so dated at the end of that day"
@@ -62,16 +67,8 @@ def rules_by_table(reading: SourceReading) -> dict[str, list[EventRule]]:
         ],
         "medication_admin_continuous": [_needing("med_category", rule) for rule in _infusions()],
         "medication_admin_intermittent": [_needing("med_category", _dose("MEDICATION", _action()))],
-        "respiratory_support": [
-            _recorded(code_from("RESPIRATORY_DEVICE", device), where=device.is_not_null()),
-            _recorded(code_from("RESPIRATORY_MODE", category("mode_category")), where=_has("mode_category")),
-            _recorded(code_from("TRACHEOSTOMY"), where=pl.col("tracheostomy")),
-            *_measurements("RESPIRATORY", RESPIRATORY),
-        ],
-        "crrt_therapy": [
-            _recorded(code_from("CRRT_MODE", category("crrt_mode_category"))),
-            *_measurements("CRRT", CRRT),
-        ],
+        "respiratory_support": _respiratory_support(),
+        "crrt_therapy": _crrt(),
         "ecmo_mcs": [_recorded(code_from("MCS_DEVICE", device)), *_measurements("MCS", CIRCULATORY)],
         "position": [_recorded(code_from("POSITION", category("position_category")))],
         "code_status": [EventRule(status, {"time": pl.col("start_dttm")})],
@@ -123,11 +120,12 @@ def _patient() -> list[EventRule]:
 def _hospitalization() -> list[EventRule]:
     discharge = category("discharge_category")
     flag = code_from("HOSPITAL_EXPIRE_FLAG", (discharge == "expired").cast(pl.Int8))
+    ended = _timed(code_from("HOSPITAL_DISCHARGE", discharge), "discharge_dttm")
     return [
         _timed(code_from("HOSPITAL_ADMISSION", category("admission_type_category")), "admission_dttm"),
-        _timed(code_from("HOSPITAL_DISCHARGE", discharge), "discharge_dttm"),
+        replace(ended, left_out={ClifReason.STILL_ADMITTED: discharge == "still admitted", **ended.left_out}),
         # The hospital's word on who died outranks a time of death.
-        _timed(flag, "discharge_dttm", where=~discharge.is_in(UNKNOWN_DISCHARGES)),
+        _timed(flag, "discharge_dttm", where=discharge.is_in(["expired", *SURVIVED])),
     ]
 
 
@@ -147,6 +145,28 @@ def _reported(code: Code) -> EventRule:
     return _timed(code, "result_dttm", onset_time=pl.col("collect_dttm"))
 
 
+def _respiratory_support() -> list[EventRule]:
+    device = _recorded(code_from("RESPIRATORY_DEVICE", category("device_category")))
+    others = [
+        _recorded(code_from("RESPIRATORY_MODE", category("mode_category")), where=_has("mode_category")),
+        _recorded(code_from("TRACHEOSTOMY"), where=pl.col("tracheostomy").fill_null(False)),
+        *_measurements("RESPIRATORY", RESPIRATORY),
+    ]
+    # A row that gives no other event is counted for lacking its device.
+    gives_other = pl.any_horizontal(rule.where for rule in others)
+    return [_needing("device_category", replace(device, where=_has("device_category") | ~gives_other)), *others]
+
+
+def _crrt() -> list[EventRule]:
+    """Only a row with a mode or a flow can mark its onset."""
+    is_running = _has("crrt_mode_category") | pl.any_horizontal(pl.col(CRRT) > 0).fill_null(False)
+    return [
+        _recorded(code_from("CRRT_MODE", category("crrt_mode_category")), where=is_running),
+        _recorded(code_from("CRRT_IDLE"), where=~is_running),
+        *_measurements("CRRT", CRRT),
+    ]
+
+
 def _action() -> pl.Expr:
     is_withheld = category("mar_action_group") == "not_administered"
     return pl.when(is_withheld).then(pl.lit("not_given")).otherwise(category("mar_action_category"))
@@ -161,9 +181,11 @@ def _infusions() -> list[EventRule]:
     """Only a row that says that the drug is running can mark its onset."""
     action, drug = _action(), category("med_category")
     has_ended = (category("mar_action_category") == "stop") | (pl.col("med_dose") == 0)
-    has_ended, is_unclear = has_ended.fill_null(False), action.is_in(["not_given", "other"]).fill_null(False)
+    runs = action.is_in(["start", "going", "dose_change"]).fill_null(False)
+    runs |= (pl.col("med_dose") > 0).fill_null(False) & ~action.is_in(["not_given", "other"]).fill_null(False)
+    has_ended = has_ended.fill_null(False)
     return [
-        _dose("INFUSION_START", where=~has_ended & ~is_unclear),
+        _dose("INFUSION_START", where=~has_ended & runs),
         _timed(code_from("INFUSION_END", drug), "admin_dttm", where=has_ended),
-        _timed(code_from("INFUSION_OTHER", drug, action), "admin_dttm", where=~has_ended & is_unclear),
+        _timed(code_from("INFUSION_OTHER", drug, action), "admin_dttm", where=~has_ended & ~runs),
     ]

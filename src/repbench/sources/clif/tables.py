@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from repbench.errors import RepbenchError
 from repbench.io.conversions import Kind
-from repbench.io.headers import read_header, tables_in
+from repbench.io.headers import MissingColumnError, read_header, tables_in
 
 Columns = dict[str, Kind]
 PREFIX = "clif_"
@@ -59,9 +59,8 @@ TABLES = {
         {**STAY, "in_dttm": "time", "out_dttm": "time", "location_category": "category"}, {"location_type": "category"}
     ),
     "labs": Table(
-        {**STAY, "lab_result_dttm": "time", "lab_category": "category", "lab_value_numeric": "number"}
-        | {"reference_unit": "category"},
-        {"lab_collect_dttm": "time", "lab_value": "text"},
+        {**STAY, "lab_result_dttm": "time", "lab_category": "category", "reference_unit": "category"},
+        {"lab_collect_dttm": "time", "lab_value": "text", "lab_value_numeric": "number"},
     ),
     "vitals": Table({**RECORDED, "vital_category": "category", "vital_value": "number"}, {}),
     "patient_assessments": Table(
@@ -78,7 +77,7 @@ TABLES = {
     "position": Table({**RECORDED, "position_category": "category"}, {}),
     "code_status": Table({**PATIENT, "start_dttm": "time", "code_status_category": "category"}, {}),
     "microbiology_culture": MICROBIOLOGY,
-    "microbiology_nonculture": MICROBIOLOGY._replace(required=MICROBIOLOGY.required | {"result_category": "category"}),
+    "microbiology_nonculture": MICROBIOLOGY._replace(optional=MICROBIOLOGY.optional | {"result_category": "category"}),
     "hospital_diagnosis": Table({**STAY, "diagnosis_code": "text"}, {"diagnosis_code_format": "category"}),
     "patient_procedures": Table({**STAY, "procedure_code": "text"}, {"procedure_code_format": "category"}),
 }
@@ -95,6 +94,15 @@ def checked_tables(folder: Path, encoding: str) -> dict[str, Path]:
     found = present_tables(folder)
     if missing := [PREFIX + name for name in ESSENTIAL if name not in found]:
         raise RepbenchError(f"The CLIF folder {folder} has no table {', '.join(missing)}. Add it as .parquet or .csv.")
+    for path in folder.iterdir():
+        name = path.name.lower().partition(".")[0].removeprefix(PREFIX)
+        if path.name.lower().startswith(PREFIX) and name in TABLES and name not in found:
+            raise RepbenchError(f"{path} is in a form that is not read. Save it as one parquet or CSV file.")
     for name in TABLES.keys() & found.keys():
-        read_header(found[name], TABLES[name].required, encoding)
+        try:
+            columns = read_header(found[name], TABLES[name].required, encoding).columns
+        except MissingColumnError as error:
+            raise RepbenchError(str(error).replace("subject_id", "patient_id")) from None
+        if name == "labs" and not {"lab_value", "lab_value_numeric"} & set(columns):
+            raise RepbenchError(f"{found[name]} has no column lab_value or lab_value_numeric. Export it with one.")
     return found

@@ -2,18 +2,29 @@
 
 import json
 import logging
+from functools import partial
 from pathlib import Path
 
+import polars as pl
+
+from repbench.config.patterns import RESULT_MARK
 from repbench.config.site import Columns
 from repbench.errors import RepbenchError
 from repbench.io.conversions import Kind
-from repbench.io.tables import typed_rows
+from repbench.io.tables import query_blocks, typed_rows
 from repbench.sources.clock import ZONED, Clock
 from repbench.sources.code_descriptions import read_descriptions
 from repbench.sources.kind import SourceKind
-from repbench.sources.layout import DESCRIPTION_FILE, SPLITS, is_repbench_dataset, read_date_codes, read_description
+from repbench.sources.layout import (
+    DESCRIPTION_FILE,
+    SPLITS,
+    is_repbench_dataset,
+    read_codes,
+    read_date_codes,
+    read_description,
+)
 from repbench.sources.meds.files import MedsFiles, metadata_table, shard_files, shard_root, splits_table
-from repbench.sources.meds.rules import REQUIRED, columns_and_rules
+from repbench.sources.meds.rules import REQUIRED, columns_and_rules, with_destinations
 from repbench.sources.reading import TEXT_SETTINGS
 from repbench.sources.source import SYNTHETIC, Source, folder_name
 from repbench.sources.splits import split_name
@@ -58,10 +69,11 @@ class Meds(SourceKind):
         if is_repbench_dataset(files.folder):
             columns, first_clock = REPBENCH_COLUMNS, _skip_finished_steps(writer, files.folder)
         optional, rules = columns_and_rules(columns, writer.reading, has_text="text_value" in files.columns)
+        prepare = partial(with_destinations, columns, _stays_of_several_rows(writer, files, columns))
         for header in files.headers:
             absent = [name for name in optional if name in files.columns and name not in header.columns]
             table = f"MEDS shards without {', '.join(absent)}" if absent else "MEDS shards"
-            writer.add_table(table, header.path, REQUIRED, optional, rules, may_be_copy=True)
+            writer.add_table(table, header.path, REQUIRED, optional, rules, may_be_copy=True, prepare=prepare)
         writer.clock = first_clock or writer.clock
 
     def read_descriptions(self, source: Source, scratch: Path) -> dict[str, str]:
@@ -88,6 +100,21 @@ class Meds(SourceKind):
         return _checked_splits(pairs, origin)
 
 
+def _stays_of_several_rows(writer: MedsWriter, files: MedsFiles, columns: Columns) -> pl.Series:
+    """The ids that have more than one row in the site's `stay_table`."""
+    if not (columns.stay_table and columns.table and columns.admission_id):
+        return pl.Series(dtype=pl.Int64)
+    table, stay = columns.table.lower(), columns.admission_id.lower()
+    wanted: dict[str, Kind] = {table: "category", stay: "key"}
+    found = []
+    for header in files.headers:
+        with typed_rows(writer.db, header.path, writer.scratch, REQUIRED, wanted, encoding=header.encoding) as rows:
+            is_stay = pl.col(table).str.to_lowercase() == columns.stay_table.lower()
+            found += [block.filter(is_stay).select(stay, "time", "code") for block in query_blocks(writer.db, rows)]
+    ids = pl.concat(found).unique()[stay] if found else pl.Series(dtype=pl.Int64)
+    return ids.filter(ids.is_duplicated()).unique().drop_nulls()
+
+
 def _skip_finished_steps(writer: MedsWriter, folder: Path) -> Clock | None:
     """Set the writer to do nothing twice to a dataset that repbench wrote. Returns its clock, if its times are UTC."""
     description, zone = read_description(folder), writer.reading.time_zone
@@ -97,6 +124,8 @@ def _skip_finished_steps(writer: MedsWriter, folder: Path) -> Clock | None:
             f"{folder} was written with time_zone {earlier.time_zone}, and time_zone is now {zone}. "
             "Set it back, or give the original data."
         )
+    if writer.reading.text_results == "drop" and any(RESULT_MARK in code for code in read_codes(folder)):
+        raise RepbenchError(f"{folder} has text results in its codes. Give the original data to drop them.")
     if description.get("is_retimed"):
         writer.reading, writer.is_retimed = writer.reading.model_copy(update={"timing": None}), True
         writer.is_date = dict.fromkeys(read_date_codes(folder), True)

@@ -1,6 +1,7 @@
 """Make events of a MEDS dataset's rows, with what its site says of the columns beyond the standard ones."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import StrEnum
 from functools import partial
 
@@ -9,11 +10,13 @@ import polars as pl
 from repbench.config.patterns import SEPARATOR, matching
 from repbench.config.site import Columns
 from repbench.io.conversions import Kind
-from repbench.sources.event_rules import WITHOUT_CODE, Code, EventRule, value_or_bound
+from repbench.sources.event_rules import WITHOUT_CODE, Code, EventRule
 from repbench.sources.reading import SourceReading
 
 REQUIRED: dict[str, Kind] = {"subject_id": "key", "time": "time", "code": "text"}
-END_PREFIX = "END//"
+END_PREFIX, DESTINATION_PREFIX = "END//", "DISCHARGED_TO//"
+
+NUMERIC_VALUE = pl.col("numeric_value")
 
 
 class MedsReason(StrEnum):
@@ -35,11 +38,11 @@ def columns_and_rules(
     optional: dict[str, Kind] = {theirs.lower(): kind for theirs, _, kind in renamed if theirs}
     optional |= {column.lower(): "category" for column in [columns.unit, columns.table, *columns.as_events] if column}
     kept = {"time": pl.col("time")} | {ours: _column(theirs) for theirs, ours, _ in renamed if theirs}
-    has_bounds = has_text and reading.bounded_results == "use_bound"
-    rules = [EventRule(event_code(columns, *["text_value"] * has_bounds), kept, left_out=WITHOUT_CODE)]
+    event = EventRule(event_code(columns), kept, left_out=WITHOUT_CODE)
     if has_text:
         optional.setdefault("text_value", "text")
-        rules = [rules[0].with_texts(reading, "text_value")]
+        event = event.with_texts(reading, "text_value")
+    rules = [replace(event, code=event_code(columns, event.columns["numeric_value"]))]
     time_and_stay = {name: value for name, value in kept.items() if name in ("time", "hadm_id")}
     for column, prefix in columns.as_events.items():
         code, is_given = Code(pl.lit(f"{prefix}//") + _column(column)), _column(column).is_not_null()
@@ -54,13 +57,24 @@ def columns_and_rules(
     return optional, rules
 
 
-def event_code(columns: Columns, *bound_columns: str) -> Code:
+def with_destinations(columns: Columns, stays_of_several_rows: pl.Series, rows: pl.DataFrame) -> pl.DataFrame:
+    """Mark the second row of a stay, at its end, which says where the patient went. Its code may be an admission's."""
+    if not (columns.stay_table and columns.table and columns.admission_id and columns.end_time):
+        return rows
+    is_destination = pl.all_horizontal(
+        _column(columns.table).str.to_lowercase() == columns.stay_table.lower(),
+        _column(columns.admission_id).is_in(stays_of_several_rows.implode()),
+        _column(columns.end_time) == pl.col("time"),
+    )
+    return rows.with_columns(code=pl.when(is_destination).then(DESTINATION_PREFIX + pl.col("code")).otherwise("code"))
+
+
+def event_code(columns: Columns, value: pl.Expr = NUMERIC_VALUE) -> Code:
     """The code with its value's unit as the last part, so that each unit is binned and converted on its own."""
     code = _with_table(columns)
     if not columns.unit:
         return Code(code)
-    has_value = value_or_bound(pl.col("numeric_value"), *bound_columns).is_not_null()
-    unit = pl.when(has_value).then(_column(columns.unit).str.strip_prefix(columns.unit_prefix))
+    unit = pl.when(value.is_not_null()).then(_column(columns.unit).str.strip_prefix(columns.unit_prefix))
     parts = code.str.count_matches(SEPARATOR, literal=True) + 1
     ends_with_unit = code.str.ends_with(SEPARATOR + unit) & (parts > 2)
     # As `patterns.before_unit` has it.

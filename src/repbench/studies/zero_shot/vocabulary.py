@@ -101,7 +101,9 @@ class OutcomeVocabulary:
             # As for the labels, 0 means no in a code that holds only 0 and 1.
             flags = self.counts.values.group_by("code").agg(pl.col("value").sort()).rows()
             is_absent = pl.col("value").eq_missing(0) & pl.col("code").is_in([c for c, each in flags if each == [0, 1]])
-        return pl.col("code").is_in(self._codes_of(concept)) & ~is_absent
+        codes = self._codes_of(concept)
+        is_absent |= pl.col("value").is_null() & pl.col("code").is_in(list(filter(concept.needs_value, codes)))
+        return pl.col("code").is_in(codes) & ~is_absent
 
     def _meets(self, condition: Condition) -> pl.Expr:
         concept, compare = self.concepts[condition.concept], COMPARISONS[condition.comparison]
