@@ -10,7 +10,7 @@ seeds: null  # Those of the size.
 baselines: [trees, bag_of_tokens, untrained]
 baseline_features: null
 readouts: [probe]
-readout_seeds: null  # All of an experiment's.
+agreement_seeds: null  # All of an experiment's.
 other_backbones: []
 other_sizes: []
 observation_hours: 24

@@ -111,4 +111,4 @@ use rule evaluate as evaluate_readout with:
         readout=f"{TUNED}|zero_shot",
     params:
         arms=lambda w: plan.arms_of(w.experiment),
-        seeds=lambda w: len(settings.readout_seeds_of(w.experiment)),
+        seeds=lambda w: len(settings.agreement_seeds_of(w.experiment)),

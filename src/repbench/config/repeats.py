@@ -22,7 +22,7 @@ def with_repeats(settings: Settings) -> Settings:
             if present == {level}:
                 raise RepbenchError(f"other_{axis}s: {name} has the {axis} {level} already. Name another.")
             repeat = Repeat.model_validate({"experiment": name, "axis": axis, "level": level})
-            experiments[f"{name}_{level}"] = _repeated_experiment(original, repeat)
+            experiments[f"{name}_{level}"] = _repeated_experiment(original, repeat, settings.agreement_seeds_of(name))
             needed = {*original.arms, *filter(None, (settings.arms[arm].as_large_as for arm in original.arms))}
             arms |= {f"{arm}_{level}": _repeated_arm(settings, settings.arms[arm], repeat) for arm in sorted(needed)}
     if taken := sorted(arms.keys() & settings.arms | experiments.keys() & settings.experiment_definitions):
@@ -35,13 +35,14 @@ def with_repeats(settings: Settings) -> Settings:
     return settings.model_copy(update=changes)
 
 
-def _repeated_experiment(original: Experiment, repeat: Repeat) -> Experiment:
+def _repeated_experiment(original: Experiment, repeat: Repeat, seeds: list[int]) -> Experiment:
     level = repeat.level
     changes = {
         "title": f"{original.title or repeat.experiment}, {LEVEL_WORDS[repeat.axis].format(level)}",
         "arms": tuple(f"{arm}_{level}" for arm in original.arms),
         "reference": f"{original.reference}_{level}",
         "pairs": tuple((f"{one}_{level}", f"{other}_{level}") for one, other in original.pairs),
+        "seeds": tuple(seeds),
         "repeats": repeat,
     }
     return original.model_copy(update=changes)

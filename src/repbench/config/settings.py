@@ -220,7 +220,7 @@ class Settings(FrozenModel):
     coding_delay_days: float = Field(default=30, ge=0, le=limits.DAYS_OUTSIDE_STAY)
     text_encoder: str = Field(default="sentence-transformers/all-MiniLM-L6-v2", min_length=1)
     readouts: Annotated[tuple[Readout, ...], OneOrMore] = Field(default=("probe",), min_length=1)
-    readout_seeds: PositiveInt | None = None
+    agreement_seeds: PositiveInt | None = None
     finetuning: Finetuning = Finetuning()
     zero_shot: ZeroShot = ZeroShot()
     early_stopping: EarlyStopping = EarlyStopping()
@@ -421,8 +421,9 @@ class Settings(FrozenModel):
         further = [[name, FROM_SCRATCH] if name == FINETUNE else [name] for name in chosen if name != "probe"]
         return [name for names in further for name in names]
 
-    def readout_seeds_of(self, experiment: str) -> list[int]:
-        return self.seeds_of(experiment)[: self.readout_seeds]
+    def agreement_seeds_of(self, experiment: str) -> list[int]:
+        """The seeds that the experiment's further readouts, backbones and sizes get."""
+        return self.seeds_of(experiment)[: self.agreement_seeds]
 
     def screen_of(self, arm: str) -> Screen:
         return self.arms[arm].screen(self.window["keep_first_tokens"])

@@ -99,7 +99,7 @@ class Scope:
     def readout_runs(self, experiment: str) -> list[tuple[str, int]]:
         """Each readout of the experiment beside the probe, with each of its seeds."""
         settings = self.settings
-        return list(product(settings.further_readouts_of(experiment), settings.readout_seeds_of(experiment)))
+        return list(product(settings.further_readouts_of(experiment), settings.agreement_seeds_of(experiment)))
 
     def table(self, name: str) -> str:
         """The path of a CSV table of this scope."""

@@ -50,7 +50,7 @@ def readouts_table(metrics: dict[str, list[Path]]) -> Tables:
 
 def prediction_files(scope: Scope) -> dict[str, Any]:
     """By readout and arm. The probe has the same seeds as the others."""
-    seeds = scope.settings.readout_seeds_of(scope.experiment)
+    seeds = scope.settings.agreement_seeds_of(scope.experiment)
     further = scope.settings.further_readouts_of(scope.experiment)
     folders = {PROBE: "results/arms"} | {readout: f"results/readouts/{readout}" for readout in further}
     files = {
