@@ -61,7 +61,7 @@ def timed_events(events: pl.DataFrame, samples: pl.DataFrame, timelines: Timelin
     """Add each event's sample, and its `time`. The model isn't told the prediction time, so none is put before it."""
     last_minutes = np.array([timelines[row].minutes[-1] for row in range(len(timelines))])
     # A whole history counts its minutes from an earlier start, so there the prediction time is the earlier.
-    last_event = pl.col("admitted") + pl.duration(minutes=pl.Series(last_minutes))
+    last_event = pl.col("admitted") + pl.duration(minutes=pl.lit(pl.Series(last_minutes)))
     last_event = pl.min_horizontal(last_event, "prediction_time")
     events = events.hstack(samples.select(*IDENTITY, last_event=last_event)[events["row"]])
     time = pl.col("last_event") + pl.duration(seconds=60 * pl.col("minutes"))

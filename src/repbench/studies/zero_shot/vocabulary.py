@@ -52,7 +52,8 @@ class OutcomeVocabulary:
         tokens = self.tokens_of(outcome)
         if tokens.is_empty():
             return "no token stands for it in the training split"
-        if tokens.filter(pl.col("share") >= NEARLY_ALWAYS)["cases"].sum() < MIN_EXPRESSED * tokens["cases"].sum():
+        expressed = pl.col("cases").filter(pl.col("share") >= NEARLY_ALWAYS).sum() / pl.sum("cases")
+        if tokens.select(expressed).item() < MIN_EXPRESSED:
             with_what = "values on both sides of its threshold" if outcome.any_of else "other events too"
             return f"the tokens that stand for it mostly stand for {with_what}"
         return None
