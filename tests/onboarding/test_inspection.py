@@ -69,7 +69,7 @@ def test_text_from_the_data_stays_text_and_rare_codes_stay_unprinted(tmp_path, c
     main(["inspect", str(tmp_path), "--output", str(tmp_path / "site.yaml")])
     printed = capsys.readouterr().out + (tmp_path / "site.yaml").read_text()
     assert not re.search("\x1b|Smith", printed)
-    assert read_yaml(tmp_path / "site.yaml")["coding"]["admission"] == []
+    assert read_yaml(tmp_path / "site.yaml")["coding"]["admission"] == "FILL_IN"
 
 
 def test_only_what_marks_a_stay_is_drafted_as_one(tmp_path):

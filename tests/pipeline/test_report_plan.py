@@ -44,7 +44,8 @@ def test_what_a_run_cannot_have_is_listed_with_the_reason():
 
 
 def test_only_jobs_that_read_nothing_but_aggregates_stay_local():
-    planned = report_plan("paper.yaml", experiments=["exp1", "exp2", "exp3", "frontier"], observation_hours=[12, 24])
+    experiments = ["exp1", "exp2", "exp3", "frontier"]
+    planned = report_plan("paper.yaml", experiments=experiments, observation_hours=[12, 24], readouts=["finetune"])
     entries = [entry for entry in planned.made() + planned.made(for_notes=True) if entry.topic.job]
     for entry in entries:
         reads_only_aggregates = all(path.endswith((".csv", "training.json")) for path in entry.table_inputs)

@@ -99,7 +99,13 @@ def tables_of(arms, filled):
     shared = {"seed": 42, "outcome": "death", "metric": "auroc", "tokens": 100, "loss": 2.5, "thin_outcomes": 0}
     shared |= {"axis": "arm", "baseline": "arm_0", "outcomes": 1, **(numbers if filled else {"note": "the reason"})}
     shared |= {"flops": 1e12, "pooling": "last", "reference": "trees", "verdict": "better", "margin": 0.01}
-    shared |= {"group": "all", "untrained": 0.5, "hours": 24}
+    shared |= {
+        "group": "all",
+        "untrained": 0.5,
+        "hours": 24,
+        "readout": "finetune" if filled else "probe",
+        "probe": 0.6,
+    }
     rows = [{"arm": arm, "level": arm, "arms": arm, **shared} for arm in arms]
     tables = {plot.name: build_table(plot.columns, rows) for plot in EXPERIMENT_PLOTS}
     return tables | {

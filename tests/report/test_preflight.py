@@ -50,7 +50,7 @@ def preflight(folder, data, min_count):
         "thresholds": threshold_survival(tokenizer, counts, OUTCOMES, data.site.concepts),
         "cost": pl.DataFrame([{"arm": "a", **sizes, "muon_share": 0.0, "tflops": 1, "measured_on": None}]),
     }
-    run = {"data": "ward", "site": "s", "size": "tiny", "context": 64, "confidence": 0.95}
+    run = {"data": "ward", "site": "s", "size": "tiny", "context": 64, "confidence": 0.95, "readouts": []}
     run |= {"prediction_times": plan().prediction_times, "histories": ["admission"], "coding_delay_days": 30}
     audits = [{"samples_rewritten": 180, "changed_a_moment_later": 180, "patients_checked": 180}]
     return preflight_page(tables, audits, OUTCOMES, run | {"min_count": min_count})

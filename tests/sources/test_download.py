@@ -22,6 +22,8 @@ from repbench.sources.layout import read_description
 @pytest.fixture
 def served(tmp_path):
     folder = write_raw(tmp_path / "served")
+    (folder / "hosp/d_labitems.csv").write_text("itemid,label\n50971,Potassium\n")
+    (folder / "icu/d_items.csv").write_text("itemid,label\n220045,Heart Rate\n")
     for path in list(folder.rglob("*.csv")):
         path.with_suffix(".csv.gz").write_bytes(gzip.compress(path.read_bytes()))
     (folder / "LICENSE.txt").write_text("Terms")

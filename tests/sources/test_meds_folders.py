@@ -164,7 +164,10 @@ def test_unknown_codes_point_to_inspect(tmp_path):
 
 def test_too_many_or_too_long_codes_are_refused(tmp_path, monkeypatch):
     with pytest.raises(RepbenchError, match="a code over the limit of 1,000 characters"):
-        read(tmp_path, {"data/0.parquet": ROWS, "data/1.parquet": ROWS[:1].with_columns(code=pl.lit("x" * 1001))})
+        read(
+            tmp_path,
+            {"data/0.parquet": ROWS, "data/1.parquet": ROWS[:1].with_columns(code=pl.lit("LAB//" + "x" * 996))},
+        )
     monkeypatch.setattr(limits, "DISTINCT_CODES", 3)
     with pytest.raises(RepbenchError, match="over the limit of 3 distinct codes"):
         read(tmp_path, {"data/1.parquet": ROWS})

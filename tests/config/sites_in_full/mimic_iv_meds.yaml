@@ -2,6 +2,7 @@
 # A lab is written twice; the timeline takes the result and leaves the specimen row.
 
 recognise:
+  left_out: [LAB//SPECIMEN_COLLECTED//*]
   codes: [HOSPITAL_ADMISSION//*//*, "LAB//RESULT//5????//*"]
 
 columns:

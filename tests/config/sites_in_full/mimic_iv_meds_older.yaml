@@ -1,6 +1,7 @@
 # MIMIC-IV through earlier releases of its official MEDS ETL. Demographics are columns of the admission row.
 
 recognise:
+  left_out: [LAB//SPECIMEN_COLLECTED//*]
   columns: [hadm_id, race, insurance]
   codes: [HOSPITAL_ADMISSION//*//*, "LAB//5????//*"]
   distinctive_codes: ["LAB//2?????//*"]

@@ -158,5 +158,6 @@ TOPIC = Topic(
         agreement_table, lambda scope: {"metrics": scope.table("readouts"), "screened": scope.table("screen")}, _params
     ),
     plot=Plot("agreement", draw_agreement, COLUMNS, values="agreement"),
+    is_wanted=lambda scope: any(len(arms) > 1 for arms in scope.experiments.values()),
     section=readouts.SECTION,
 )
