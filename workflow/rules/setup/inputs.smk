@@ -146,7 +146,7 @@ def finetuning_inputs(wildcards, seed):
     return {
         **LABELLED,
         "timelines": sample_timelines_of(arm),
-        "checkpoint": RUN.format(arm=arm, seed=seed) + "/checkpoint" if is_pretrained else [],
+        "checkpoint": expand(rules.train.output.checkpoint, arm=arm, seed=seed) if is_pretrained else [],
         "model_inputs": plan.model_inputs(arm),
         "audit": audit_of(arm),
     }
