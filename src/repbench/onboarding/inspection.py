@@ -16,6 +16,7 @@ from repbench.errors import RepbenchError
 from repbench.onboarding.draft import as_yaml, draft_extension, draft_site, guess_role, printable
 from repbench.onboarding.survey import Survey, is_common, some_patients, survey
 from repbench.sources.code_descriptions import description_of
+from repbench.sources.meds.files import MedsFiles
 from repbench.sources.reading import SourceReading
 from repbench.sources.registry import SOURCES, locate
 from repbench.sources.source import Source
@@ -30,7 +31,7 @@ def inspect(data: Path, output: Path, encoding: str = UTF8) -> list[str]:
         raise RepbenchError(f"{output} already exists, and may hold your edits. Move it, or give another --output.")
     source, is_ascii = locate(data.resolve(), encoding), encoding != UTF8
     if source.kind == "meds":
-        lines, draft = _inspect_meds(survey(data, encoding))
+        lines, draft = _inspect_meds(data, encoding)
     else:
         draft = SOURCES[source.kind].site
         lines = _known_source_lines(source, read_site(_shipped(draft)))
@@ -59,11 +60,12 @@ def _shipped(name: str) -> Path:
     return shipped_sites(workflow_folder() / "config")[name]
 
 
-def _inspect_meds(found: Survey) -> tuple[list[str], str | tuple[dict[str, Any], list[str]]]:
+def _inspect_meds(data: Path, encoding: str) -> tuple[list[str], str | tuple[dict[str, Any], list[str]]]:
     """The lines that describe the data, and either the shipped site that suits it, or a draft and its list to do."""
-    config_folder, counts = workflow_folder() / "config", found.files.code_counts()
-    lines = [f"Columns: {', '.join(sorted(found.files.columns))}", ""]
-    if len(fitting := fitting_sites(config_folder, found.files.columns, counts)) != 1:
+    config_folder, files = workflow_folder() / "config", MedsFiles(data, encoding)
+    lines, counts = [f"Columns: {', '.join(sorted(files.columns))}", ""], files.code_counts()
+    if len(fitting := fitting_sites(config_folder, files.columns, counts)) != 1:
+        found = survey(data, encoding)
         draft = draft_site(found, read_yaml(config_folder / "concept_hints.yaml"))
         billing = draft[0]["coding"]["billing"]
 
@@ -72,10 +74,11 @@ def _inspect_meds(found: Survey) -> tuple[list[str], str | tuple[dict[str, Any],
 
         return lines + _family_lines(found, guessed), draft
     name, site = fitting[0], read_site(_shipped(fitting[0]))
+    found = survey(data, encoding, site.columns)
 
     def at_site(code: str, prefix: str, with_value: int) -> str | None:
         role, family = site.coding.role_and_family(code)
-        return family if role == "event" else role
+        return (family or ("left out" if site.recognises(code) else None)) if role == "event" else role
 
     lines += _family_lines(found, at_site)
     if (share := site.recognised_share(counts)) >= MIN_RECOGNISED:

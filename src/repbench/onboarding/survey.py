@@ -39,7 +39,8 @@ class Survey:
     codes: pl.DataFrame  # code, prefix, description, events, with_value, with_time, with_admission, patients
 
 
-def survey(folder: Path, encoding: str = UTF8) -> Survey:
+def survey(folder: Path, encoding: str = UTF8, site_columns: Columns | None = None) -> Survey:
+    """With the columns of a site that fits the data, its codes are spelled as at that site."""
     files = MedsFiles(folder, encoding)
     columns = {
         ours: found[0]
@@ -47,14 +48,15 @@ def survey(folder: Path, encoding: str = UTF8) -> Survey:
         if (found := sorted(name for name in files.columns if re.fullmatch(pattern, name)))
         and files.has_values_in(found[:1])
     }
-    admission, unit = columns.get("admission_id"), columns.get("unit")
-    optional: dict[str, Kind] = {"numeric_value": "number", **{name: "category" for name in (admission, unit) if name}}
+    admission, spelling = columns.get("admission_id"), site_columns or Columns(unit=columns.get("unit"))
+    optional: dict[str, Kind] = {name: "category" for name in (admission, spelling.unit, spelling.table) if name}
+    optional["numeric_value"] = "number"
     counted: list[pl.DataFrame] = []
     with tempfile.TemporaryDirectory() as scratch, connect(temp_directory=scratch) as db:
         for header in files.headers:
             with typed_rows(db, header.path, Path(scratch), REQUIRED, optional, encoding=encoding) as rows:
                 for block in query_blocks(db, f"FROM ({rows}) WHERE code IS NOT NULL"):
-                    counted = [_summed([*counted, _counts(block, admission, unit)])]
+                    counted = [_summed([*counted, _counts(block, admission, spelling)])]
                     if len(counted[0]) > limits.DISTINCT_CODES:
                         raise too_many_codes_error(folder)
         descriptions = read_descriptions(metadata_table(folder, "codes"), Path(scratch), encoding)
@@ -77,8 +79,8 @@ def is_common() -> pl.Expr:
     return pl.col("patients").list.len() >= MIN_PATIENTS
 
 
-def _counts(rows: pl.DataFrame, admission: str | None, unit: str | None) -> pl.DataFrame:
-    codes, places = event_code(Columns(unit=unit)).encode(rows)
+def _counts(rows: pl.DataFrame, admission: str | None, spelling: Columns) -> pl.DataFrame:
+    codes, places = event_code(spelling).encode(rows)
     counts = rows.group_by(pl.Series("code number", places)).agg(
         code_without_unit=pl.col("code").first(),
         patients=some_patients(pl.col("subject_id")),
