@@ -83,7 +83,7 @@ def run(inputs: Inputs) -> list[Measured]:
         baselines.append(seconds(lambda: peers.call([peer / "bin" / "meds-extract-run", *options], inputs.scratch)))
     # The timed runs read a bound such as <0.01 as a value, which the peer does not.
     remove(ours)
-    stages.ingest(inputs.tiled_plan(), ours, bounded_results="no_value")
+    stages.ingest(inputs.tiled_plan(), ours, bounded_results="no_value", text_results="drop")
     require_agreement("Events that only one side has", events_apart(ours, theirs), 0)
     remove(theirs)
     own_seconds, memory = min(own)

@@ -122,13 +122,15 @@ class Futures:
         queries = query.new_zeros(len(past_keys), query.shape[1], self.count, query.shape[2])
         queries[pasts, :, futures] = query * query.shape[2] ** -0.5
         logits = (queries @ past_keys.mT).add_(self.past_mask)
-        weights = logits.softmax(dim=3)
-        # The logarithm of the softmax's denominator, from its largest term.
-        past_logit = logits.amax(dim=3) - weights.amax(dim=3).log()
+        largest = logits.amax(dim=3, keepdim=True)
+        # A softmax by hand, since its denominator is needed too, and in place.
+        weights = logits.sub_(largest).exp_()
+        total = weights.sum(dim=3, keepdim=True)
+        past_value, past_logit = weights @ past_values / total, largest + total.log()
 
         keys, values = self.own[layer, :, :, :, : 1 + min(self.steps + 1, self.ring_size)]
         slot = 1 + self.steps % self.ring_size
-        keys[:, :, slot], values[:, :, slot], values[:, :, 0] = key, value, (weights @ past_values)[pasts, :, futures]
+        keys[:, :, slot], values[:, :, slot], values[:, :, 0] = key, value, past_value[pasts, :, futures]
         bias = query.new_zeros(*query.shape[:2], 1, keys.shape[2])
-        bias[:, :, 0, 0] = past_logit[pasts, :, futures]
+        bias[:, :, 0, :1] = past_logit[pasts, :, futures]
         return scaled_dot_product_attention(query[:, :, None], keys, values, bias)[:, :, 0]
