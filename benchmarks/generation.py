@@ -55,7 +55,7 @@ def run(inputs: Inputs) -> list[Measured]:
     seconds, memory = min(timed(lambda: ours(model, pasts))[0] for _ in range(2)), peak_mb()
     # Transformers gets the better of one padded batch, and a batch for each past without padding.
     together, (tokens, probabilities) = timed(lambda: stock(model, pasts))
-    apart, _ = timed(lambda: [stock(model, [past]) for past in pasts])
+    apart = min(timed(lambda: [stock(model, [past]) for past in pasts])[0] for _ in range(2))
     print(f"  transformers: {together:.1f} s in one batch, {apart:.1f} s in a batch for each past")
     difference = (ours(model, pasts, tokens) / probabilities - 1).nan_to_num().abs().max().item()
     require_agreement("The largest relative difference in a last token's probability", difference, 1e-3)
