@@ -1,17 +1,19 @@
 """Read and write files of timelines: the whole ones that a model trains on, and the early ones that it is probed on.
 
-Each is an uncompressed Arrow file with one row per timeline, so that a job can map it instead of loading it.
+Each is an Arrow file with one row per timeline. Its blocks are compressed apart, so a job unpacks only those it reads.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import chain
+from functools import lru_cache, partial
+from itertools import chain, pairwise
 from statistics import NormalDist
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from repbench.io import storage
@@ -30,6 +32,9 @@ TOKEN_COLUMNS = pa.schema(
         "minutes": pa.large_list(pa.int32()),
     }
 )
+LENGTH = "length"  # A stored column since version 3, so that opening a file unpacks no token.
+# A block takes a fifth of a millisecond to unpack. Those that a job keeps take about 200 MB.
+TOKENS_PER_BLOCK, CACHED_BLOCKS = 1 << 14, 1 << 10
 
 
 @dataclass(frozen=True)
@@ -96,65 +101,84 @@ class Timeline(NamedTuple):
 
 def write_timelines(parts: Iterable[pa.Table], layout: Layout, path: StrPath, data_name: str) -> None:
     """Write one table or more, one after another."""
-    parts = iter(parts)
+    parts = map(_with_lengths, parts)
     first = storage.stamped(next(parts), "timelines", data_name, layout=asdict(layout))
-    with atomic_write(path) as partial, pa.ipc.new_file(str(partial), first.schema) as file:
-        for part in chain([first], parts):
-            file.write_table(part.combine_chunks())
+    options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 1), use_threads=False)
+    with atomic_write(path) as unfinished, pa.ipc.new_file(str(unfinished), first.schema, options=options) as file:
+        for batch in chain.from_iterable(part.combine_chunks().to_batches() for part in chain([first], parts)):
+            block_of_row = batch[LENGTH].to_numpy().cumsum() // TOKENS_PER_BLOCK
+            for start, end in pairwise([0, *np.flatnonzero(np.diff(block_of_row)) + 1, len(batch)]):
+                file.write_batch(batch[start:end])
 
 
-def stored_shards(paths: Iterable[StrPath]) -> Iterator[pa.Table]:
-    """Map each timelines file from disk."""
-    for path in paths:
-        shard = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
-        storage.read_stamp(shard.schema, "timelines", path)
-        yield shard
+def _with_lengths(table: pa.Table) -> pa.Table:
+    return table.append_column(LENGTH, pc.list_value_length(table["tokens"]))
+
+
+class Shard(NamedTuple):
+    """Timelines in blocks: their keys and lengths, with a chunk for each block, and a function that reads a block."""
+
+    index: pa.Table
+    read_block: Callable[[int], pa.RecordBatch]
+
+    @classmethod
+    def in_memory(cls, table: pa.Table) -> Self:
+        table = table.combine_chunks()
+        return cls(_with_lengths(table).drop_columns(TOKEN_COLUMNS.names), table.to_batches().__getitem__)
+
+    @classmethod
+    def open(cls, path: StrPath) -> Self:
+        mapped, options = pa.memory_map(str(path)), partial(pa.ipc.IpcReadOptions, use_threads=False)
+        file = pa.ipc.open_file(mapped, options=options())
+        if storage.read_stamp(file.schema, "timelines", path)["format_version"] < 3:  # It is not compressed.
+            return cls(_with_lengths(file.read_all()).drop_columns(TOKEN_COLUMNS.names), file.get_batch)
+        keys = [number for number, name in enumerate(file.schema.names) if name not in TOKEN_COLUMNS.names]
+        return cls(pa.ipc.open_file(mapped, options=options(included_fields=keys)).read_all(), file.get_batch)
 
 
 class Timelines:
     """The timelines of all shards, in order of id, so that nothing depends on how they were sharded."""
 
-    def __init__(self, shards: Sequence[pa.Table], layout: Layout) -> None:
+    def __init__(self, shards: Sequence[pa.Table | Shard], layout: Layout) -> None:
         self.layout = layout
-        table = pa.concat_tables(shards).replace_schema_metadata()
-        batches = table.to_batches()
-        self._flat = [Timeline(*(batch[name].values.to_numpy() for name in Timeline._fields)) for batch in batches]
+        opened = [shard if isinstance(shard, Shard) else Shard.in_memory(shard) for shard in shards]
+        readers, rows_per_block = [], []
+        for index, read_block in opened:
+            sizes = [len(chunk) for chunk in index.column(0).chunks]
+            readers += [partial(read_block, number) for number in range(len(sizes))]
+            rows_per_block += sizes
+        self._block = lru_cache(CACHED_BLOCKS)(lambda number: _end_to_end(readers[number]()))
 
-        def gather(arrays: Sequence[Any]) -> NDArray[Any]:
-            return np.concatenate([np.asarray(array) for array in arrays]) if arrays else np.empty(0, np.int64)
-
-        self._order = np.argsort(gather([batch[0] for batch in batches]))
-        self._keys = table.drop_columns(TOKEN_COLUMNS.names)
-        self.ids = gather([batch[0] for batch in batches])[self._order]
-        self.splits = gather([batch["split"] for batch in batches])[self._order]
-        self._batch = gather([np.full(len(batch), number) for number, batch in enumerate(batches)])[self._order]
-        self._start = gather([batch["tokens"].offsets[:-1] for batch in batches])[self._order]
-        self.lengths = gather([batch["tokens"].value_lengths() for batch in batches])[self._order]
+        index = pa.concat_tables(shard.index for shard in opened).replace_schema_metadata().combine_chunks()
+        ids, lengths = np.asarray(index.column(0)), np.asarray(index[LENGTH])
+        blocks, starts = np.repeat(np.arange(len(readers)), rows_per_block), lengths.cumsum() - lengths
+        starts -= starts[np.searchsorted(blocks, blocks)]
+        order = np.argsort(ids)
+        self.ids, self.lengths, self.splits = ids[order], lengths[order], np.asarray(index["split"])[order]
+        self._block_of, self._start = blocks[order], starts[order]
+        self.keys = index.drop_columns(LENGTH).take(order)  # The columns that say whose each timeline is.
 
     @classmethod
     def open(cls, paths: Sequence[StrPath]) -> Self:
-        shards = list(stored_shards(paths))
-        return cls(shards, Layout(**storage.read_stamp(shards[0].schema, "timelines", paths[0])["layout"]))
+        shards = list(map(Shard.open, paths))
+        return cls(shards, Layout(**storage.read_stamp(shards[0].index.schema, "timelines", paths[0])["layout"]))
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, row: int) -> Timeline:
-        return self._flat[self._batch[row]].part(self._start[row], self._start[row] + self.lengths[row])
-
-    @property
-    def keys(self) -> pa.Table:
-        """The columns that say whose each timeline is."""
-        return self._keys.take(self._order)
+        return self._block(self._block_of[row]).part(self._start[row], self._start[row] + self.lengths[row])
 
     def digest(self, split: str = "train") -> str:
         """A hash of one split's timelines. The sharding plays no part."""
         rows = self.rows_in(split)
-        digest = hashlib.sha256(repr((self.layout, self.lengths[rows].tolist())).encode())
-        for row in rows:
-            for array in self[row]:
-                digest.update(array.data)
-        return digest.hexdigest()
+        in_stored_order = rows[np.argsort(self._block_of[rows])]
+        digests = {row: hashlib.sha256(b"".join(self[row])).digest() for row in in_stored_order}  # type: ignore[arg-type]
+        return hashlib.sha256(b"".join([repr(self.layout).encode(), *map(digests.__getitem__, rows)])).hexdigest()
 
     def rows_in(self, split: str) -> NDArray[np.intp]:
         return np.flatnonzero(self.splits == split)
+
+
+def _end_to_end(block: pa.RecordBatch) -> Timeline:
+    return Timeline(*(block[name].flatten().to_numpy() for name in Timeline._fields))

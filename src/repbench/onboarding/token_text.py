@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow.compute as pc
 
 from repbench.config.arms import Arm
 from repbench.config.settings import Settings
 from repbench.errors import RepbenchError
-from repbench.io.timelines import END, START, stored_shards
+from repbench.io.timelines import END, START, Timelines
 from repbench.tokens.apply import Window, latest_that_fit
 from repbench.tokens.fit import is_tokenized
 from repbench.tokens.tokenizer import FIRST_TIME_TOKEN, Tokenizer
@@ -54,9 +53,11 @@ def _outside_context(events: pl.DataFrame, spans: list[range], window: Window) -
 
 
 def _stored_row(folder: Path, admission_id: int) -> Row | None:
-    for shard in stored_shards(sorted(folder.glob("[!.]*.arrow"))):
-        if (row := pc.index(shard["admission_id"], admission_id).as_py()) >= 0:
-            return shard.slice(row, 1).to_pylist()[0]
+    for path in sorted(folder.glob("[!.]*.arrow")):
+        if admission_id in (timelines := Timelines.open([path])).ids:
+            row = int(timelines.ids.searchsorted(admission_id))
+            tokens = {name: array.tolist() for name, array in timelines[row]._asdict().items()}
+            return tokens | timelines.keys.slice(row, 1).to_pylist()[0]
     return None
 
 
