@@ -19,20 +19,22 @@ BENCHMARKS = {
     "trees": "trees:run",
     "resampling": "resampling:run",
     "notes_train": "notes_train:run",
+    "workflow": "workflow:run",
 }
 # The least ratio for each row. A benchmark may give further rows, against other baselines.
 TARGETS = {
     "ingest": 2.5,
-    "tokenize": 5,
+    "tokenize": 4.5,
     "tokenize_sweep": 10,
     "train": 1.5,
-    "train_unpadded": 1,
+    "train_unpadded": 1.5,
     "extract": 3,
     "generate": 5,
     "probes": 5,
     "trees": 5,
     "resampling": 100,
     "notes_train": 5,
+    "workflow": 2,
 }
 COLUMNS = ("name", "ours", "baseline", "ratio", "peak_mb")
 

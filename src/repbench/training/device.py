@@ -60,6 +60,11 @@ def autocast(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, dtype=torch.bfloat16 if enabled else None, enabled=enabled)
 
 
+def has_bfloat16_cpu() -> bool:
+    """Whether the CPU has instructions for it. Without them, bfloat16 is many times slower than float32."""
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
 def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """Copy a tensor to the device. From pinned memory, the copy does not wait for the GPU's queued work."""
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
