@@ -19,6 +19,8 @@ include: "workflow/rules/setup/resources.smk"
 include: "workflow/rules/setup/inputs.smk"
 include: "workflow/rules/setup/slurm.smk"
 include: "workflow/rules/setup/metadata.smk"
+include: "workflow/rules/setup/console.smk"
+include: "workflow/rules/setup/forking.smk"
 # The stages, in the order in which data passes through them.
 include: "workflow/rules/cohort.smk"
 include: "workflow/rules/tokens.smk"
@@ -42,6 +44,27 @@ if settings.notes_with_events:
 
 
 place_gpu_rules()
+
+
+onstart:
+    begin_records()
+    start_console()
+    if workflow.local_exec:
+        # The limit on submissions starts a timer for each finished job, and together they take a fifth of a core.
+        workflow.scheduler.job_rate_limiter = None
+        fork_jobs()
+    else:
+        watch_jobs(workflow.scheduler._executor)
+
+
+onsuccess:
+    end_records(succeeded=True)
+    finish_console(succeeded=True, log_files=log)
+
+
+onerror:
+    end_records(succeeded=False)
+    finish_console(succeeded=False, log_files=log)
 
 
 rule all:

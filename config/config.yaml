@@ -5,6 +5,7 @@ site: auto
 encoding: utf-8
 time_zone: null
 size: demo
+max_patients: null  # A number makes the run a pilot.
 experiments: [exp1, exp2, exp3]
 seeds: null  # Those of the size.
 baselines: [trees, bag_of_tokens, untrained]
@@ -29,6 +30,7 @@ code_map_seed: 0
 gpus: 1
 allow_cpu: false
 save_every_minutes: 20
+tensorboard: false
 gpu_tflops: null
 demo_url: null
 

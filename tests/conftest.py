@@ -39,7 +39,7 @@ def pytest_runtest_setup(item):
 def results(tmp_path_factory):
     """A finished run of all 28 arms."""
     folder = tmp_path_factory.mktemp("tiny run")
-    succeeded(snakemake(folder, "all", shards=2))
+    (folder / "console.txt").write_text(succeeded(snakemake(folder, "all", shards=2)))
     return folder / "results"
 
 

@@ -10,10 +10,31 @@ from repbench import __version__
 from repbench.errors import RepbenchError
 from repbench.pipeline.project import init_project, run_workflow
 
+RUN_HELP = """\
+Run the workflow, with config/config.yaml if this folder has one.
+
+targets, which come first:
+  results/preflight.html    check the data and the cost, without training
+  all                       compare the arms, and write results/report.html
+  notes                     compare the models of clinical notes
+  results/...               any one table or figure
+
+options:
+  --cores N                 the cores to use on this machine
+  --resources gpu=N         the GPUs to use on this machine
+  --profile profiles/slurm  submit the jobs to Slurm
+  --directory DIR           put results/ there
+  --dry-run                 list the jobs, and run none
+  --configfile FILE         read settings from a file
+  --config KEY=VALUE ...    such as data=DIR size=small max_patients=2000
+
+config/README.md explains every key. Any other option goes to Snakemake:
+see `snakemake --help`. To follow a run from elsewhere, use `repbench status`."""
+
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
-    if arguments and arguments[0] == "run":
+    if arguments and arguments[0] == "run" and not {"-h", "--help"} & set(arguments):
         run_workflow(arguments[1:])
     given = _parser().parse_args(arguments)
     try:
@@ -40,7 +61,17 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("folder", type=Path, nargs="?", default=Path(), help="where to write them (default: here)")
     init.set_defaults(run=lambda given: init_project(given.folder))
 
-    command("run", "run the workflow; takes Snakemake's arguments")
+    commands.add_parser(
+        "run",
+        help="run the workflow",
+        usage="repbench run TARGET --cores N [OPTIONS] [--config KEY=VALUE ...]",
+        description=RUN_HELP,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        add_help=False,
+    ).add_argument("-h", "--help", action="help", help=argparse.SUPPRESS)
+
+    status = command("status", "say what is done, running and failed in the latest run")
+    status.set_defaults(run=_status)
 
     inspect = command("inspect", "print a dataset's code families and write a draft site file")
     inspect.add_argument("data", type=Path, help="a folder of MEDS, CLIF or raw MIMIC-IV")
@@ -76,11 +107,17 @@ def _parser() -> argparse.ArgumentParser:
 
     for trained in (export, predict):
         trained.add_argument("--seed", type=int, help="which of the arm's trainings (default: the lowest seed)")
-    for reader in (show, export, predict):
+    for reader in (status, show, export, predict):
         reader.add_argument(
             "--directory", type=Path, default=Path(), help="the folder that holds results/ (default: .)"
         )
     return parser
+
+
+def _status(given: argparse.Namespace) -> str:
+    from repbench.pipeline.status import status
+
+    return status(given.directory / "results")
 
 
 def _show(given: argparse.Namespace) -> str:

@@ -63,6 +63,28 @@ def test_only_an_arm_that_is_shown_to_beat_untrained_is_recommended(baselines, a
     assert re.search(note, row["note"]) if note else row["note"] is None
 
 
+@pytest.mark.parametrize("reference", ["a", "b"])
+def test_the_ranking_gives_each_arms_standing_against_the_candidate(reference):
+    means = {"a": 0.8, "b": 0.6, "c": 0.799, "d": 0.95, "trees": 0.7}
+    scores = handmade(**{name: [mean - 0.005, mean, mean + 0.005] for name, mean in means.items()})
+    design = Design("it", list("abcd"), ["trees"], list("abcd"), reference, "b", [["a", "c"]], {"death": "all"})
+    tables = judge_experiment(design, {"candidate": "a", "candidates": 4}, scores, {"death": "binary"}, RESAMPLER, 100)
+    ranking = tables["ranking"]
+    assert ranking.select("arm", "verdict").rows() == [
+        ("d", "better"),
+        ("a", None),
+        ("c", "undetermined"),
+        ("trees", "worse"),
+        ("b", "worse"),
+    ]
+    others = ranking.drop_nulls("delta")
+    assert others["delta"].to_list() == pytest.approx([0.15, -0.001, -0.1, -0.2])
+    assert others["delta"].is_between(others["delta_low"], others["delta_high"]).all()
+    # Only a comparison that was not planned allows for the four arms that could have been chosen.
+    widths = dict(others.select("arm", pl.col("delta_high") - pl.col("delta_low")).rows())
+    assert (widths["d"] > 1.01 * widths["b"]) == (reference == "b")
+
+
 def test_the_seeds_that_would_settle_it_do_so_four_times_in_five():
     advice = sample_size_advice(0.02, Difference(0.02, 3, equal_variances(0.02**2), 0, 100), 0, 1, SETTINGS, 500)
     seeds = int(re.search(r"about (\d+) seeds would", advice)[1])

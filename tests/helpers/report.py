@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from PIL import Image
 
 from helpers.hospitals import CONFIG, DAY_ONE, plan
 from repbench.config.settings import Statistics
@@ -23,6 +24,11 @@ TOPIC_OF_TABLE = {
 }
 SCHEMAS = {name: topic.tables[name].columns for name, topic in TOPIC_OF_TABLE.items()}
 SCHEMAS |= {"metrics": METRICS, "comparisons": COMPARISONS, "skipped": SKIPPED}
+
+
+def write_picture(path, colour="white"):
+    Image.new("RGB", (4, 4), colour).save(path)
+    return path
 
 
 def report_plan(*files, **overrides):

@@ -74,6 +74,10 @@ def text_of(path):
         return ""
 
 
+def snakemakes_logs(folder):
+    return "".join(map(text_of, sorted((folder / ".snakemake/log").glob("*.log"))))
+
+
 def write(path, text="mine"):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)

@@ -29,7 +29,7 @@ def test_what_a_run_cannot_have_is_listed_with_the_reason():
     alone = plan_of_one_experiment(["mapped"], report={"concepts": ["potassium", "lactate"]})
     figures = [entry.figure for entry in alone.made() if entry.figure]
     first, *others = (f"mine_{name}" for name in ("baselines", "sweep", "axes", "calibration", "loss", "compute"))
-    assert figures == [first, "screen", *others]
+    assert figures == [first, "mine_ranking", "screen", *others]
     missing = dict(alone.not_made())
     analyses = ("lengths_fusion", "lengths_time", "embeddings", "boundary_probe", "value_norms")
     assert set(missing) == {

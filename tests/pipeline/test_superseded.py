@@ -8,7 +8,7 @@ from repbench import __version__
 from repbench.io import storage
 from repbench.pipeline.planning.run import ResultsFolder
 from repbench.pipeline.provenance import Provenance
-from repbench.pipeline.superseded import EVENT_STAGES, NOTES_STAGES, other_release, set_aside
+from repbench.pipeline.superseded import EVENT_STAGES, NOTES_STAGES, other_data_or_size, other_release, set_aside
 
 CODE = dict.fromkeys(EVENT_STAGES, "now")
 
@@ -56,3 +56,9 @@ def test_a_touch_does_not_make_old_weights_count_as_new(tmp_path, only_touched):
 
 def test_the_stages_on_the_way_to_weights_are_scripts():
     assert {*EVENT_STAGES, *NOTES_STAGES} <= {path.stem for path in (ROOT / "workflow/scripts").iterdir()}
+
+
+def test_a_pilots_results_never_pass_for_those_of_all_patients(tmp_path):
+    write_record(tmp_path, config={"size": "tiny", "max_patients": 1000}, source={})
+    found = [other_data_or_size(ResultsFolder(tmp_path, "ward", {}, {}), "tiny", limit) for limit in (1000, None)]
+    assert found == [None, "a pilot of 1,000 patients, not all patients"]

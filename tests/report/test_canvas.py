@@ -125,7 +125,8 @@ def test_every_figure_of_an_experiment_fits_its_page_and_names_its_arms_or_the_r
         assert page.contains(*drawn.min), kind
         assert page.contains(*drawn.max), kind
         expected = f"arm_{count - 1}" if filled or kind == "loss" else "the reason" if kind == "sweep" else "nothing"
-        assert expected in texts(figure), kind
+        # The ranking has words in place of names.
+        assert (f"Values in {count + 1} bins" if filled and kind == "ranking" else expected) in texts(figure), kind
 
 
 def test_only_a_difference_with_a_verdict_is_shaded_and_starred():

@@ -10,13 +10,17 @@ from types import SimpleNamespace
 
 import polars as pl
 import pytest
+import yaml
 
 from helpers.hospitals import plan
 from helpers.pages import rows_of, text_of
-from helpers.report import SCHEMAS, plan_of_one_experiment, printed, report_plan, table_of
+from helpers.report import SCHEMAS, plan_of_one_experiment, printed, report_plan, table_of, write_picture
+from repbench.config.arms import Arm
 from repbench.report.methods import methods
-from repbench.report.page import Results, report_page
-from repbench.report.printing import latex
+from repbench.report.notes_page import NotesFindings
+from repbench.report.page import Results, opening_text, report_page
+from repbench.report.printing import PrintedTable, latex
+from repbench.report.sections import picture
 
 HOSTILE = r"<script>alert(1)</script> & 5% $x_1$ \input{a} [#~^]"
 
@@ -66,7 +70,7 @@ def results(tmp_path, verdict="worse", records=(), **overrides):
     for entry in planned.made():
         read_back = [name for name, table in entry.topic.tables.items() if table.columns]
         tables[entry.scope.experiment] |= {name: table_of(name, rows.get(name, [])) for name in read_back}
-    (tmp_path / "it.png").write_bytes(b"picture")
+    write_picture(tmp_path / "it.png")
     return Results(planned.study(), tables, dict.fromkeys(planned.figures(), tmp_path / "it.png"), records)
 
 
@@ -122,7 +126,10 @@ def test_a_difference_is_stated_or_marked_only_by_its_verdict(tmp_path):
     for claim in claims:
         assert (claim in worse, claim in undetermined, claim in one_seed) == (True, False, False)
     assert "every verdict is undetermined" in undetermined
-    assert not re.search(r"\b(is|are) (better|worse|equivalent)\b", one_seed.partition("Scores are AUROC")[0])
+    assert not re.search(
+        r"\b(is|are) (better|worse|equivalent)\b",
+        one_seed.partition("Is pretraining better than no")[0].partition("Which differences")[0],
+    )
     # The one row that is always marked is a training run's.
     assert [page.count('class="warn marked"') for page in pages] == [1 + 3 + 1, 1, 1]
     for text in ("The data is synthetic", "trained once", "counting tokens for soft_none", "could not support other"):
@@ -149,8 +156,8 @@ def test_a_transfer_and_notes_with_events_each_get_findings_a_section_and_a_meth
     for expected in (
         "<h3>Transfer</h3>\n<ul><li>The arm soft_none (native codes) has a token for 75.0% of",
         "Overall, both is better than events.",
-        ">Transfer: synthetic to Ward B</h2>",
-        f">Notes with the events of {planned.plan.settings.notes_event_arm}: synthetic data</h2>",
+        ">Do the models transfer from synthetic to Ward B?</h2>",
+        ">Do notes add to the events?</h2>",
         "models of soft_none were applied unchanged to a second dataset",
         "embedded by a frozen BERT",
     ):
@@ -203,6 +210,69 @@ def test_the_page_is_offline_escaped_and_masked(tmp_path):
     assert "holds no record of a run" in text
 
 
+def ranked(tmp_path, recommended, **overrides):
+    made = results(tmp_path, **overrides)
+    rows = [("soft_none", 0.8, None), ("trees", 0.79, "undetermined"), ("discrete_none", 0.7, "worse")]
+    made.tables["mine"]["ranking"] = table_of(
+        "ranking",
+        [
+            {"arm": arm, "value": value, "ci_low": value - 0.02, "ci_high": value + 0.02, "verdict": verdict}
+            | {"candidate": "soft_none", "outcomes": 3}
+            for arm, value, verdict in [*rows, ("untrained", 0.6, "worse")]
+        ],
+    )
+    row = {"experiment": "mine", "candidate": "soft_none", **recommended}
+    made.tables[""]["recommended"] = table_of("recommended", [row])
+    return made
+
+
+def test_the_page_opens_with_the_answer_in_words_and_all_else_is_folded(tmp_path):
+    made = ranked(tmp_path, {"arm": "soft_none"}, seeds=[1, 2, 3])
+    opening, _, folded = report_page(made).partition('<details class="question">')
+    before, figure, after = (" ".join(text_of(part).split()) for part in re.split("</?figure>", opening))
+    assert len(before.split()) < 150
+    assert "Train on: Values in 10 blended bins, apart from their code." in before
+    assert (
+        "It is shown to be better than the other representation and an untrained model. "
+        "How it compares with gradient-boosted trees is not settled."
+    ) in before
+    assert re.findall(r"(0\.\d{3}) (the leader|not settled|shown worse)", figure) == [
+        ("0.800", "the leader"),
+        ("0.790", "not settled"),
+        ("0.700", "shown worse"),
+        ("0.600", "shown worse"),
+    ]
+    assert "_none" not in before + figure
+    # The scores 0.8, 0.79, 0.7 and 0.6, on an axis from 0.568 to 0.832.
+    assert re.findall(r'<circle cx="([\d.]+)%', opening) == ["87.9", "84.1", "50.0", "12.1"]
+    entry = yaml.safe_load(text_of(re.search("<pre>.*</pre>", opening, re.DOTALL)[0]).strip())
+    assert Arm(**entry["arms"]["soft_none"]) == made.study.arms["soft_none"]
+    assert "The leader is recommended" in after
+    assert not re.search('<img|<table|class="question" open', opening + re.sub("<(img|table).*", "", folded))
+    assert all(heading.endswith("?") for heading in re.findall("<h2>(.*?)</h2>", folded))
+    assert "Train on: Values in 10 blended bins" in opening_text(made)
+
+
+def test_without_a_recommendation_the_page_says_what_would_settle_it(tmp_path):
+    note = "soft_none, the tuning split's choice, is not shown to beat untrained. About 9 seeds would show it"
+    text = opening_text(ranked(tmp_path, {"note": note}, seeds=[1, 2, 3], max_patients=2000))
+    assert "A pilot on at most 2,000 patients of synthetic data" in text
+    assert "No representation can be recommended yet. The leader so far: Values in 10 blended bins" in text
+    assert "The leader is not shown to beat an untrained model. About 9 seeds would show it." in text
+    assert "Train on:" not in text
+    assert "only one seed" in opening_text(ranked(tmp_path, {"note": note}))
+
+
+@pytest.mark.parametrize(("min_count", "is_included"), [(11, True), (5, False)])
+def test_results_on_notes_join_the_page_unless_they_were_masked_less(tmp_path, min_count, is_included):
+    table = PrintedTable("Cohorts", "", ["Task", "Cases"], [[HOSTILE, "6"]], marked=frozenset({0}))
+    notes = NotesFindings("ward", min_count, ["htn leads."], [table, picture(write_picture(tmp_path / "a.png"), "Its")])
+    notes.save(tmp_path / "notes.json", "ward")
+    page = report_page(replace(results(tmp_path), notes=NotesFindings.load(tmp_path / "notes.json")))
+    assert "Which model of clinical notes does best on ward?" in page
+    assert ["htn leads." in page, [HOSTILE, "6"] in rows_of(page), '<img alt="Its"' in page] == [is_included] * 3
+
+
 def test_provenance_lists_every_run_and_names_no_file(tmp_path):
     record = {
         "versions": {"repbench": "0.1.0", "python": "3.11.2", "torch": "2.13.0"},
@@ -245,7 +315,7 @@ def test_a_browser_sorts_numbers_as_numbers_under_the_pages_own_policy(tmp_path)
     (tmp_path / "reader.html").write_text("""<iframe src="report.html"></iframe><script>onload = () => {
         const buttons = [...frames[0].document.querySelectorAll("button")];
         const sorted = (name) => {
-            const head = buttons.find((button) => button.textContent === name).parentElement;
+            const head = buttons[name === "Score" ? "findLast" : "find"]((button) => button.textContent === name).parentElement;
             head.firstChild.click();
             return Array.from(head.closest("table").tBodies[0].rows, (row) => row.cells[head.cellIndex].textContent);
         };

@@ -8,7 +8,7 @@ import pytest
 from helpers.hospitals import at, event, hospital, plan, rows_of, stay
 from helpers.pages import cells_of, text_of
 from helpers.report import printed
-from helpers.workflow import SMALL, snakemake, succeeded
+from helpers.workflow import SMALL, snakemake, snakemakes_logs, succeeded
 from repbench.checks.tokenizations import threshold_survival, tokenization_summary
 from repbench.cohort.samples import count_samples
 from repbench.report.preflight import preflight_page
@@ -34,7 +34,7 @@ def small_hospital(tmp_path_factory):
     return folder, hospital(folder, *stays, *short, odd, splits=splits)
 
 
-def preflight(folder, data, min_count):
+def preflight(folder, data, min_count, **changes):
     tokenizer, described = data.fit(), read_description(folder / "meds")
     counts, timelines = data.counts(), (data.timelines(tokenizer), data.early(tokenizer))
     sizes = dict.fromkeys(("vocab_size", "parameters", "train_tokens", "trainings", "all_tokens", "gpu_hours"), 1000)
@@ -53,7 +53,30 @@ def preflight(folder, data, min_count):
     run = {"data": "ward", "site": "s", "size": "tiny", "context": 64, "confidence": 0.95, "readouts": []}
     run |= {"prediction_times": plan().prediction_times, "histories": ["admission"], "coding_delay_days": 30}
     audits = [{"samples_rewritten": 180, "changed_a_moment_later": 180, "patients_checked": 180}]
-    return preflight_page(tables, audits, OUTCOMES, run | {"min_count": min_count})
+    run |= {"max_patients": None, "baselines": ["untrained"], "experiments_with_one_seed": []}
+    return preflight_page(tables, audits, OUTCOMES, run | {"min_count": min_count} | changes).page
+
+
+def opening_of(page):
+    return " ".join(text_of(page.partition('<div class="answer')[2].partition(">")[2].partition("</div>")[0]).split())
+
+
+def test_the_page_opens_with_go_the_things_to_fix_and_the_cost(small_hospital):
+    assert opening_of(preflight(*small_hospital, 11)).startswith("Go. The leakage audit passed")
+    opening = opening_of(preflight(*small_hospital, 11, experiments_with_one_seed=["exp1"], baselines=[]))
+    assert re.match(r"Go\. .* no arm of exp1 can get a verdict.* Add that to baselines\.", opening)
+    assert "Cost: About 1,000 GPU hours at an assumed speed, for 1,000 trainings of 1 arm." in opening
+
+
+@pytest.mark.parametrize(
+    ("tuning", "held_out", "reason"),
+    [(10, 11, None), (9, 11, "enough cases in the tuning split"), (10, 10, "11 held-out cases")],
+)
+def test_it_is_no_go_if_no_outcome_has_the_cases_to_choose_or_to_judge(tmp_path, tuning, held_out, reason):
+    splits = dict(enumerate(["train"] * 30 + ["tuning"] * tuning + ["held_out"] * held_out, start=1))
+    data = hospital(tmp_path, *(stay(n, event(30, K, 3 + n / 50)) for n in splits), splits=splits)
+    opening = opening_of(preflight(tmp_path, data, 11, max_patients=60))
+    assert re.match(f"No-go.* No outcome has {reason}.* Raise max_patients" if reason else "Go", opening)
 
 
 def test_the_preflight_page_masks_small_counts_and_what_would_give_them_away(small_hospital):
@@ -171,5 +194,5 @@ def test_a_rerun_on_changed_data_logs_no_file_name(tmp_path):
     for patients in (20, 21):
         rows_of(*map(stay, range(1, patients))).write_parquet(data / "Jones.parquet")
         output = succeeded(snakemake(tmp_path / "run", "results/meds", data=data, site="mimic_iv"))
-        assert "Jones" not in output
-    assert "Params have changed" in output
+        assert "Jones" not in output + snakemakes_logs(tmp_path / "run")
+    assert "Params have changed" in snakemakes_logs(tmp_path / "run")

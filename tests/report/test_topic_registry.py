@@ -1,6 +1,5 @@
 """A new figure with its table takes one module and one line in the registry."""
 
-import base64
 import re
 import shutil
 import subprocess
@@ -12,13 +11,14 @@ import pytest
 
 from helpers.hospitals import ROOT
 from helpers.pages import rows_of, text_of
-from helpers.report import plan_of_one_experiment, table_of
+from helpers.report import plan_of_one_experiment, table_of, write_picture
 from helpers.workflow import SMALL, snakemake, succeeded
 from repbench.io.frames import write_table
 from repbench.io.storage import write_json
 from repbench.pipeline.fingerprints import sources_of
 from repbench.report.page import Results, report_page
 from repbench.report.registry import TOPICS
+from repbench.report.sections import picture
 
 NEW_TOPIC = """
 from pathlib import Path
@@ -111,12 +111,12 @@ def test_the_page_shows_a_new_topics_finding_figure_and_table(tmp_path, monkeypa
     write_table(table_of("skipped", []), "skipped.csv", "synthetic")
     figures = [Path(f"{name}.png") for name in planned.figures()]
     for path in figures:
-        path.write_bytes(path.name.encode())
+        write_picture(path, "red" if path.stem == "mine_steps" else "white")
 
     page = report_page(Results.read(planned.study(), "skipped.csv", figures, []))
     assert "The longest training took 23 steps." in text_of(page)
-    (section,) = [part for part in page.split("<h2") if re.match(r"[^>]*>mine</h2>", part)]
-    assert base64.b64encode(b"mine_steps.png").decode() in section
+    (section,) = [part for part in page.split("<h2") if part.startswith(">How does each arm of mine do")]
+    assert picture(Path("mine_steps.png"), "").webp in section
     assert ["discrete_none", "17 steps"] in rows_of(section)
 
 
@@ -132,4 +132,4 @@ def test_only_the_reports_own_jobs_depend_on_its_topics():
     users = {
         path.stem for path in scripts if any(name.startswith("repbench.report.topic") for name in sources_of(path))
     }
-    assert users == {"topic_tables", "figure", "report_page"}
+    assert users == {"topic_tables", "figure", "report_page", "notes_page"}

@@ -22,7 +22,7 @@ from helpers.text_forms import TEXT_FORMS, encoding_of
 from repbench.cohort.events import BODY_SLOT
 from repbench.config import limits
 from repbench.errors import RepbenchError
-from repbench.report.preflight import source_warnings
+from repbench.report.preflight_advice import source_advice
 from repbench.report.preflight_tables import events_table
 from repbench.sources.layout import read_description, read_splits
 
@@ -196,8 +196,8 @@ def test_a_shard_without_values_beside_one_with_them_draws_a_warning(tmp_path):
     data = ingest(tmp_path / "meds", data=saved(tmp_path / "in", {"data/0.parquet": ROWS, "data/1.parquet": second}))
     described = read_description(tmp_path / "meds")
     events = events_table(described["event_counts"], [data.event_counts])
-    found = source_warnings(pl.DataFrame(described["column_counts"]), events, data.cohort.attrition)
-    assert any(warning in text for text in found)
+    found = source_advice(pl.DataFrame(described["column_counts"]), events, data.cohort.attrition)
+    assert any(warning in each.text for each in found)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])

@@ -193,3 +193,16 @@ def test_a_nan_on_two_ranks_is_the_same_error_as_on_one(job_of, capfd):
     with pytest.raises(DivergedError, match="NaN at step"):
         job_of(PACKED, rate=1e30).run([CPU, CPU])
     assert "Traceback" not in capfd.readouterr().err
+
+
+def test_tensorboard_gets_each_steps_loss_once_although_the_training_was_killed(job_of, steps, tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    job_of(WINDOWED, "plain").run([CPU])
+    assert not (tmp_path / "train").exists()
+    job, steps.during = job_of(WINDOWED, tensorboard=True), {steps.taken + 4: kill}
+    with pytest.raises(KilledError):
+        job.run([CPU])
+    curve = job.run([CPU]).curve
+    recorded = events.EventAccumulator(str(tmp_path / "train/rate-0.01")).Reload().Scalars("loss")
+    assert [each.step for each in recorded] == [point["step"] for point in curve]
+    assert [each.value for each in recorded] == pytest.approx([point["loss"] for point in curve])

@@ -17,7 +17,8 @@ from safetensors.numpy import load_file
 from helpers.hospitals import ROOT
 from helpers.notes import small_bert
 from helpers.slurm_cluster import running_cluster, write_command
-from helpers.workflow import command, snakemake, succeeded, text_of, wait_for
+from helpers.workflow import command, snakemake, snakemakes_logs, succeeded, text_of, wait_for
+from repbench.pipeline.status import status
 
 pytestmark = pytest.mark.slurm
 
@@ -200,7 +201,7 @@ def test_jobs_that_vanish_while_squeue_is_down_end_as_they_really_did(tmp_path):
     arguments, console = (*targets, "--profile", "profiles/slurm", "--latency-wait", "1"), tmp_path / "console.txt"
 
     def submitted():
-        return Counter(re.findall(r"submitted with SLURM jobid .*/rule_events/(\d)/", text_of(console)))
+        return Counter(re.findall(r"submitted with SLURM jobid .*/rule_events/(\d)/", snakemakes_logs(tmp_path)))
 
     with running_cluster(min_job_age=2) as cluster:
         # As when Snakemake itself runs in a job, where the plugin drops Slurm's variables.
@@ -218,6 +219,7 @@ def test_jobs_that_vanish_while_squeue_is_down_end_as_they_really_did(tmp_path):
                 wait_for(lambda: not cluster.jobs(), run.process, pause=0.5)
                 wait_for(lambda: "squeue failed: Socket timed out" in text_of(console), run.process)
                 assert submitted().total() == 3
+                assert "is going: 0 of 3 jobs done" in status(tmp_path / "results")
             finally:
                 squeue.unlink()
     assert (run.status, submitted()) == (0, {"0": 2, "1": 2, "2": 1})

@@ -100,17 +100,17 @@ def test_a_full_disk_and_then_a_kill_in_each_stage_change_no_prediction(results,
 
     moments = ["results/.partial.*@meds", "results/logs/events/*", "results/logs/timelines/*"]
     moments += ["results/resume/**/[!.]*.safetensors", "results/logs/hidden_states/*/*", "results/logs/probe/*/*"]
-    consoles = ""
+    logs = ""
     for moment in moments:
         process = start(tmp_path, target, **config)
         wait_for(lambda: list(tmp_path.glob(moment)), process, pause=0.005)  # noqa: B023
         os.killpg(process.pid, signal.SIGKILL)
         process.wait()
-        consoles += text_of(tmp_path / "console.txt")
+        logs += text_of(tmp_path / "results/logs/train/discrete_none/seed-42.log")
         if "timelines" in moment:
             shutil.rmtree(tmp_path / ".snakemake")
     succeeded(snakemake(tmp_path, target, **config))
-    assert "Resuming after step" in consoles
+    assert "Resuming after step" in logs
     assert pl.read_parquet(tmp_path / target).equals(pl.read_parquet(results.parent / target))
     assert not list(tmp_path.rglob(".partial.*"))
 
@@ -129,7 +129,8 @@ def test_two_ranks_save_on_a_signal_and_one_can_go_on(results, tmp_path):
     process.wait()
     step = wait_for(lambda: re.search(r"A signal stopped the training after step (\d+)", text_of(log)), seconds=60)[1]
     assert "Traceback" not in text_of(tmp_path / "console.txt")
-    assert f"Resuming after step {step}\n" in succeeded(snakemake(tmp_path, target, shards=2))
+    succeeded(snakemake(tmp_path, target, shards=2))
+    assert f"Resuming after step {step}\n" in text_of(log)
     resumed, whole = (storage.read_json(folder / target, "training") for folder in (tmp_path, results.parent))
     assert resumed["train_tokens"] == whole["train_tokens"]
     assert resumed["tuning_loss"] == pytest.approx(whole["tuning_loss"], rel=0.01)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -21,6 +22,7 @@ from helpers.workflow import (
     snakemake,
     succeeded,
 )
+from repbench.pipeline.status import status
 
 pytestmark = pytest.mark.workflow
 
@@ -138,9 +140,10 @@ def test_results_without_their_ledger_are_made_again_but_no_training_is_repeated
     copy = shutil.copytree(results, tmp_path / "results")
     shutil.rmtree(copy / "ledger")
     assert stages_to_run(copy) == {"meds": 1, **FROM_COHORT}
-    output = succeeded(snakemake(tmp_path, "results/arms/meds/seed-42/checkpoint", shards=1))
-    assert "so it is not repeated" in output
-    assert "steps at rate" not in output
+    succeeded(snakemake(tmp_path, "results/arms/meds/seed-42/checkpoint", shards=1))
+    log = (copy / "logs/train/meds/seed-42.log").read_text()
+    assert "so it is not repeated" in log
+    assert "steps at rate" not in log
     assert (copy / "arms/meds/seed-42/training.json").read_text() == (
         results / "arms/meds/seed-42/training.json"
     ).read_text()
@@ -157,6 +160,8 @@ def test_a_nan_loss_fails_loudly_and_leaves_no_checkpoint_table_or_figure_of_the
     copy = shutil.copytree(results, tmp_path / "results")
     output = failure(snakemake(tmp_path, "all", shards=2, arms="{mapped: {learning_rate: 1e30}}"))
     assert "[train mapped seed-42] Error: The loss or its gradient turned NaN" in output
+    assert "CalledProcessError" not in output
+    assert re.search(r"Failed:\n  train mapped seed-42: The loss or its gradient turned NaN", status(copy))
     assert not (copy / "arms/mapped/seed-42/checkpoint").exists()
     assert not (copy / "tables/metrics.csv").exists()
     assert [(copy / f"figures/{name}_sweep.pdf").exists() for name in ("exp2", "exp3")] == [True, False]

@@ -1,6 +1,7 @@
 """`snakemake notes`, as a user runs it."""
 
 import json
+import re
 import shutil
 
 import polars as pl
@@ -69,6 +70,16 @@ def test_every_arm_has_predictions_scores_tables_and_a_figure(finished):
     for arm, outcome, f1, threshold in scores.select("arm", "outcome", "value", "threshold").rows():
         own = pl.read_parquet(notes / "arms/phenotypes" / arm / "seed-42/predictions.parquet").filter(outcome=outcome)
         assert f1 == pytest.approx(f1_score(own["label"], own["prediction"] >= threshold))
+
+
+@pytest.mark.workflow
+def test_the_notes_get_a_page_which_the_report_reads_without_making_them_anew(finished):
+    folder, settings = finished
+    assert re.search(r"held-out AUROC: .*htn 0\.\d{3}", (folder / "results/notes/report.html").read_text())
+    with_other_notes = jobs_to_run(folder, "all", notes_cut_hours=5)
+    assert (with_other_notes["report_page"], [rule for rule in with_other_notes if "notes" in rule]) == (1, [])
+    planned = succeeded(snakemake(folder, "all", "notes", "--dry-run", **settings))
+    assert "results/notes/tables/findings.json" in re.search(r"rule report_page:\n\s+input: (.*)", planned)[1]
 
 
 @pytest.mark.workflow

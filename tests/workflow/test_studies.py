@@ -9,7 +9,7 @@ import pytest
 from helpers.hospitals import plan, read_meds
 from helpers.notes import small_bert
 from helpers.pages import text_of
-from helpers.workflow import TINY, jobs_to_run, snakemake, succeeded
+from helpers.workflow import TINY, jobs_to_run, snakemake, snakemakes_logs, succeeded
 
 pytestmark = pytest.mark.workflow
 
@@ -36,8 +36,8 @@ def studied(results, tmp_path_factory):
         "notes_with_events": "true",
         "notes_bert": small_bert(folder / "bert"),
     }
-    output = succeeded(snakemake(folder, "results/report.html", shards=2, **config))
-    return folder / "results", output
+    succeeded(snakemake(folder, "results/report.html", shards=2, **config))
+    return folder / "results", snakemakes_logs(folder)
 
 
 def table(results, name):
@@ -46,9 +46,9 @@ def table(results, name):
 
 def test_they_train_nothing_and_each_gets_a_section_of_the_report(studied):
     results, output = studied
-    assert "rule train:" not in output
+    assert ("rule transfer_states:" in output, "rule train:" in output) == (True, False)
     text = text_of((results / "report.html").read_text())
-    for words in ("Transfer: synthetic to ward", "Notes with the events of discrete_tt", "probes with few labels"):
+    for words in ("Do the models transfer from synthetic to ward?", "Do notes add to the events?", "or few labels"):
         assert words in text
 
 

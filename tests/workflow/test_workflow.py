@@ -11,6 +11,7 @@ import yaml
 from sklearn.metrics import roc_auc_score
 
 from helpers.hospitals import ROOT
+from helpers.pages import text_of
 from helpers.raw_mimic import write_raw
 from helpers.report import report_plan
 from helpers.workflow import (
@@ -22,9 +23,12 @@ from helpers.workflow import (
     failure,
     jobs_to_run,
     snakemake,
+    snakemakes_logs,
     succeeded,
 )
 from repbench.evaluation.probes import probe_outcomes
+from repbench.io.timelines import Timelines
+from repbench.pipeline.status import status
 
 pytestmark = pytest.mark.workflow
 
@@ -137,6 +141,35 @@ def test_the_verdicts_agree_with_the_comparisons_and_the_report_opens_with_the_b
     recommended = table(results, "recommended")
     assert (recommended["arm"].count(), recommended["note"].str.contains("one seed").all()) == (0, True)
     assert recommended["candidate"][2] in ("meds", "mapped")
+
+
+def test_the_report_is_small_and_the_console_short(results):
+    page, console = (results / "report.html").read_text(), (results.parent / "console.txt").read_text()
+    assert len(page.encode()) < 4_000_000
+    assert len(text_of(page.partition("<figure>")[0]).split()) < 150
+    lines = [line for line in console.splitlines() if line]
+    warnings = [line for line in lines if "Warning" in line]
+    assert len(lines) < 60
+    assert len(set(warnings)) == len(warnings) > 0
+    assert "\x1b" not in console
+    assert console.endswith(f"{(results / 'report.txt').read_text()}\nRead on in {results / 'report.html'}\n")
+    assert snakemakes_logs(results.parent).count("rule train:") == N_ARMS
+    assert len(re.findall(r"train \w+ seed-42: step (\d+) of \1, loss \d", status(results))) == N_ARMS
+
+
+def test_the_ranking_has_each_arms_mean_over_the_outcomes_with_enough_cases(results):
+    scores = table(results, "metrics").filter(pl.col("metric").is_in(["auroc", "spearman"]), experiment="exp2")
+    usable = scores.filter(pl.col("case_patients") >= 11, pl.col("value").is_not_null().all().over("outcome"))
+    means = usable.group_by("arm").agg(pl.mean("value")).sort("value", descending=True)
+    ranking = table(results, "exp2_ranking")
+    assert ranking["arm"].equals(means["arm"])
+    np.testing.assert_allclose(ranking["value"], means["value"])
+
+
+def test_timelines_take_under_four_bytes_a_token(results):
+    for name in {TINY.tokenization_of(arm) for arm in TINY.arms if TINY.settings.arms[arm].values == "bins"}:
+        files = sorted((results / "tokens" / name).glob("*.arrow"))
+        assert sum(file.stat().st_size for file in files) < 4 * Timelines.open(files).lengths.sum(), name
 
 
 def test_every_arm_beats_a_unigram_model(results):

@@ -173,7 +173,8 @@ rule preflight:
         tables=expand("results/tables/{table}.csv", table=DATA_TABLES),
         audits=expand(rules.audit.output[0], tokenization=TOKENIZATIONS),
     output:
-        "results/preflight.html",
+        page="results/preflight.html",
+        text="results/preflight.txt",
     log:
         "results/logs/preflight.log",
     priority: BEFORE_TRAINING
@@ -189,6 +190,9 @@ rule preflight:
             "data": DATA,
             "site": plan.site_name,
             "size": settings.size,
+            "max_patients": settings.max_patients,
+            "baselines": list(settings.baselines),
+            "experiments_with_one_seed": [name for name in plan.experiments if len(settings.seeds_of(name)) == 1],
             "context": size.context,
             "prediction_times": plan.prediction_times,
             "readouts": [name for name in settings.readouts if name != "probe"],

@@ -5,6 +5,7 @@ from repbench.sources.source import DEMO
 
 # `snakemake download` fetches the MIMIC-IV demo, unless the run's data is another open dataset.
 OPEN_DATA = plan.source if plan.source.is_downloaded else built_in_source(DEMO, patients=0, seed=0)
+CHOICE_OF_PATIENTS = {"split_seed": settings.split_seed, "max_patients": settings.max_patients}
 
 
 rule download:
@@ -45,7 +46,7 @@ rule meds:
         folder_key="data",
         source=lambda _: {**this_run.source, **this_run.reading_of(plan)},
         # Snakemake compares params as a set, and would miss two numbers that change places.
-        layout={"shards": len(plan.shards), "split_seed": settings.split_seed},
+        layout={"shards": len(plan.shards), **CHOICE_OF_PATIENTS},
     script:
         "../scripts/meds_dataset.py"
 

@@ -300,6 +300,7 @@ rule verdicts:
         baselines="results/tables/{experiment}_baselines.csv",
         pairs="results/tables/{experiment}_pairs.csv",
         families="results/tables/{experiment}_families.csv",
+        ranking="results/tables/{experiment}_ranking.csv",
         recommended="results/tables/{experiment}_recommended.csv",
     log:
         "results/logs/tables/{experiment}/verdicts.log",

@@ -52,7 +52,7 @@ rule notes_corpus:
         kind=notes_plan.reader,
         reading=notes_plan.source_reading.as_dict(),
         source=lambda _: this_run.notes_source,
-        split_seed=settings.split_seed,
+        patients=CHOICE_OF_PATIENTS,
     script:
         "../scripts/notes_corpus.py"
 

@@ -1,7 +1,7 @@
 # Score and judge the models of notes. Their tables and figures are made by the rules of report.smk.
 
 NOTES_SCORES = "results/notes/evaluation/{notes_experiment}/{task}/seed-{seed}"
-NOTES_REPORTED = [*report_plan.targets(for_notes=True), *rules.notes_choices.output]
+NOTES_REPORTED = ["results/notes/report.html", *report_plan.targets(for_notes=True), *rules.notes_choices.output]
 
 
 rule notes_evaluate:
@@ -70,3 +70,31 @@ rule notes_verdicts:
         min_cases=evaluation_params.min_cases,
     script:
         "../scripts/notes_verdicts.py"
+
+
+rule notes_page:
+    """One page on the notes. The report on events includes its findings."""
+    input:
+        [
+            path
+            for entry in report_plan.made(for_notes=True)
+            for path in (*entry.table_paths("csv"), *entry.figure_paths("png"))
+        ],
+    output:
+        page="results/notes/report.html",
+        text="results/notes/report.txt",
+        findings=NOTES_FINDINGS,
+    log:
+        "results/notes/logs/report.log",
+    localrule: True
+    conda:
+        CPU_ENV
+    resources:
+        **TRIVIAL,
+    params:
+        code=code_of("notes_page"),
+        data=NOTES_DATA,
+        topics=lambda _: [[entry.name, entry.view.as_dict()] for entry in report_plan.made(for_notes=True)],
+        max_patients=settings.max_patients,
+    script:
+        "../scripts/notes_page.py"

@@ -93,13 +93,15 @@ use rule figure as notes_figure with:
 
 
 rule report_page:
-    """One page to send on: the findings, the figures, the tables, the methods and the provenance."""
+    """One page to send on: the answer, the figures, the tables, the methods and the provenance."""
     input:
         tables=[path for entry in report_plan.made() for path in entry.table_paths("csv")],
         figures=[path for entry in report_plan.made() for path in entry.figure_paths("png")],
         skipped="results/tables/skipped.csv",
+        notes=lambda _: NOTES_FINDINGS if asks_for_notes() else [],
     output:
-        "results/report.html",
+        page="results/report.html",
+        text="results/report.txt",
     log:
         "results/logs/report.log",
     localrule: True
@@ -110,7 +112,8 @@ rule report_page:
     params:
         code=code_of("report_page"),
         study=lambda _: report_plan.study().as_dict(),
+        notes=notes_for_report,
         # The page prints these, and no fingerprint covers them.
-        baselines={name: BASELINES[name].description for name in settings.baselines},
+        baselines={name: [BASELINES[name].description, BASELINES[name].title] for name in settings.baselines},
     script:
         "../scripts/report_page.py"

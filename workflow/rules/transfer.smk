@@ -17,7 +17,7 @@ use rule meds as transfer_meds with:
         kind=second.source.kind,
         folder_key="transfer_data",
         source=lambda _: {"files": this_run.transfer_digests, **this_run.reading_of(second)},
-        layout={"shards": len(SECOND_SHARDS), "split_seed": settings.split_seed},
+        layout={"shards": len(SECOND_SHARDS), **CHOICE_OF_PATIENTS},
 
 
 use rule cohort as transfer_cohort with:

@@ -32,8 +32,9 @@ def training_job(snakemake: Any, spec: Any, rate: float, seed: int, resume_folde
     """A `TrainingJob` with this job's fingerprint, log and interval between saves."""
     from repbench.training.job import TrainingJob
 
-    params, minutes = snakemake.params, snakemake.config["save_every_minutes"]
-    return TrainingJob(spec, rate, seed, params.code, params.data, resume_folder, minutes, str(snakemake.log[0]))
+    params, log = snakemake.params, str(snakemake.log[0])
+    minutes, tensorboard = snakemake.config["save_every_minutes"], snakemake.config["tensorboard"]
+    return TrainingJob(spec, rate, seed, params.code, params.data, resume_folder, minutes, log, tensorboard)
 
 
 @contextmanager

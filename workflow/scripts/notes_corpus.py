@@ -6,6 +6,5 @@ from repbench.sources.reading import SourceReading
 
 with job(snakemake):
     params, files = snakemake.params, {role: Path(path) for role, path in snakemake.config["notes_files"].items()}
-    write_corpus(
-        params.kind, files, Path(snakemake.output[0]), params.split_seed, params.data, SourceReading(**params.reading)
-    )
+    folder, reading = Path(snakemake.output[0]), SourceReading(**params.reading)
+    write_corpus(params.kind, files, folder, data_name=params.data, reading=reading, **params.patients)

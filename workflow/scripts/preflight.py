@@ -11,5 +11,6 @@ with job(snakemake):
     tables = {Path(path).stem: read_table(path) for path in snakemake.input.tables}
     audits = [read_json(path, "audit") for path in snakemake.input.audits]
     outcomes = {name: Outcome(**plain) for name, plain in snakemake.params.outcomes.items()}
-    page = preflight_page(tables, audits, outcomes, snakemake.params.run)
-    write_text(snakemake.output[0], page)
+    page, opening = preflight_page(tables, audits, outcomes, snakemake.params.run)
+    write_text(snakemake.output.page, page)
+    write_text(snakemake.output.text, opening)

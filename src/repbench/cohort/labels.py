@@ -122,7 +122,7 @@ class Labeller:
         outcome = self.outcomes[name]
         samples, used = self._samples_of(outcome), self._evidence_for(outcome)
         if note := _why_unlabelled(outcome, used, samples) or why_not_followed(outcome, self.stays):
-            log.warning("No labels for %s: %s", name, note)
+            log.info("No labels for %s: %s", name, note)
             return samples.with_columns(value=pl.lit(None, pl.Float64), early=False), note
         rows = _without_value_problems(self._apply(outcome), outcome, used, left_out)
         censored = is_censored(outcome, self.settings.data_end)

@@ -18,6 +18,7 @@ class BaselineSpec(NamedTuple):
     kind: Literal["features", "model", "gpu_states"]
     code: str  # An import path, so that a job loads only the baseline that it runs.
     description: str  # Completes the report's sentence "NAME is ...".
+    title: str = ""  # For the ranking, if its name is not plain enough.
 
 
 BASELINES = {
@@ -25,15 +26,18 @@ BASELINES = {
         "model",
         "repbench.evaluation.baselines.trees:BoostedTrees",
         "LightGBM on each code's counts and values over three windows before the prediction time",
+        "Gradient-boosted trees",
     ),
     "bag_of_tokens": BaselineSpec(
         "features",
         "repbench.evaluation.baselines.bag:BagOfTokens",
         "a linear probe on the counts of the reference arm's codes, each fused with its decile",
+        "A linear model on counts of tokens",
     ),
     "untrained": BaselineSpec(
         "gpu_states",
         "repbench.evaluation.baselines.untrained:untrained_states",
         "the reference arm at its initial weights",
+        "An untrained model",
     ),
 }

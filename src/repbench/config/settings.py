@@ -213,6 +213,8 @@ class Settings(FrozenModel):
     notes_event_arm: Name
     observation_hours: tuple[HoursOfStay, ...] = Field(min_length=1)
     # The records of earlier runs lack the keys that have a default here.
+    max_patients: PositiveInt | None = None
+    tensorboard: bool = False
     pretraining_hours: float = Field(default=24, ge=0, le=limits.STAY_YEARS * 366 * 24)
     horizon_hours: Horizon | None = None
     data_end: DateOrTime | None = None

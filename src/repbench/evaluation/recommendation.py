@@ -11,6 +11,7 @@ from scipy.special import ndtri
 
 from repbench.config.settings import Statistics
 from repbench.evaluation.banerjee import Difference, bonferroni_level
+from repbench.evaluation.ranking import ranking_table
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.scores import OutcomeScores, mean_over_outcomes, with_enough_cases
 from repbench.evaluation.tables import RECOMMENDED, Row, build_table
@@ -46,7 +47,10 @@ def judge_experiment(
     resampler: Resampler,
     held_out_patients: int,
 ) -> dict[str, pl.DataFrame]:
-    """The tables `verdicts`, `baselines`, `pairs`, `families` and `recommended`. `choice` is `best_on_tuning`'s."""
+    """The tables `verdicts`, `baselines`, `pairs`, `families`, `ranking` and `recommended`.
+
+    `choice` is that of `best_on_tuning`.
+    """
 
     def table(pairs: Sequence[Sequence[str]], chosen_among: int = 1) -> pl.DataFrame:
         comparisons = pair_comparisons(pairs, scores, tasks, design.arms, resampler)
@@ -64,6 +68,13 @@ def judge_experiment(
         "pairs": table(design.pairs),
     }
     row = _recommendation(choice, scores, tables, design.arms, resampler, held_out_patients)
+    # A comparison that the experiment planned keeps its verdict. Any other allows for every arm that could have won.
+    rivals = pair_comparisons(
+        [(name, chosen) for name in design.arms if name != chosen], scores, {}, design.arms, resampler
+    )
+    tests = [tables[name] for name in ("baselines", "verdicts", "pairs")]
+    tests.append(verdicts_table(design.experiment, rivals, resampler.settings, choice.get("candidates", 1)))
+    tables["ranking"] = ranking_table([*design.arms, *design.baselines], choice["candidate"], scores, tests, resampler)
     return tables | {"recommended": build_table(RECOMMENDED, [{"experiment": design.experiment, **choice, **row}])}
 
 

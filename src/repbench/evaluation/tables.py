@@ -35,6 +35,13 @@ RECOMMENDED = (
     | columns(pl.Float64, "tuning_score value ci_low ci_high delta")
     | columns(pl.String, "note candidate")
 )
+RANKING = (
+    columns(pl.String, "arm")
+    | columns(pl.Int64, "outcomes")
+    | columns(pl.Float64, "value ci_low ci_high")
+    | columns(pl.String, "candidate verdict")
+    | columns(pl.Float64, "delta delta_low delta_high")
+)
 PROBING = (
     columns(pl.String, "arm pooling metric")
     | columns(pl.Int64, "shots outcomes")

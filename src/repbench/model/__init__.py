@@ -1,1 +1,1 @@
-"""Pretraining and hidden states. Needs only torch, transformers, NumPy, PyArrow and tqdm."""
+"""Pretraining and hidden states. Needs only torch, transformers, NumPy and PyArrow."""

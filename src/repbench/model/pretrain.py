@@ -128,7 +128,7 @@ class Pretraining(TrainingTask):
         losses: dict[str, float | None] = dict.fromkeys(("tuning_loss", "tuning_token_loss", "unigram_loss"))
         epoch = build_epoch(self.timelines, "tuning", self.training, [TUNING_SEED])
         if not len(epoch):
-            log.warning("The tuning split is empty, so there is no tuning loss")
+            log.warning("Warning: the tuning split is empty, so there is no tuning loss")
             return losses
         smoothed = torch.from_numpy(self.token_counts).to(self.device) + 1
         unigram, unigram_sum = (smoothed / smoothed.sum()).log(), 0.0

@@ -24,7 +24,7 @@ from repbench.sources.layout import SPLITS
 from repbench.sources.notes.files import NOTE_ROLES, names_of
 from repbench.sources.notes.tables import note_batches, read_admissions
 from repbench.sources.reading import DEFAULT_READING, SourceReading
-from repbench.sources.splits import hashed_splits
+from repbench.sources.splits import hashed_splits, pilot_patients
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +40,7 @@ def write_corpus(
     split_seed: int,
     data_name: str,
     reading: SourceReading = DEFAULT_READING,
+    max_patients: int | None = None,
 ) -> None:
     """Write the patients, an index of their usable notes, the notes' sentences, and the counts."""
     counts, origin = RowCounts(), names_of(files[role] for role in NOTE_ROLES if role in files)
@@ -51,10 +52,16 @@ def write_corpus(
             stays = None
             if kind != "table":
                 stays = _eligible_stays(read_admissions(kind, files, Path(scratch), clock, encoding), counts)
+            is_left_out = pl.lit(False)
+            if max_patients:
+                frames = note_batches(kind, files, Path(scratch), clock, encoding) if stays is None else [stays]
+                ids = (patient for frame in frames for patient in frame["subject_id"].drop_nulls().unique())
+                is_left_out = ~pl.col("subject_id").is_in(pilot_patients(ids, max_patients, split_seed))
             index_parts, given_splits = [], []
             for batch in note_batches(kind, files, Path(scratch), clock, encoding):
                 given_splits.append(batch.select("subject_id", "split").drop_nulls("subject_id").unique())
-                usable = _usable_notes(batch, stays, counts, clock.time_zone)
+                in_pilot = counts.exclude(batch, "notes", {NoteReason.NOT_IN_PILOT: is_left_out})
+                usable = _usable_notes(in_pilot, stays, counts, clock.time_zone)
                 if len(usable):
                     writer.write_table(usable.select(sentences="text").to_arrow().cast(schema))
                 digest = pl.col("text").hash()
@@ -66,7 +73,8 @@ def write_corpus(
             splits = hashed_splits(stays["subject_id"].to_numpy(), split_seed, SPLIT_EDGES)
             stays = stays.with_columns(split=pl.Series(splits, dtype=pl.String))
         has_no_note = ~pl.col("subject_id").is_in(notes["subject_id"].unique().implode())
-        patients = counts.exclude(stays, "patients", {PatientReason.NO_USABLE_NOTE: has_no_note}).sort("subject_id")
+        tests = {PatientReason.NOT_IN_PILOT: is_left_out, PatientReason.NO_USABLE_NOTE: has_no_note}
+        patients = counts.exclude(stays, "patients", tests).sort("subject_id")
         counts.add("patients", KEPT, len(patients))
         counts.add("notes", KEPT, len(notes))
         if patients.is_empty():

@@ -11,6 +11,7 @@ class PatientReason(StrEnum):
     NO_STAY_TIMES = "left out: no time of admission or discharge"
     NO_AGE = "left out: no age"
     MINOR = f"left out: under {ADULT_AGE}"
+    NOT_IN_PILOT = "left out: not in the pilot"
     NO_USABLE_NOTE = "left out: no usable note"
     NO_DIAGNOSIS = "left out: no diagnosis"
     ICD_10 = "left out: coded in ICD-10"
@@ -26,6 +27,7 @@ class PatientReason(StrEnum):
 class NoteReason(StrEnum):
     NO_PATIENT = "left out: no patient id"
     ERROR = "left out: flagged as an error"
+    NOT_IN_PILOT = "left out: patient not in the pilot"
     NOT_IN_COHORT = "left out: patient not in the cohort"
     OTHER_ADMISSION = "left out: of another admission"
     OUTSIDE_STAY = "left out: no admission id, and not within the stay"

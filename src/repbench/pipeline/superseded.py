@@ -26,7 +26,7 @@ EVENT_STAGES = (
 NOTES_STAGES = ("notes_corpus", "notes_task", "notes_pretrained", "notes_tokens", "notes_vectors", "notes_train")
 
 
-def other_data_or_size(folder: ResultsFolder, size: str) -> str | None:
+def other_data_or_size(folder: ResultsFolder, size: str, max_patients: int | None = None) -> str | None:
     """What the folder was made with, if that is not this run's data and size."""
     last = latest_record(folder.path)
     if last is None:
@@ -35,6 +35,12 @@ def other_data_or_size(folder: ResultsFolder, size: str) -> str | None:
         return f"the data {last['data']}, not {folder.data_name}"
     if last["config"]["size"] != size:
         return f"the size {last['config']['size']}, not {size}"
+    before, now = (
+        f"a pilot of {limit:,} patients" if limit else "all patients"
+        for limit in (last["config"].get("max_patients"), max_patients)
+    )
+    if before != now:
+        return f"{before}, not {now}"
     return f"another version of the data {last['data']}" if last["source"] != folder.source else None
 
 
@@ -78,7 +84,7 @@ def remove_summaries(results: Path, outputs_of_jobs: Iterable[Sequence[Path]]) -
     """Delete the tables, figures and pages that a run will remake, so that none is left over if the run fails."""
     for outputs in outputs_of_jobs:
         top_names = [path.relative_to(results).parts[0] for path in outputs]
-        if all(name.endswith((".html", ".csv")) or name in SUMMARY_FOLDERS for name in top_names):
+        if all(name.endswith((".html", ".txt", ".csv")) or name in SUMMARY_FOLDERS for name in top_names):
             for path in outputs:
                 path.unlink(missing_ok=True)
 

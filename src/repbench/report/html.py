@@ -14,13 +14,13 @@ from repbench.report.wording import DASH, integer, number, percent
 def render(template: str, **content: Any) -> str:
     environment = Environment(loader=PackageLoader("repbench.report"), autoescape=True, undefined=StrictUndefined)
     environment.filters.update(count=_count, number=number, percent=percent, share=_share, hours=_hours)
-    return environment.get_template(template).render(**content)
+    return environment.get_template(template).render(**content, **_sorting_script())
 
 
-def inline_script(name: str) -> tuple[str, str]:
-    """One of our scripts, and the digest by which the page's security policy allows it and no other."""
-    text = (Path(__file__).parent / "templates" / name).read_text(encoding="utf-8")
-    return text, base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+def _sorting_script() -> dict[str, str]:
+    """The script that sorts tables, and the digest by which a page's security policy allows it and no other."""
+    text = (Path(__file__).parent / "templates" / "sort.js").read_text(encoding="utf-8")
+    return {"sorting": text, "digest": base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}
 
 
 def _count(value: Count | int | None) -> str:

@@ -1,38 +1,32 @@
-"""The report: one offline file with the findings, the topics' figures and tables, the methods and the provenance."""
+"""The report: one offline file with the answer first, then the topics, the methods and the provenance."""
 
-import base64
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import polars as pl
 
 from repbench.io.files import StrPath
 from repbench.io.frames import read_table
 from repbench.io.schemas import IS_BASELINE
-from repbench.report.html import inline_script, render
+from repbench.report.answer import Answer, answer
+from repbench.report.html import render
 from repbench.report.methods import methods
+from repbench.report.notes_page import NotesFindings
 from repbench.report.preflight_tables import SKIPPED
 from repbench.report.printing import PrintedTable
 from repbench.report.provenance import Record, provenance_tables
 from repbench.report.registry import TOPICS
+from repbench.report.sections import Block, FilledSection, Picture, topic_blocks
 from repbench.report.topic import Plot, Section, Tables, Topic, file_stem
 from repbench.report.topics.cohorts import cohort_sizes
 from repbench.report.topics.differences import weak_outcomes
-from repbench.report.view import ONE_CASE_EACH, Study, View
+from repbench.report.view import ONE_CASE_EACH, SIMULATED, Study, View
 from repbench.report.wording import counted, listed, prediction_times
 
-
-class Picture(NamedTuple):
-    description: str
-    png: str  # In Base64.
-
-
-class FilledSection(NamedTuple):
-    name: str
-    title: str
-    blocks: Sequence[str | PrintedTable | Picture]
+QUESTION = "Which representation should you train on?"
+SMALL_SIZES = ("tiny", "demo", "small")
 
 
 @dataclass(frozen=True)
@@ -43,13 +37,21 @@ class Results:
     tables: Mapping[str, Tables]  # By experiment. Those of the whole run are under "".
     figures: Mapping[str, Path]  # The PNG files, by their stem.
     records: Sequence[Record]
+    notes: NotesFindings | None = None
 
     @classmethod
-    def read(cls, study: Study, skipped: StrPath, figures: Iterable[StrPath], records: Sequence[Record]) -> Self:
+    def read(
+        cls,
+        study: Study,
+        skipped: StrPath,
+        figures: Iterable[StrPath],
+        records: Sequence[Record],
+        notes: NotesFindings | None = None,
+    ) -> Self:
         tables = {"": {"skipped": read_table(skipped, SKIPPED)}}
         for name, view in study.topics:
             tables.setdefault(view.experiment, {}).update(TOPICS[name].read_tables(view.experiment))
-        return cls(study, tables, {path.stem: path for path in map(Path, figures)}, records)
+        return cls(study, tables, {path.stem: path for path in map(Path, figures)}, records, notes)
 
     def tables_for(self, view: View) -> Tables:
         """The tables of the view's experiment, and those of the whole run."""
@@ -65,17 +67,45 @@ class Results:
 
 
 def report_page(results: Results) -> str:
-    sorting, digest = inline_script("sort.js")
+    view = results.study.view
+    of_notes = [results.notes.section(view.min_count)] if results.notes else []
     return render(
         "report.html",
-        view=results.study.view,
+        view=view,
+        question=QUESTION,
+        setting=_setting(results.study),
+        answers=_answers(results),
         what_was_run=_what_was_run(results),
         cautions=_cautions(results),
         findings=list(_findings(results)),
-        sections=[*_topic_sections(results), _gaps(results), _methods(results), _provenance(results)],
-        sorting=sorting,
-        digest=digest,
+        sections=[*_topic_sections(results), *of_notes, _gaps(results), _methods(results), _provenance(results)],
     )
+
+
+def opening_text(results: Results) -> str:
+    """The answers as plain text, for the end of a run."""
+    paragraphs = [f"{QUESTION}\n{_setting(results.study)}"]
+    for view, each in zip(results.study.experiments.values(), _answers(results), strict=True):
+        entry = (
+            [f"Its config entry:\n{each.config_entry.rstrip()}"] if each.is_recommended and each.config_entry else []
+        )
+        paragraphs.append("\n".join([view.heading, *each.sentences, *entry]))
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _answers(results: Results) -> list[Answer]:
+    study, recommended = results.study, results.tables[""]["recommended"]
+    return [
+        answer(results.tables[name]["ranking"], recommended, view, len(study.seeds[name]))
+        for name, view in study.experiments.items()
+    ]
+
+
+def _setting(study: Study) -> str:
+    """What limits every answer, in a few words."""
+    pilot = f"A pilot on at most {study.max_patients:,} patients of" if study.max_patients else "Tested on"
+    small = ", with small models, which may rank otherwise than large ones" * (study.size in SMALL_SIZES)
+    return f"{pilot} {study.view.source}{small}." + f" {SIMULATED}" * study.view.is_synthetic
 
 
 def _what_was_run(results: Results) -> str:
@@ -126,7 +156,7 @@ def _cautions(results: Results) -> list[str]:
 def _general_cautions(study: Study, skipped: pl.DataFrame) -> Iterator[str]:
     if study.view.is_synthetic:
         yield "The data is synthetic. The findings show that the workflow runs, and say nothing about real patients."
-    if study.size in ("tiny", "demo", "small"):
+    if study.size in SMALL_SIZES:
         yield f"The models are small (size {study.size}), and may rank the arms differently than large ones would."
     if (where := study.where_seeds_number(1)) is not None:
         yield (
@@ -139,7 +169,7 @@ def _general_cautions(study: Study, skipped: pl.DataFrame) -> Iterator[str]:
     if len(arms := skipped["arm"].unique(maintain_order=True)):
         yield (
             f"The data could not support {listed(arms)}, so a title may name more than was compared. "
-            "The reasons are under Gaps."
+            "The section on what was skipped has the reasons."
         )
 
 
@@ -150,33 +180,31 @@ def _topic_sections(results: Results) -> Iterator[FilledSection]:
         if blocks := list(_blocks(results, TOPICS[name], view)):
             sections.setdefault(_section_of(name, view), {}).setdefault(view.experiment, []).extend(blocks)
     for section, by_experiment in sections.items():
-        content: list[str | PrintedTable | Picture] = []
+        content: list[Block] = []
         if section.introduction:
             content.append(section.introduction(results.study))
         for blocks in by_experiment.values():
             content += sorted(blocks, key=lambda block: isinstance(block, PrintedTable))
-        yield FilledSection(section.name, section.title, content)
+        yield FilledSection(section.question, content)
 
 
 def _section_of(name: str, view: View) -> Section:
-    if _has_own_section(TOPICS[name]):
-        return Section(name.replace("_", " ").capitalize(), f"{view.title}: {view.source}")
-    return TOPICS[name].section or Section(view.experiment, view.heading)
+    if _has_own_section(topic := TOPICS[name]):
+        return Section(topic.question.format(title=view.title, source=view.source))
+    return topic.section or Section(f"How does each arm of {view.experiment} do on each outcome?")
 
 
 def _blocks(results: Results, topic: Topic, view: View) -> Iterator[PrintedTable | Picture]:
-    if topic.plot and not results.why_blank(topic.plot, view):
-        png = results.figures[file_stem(topic.plot.name, view.experiment)].read_bytes()
-        yield Picture(topic.title.format(experiment=view.experiment), base64.b64encode(png).decode())
-    tables = results.tables_for(view)
-    yield from (topic.print_table(name, tables, view) for name in topic.printed_tables if len(tables[name]))
+    plot, figure = topic.plot, None
+    if plot and plot.is_on_page and not results.why_blank(plot, view):
+        figure = results.figures[file_stem(plot.name, view.experiment)]
+    return topic_blocks(topic, results.tables_for(view), view, figure)
 
 
 def _gaps(results: Results) -> FilledSection:
     tables = [table for table in (_print_skipped(results), _print_underpowered(results)) if table.rows]
-    return FilledSection(
-        "Gaps", "Skipped or underpowered", tables or ["Nothing was skipped, and no outcome has few cases."]
-    )
+    nothing = ["Nothing was skipped, and no outcome has few cases."]
+    return FilledSection("What was skipped, and what has too few cases?", tables or nothing)
 
 
 def _print_skipped(results: Results) -> PrintedTable:
@@ -204,11 +232,10 @@ def _methods(results: Results) -> FilledSection:
     scores = (results.tables[name]["differences"].drop_nulls("value") for name in study.experiments)
     scored = {outcome for table in scores for outcome in table["outcome"]}
     of_topics = (sentence for name, view in study.topics for sentence in TOPICS[name].methods(view))
-    return FilledSection("Methods", "Methods", [" ".join([methods(study, scored), *dict.fromkeys(of_topics)])])
+    return FilledSection("What were the methods?", [" ".join([methods(study, scored), *dict.fromkeys(of_topics)])])
 
 
 def _provenance(results: Results) -> FilledSection:
     missing = "results/runs holds no record of a run, so the versions, the code and the inputs are not known."
-    return FilledSection(
-        "Provenance", "Provenance", [*provenance_tables(results.records)] if results.records else [missing]
-    )
+    tables: list[Block] = [*provenance_tables(results.records)] if results.records else [missing]
+    return FilledSection("Which code and data made this?", tables)

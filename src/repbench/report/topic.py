@@ -51,6 +51,7 @@ class Plot:
     values: str | None = None
     # The files to draw from, given the scope. By default, the CSV of the figure's name.
     sources: Callable[[Any], list[str]] | None = None
+    is_on_page: bool = True
 
 
 @dataclass(frozen=True)
@@ -72,15 +73,14 @@ class Job:
 
 @dataclass(frozen=True)
 class Section:
-    """A section of the page. Several topics can share one."""
+    """A section of the page, folded under the question that it answers. Several topics can share one."""
 
-    name: str  # In the page's menu.
-    title: str
+    question: str
     introduction: Callable[[Study], str] | None = None
 
 
-REPRESENTATIONS = Section("Representations", "Inside the representations")
-DATA_AND_MODELS = Section("Data and models", "Data and models")
+REPRESENTATIONS = Section("What do the representations look like inside?")
+DATA_AND_MODELS = Section("Which patients, outcomes and models were these?")
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Topic:
 
     title: str  # It may hold {experiment}.
     per_experiment: bool = False  # If so, the names of its files start with the experiment's.
-    for_notes: bool = False  # If so, its files are under results/notes/, and are not on the page.
+    for_notes: bool = False  # If so, its files are under results/notes/, and it is on the notes' page.
 
     tables: Mapping[str, Table] = field(default_factory=dict)
     job: Job | None = None  # None if the rule of an earlier stage writes the tables.
@@ -108,6 +108,7 @@ class Topic:
 
     # Without a section it is shown in its experiment's, or if it belongs to the whole run, in one of its own.
     section: Section | None = None
+    question: str = "What does “{title}” show?"  # Heads a section of its own. It may hold {title} and {source}.
     # `cautions` and `findings` are called once per experiment, or once in all if the topic has its own section.
     cautions: Callable[[Tables, View], Iterable[str]] = lambda tables, view: ()
     findings: Callable[[Tables, View], Iterable[str]] = lambda tables, view: ()

@@ -127,6 +127,7 @@ class Study(FrozenModel):
     not_made: tuple[tuple[str, str], ...]  # What the run lacks, and why.
     site: str
     size: str
+    max_patients: int | None
     model: Model
     context: int
     seeds: dict[str, tuple[int, ...]]  # By experiment.

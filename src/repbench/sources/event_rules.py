@@ -29,6 +29,7 @@ class SourceReason(StrEnum):
 
     NO_SUBJECT = "left out: no subject_id"
     NO_CODE = "left out: no code"
+    NOT_IN_PILOT = "left out: not in the pilot"
     VALUE_FROM_BOUND = "kept: its value is a bound, given as text"
     VALUE_FROM_TEXT = "kept: its value is a number, given as text"
     FROM_COLUMN = "kept: made from a column"

@@ -1,6 +1,8 @@
-"""Name the splits, and assign patients to them where the data does not."""
+"""Name the splits, assign patients to them where the data does not, and choose the patients of a pilot."""
 
 import hashlib
+import heapq
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,3 +28,11 @@ def hashed_splits(subject_ids: NDArray[np.int64], seed: int, edges: tuple[float,
     digests = (hashlib.sha256(f"{seed}:{subject}".encode()).digest() for subject in subject_ids.tolist())
     fractions = [int.from_bytes(digest[:8]) / 2**64 for digest in digests]
     return [SPLITS[index] for index in np.searchsorted(edges, fractions, side="right")]
+
+
+def pilot_patients(subject_ids: Iterable[int], count: int, seed: int) -> list[int]:
+    """The patients with the lowest hashes, so that a larger pilot includes a smaller one.
+
+    The hash is not that of the splits, whose lowest are all training patients.
+    """
+    return heapq.nsmallest(count, set(subject_ids), lambda id_: hashlib.sha256(f"pilot:{seed}:{id_}".encode()).digest())

@@ -84,6 +84,10 @@ class Staging:
         columns = {name: pl.col(name) for name in events.columns if name != "code"}
         self.add_blocks(table, [events], [EventRule(Code(pl.col("code")), columns, left_out=WITHOUT_CODE)])
 
+    def staged_patients(self) -> set[int]:
+        pieces = (piece for file in self._files.values() for shard in range(self.shards) for piece in file.read(shard))
+        return {patient for piece in pieces for patient in piece["subject_id"].unique().to_list()}
+
     def read_shard(self, shard: int) -> pl.DataFrame:
         """The shard's events, unsorted and with numbered codes. This counts the distinct ones, so call it once."""
         events = [NO_EVENTS]

@@ -23,9 +23,10 @@ from repbench.io import storage
 from repbench.io.files import atomic_write
 from repbench.sources import layout
 from repbench.sources.code_descriptions import description_of
+from repbench.sources.event_rules import SourceReason
 from repbench.sources.reading import DEFAULT_READING, SourceReading
-from repbench.sources.retiming import Retiming, date_codes
-from repbench.sources.splits import hashed_splits
+from repbench.sources.retiming import ALL_TABLES, Retiming, date_codes
+from repbench.sources.splits import hashed_splits, pilot_patients
 from repbench.sources.staging import Staging
 from repbench.sources.text_results import TEXT, shared_results, with_result_codes
 
@@ -52,12 +53,16 @@ class MedsWriter(Staging):
         # Whether a code keeps a text as its result. By default it does if enough training patients here share that.
         self.is_known_result: Callable[[str, str], bool] | None = None
         self.code_descriptions: dict[str, str] = {}
+        self._is_in_pilot: pl.Expr | None = None
 
-    def finish(self, split_seed: int) -> None:
+    def finish(self, split_seed: int, max_patients: int | None = None) -> None:
         """Write the shards, the codes, the splits and the description."""
         if not self.code_numbers:
             raise RepbenchError(f"The data {self.data_name} holds no usable event. Check that its tables have rows.")
         (self.folder / layout.DATA_FOLDER).mkdir()
+        if max_patients:
+            in_a_split = self._splits(list(self.staged_patients()), split_seed)
+            self._is_in_pilot = pl.col("subject_id").is_in(pilot_patients(in_a_split, max_patients, split_seed))
         retiming, results = self._retiming(), self._number_results(split_seed)
         write = partial(self._write_shard, pl.Series(list(self.code_numbers), dtype=pl.String), retiming, results)
         with ThreadPoolExecutor(min(self.threads, SHARDS_IN_MEMORY)) as pool:
@@ -99,6 +104,8 @@ class MedsWriter(Staging):
 
         codes, pieces = list(self.code_numbers), (list(self.texts.read(shard)) for shard in range(self.shards))
         shards = (pl.concat(each) for each in pieces if each)
+        if self._is_in_pilot is not None:
+            shards = (shard.filter(self._is_in_pilot) for shard in shards)
         shared = shared_results(self.db, shards, in_training, self.reading.result_patients)
         return {(codes[number], text) for number, text in shared}
 
@@ -107,6 +114,8 @@ class MedsWriter(Staging):
     ) -> tuple[list[int], list[str]]:
         """Sort and write a shard. Returns its patients, and those of its codes that ever have an admission id."""
         events = self.read_shard(shard)
+        if self._is_in_pilot is not None:
+            events = self.event_counts.exclude(events, ALL_TABLES, {SourceReason.NOT_IN_PILOT: ~self._is_in_pilot})
         if retiming:
             events = retiming.apply(events, self.event_counts)
         events = with_result_codes(events, results.clone(), self.event_counts)
@@ -185,13 +194,14 @@ def writing_meds(
     threads: int = 1,
     memory_mb: int = 4000,
     reading: SourceReading = DEFAULT_READING,
+    max_patients: int | None = None,
 ) -> Iterator[MedsWriter]:
     """Yield a writer to add events to. The dataset appears at `folder` only once it is complete."""
     with atomic_write(folder) as unfinished:
         writer = MedsWriter(unfinished, data_name, shards, threads, memory_mb, reading)
         with writer.db:
             yield writer
-            writer.finish(split_seed)
+            writer.finish(split_seed, max_patients)
         shutil.rmtree(writer.scratch)
 
 

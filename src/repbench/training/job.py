@@ -50,6 +50,7 @@ class TrainingJob(Generic[Spec]):
     resume_folder: str
     save_every_minutes: float
     log_path: str
+    tensorboard: bool = False  # Whether to write curves, to a folder beside the log.
 
     def run(self, devices: Sequence[torch.device]) -> Any:
         """Train with a rank on each device, or find that it has been done. Returns the trained task."""
@@ -78,5 +79,7 @@ class TrainingJob(Generic[Spec]):
 
     def _train(self, digest: str, device: torch.device, ranks: Ranks) -> TrainingTask:
         task = self.spec.build(self.rate, self.seed, device)
-        Trainer(task, ranks).train(Saver(Path(self.resume_folder), digest, self.save_every_minutes, self.data_name))
+        curves = f"{self.log_path.removesuffix('.log')}/rate-{self.rate:g}" if self.tensorboard else None
+        saver = Saver(Path(self.resume_folder), digest, self.save_every_minutes, self.data_name)
+        Trainer(task, ranks, curves).train(saver)
         return task

@@ -44,7 +44,7 @@ def best_rate(losses: Losses) -> float:
         )
     log.info("Chose the learning rate %g, with tuning loss %.4f", best, losses[best])
     if next_rate(losses):
-        log.warning("Warning: that rate is at the edge of those tried. A better one may lie beyond it.")
+        log.warning("Warning: the best learning rate is at the edge of those tried. A better one may lie beyond it.")
     return best
 
 

@@ -6,6 +6,7 @@ The step number fixes the learning rate and the data order, so resuming needs li
 import logging
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from repbench.errors import DivergedError
 from repbench.training.compilation import compiled
 from repbench.training.device import autocast
 from repbench.training.distributed import SINGLE_PROCESS, Ranks, no_gradient_sync
-from repbench.training.progress import Progress
+from repbench.training.progress import Progress, curves
 from repbench.training.resume import Saver, StoppedError
 
 log = logging.getLogger(__name__)
@@ -94,8 +95,9 @@ class Step(NamedTuple):
 class Trainer:
     """Takes a task's steps, with gradient accumulation and clipping, on one rank of one or more."""
 
-    def __init__(self, task: TrainingTask, ranks: Ranks = SINGLE_PROCESS) -> None:
+    def __init__(self, task: TrainingTask, ranks: Ranks = SINGLE_PROCESS, tensorboard: str | None = None) -> None:
         self.task, self.ranks = task, ranks
+        self.tensorboard = tensorboard if ranks.rank == 0 else None  # The folder for its curves.
         self.device = next(task.model.parameters()).device
         self.steps_done = 0
 
@@ -116,10 +118,10 @@ class Trainer:
                     log.info("This training is finished in %s, so it is not repeated", saver.path)
                     return
                 log.info("Resuming after step %s", self.steps_done)
-            with compiled(self.device, task.flops):
-                self._take_remaining_steps(saver)
+            with compiled(self.device, task.flops), curves(self.tensorboard, self.steps_done) as record:
+                self._take_remaining_steps(saver, record)
 
-    def _take_remaining_steps(self, saver: Saver | None) -> None:
+    def _take_remaining_steps(self, saver: Saver | None, record: Callable[[int, float, float], None]) -> None:
         task, ranks = self.task, self.ranks
         parameters = sum(parameter.numel() for parameter in task.model.parameters() if parameter.requires_grad)
         where = f"{ranks.world_size} ranks of {self.device.type}" if ranks.world_size > 1 else self.device
@@ -142,6 +144,7 @@ class Trainer:
                     f"The loss or its gradient turned NaN at step {self.steps_done + 1} of {task.max_steps}, at "
                     f"learning rate {task.peak_rate:g}. No checkpoint was written. Lower the learning rate."
                 )
+            record(self.steps_done + 1, loss, task.rate_at(self.steps_done))
             task.after_step(self.steps_done, step.examples, loss, ranks)
             self.steps_done += 1
             progress.report(self.steps_done, f"loss {loss:.3f}")

@@ -43,7 +43,8 @@ RUN = "results/arms/{arm}/seed-{seed}"
 BEFORE_TRAINING = 1
 
 # Settings that change no result reach the scripts through the config, since a change to a job's params reruns it.
-config.update(data=str(plan.source.folder), demo_url=settings.demo_url, save_every_minutes=settings.save_every_minutes)
+config.update(settings.model_dump(include={"demo_url", "save_every_minutes", "tensorboard"}))
+config.update(data=str(plan.source.folder))
 
 
 def code_of(script):

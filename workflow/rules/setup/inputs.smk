@@ -1,5 +1,6 @@
 # The functions that give rules their inputs and params, in the order of the stages.
 
+from repbench.io.digests import sha256
 import json
 from importlib.metadata import version
 
@@ -112,6 +113,19 @@ def measured_speed(wildcards):
         )
     except (OSError, ValueError, KeyError):
         return []
+
+
+NOTES_FINDINGS = "results/notes/tables/findings.json"
+
+
+def asks_for_notes():
+    return bool({"notes", "results/notes/report.html"} & set(workflow.dag_settings.targets))
+
+
+def notes_for_report(wildcards):
+    """Earlier results on notes are no input of the report, or a run with another config would make them anew."""
+    is_earlier = not asks_for_notes() and Path(NOTES_FINDINGS).exists()
+    return {"path": NOTES_FINDINGS, "digest": sha256(Path(NOTES_FINDINGS)) if is_earlier else None}
 
 
 def baselines_of_kind(kind):

@@ -154,7 +154,7 @@ def jobs_in(folder):
 def superseded_by(folder):
     """What the folder was made with, if this run must first move that aside."""
     release = None if workflow.touch else other_release(folder, this_run.code)
-    return other_data_or_size(folder, settings.size) or release
+    return other_data_or_size(folder, settings.size, settings.max_patients) or release
 
 
 def refuse_superseded_results():
@@ -174,7 +174,9 @@ def warn_before_start():
         if any(map(folder.contains, targets)):
             for warning in warnings:
                 logger.warning(warning)
-            if difference := other_data_or_size(folder, settings.size) or other_release(folder, this_run.code):
+            if difference := other_data_or_size(folder, settings.size, settings.max_patients) or other_release(
+                folder, this_run.code
+            ):
                 moved = folder.path / SUPERSEDED
                 logger.warning(f"{folder.path}/ was made with {difference}. A run first moves that to {moved}.")
 
@@ -205,20 +207,3 @@ def end_records(succeeded):
 
 if workflow.is_main_process:
     warn_before_start()
-
-
-onstart:
-    begin_records()
-    if workflow.local_exec:
-        # The limit on submissions starts a timer for each finished job, and together they take a fifth of a core.
-        workflow.scheduler.job_rate_limiter = None
-    else:
-        watch_jobs(workflow.scheduler._executor)
-
-
-onsuccess:
-    end_records(succeeded=True)
-
-
-onerror:
-    end_records(succeeded=False)

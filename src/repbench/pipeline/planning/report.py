@@ -194,6 +194,7 @@ class ReportPlan:
         plan, settings, size = self.plan, self.plan.settings, self.plan.settings.chosen_size
         copied = (
             "size",
+            "max_patients",
             "baselines",
             "pretraining_hours",
             "coding_delay_days",

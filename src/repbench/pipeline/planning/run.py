@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ from pydantic import TypeAdapter
 
 from repbench.config.baselines import BASELINES
 from repbench.config.settings import Settings
+from repbench.errors import RepbenchError
 from repbench.io.digests import file_digests
 from repbench.io.files import write_text
 from repbench.pipeline.fingerprints import module_fingerprint, stage_fingerprints
@@ -61,6 +63,8 @@ class RunPlan:
     def from_config(cls, config: Mapping[str, Any], workflow_folder: Path, search_from: Sequence[Path]) -> Self:
         check_config_paths(Settings.parse(config, "The config"), search_from, RESULTS)
         plan = Plan.from_config(config, workflow_folder / "config", search_from)
+        if plan.settings.tensorboard and not find_spec("tensorboard"):
+            raise RepbenchError("tensorboard is set, but TensorBoard is not installed. Run: pip install tensorboard")
         notes = NotesPlan.from_events(plan, search_from)
         transfer = transfer_dataset(plan, workflow_folder / "config", search_from)
         transfer_files = transfer.source.files if transfer else ()

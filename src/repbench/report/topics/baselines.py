@@ -108,7 +108,7 @@ TOPIC = Topic(
     tables={"baselines": Table(VERDICTS, partial(print_verdicts, subject="against the baselines"))},
     plot=Plot("baselines", draw_baselines, VERDICTS, values="delta"),
     is_wanted=lambda scope: bool(scope.settings.baselines),
-    section=Section("Baselines", "Is pretraining better than no pretraining?", introduction),
+    section=Section("Is pretraining better than no pretraining?", introduction),
     cautions=partial(sentences, if_beaten=False),
     findings=partial(sentences, if_beaten=True),
 )

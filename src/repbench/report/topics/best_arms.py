@@ -85,8 +85,7 @@ TOPIC = Topic(
     },
     job=Job(compute_tables, inputs=lambda scope: {name: scope.table(name) for name in ("metrics", "verdicts")}),
     section=Section(
-        "Highest scores",
-        "The highest score on each outcome",
+        "Which arm scores highest on each outcome?",
         lambda _: "Experiments may differ in cohort and training recipe, so compare arms only within one.",
     ),
 )

@@ -107,5 +107,5 @@ TOPIC = Topic(
         inputs=lambda scope: {"axis_means": scope.table("axes"), "trainings": scope.arm_files("training.json")},
     ),
     plot=Plot("compute", draw_compute, COLUMNS, values="value"),
-    section=Section("Compute", "Score against compute"),
+    section=Section("What does each arm score for its compute?"),
 )

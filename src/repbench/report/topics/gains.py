@@ -196,6 +196,6 @@ TOPIC = Topic(
     plot=Plot("gains", draw_gains, COLUMNS, values="value"),
     is_wanted=lambda scope: any(arm.has_frontier_axes for arm in scope.arms.values()),
     skip_reason=Scope.why_no_comparison,
-    section=Section("Gains", "What do our inputs and objectives gain?"),
+    section=Section("What do our inputs and objectives gain?"),
     findings=findings,
 )

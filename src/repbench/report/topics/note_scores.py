@@ -1,7 +1,7 @@
 """One experiment on notes: each arm's five scores on each task. The paper's Tables 2 to 5, A.4 and A.6."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import cycle, product
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,9 @@ from repbench.report.style import BLACK, BLUE, GREEN, GREY, MARKERS, ORANGE, PAL
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
 from repbench.report.topics.note_results import NOTE_METRICS, evaluation_inputs, read_evaluations
 from repbench.report.topics.sweep import draw_panel
-from repbench.report.view import NotesView
-from repbench.report.wording import DAGGER, DASH, score
+from repbench.report.topics.verdicts import VERDICT_WORDS
+from repbench.report.view import NotesView, View
+from repbench.report.wording import DAGGER, DASH, listed, score
 
 KEY = ["experiment", "task", "arm", "outcome", "metric"]
 TEST_COLUMNS = columns(pl.Float64, "delta delta_low delta_high p p_adjusted")
@@ -177,6 +178,23 @@ def _draw_summary(block: SubFigure, rows: pl.DataFrame, styles: Mapping[str, Sty
         banded_rows(axes, [textwrap.shorten(arm, 40) if metric == "auroc" else "" for arm in styles])
 
 
+def findings(tables: Tables, view: View) -> Iterator[str]:
+    """Each task's arms by their mean AUROC over seeds, with any verdict against the reference."""
+    assert isinstance(view, NotesView)
+    aurocs = tables["scores"].filter(metric="auroc").drop_nulls("value")
+    for (task,), rows in aurocs.group_by("task", maintain_order=True):
+        rows = rows.filter(outcome=MACRO) if MACRO in rows["outcome"] else rows
+        means = rows.group_by("arm", maintain_order=True).agg(pl.mean("value"), pl.first("verdict"))
+        arms = [
+            f"{arm} {score(value)}"
+            + (f" ({VERDICT_WORDS[verdict]} {view.reference})" if verdict in VERDICT_MARKS else "")
+            for arm, value, verdict in means.sort("value", descending=True, maintain_order=True).rows()
+        ]
+        few = " It rests on few cases." * bool((rows["cases"] < view.min_cases).any())
+        unsettled = " No difference is settled." * (len(means) > 1 and not set(means["verdict"]) & set(VERDICT_MARKS))
+        yield f"{view.task_titles[task]}, held-out AUROC: {listed(arms)}.{few}{unsettled}"
+
+
 TOPIC = Topic(
     title="The scores of {experiment}",
     per_experiment=True,
@@ -185,4 +203,5 @@ TOPIC = Topic(
     job=Job(compute_tables, evaluation_inputs),
     # The figure is named after the experiment alone.
     plot=Plot("", draw_scores, COLUMNS, sources=lambda scope: [f"results/notes/tables/{scope.experiment}_scores.csv"]),
+    findings=findings,
 )

@@ -58,6 +58,7 @@ TOPIC = Topic(
         "title": f"Notes with the events of {scope.settings.notes_event_arm}",
         "reference": EVENTS,
     },
+    question="Do notes add to the events?",
     findings=lambda tables, view: (
         verdict_findings(tables["notes_with_events_verdicts"], view) or ["There is no verdict."]
     ),

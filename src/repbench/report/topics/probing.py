@@ -70,5 +70,5 @@ TOPIC = Topic(
     tables={"probing": Table(PROBING, print_probing)},
     plot=Plot("probing", draw_probing, PROBING, values="value"),
     is_wanted=lambda scope: scope.tries_other_probes,
-    section=Section("Probe settings", "Pooling, and probes with few labels"),
+    section=Section("Do other poolings, or few labels, change the scores?"),
 )

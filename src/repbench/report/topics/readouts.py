@@ -26,7 +26,7 @@ MEAN_COLUMNS = (
     | columns(pl.String, "note")
 )
 NO_SHARED_OUTCOME = "no outcome has enough cases and a score in every arm"
-SECTION = Section("Readouts", "Does the winner still win?")
+SECTION = Section("Does the winner still win when it is judged another way?")
 STYLES = {
     PROBE: Style(BLUE, "o"),
     FINETUNE: Style(VERMILION, "s"),

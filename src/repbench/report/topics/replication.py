@@ -145,6 +145,6 @@ TOPIC = Topic(
         params=lambda scope: {"paper": read_yaml(scope.config_folder / "paper_results.yaml")},
     ),
     is_wanted=lambda scope: scope.settings.report.compare_with_paper,
-    section=Section("The paper", "Beside the paper", introduction),
+    section=Section("How do these results compare with the paper's?", introduction),
     cautions=cautions,
 )

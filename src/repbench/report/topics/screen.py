@@ -129,6 +129,6 @@ GAPS = Topic(
     ),
     plot=Plot("screen", draw_gaps, GAP_COLUMNS, sources=lambda scope: [scope.table("screen_gaps")]),
     skip_reason=lambda scope: None if TREES in scope.settings.baselines else "the baselines lack the trees",
-    section=Section("Screen", "Did the tokenizer lose it, or did the model not learn it?"),
+    section=Section("Did the tokenizer lose it, or did the model not learn it?"),
     findings=findings,
 )

@@ -100,7 +100,7 @@ BY_EXPERIMENT = Topic(
     per_experiment=True,
     tables={"subgroups": Table(STANDINGS, print_standings), "subgroup_scores": Table(folder="evaluation")},
     job=Job(compute_tables, inputs, scoring_params, size="analysis"),
-    section=Section("Subgroups", "Does the recommendation hold in each subgroup?"),
+    section=Section("Does the recommendation hold in each subgroup?"),
     findings=findings,
 )
 ALL_SCORES = Topic(

@@ -123,6 +123,7 @@ TOPIC = Topic(
         "arms": {arm: scope.settings.arms[arm] for arm in scope.transfer_arms},
         "data_name": f"{scope.data_name} to {scope.transfer_data_name}",
     },
+    question="Do the models transfer from {source}?",
     findings=findings,
     methods=methods,
 )

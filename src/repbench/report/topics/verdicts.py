@@ -20,7 +20,7 @@ from repbench.report.topic import Plot, Section, Table, Tables, Topic
 from repbench.report.view import View
 from repbench.report.wording import counted, listed, p_value, score
 
-VERDICT_SECTION = Section("Verdicts", "Verdicts")
+VERDICT_SECTION = Section("Which differences between the arms are real?")
 VERDICT_WORDS = {
     BETTER: "better than",
     WORSE: "worse than",

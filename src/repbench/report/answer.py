@@ -1,0 +1,108 @@
+"""The report's opening, for one experiment: which arm to train on, how sure that is, and its config entry."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import yaml
+
+from repbench.evaluation.terms import BETTER, EQUIVALENT, UNDETERMINED, UNTRAINED, WORSE
+from repbench.report.topics.ranking import Ranked, caption, in_words, ranked_rows
+from repbench.report.view import View
+from repbench.report.wording import listed
+
+# By the verdict of the others against the leader. Bad news comes first.
+CLAIMS = {
+    BETTER: "It is shown to be worse than {}.",
+    WORSE: "It is shown to be better than {}.",
+    EQUIVALENT: "It is equivalent to {}.",
+    UNDETERMINED: "How it compares with {} is not settled.",
+}
+TICK_STEPS, MAX_TICKS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5), 5
+
+
+@dataclass(frozen=True)
+class Answer:
+    title: str
+    is_recommended: bool
+    leader: str | None  # In words.
+    certainty: str
+    what_would_settle_it: str | None
+    config_entry: str | None
+    rows: Sequence[Ranked]
+    caption: str
+
+    @property
+    def headline(self) -> tuple[str, str]:
+        """The words to stress, and the rest."""
+        if self.is_recommended:
+            return "Train on:", f"{self.leader}."
+        return "No representation can be recommended yet.", f"The leader so far: {self.leader}." if self.leader else ""
+
+    @property
+    def sentences(self) -> list[str]:
+        """The answer as plain text."""
+        certainty = self.certainty and f"How sure: {self.certainty}"
+        why_not = self.what_would_settle_it and f"Why not: {self.what_would_settle_it}"
+        return list(filter(None, (" ".join(self.headline).strip(), certainty, why_not)))
+
+    @property
+    def _axis(self) -> tuple[float, float]:
+        low, high = min(row.low for row in self.rows), max(row.high for row in self.rows)
+        margin = max(high - low, TICK_STEPS[0]) / 20
+        return low - margin, high + margin
+
+    @property
+    def ticks(self) -> list[float]:
+        low, high = self._axis
+        step = next(step for step in TICK_STEPS if (high - low) / step <= MAX_TICKS)
+        return [round(float(tick), 2) for tick in step * np.arange(np.ceil(low / step), high / step)]
+
+    def place(self, value: float) -> str:
+        """Where a score lies along the figure's axis."""
+        low, high = self._axis
+        return f"{(value - low) / (high - low):.1%}"
+
+
+def answer(ranking: pl.DataFrame, recommended: pl.DataFrame, view: View, seeds: int) -> Answer:
+    choice = next(iter(recommended.filter(experiment=view.experiment).to_dicts()), {})
+    leader, rows = choice.get("candidate"), ranked_rows(ranking, view)
+    certainty = " ".join(_claims(rows)) if seeds > 1 else "Not at all, since each was trained with only one seed."
+    entry = {"arms": {leader: view.arms[leader].model_dump(mode="json", exclude_defaults=True)}} if leader else None
+    return Answer(
+        title=view.title,
+        is_recommended=bool(choice.get("arm")),
+        leader=in_words(view)[leader] if leader else None,
+        certainty=certainty if leader else "",
+        what_would_settle_it=_without_names(choice["note"], leader) if choice.get("note") else None,
+        config_entry=entry and yaml.safe_dump(entry, sort_keys=False),
+        rows=rows,
+        caption=caption(ranking, view) if rows else "",
+    )
+
+
+def _claims(rows: Sequence[Ranked]) -> Iterator[str]:
+    others = sum(row.kind == "arm" for row in rows)
+    for verdict, claim in CLAIMS.items():
+        having = [row for row in rows if row.verdict == verdict]
+        count = sum(row.kind == "arm" for row in having)
+        arms = [_other_arms(count, others)] if count else []
+        baselines = [row.words[0].lower() + row.words[1:] for row in having if row.kind == "baseline"]
+        if having:
+            yield claim.format(listed([*arms, *baselines]))
+
+
+def _other_arms(count: int, total: int) -> str:
+    if count < total:
+        return f"{count} of the {total} other representations"
+    return {1: "the other representation", 2: "both other representations"}.get(
+        total, f"all {total} other representations"
+    )
+
+
+def _without_names(note: str, leader: str | None) -> str:
+    """The note of `recommended.csv` as a sentence for someone who knows no arm by its name."""
+    text = note.replace(f"{leader}, the tuning split's choice,", "the leader")
+    text = text.replace(f" {UNTRAINED}.", " an untrained model.")
+    return f"{text[0].upper()}{text[1:]}."

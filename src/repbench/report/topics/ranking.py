@@ -1,0 +1,107 @@
+"""`EXP_ranking`: the arms and baselines by their mean score. `evaluation.ranking` computes the table."""
+
+import textwrap
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from repbench.config.baselines import BASELINES
+from repbench.evaluation.tables import RANKING
+from repbench.evaluation.terms import BETTER, EQUIVALENT, UNDETERMINED, WORSE
+from repbench.report.arm_words import describe_arms
+from repbench.report.canvas import Figure, banded_rows, empty_figure, new_figure
+from repbench.report.printing import PrintedTable, score_cells
+from repbench.report.style import BLUE, GREEN, GREY, Style
+from repbench.report.topic import Plot, Table, Topic
+from repbench.report.topics.axes import NO_MEAN
+from repbench.report.topics.verdicts import VERDICT_SECTION
+from repbench.report.view import View
+from repbench.report.wording import counted
+
+STANDINGS = {BETTER: "shown better", WORSE: "shown worse", EQUIVALENT: "equivalent", UNDETERMINED: "not settled"}
+STYLES = {"candidate": Style(BLUE, "o"), "arm": Style(GREY, "o"), "baseline": Style(GREEN, "D")}
+LEGEND = {"candidate": "the leader on the tuning split", "arm": "another representation", "baseline": "a baseline"}
+LABEL_CHARACTERS = 52
+
+
+class Ranked(NamedTuple):
+    name: str
+    words: str
+    kind: Literal["candidate", "arm", "baseline"]
+    value: float
+    low: float
+    high: float
+    verdict: str | None  # Against the candidate.
+
+    @property
+    def standing(self) -> str:
+        return "the leader" if self.kind == "candidate" else STANDINGS.get(self.verdict or "", "")
+
+
+def in_words(view: View) -> dict[str, str]:
+    return describe_arms(view.arms) | {name: spec.title or name for name, spec in BASELINES.items()}
+
+
+def ranked_rows(table: pl.DataFrame, view: View) -> list[Ranked]:
+    words, rows = in_words(view), []
+    for row in table.drop_nulls("value").to_dicts():
+        name, value = row["arm"], row["value"]
+        ends = (value if row[end] is None else row[end] for end in ("ci_low", "ci_high"))
+        kind = "candidate" if name == row["candidate"] else "baseline" if name in BASELINES else "arm"
+        rows.append(Ranked._make((name, words[name], kind, value, *ends, row["verdict"])))
+    return rows
+
+
+def caption(table: pl.DataFrame, view: View) -> str:
+    text = (
+        f"Mean score on held-out patients over {counted(table['outcomes'][0], 'outcome')} (AUROC or Spearman "
+        f"correlation; higher is better), with {view.interval}."
+    )
+    if table["verdict"].count():
+        text += (
+            " The words say how each stands to the leader, which the tuning split chose. They come from paired tests "
+            "that also allow for training seeds and the number of comparisons."
+        )
+    return text
+
+
+def print_ranking(table: pl.DataFrame, view: View) -> PrintedTable:
+    cells = {
+        "Arm": table["arm"],
+        "What it is": map(in_words(view).get, table["arm"]),
+        "Score": score_cells(table, "value", "ci"),
+        "Less the leader's": score_cells(table, "delta", "delta", "+"),
+        "Verdict": table["verdict"],
+    }
+    text = caption(table, view) if len(table) else ""
+    return PrintedTable.from_columns(f"{view.title}, ranking", text, cells)
+
+
+def draw_ranking(table: pl.DataFrame, view: View) -> Figure:
+    if not (rows := ranked_rows(table, view)):
+        return empty_figure(view, view.title, NO_MEAN)
+    labels = [textwrap.fill(row.words, LABEL_CHARACTERS) for row in rows]
+    lines = max(label.count("\n") + 1 for label in labels)
+    legend = {words: STYLES[kind] for kind, words in LEGEND.items() if any(row.kind == kind for row in rows)}
+    figure, body = new_figure(view, view.title, 0.5 + (0.08 + 0.12 * lines) * len(rows), caption(table, view), legend)
+    axes = body.add_subplot()
+    for y, row in enumerate(rows):
+        colour, marker = STYLES[row.kind]
+        axes.hlines(y, row.low, row.high, color=colour, lw=1.4)
+        axes.plot(row.value, y, marker, color=colour, ms=5)
+        axes.text(1.02, y, f"{row.value:.3f}  {row.standing}", va="center", transform=axes.get_yaxis_transform())
+    banded_rows(axes, labels)
+    for label, row in zip(axes.get_yticklabels(), rows, strict=True):
+        label.set(fontsize=7.5, linespacing=1.1, color=BLUE if row.kind == "candidate" else "black")
+    axes.set_xlabel("Mean score")
+    return figure
+
+
+TOPIC = Topic(
+    title="The ranking of {experiment}",
+    per_experiment=True,
+    tables={"ranking": Table(RANKING, print_ranking)},
+    # The page opens with this figure, in a form that fits any screen.
+    plot=Plot("ranking", draw_ranking, RANKING, values="value", is_on_page=False),
+    section=VERDICT_SECTION,
+)
