@@ -45,6 +45,7 @@ def test_what_a_job_logs_is_read_back(tmp_path, monkeypatch):
 
 def test_status_says_what_is_done_running_queued_and_failed(journal, capsys):
     console, (meds, running, queued, failed, _) = Console(journal, None), journal.jobs.values()
+    log_of(journal, queued, "At step 9 of 9, loss 1.000; 0 s left", "Error: of an earlier run")
     for job in (meds, running, queued, failed):
         console.job_started(job)
     console.job_finished(meds)
@@ -107,6 +108,17 @@ def test_each_warning_appears_once_and_the_findings_come_last(journal, monkeypat
     assert printed.endswith(f"Train on this.\n\nRead on in {journal.results / 'report.html'}\n")
     assert ("\x1b" in printed, "Pretraining: 4 jobs done" in printed) == (is_terminal, not is_terminal)
     assert "finished after" in status(journal.results)
+
+
+def test_a_closed_pipe_does_not_end_the_run_and_a_job_that_never_reports_counts_as_failed(journal):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with io.TextIOWrapper(io.FileIO(writing, "w"), write_through=True) as stream:
+        console = Console(journal, stream)
+        console.start()
+        console.job_started(journal.jobs["results/logs/meds.log"])
+        console.finish(False, "full.log")
+    assert "meds: It did not finish. full.log may say why." in status(journal.results)
 
 
 def test_the_help_of_run_fits_one_screen(capsys):

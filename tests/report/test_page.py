@@ -256,7 +256,8 @@ def test_the_page_opens_with_the_answer_in_words_and_all_else_is_folded(tmp_path
 def test_without_a_recommendation_the_page_says_what_would_settle_it(tmp_path):
     note = "soft_none, the tuning split's choice, is not shown to beat untrained. About 9 seeds would show it"
     text = opening_text(ranked(tmp_path, {"note": note}, seeds=[1, 2, 3], max_patients=2000))
-    assert "A pilot on at most 2,000 patients of synthetic data" in text
+    assert "A pilot, on some patients of synthetic data" in text
+    assert not re.search("2,?000 patients", report_page(results(tmp_path, max_patients=2000)))
     assert "No representation can be recommended yet. The leader so far: Values in 10 blended bins" in text
     assert "The leader is not shown to beat an untrained model. About 9 seeds would show it." in text
     assert "Train on:" not in text
@@ -315,7 +316,7 @@ def test_a_browser_sorts_numbers_as_numbers_under_the_pages_own_policy(tmp_path)
     (tmp_path / "reader.html").write_text("""<iframe src="report.html"></iframe><script>onload = () => {
         const buttons = [...frames[0].document.querySelectorAll("button")];
         const sorted = (name) => {
-            const head = buttons[name === "Score" ? "findLast" : "find"]((button) => button.textContent === name).parentElement;
+            const head = buttons.filter((button) => button.textContent === name).at(-(name === "Score")).parentElement;
             head.firstChild.click();
             return Array.from(head.closest("table").tBodies[0].rows, (row) => row.cells[head.cellIndex].textContent);
         };

@@ -34,6 +34,10 @@ def small_hospital(tmp_path_factory):
     return folder, hospital(folder, *stays, *short, odd, splits=splits)
 
 
+def experiments(seeds=3, outcomes=OUTCOMES):
+    return {"exp1": {"seeds": seeds, "outcomes": list(outcomes), "cohort": "all"}}
+
+
 def preflight(folder, data, min_count, **changes):
     tokenizer, described = data.fit(), read_description(folder / "meds")
     counts, timelines = data.counts(), (data.timelines(tokenizer), data.early(tokenizer))
@@ -53,7 +57,7 @@ def preflight(folder, data, min_count, **changes):
     run = {"data": "ward", "site": "s", "size": "tiny", "context": 64, "confidence": 0.95, "readouts": []}
     run |= {"prediction_times": plan().prediction_times, "histories": ["admission"], "coding_delay_days": 30}
     audits = [{"samples_rewritten": 180, "changed_a_moment_later": 180, "patients_checked": 180}]
-    run |= {"max_patients": None, "baselines": ["untrained"], "experiments_with_one_seed": []}
+    run |= {"is_pilot": False, "baselines": ["untrained"], "experiments": experiments()}
     return preflight_page(tables, audits, OUTCOMES, run | {"min_count": min_count} | changes).page
 
 
@@ -63,20 +67,21 @@ def opening_of(page):
 
 def test_the_page_opens_with_go_the_things_to_fix_and_the_cost(small_hospital):
     assert opening_of(preflight(*small_hospital, 11)).startswith("Go. The leakage audit passed")
-    opening = opening_of(preflight(*small_hospital, 11, experiments_with_one_seed=["exp1"], baselines=[]))
-    assert re.match(r"Go\. .* no arm of exp1 can get a verdict.* Add that to baselines\.", opening)
+    opening = opening_of(preflight(*small_hospital, 11, experiments=experiments(seeds=1), baselines=[]))
+    assert re.match(r"Go, for scores only\. .* no arm of exp1 can get a verdict.* Add that to baselines\.", opening)
     assert "Cost: About 1,000 GPU hours at an assumed speed, for 1,000 trainings of 1 arm." in opening
+    assert opening_of(preflight(*small_hospital, 11, experiments=experiments(3, ["mortality"]))).startswith("No-go.")
 
 
 @pytest.mark.parametrize(
     ("tuning", "held_out", "reason"),
-    [(10, 11, None), (9, 11, "enough cases in the tuning split"), (10, 10, "11 held-out cases")],
+    [(11, 11, None), (10, 11, "11 tuning cases"), (11, 10, "11 held-out cases")],
 )
 def test_it_is_no_go_if_no_outcome_has_the_cases_to_choose_or_to_judge(tmp_path, tuning, held_out, reason):
     splits = dict(enumerate(["train"] * 30 + ["tuning"] * tuning + ["held_out"] * held_out, start=1))
     data = hospital(tmp_path, *(stay(n, event(30, K, 3 + n / 50)) for n in splits), splits=splits)
-    opening = opening_of(preflight(tmp_path, data, 11, max_patients=60))
-    assert re.match(f"No-go.* No outcome has {reason}.* Raise max_patients" if reason else "Go", opening)
+    opening = opening_of(preflight(tmp_path, data, 11, is_pilot=True))
+    assert re.match(f"No-go.* No outcome of exp1 has the {reason}.* Raise max_patients" if reason else "Go", opening)
 
 
 def test_the_preflight_page_masks_small_counts_and_what_would_give_them_away(small_hospital):
@@ -196,3 +201,13 @@ def test_a_rerun_on_changed_data_logs_no_file_name(tmp_path):
         output = succeeded(snakemake(tmp_path / "run", "results/meds", data=data, site="mimic_iv"))
         assert "Jones" not in output + snakemakes_logs(tmp_path / "run")
     assert "Params have changed" in snakemakes_logs(tmp_path / "run")
+
+
+@pytest.mark.workflow
+def test_a_pilot_that_is_too_small_is_a_no_go_also_in_a_later_call(tmp_path):
+    config = SMALL | {"max_patients": 60}
+    output = succeeded(snakemake(tmp_path, "results/preflight.html", **config))
+    assert re.search(r"No-go\. No outcome of small has the 11 tuning cases.*Raise max_patients", output)
+    assert pl.read_parquet(tmp_path / "results/cohort/patients.parquet").height == 60
+    targets = "results/preflight.html", "results/tables/outcome_definitions.csv"
+    assert "No-go. results/preflight.html finds too few" in succeeded(snakemake(tmp_path, *targets, **config))

@@ -1,3 +1,6 @@
+from repbench.pipeline.planning.report import EvaluationParams
+
+evaluation_params = EvaluationParams(plan)
 TOKENIZATIONS = list(dict.fromkeys(plan.tokenization_of(arm) for arm in plan.arms))
 DATA_TABLES = [
     "attrition",
@@ -190,9 +193,16 @@ rule preflight:
             "data": DATA,
             "site": plan.site_name,
             "size": settings.size,
-            "max_patients": settings.max_patients,
+            "is_pilot": bool(settings.max_patients),
             "baselines": list(settings.baselines),
-            "experiments_with_one_seed": [name for name in plan.experiments if len(settings.seeds_of(name)) == 1],
+            "experiments": {
+                name: {
+                    "seeds": len(settings.seeds_of(name)),
+                    "outcomes": list(settings.outcomes_of(name)),
+                    "cohort": evaluation_params.resampling(name)["cohort"],
+                }
+                for name in plan.experiments
+            },
             "context": size.context,
             "prediction_times": plan.prediction_times,
             "readouts": [name for name in settings.readouts if name != "probe"],

@@ -1,9 +1,7 @@
 from functools import partial
 
 from repbench.config.baselines import BASELINES
-from repbench.pipeline.planning.report import EvaluationParams
 
-evaluation_params = EvaluationParams(plan)
 LABELLED = {"samples": rules.samples.output.samples, **dict(rules.labels.output.items())}
 
 

@@ -95,6 +95,6 @@ rule notes_page:
         code=code_of("notes_page"),
         data=NOTES_DATA,
         topics=lambda _: [[entry.name, entry.view.as_dict()] for entry in report_plan.made(for_notes=True)],
-        max_patients=settings.max_patients,
+        is_pilot=bool(settings.max_patients),
     script:
         "../scripts/notes_page.py"

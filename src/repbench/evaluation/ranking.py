@@ -20,15 +20,16 @@ def ranking_table(
     resampler: Resampler,
 ) -> pl.DataFrame:
     """Best first. A row's verdict is against the candidate, from the first of `verdicts` that compares the two."""
-    usable, standings = with_enough_cases(scores, *names), dict[str, Row]()
+    scored = [name for name in names if with_enough_cases(scores, name)]
+    usable, standings = with_enough_cases(scores, *scored) if scored else [], dict[str, Row]()
     for name, standing in _against(candidate, pl.concat(verdicts).filter(IS_OVERALL)):
         standings.setdefault(name, standing)
     rows = (
         {"arm": name, "outcomes": len(usable), "candidate": candidate, **standings.get(name, {})}
-        | (resampler.columns(mean_over_outcomes(usable, name)) if usable else {})
+        | (resampler.columns(mean_over_outcomes(usable, name)) if usable and name in scored else {})
         for name in names
     )
-    return build_table(RANKING, rows).sort("value", descending=True, maintain_order=True)
+    return build_table(RANKING, rows).sort("value", descending=True, nulls_last=True, maintain_order=True)
 
 
 def _against(candidate: str | None, verdicts: pl.DataFrame) -> Iterator[tuple[str, Row]]:

@@ -43,10 +43,13 @@ def progress_line(place: str, seconds_left: float) -> str:
     return f"At {place}; {seconds_left:.0f} s left"
 
 
-def read_log(path: Path) -> JobLog:
+def read_log(path: Path, stale_time: int | None = None) -> JobLog:
+    """A log that still has the modification time `stale_time` is that of an earlier attempt."""
     try:
+        if path.stat().st_mtime_ns == stale_time:
+            return JobLog()
         messages = [text.strip() for text in TIMESTAMP.split(path.read_text(encoding="utf-8", errors="replace"))]
-    except FileNotFoundError:
+    except OSError:
         return JobLog()
 
     def starting_with(prefix: str) -> list[str]:
@@ -81,6 +84,9 @@ def job_logging(log_path: str) -> Iterator[None]:
         yield
     except RepbenchError as error:
         logger.error("Error: %s", error)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        logger.error("Error: It was interrupted.")
         sys.exit(1)
     except Exception as error:
         if cause := next((words for words in DISK_FULL_MESSAGES if words in str(error)), None):

@@ -3,13 +3,13 @@
 import sys
 import threading
 import time
+from contextlib import suppress
 from typing import TextIO
 
 from rich.console import Console as Terminal
 from rich.live import Live
 from rich.text import Text
 
-from repbench.io.logs import read_log
 from repbench.pipeline import status
 from repbench.pipeline.journal import Job, Journal
 from repbench.report.wording import counted
@@ -39,10 +39,12 @@ class Console:
         threading.Thread(target=self._keep_updating, daemon=True).start()
 
     def say(self, text: str, style: str = "") -> None:
-        if self._live:
-            self._live.console.print(Text(text, style), soft_wrap=True)
-        elif self.stream:
-            print(text, file=self.stream, flush=True)
+        # A closed pipe or terminal must not end the run.
+        with suppress(OSError):
+            if self._live:
+                self._live.console.print(Text(text, style), soft_wrap=True)
+            elif self.stream:
+                print(text, file=self.stream, flush=True)
 
     def warn(self, text: str, prefix: str = "") -> None:
         """Many jobs may give one warning. It is shown for the first."""
@@ -60,16 +62,16 @@ class Console:
     def job_finished(self, job: Job) -> None:
         with self._lock:
             self.journal.record(job, "done")
-            self._warn_for(job, read_log(self.journal.results.parent / job.log).warnings)
+            self._warn_for(job, self.journal.log_of(job).warnings)
             of_stage = status.by_stage(self.journal)[job.stage]
             if not self._live and all(each.state == "done" for each in of_stage):
                 elapsed = status.duration(job.ended - self.journal.started)
                 self.say(f"{job.stage}: {counted(len(of_stage), 'job')} done, after {elapsed}.")
 
     def job_failed(self, job: Job, schedulers_cause: str | None) -> None:
-        log = read_log(self.journal.results.parent / job.log)
+        log = self.journal.log_of(job)
         causes = filter(None, (log.error, schedulers_cause))
-        cause = " ".join(causes) or "It ended without a message. It may have been killed for its memory."
+        cause = " ".join(causes) or "Its log gives no cause. It may have been killed, as for its memory."
         with self._lock:
             self.journal.record(job, "failed", cause)
             self._warn_for(job, log.warnings)
@@ -77,6 +79,8 @@ class Console:
 
     def finish(self, succeeded: bool, full_log: str) -> None:
         journal = self.journal
+        for job in journal.in_state("running"):
+            journal.record(job, "failed", f"It did not finish. {full_log} may say why.")
         journal.end(succeeded)
         self.close()
         done = f"{len(journal.in_state('done'))} of {counted(len(journal.jobs), 'job')}"
@@ -95,7 +99,7 @@ class Console:
         if not self._is_closed.is_set():
             self._is_closed.set()
             if self._live:
-                with self._lock:
+                with self._lock, suppress(OSError):
                     self._live.update(Text("\n".join(status.stage_lines(self.journal))))
                     self._live.stop()
 
@@ -120,7 +124,8 @@ class Console:
 
     def _keep_updating(self) -> None:
         while not self._is_closed.wait(SECONDS_BETWEEN_UPDATES):
-            self.update()
+            with suppress(OSError):
+                self.update()
 
     def _warn_for(self, job: Job, warnings: tuple[str, ...]) -> None:
         for warning in warnings:

@@ -3,10 +3,10 @@
 import multiprocessing
 import os
 import runpy
+import signal
 import threading
-from multiprocessing import connection, forkserver
+from multiprocessing import connection, forkserver, resource_tracker
 from pathlib import Path
-from unittest.mock import patch
 
 # The server takes as long to start as a few jobs do.
 MIN_JOBS = 12
@@ -17,7 +17,7 @@ PRELOADED = (
     *("scipy.stats", "sklearn.linear_model", "snakemake.cli", "statsmodels.stats.multitest"),
     *("repbench.config.settings", "repbench.model.backbones", "repbench.model.pretrain", __name__),
 )
-# Snakemake sets these for each job, and libraries read them when they load.
+# Snakemake sets these anew for each job that it starts itself. Libraries read them when they load.
 THREAD_LIMITS = [f"{name}_NUM_THREADS" for name in ("OMP", "GOTO", "OPENBLAS", "MKL", "NUMEXPR")]
 GPU_DEVICES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 # Starting a process polls the others, and of two threads that read one exit status, the second gets a wrong one.
@@ -27,11 +27,16 @@ _POLLING = threading.Lock()
 def start_server() -> bool:
     """Returns False if it can't start, as where the temporary folder's path is too long for a socket."""
     forkserver.set_forkserver_preload(list(PRELOADED))
+    os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))
     try:
-        with patch.dict(os.environ, dict.fromkeys(THREAD_LIMITS, "1")):
-            forkserver.ensure_running()
+        resource_tracker.ensure_running()
+        # The server must outlive a signal to the whole run, to report on the trainings that then save.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        forkserver.ensure_running()
     except OSError:
         return False
+    finally:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     return True
 
 
@@ -52,5 +57,6 @@ def run_forked(script: Path, environment: dict[str, str]) -> int:
 
 
 def _run_as_main(script: Path, environment: dict[str, str]) -> None:
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     os.environ.update(environment)
     runpy.run_path(str(script), run_name="__main__")

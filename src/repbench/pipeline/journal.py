@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from repbench.io import storage
-from repbench.io.logs import job_name
+from repbench.io.logs import JobLog, job_name, read_log
 from repbench.pipeline.provenance import LEDGER
 
 # A line of JSON for the run, and then one for each change. A later line on a job replaces the earlier ones.
@@ -27,6 +27,7 @@ class Job:
     started: float = 0
     ended: float = 0
     cause: str | None = None  # Of its last failure.
+    stale_log_time: int | None = None  # On a cluster, an earlier attempt's log stays until the job leaves the queue.
 
     @property
     def name(self) -> str:
@@ -63,7 +64,7 @@ class Journal:
             return None
         storage.check_stamp(header, "journal", results / JOURNAL)
         jobs = {change["log"]: Job(**change) for change in changes if "log" in change}
-        ending = next((change for change in changes if "succeeded" in change), {})
+        ending: dict[str, Any] = next((change for change in changes if "succeeded" in change), {})
         return cls(results, header["data"], header["started"], header["pages"], jobs, **ending)
 
     @property
@@ -73,10 +74,15 @@ class Journal:
     def in_state(self, state: State) -> list[Job]:
         return [job for job in self.jobs.values() if job.state == state]
 
+    def log_of(self, job: Job) -> JobLog:
+        return read_log(self.results.parent / job.log, job.stale_log_time)
+
     def record(self, job: Job, state: State, cause: str | None = None) -> None:
         job.state, job.cause = state, cause
         if state == "running":
             job.started = time.time()
+            with suppress(OSError):
+                job.stale_log_time = (self.results.parent / job.log).stat().st_mtime_ns
         else:
             job.ended = time.time()
         self._append(asdict(job))

@@ -4,10 +4,10 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from statistics import mean, median
+from statistics import fmean, median
 
 from repbench.errors import RepbenchError
-from repbench.io.logs import JobLog, read_log
+from repbench.io.logs import JobLog
 from repbench.pipeline.journal import Job, Journal
 from repbench.report.wording import counted
 
@@ -59,7 +59,7 @@ def status(results: Path) -> str:
 
 
 def running_logs(journal: Journal) -> Logs:
-    return {job.log: read_log(journal.results.parent / job.log) for job in journal.in_state("running")}
+    return {job.log: journal.log_of(job) for job in journal.in_state("running")}
 
 
 def findings(journal: Journal) -> list[str]:
@@ -99,7 +99,7 @@ def running_lines(journal: Journal, logs: Logs) -> list[str]:
 
 def _trained_lines(journal: Journal) -> Iterator[str]:
     for job in journal.in_state("done"):
-        if job.runs_a_model and (place := read_log(journal.results.parent / job.log).progress) and "loss" in place:
+        if job.runs_a_model and (place := journal.log_of(job).progress) and "loss" in place:
             yield f"{job.name}: {place}"
 
 
@@ -120,17 +120,18 @@ def seconds_left(journal: Journal, logs: Logs, now: float) -> float | None:
     lasts |= {
         path: now - journal.jobs[path].started + log.seconds_left for path, log in logs.items() if log.seconds_left
     }
-    of_rule, of_stage = defaultdict(list), defaultdict(list)
+    by_kind: dict[object, list[float]] = defaultdict(list)
     for path, seconds in lasts.items():
         job = journal.jobs[path]
-        of_rule[job.rule].append(seconds)
-        of_stage[job.stage, job.runs_a_model].append(seconds)
-    remaining = []
+        by_kind[job.rule].append(seconds)
+        by_kind[job.stage, job.runs_a_model].append(seconds)
+    usual = {key: fmean(seconds) for key, seconds in by_kind.items()}
+    typical, remaining = median(lasts.values() or [0]), []
     for job in (*running, *journal.in_state("waiting")):
-        alike = of_rule[job.rule] or of_stage[job.stage, job.runs_a_model]
-        if not lasts or (job.stage in TRAINING_STAGES and job.runs_a_model and not alike):
+        alike = usual.get(job.rule, usual.get((job.stage, job.runs_a_model)))
+        if not lasts or (job.stage in TRAINING_STAGES and job.runs_a_model and alike is None):
             return None
-        expected = lasts.get(job.log) or (mean(alike) if alike else median(lasts.values()))
+        expected = lasts.get(job.log, typical if alike is None else alike)
         remaining.append(max(0, expected - (now - job.started)) if job.state == "running" else expected)
     busy = sum(job.ended - job.started for job in done) + sum(now - job.started for job in running)
     at_once = max(1, len(running), busy / max(1, now - journal.started))

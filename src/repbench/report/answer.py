@@ -76,7 +76,7 @@ def answer(ranking: pl.DataFrame, recommended: pl.DataFrame, view: View, seeds: 
         leader=in_words(view)[leader] if leader else None,
         certainty=certainty if leader else "",
         what_would_settle_it=_without_names(choice["note"], leader) if choice.get("note") else None,
-        config_entry=entry and yaml.safe_dump(entry, sort_keys=False),
+        config_entry=yaml.safe_dump(entry, sort_keys=False) if entry else None,
         rows=rows,
         caption=caption(ranking, view) if rows else "",
     )

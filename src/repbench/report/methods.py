@@ -69,8 +69,8 @@ def _data(study: Study) -> Iterator[str]:
         "repbench, following Lee et al. 2026 (arXiv:2604.16775)."
     )
     leaves_out = study.protocol.settled_outcomes == "leave_out"
-    if study.max_patients:
-        yield f"As a pilot, we used at most {study.max_patients:,} patients, chosen by a seeded hash of their ids."
+    if study.is_pilot:
+        yield "As a pilot, we used a sample of the patients, chosen by a seeded hash of their ids."
     yield "Patients were split into training, tuning and held-out sets."
     if any(arm.history == "admission" for arm in study.arms.values()):
         alive = ", with the patient alive then" * leaves_out

@@ -26,12 +26,12 @@ class NotesFindings:
     blocks: Sequence[Block]
 
     @classmethod
-    def gather(cls, topics: Sequence[tuple[str, NotesView]], max_patients: int | None) -> Self:
+    def gather(cls, topics: Sequence[tuple[str, NotesView]], is_pilot: bool) -> Self:
         """From the tables and figures of these topics, by their names in the registry."""
         first = topics[0][1]
         sentences, blocks = [SIMULATED] * first.is_synthetic, list[Block]()
-        if max_patients:
-            sentences.append(f"This is a pilot, on at most {max_patients:,} patients.")
+        if is_pilot:
+            sentences.append("This is a pilot, on some of the patients.")
         for name, view in topics:
             topic = TOPICS[name]
             tables = topic.read_tables(view.experiment)

@@ -103,7 +103,7 @@ def _answers(results: Results) -> list[Answer]:
 
 def _setting(study: Study) -> str:
     """What limits every answer, in a few words."""
-    pilot = f"A pilot on at most {study.max_patients:,} patients of" if study.max_patients else "Tested on"
+    pilot = "A pilot, on some patients of" if study.is_pilot else "Tested on"
     small = ", with small models, which may rank otherwise than large ones" * (study.size in SMALL_SIZES)
     return f"{pilot} {study.view.source}{small}." + f" {SIMULATED}" * study.view.is_synthetic
 

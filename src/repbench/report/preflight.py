@@ -14,7 +14,7 @@ from repbench.report.html import render
 from repbench.report.masking import MASKED, masked_note
 from repbench.report.preflight_advice import Weight, all_advice
 from repbench.report.preflight_counts import mask_counts
-from repbench.report.wording import counted, listed, number, prediction_times
+from repbench.report.wording import NO_GO, counted, listed, number, prediction_times
 from repbench.sources.source import SYNTHETIC
 
 log = logging.getLogger(__name__)
@@ -39,12 +39,13 @@ def preflight_page(
     )
     tables = {**tables, "outcomes": tables["outcomes"].with_columns(note=notes)}
     advice = list(all_advice(tables, run))
-    blockers, fixes, remarks = ([each.text for each in advice if each.weight == weight] for weight in Weight)
-    for text in (*(f"No-go. {text}" for text in blockers), *fixes):
-        log.warning("Warning: %s", text)
+    blockers, limits, fixes, remarks = ([each.text for each in advice if each.weight == weight] for weight in Weight)
+    to_fix = [*blockers, *limits, *fixes]
+    for text in to_fix:
+        log.warning("Warning: %s", f"{NO_GO} {text}" if text in blockers else text)
     for text in remarks:
         log.info("%s", text)
-    decision, cost = _decision(blockers, fixes), _cost(tables["cost"], run["readouts"])
+    decision, cost = _decision(blockers, limits, fixes), _cost(tables["cost"], run["readouts"])
     rows = {name: table.to_dicts() for name, table in tables.items()}
     for row in rows["outcomes"]:
         width = precision.expected_width(row["eligible_held_out"], row["positive_held_out"], run["confidence"])
@@ -67,8 +68,8 @@ def preflight_page(
         decision=decision,
         is_go=not blockers,
         total_cost=cost,
-        to_fix=[*blockers, *fixes][:MAX_FIXES_SHOWN],
-        remarks=[*[*blockers, *fixes][MAX_FIXES_SHOWN:], *remarks],
+        to_fix=to_fix[:MAX_FIXES_SHOWN],
+        remarks=[*to_fix[MAX_FIXES_SHOWN:], *remarks],
         survival=survival,
         precision=precision,
         rare_codes=RARE_CODES,
@@ -76,14 +77,14 @@ def preflight_page(
     return Preflight(page, f"Preflight on {run['data']}\n{' '.join(decision)}\nCost: {cost}\n")
 
 
-def _decision(blockers: Sequence[str], fixes: Sequence[str]) -> tuple[str, str]:
+def _decision(blockers: Sequence[str], limits: Sequence[str], fixes: Sequence[str]) -> tuple[str, str]:
     if blockers:
-        return "No-go.", "As it stands, this run can't say which representation to use."
+        return NO_GO, "There are too few cases for this run to say which representation to use."
+    passed = "The leakage audit passed, and there are enough cases."
+    if limits:
+        return "Go, for scores only.", f"{passed} But as it is set up, the run can't recommend a representation."
     to_fix = f"There {'is' if len(fixes) == 1 else 'are'} {counted(len(fixes), 'thing')} to look at first."
-    return (
-        "Go.",
-        f"The leakage audit passed, and there are enough cases. {to_fix if fixes else 'Nothing needs fixing.'}",
-    )
+    return "Go.", f"{passed} {to_fix if fixes else 'Nothing needs fixing.'}"
 
 
 def _cost(cost: pl.DataFrame, readouts: Sequence[str]) -> str:

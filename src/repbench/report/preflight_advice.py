@@ -16,7 +16,8 @@ SUSPECT_SHARE, LARGE_SHARE = 0.05, 0.25
 
 
 class Weight(Enum):
-    BLOCKS = "the run can't say which arm to use"
+    BLOCKS = "the data can't say which arm to use"
+    LIMITS = "the run gives scores, but its config rules out a recommendation"
     FIX = "the run can go ahead, but its answer may be poorer"
     REMARK = "there may be nothing to do about it"
 
@@ -28,7 +29,7 @@ class Advice(NamedTuple):
 
 def all_advice(tables: Mapping[str, pl.DataFrame], run: Mapping[str, Any]) -> Iterator[Advice]:
     min_count, histories = run["min_count"], run["histories"]
-    yield from _on_cases(tables["outcomes"], max(FEW_CASES, min_count), bool(run["max_patients"]))
+    yield from _on_cases(tables["outcomes"], max(FEW_CASES, min_count), run)
     yield from _on_config(run)
     yield from source_advice(tables["columns"], tables["events"], tables["attrition"], min_count, histories)
     samples = tables["samples"].row(-1, named=True)
@@ -44,26 +45,29 @@ def all_advice(tables: Mapping[str, pl.DataFrame], run: Mapping[str, Any]) -> It
         yield Advice(Weight.REMARK, f"Skipped, because {reason}: {', '.join(arms['arm'].unique(maintain_order=True))}.")
 
 
-def _on_cases(outcomes: pl.DataFrame, min_cases: int, is_pilot: bool) -> Iterator[Advice]:
+def _on_cases(outcomes: pl.DataFrame, min_cases: int, run: Mapping[str, Any]) -> Iterator[Advice]:
     def cases(split: str) -> pl.Expr:
         return pl.min_horizontal(f"{name}_{split}_patients" for name in ("eligible", "positive", "negative"))
 
-    fix = f"{'Raise max_patients' if is_pilot else 'Use more patients'}, or choose commoner outcomes."
-    learnable = outcomes.filter(cases("train") > 0)
-    if learnable.filter(cases("held_out") >= min_cases).is_empty():
-        yield Advice(Weight.BLOCKS, f"No outcome has {min_cases} held-out cases, so no arm can get a verdict. {fix}")
-    elif few := outcomes.filter(pl.col("eligible") > 0, cases("held_out") < min_cases)["outcome"].to_list():
+    experiments = run["experiments"]
+    fix = f"{'Raise max_patients' if run['is_pilot'] else 'Use more patients'}, or choose commoner outcomes."
+    for split, words, purpose in (("held_out", "held-out", "judge"), ("tuning", "tuning", "choose")):
+        enough = set(outcomes.filter(cases("train") > 0, cases(split) >= min_cases)["outcome"])
+        if names := [name for name, each in experiments.items() if enough.isdisjoint(each["outcomes"])]:
+            text = f"No outcome of {listed(names)} has the {min_cases} {words} cases to {purpose} an arm by. {fix}"
+            yield Advice(Weight.BLOCKS if len(names) == len(experiments) else Weight.FIX, text)
+    if few := outcomes.filter(pl.col("eligible") > 0, cases("held_out") < min_cases)["outcome"].to_list():
         yield Advice(Weight.REMARK, f"Fewer than {min_cases} held-out cases: {', '.join(few)}.")
-    if learnable.filter(cases("tuning") >= FEW_CASES).is_empty():
-        yield Advice(Weight.BLOCKS, f"No outcome has enough cases in the tuning split, so no arm can be chosen. {fix}")
+    if names := [name for name, each in experiments.items() if each["cohort"] == "icu"]:
+        yield Advice(Weight.REMARK, f"These counts are of all samples. Only those in an ICU enter {listed(names)}.")
 
 
 def _on_config(run: Mapping[str, Any]) -> Iterator[Advice]:
-    if names := run["experiments_with_one_seed"]:
+    if names := [name for name, each in run["experiments"].items() if each["seeds"] == 1]:
         text = f"With one seed, no arm of {listed(names)} can get a verdict or be recommended. Set seeds: [42, 43, 44]."
-        yield Advice(Weight.FIX, text)
+        yield Advice(Weight.LIMITS if len(names) == len(run["experiments"]) else Weight.FIX, text)
     if UNTRAINED not in run["baselines"]:
-        yield Advice(Weight.FIX, f"An arm is recommended only if it beats {UNTRAINED}. Add that to baselines.")
+        yield Advice(Weight.LIMITS, f"An arm is recommended only if it beats {UNTRAINED}. Add that to baselines.")
 
 
 def _on_labels(outcomes: pl.DataFrame) -> Iterator[Advice]:

@@ -127,7 +127,7 @@ class Study(FrozenModel):
     not_made: tuple[tuple[str, str], ...]  # What the run lacks, and why.
     site: str
     size: str
-    max_patients: int | None
+    is_pilot: bool  # Its size is not printed, since the size of the cohort would then give a small exclusion away.
     model: Model
     context: int
     seeds: dict[str, tuple[int, ...]]  # By experiment.

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 DASH = "\N{EN DASH}"  # Stands for a missing value.
 DAGGER = "\N{DAGGER}"  # Marks a score that rests on few cases.
+NO_GO = "No-go."  # The preflight page's decision, which the console looks for.
 
 
 def integer(value: int | None) -> str:

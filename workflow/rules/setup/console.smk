@@ -9,6 +9,7 @@ from repbench.io.logs import QUIET_VARIABLE
 from repbench.pipeline.console import Console
 from repbench.pipeline.journal import Job, Journal
 from repbench.pipeline.status import STAGES
+from repbench.report.wording import NO_GO
 
 OUTPUT = workflow.output_settings
 SNAKEMAKES_CONSOLE = next((each for each in logger.handlers if each.name == "DefaultStreamHandler"), None)
@@ -31,6 +32,13 @@ class ConsoleHandler(logging.Handler):
         logger.addHandler(self)
 
     def emit(self, record):
+        # Snakemake would answer an error here by cancelling every job.
+        try:
+            self.relay(record)
+        except Exception:
+            self.handleError(record)
+
+    def relay(self, record):
         event, text = getattr(record, "event", None), str(record.msg)
         job = self.jobs.get(getattr(record, "jobid", getattr(record, "job_id", None)))
         if job and event == LogEvent.JOB_INFO:
@@ -72,6 +80,15 @@ def start_console():
         if workflow.local_exec:
             os.environ[QUIET_VARIABLE] = "1"
     console_handler.start(Console(journal, SNAKEMAKES_CONSOLE.stream if HAS_OUR_CONSOLE else None), jobs)
+    repeat_a_no_go()
+
+
+def repeat_a_no_go():
+    """The preflight job warns of one when it runs, which may have been in an earlier call."""
+    for job in workflow.dag.jobs:
+        is_earlier = job.name == "preflight" and not workflow.dag.needrun(job) and os.path.exists(job.output.text)
+        if is_earlier and NO_GO in Path(job.output.text).read_text(encoding="utf-8"):
+            console_handler.console.warn(f"Warning: {NO_GO} {job.output.page} finds too few cases to compare arms by.")
 
 
 def finish_console(succeeded, log_files):

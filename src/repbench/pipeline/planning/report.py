@@ -194,7 +194,6 @@ class ReportPlan:
         plan, settings, size = self.plan, self.plan.settings, self.plan.settings.chosen_size
         copied = (
             "size",
-            "max_patients",
             "baselines",
             "pretraining_hours",
             "coding_delay_days",
@@ -206,6 +205,7 @@ class ReportPlan:
         )
         return Study(
             **{key: getattr(settings, key) for key in copied},
+            is_pilot=bool(settings.max_patients),
             view=self.scope().view,
             experiments={name: self.scope(name).view for name in plan.experiments},
             topics=tuple((entry.name, entry.view) for entry in self.made()),

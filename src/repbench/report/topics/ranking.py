@@ -10,7 +10,7 @@ from repbench.evaluation.tables import RANKING
 from repbench.evaluation.terms import BETTER, EQUIVALENT, UNDETERMINED, WORSE
 from repbench.report.arm_words import describe_arms
 from repbench.report.canvas import Figure, banded_rows, empty_figure, new_figure
-from repbench.report.printing import PrintedTable, score_cells
+from repbench.report.printing import Cells, PrintedTable, score_cells
 from repbench.report.style import BLUE, GREEN, GREY, Style
 from repbench.report.topic import Plot, Table, Topic
 from repbench.report.topics.axes import NO_MEAN
@@ -57,7 +57,7 @@ def caption(table: pl.DataFrame, view: View) -> str:
         f"Mean score on held-out patients over {counted(table['outcomes'][0], 'outcome')} (AUROC or Spearman "
         f"correlation; higher is better), with {view.interval}."
     )
-    if table["verdict"].count():
+    if table["delta_low"].count():
         text += (
             " The words say how each stands to the leader, which the tuning split chose. They come from paired tests "
             "that also allow for training seeds and the number of comparisons."
@@ -66,7 +66,7 @@ def caption(table: pl.DataFrame, view: View) -> str:
 
 
 def print_ranking(table: pl.DataFrame, view: View) -> PrintedTable:
-    cells = {
+    cells: Cells = {
         "Arm": table["arm"],
         "What it is": map(in_words(view).get, table["arm"]),
         "Score": score_cells(table, "value", "ci"),
