@@ -116,3 +116,6 @@ def test_a_patient_is_embedded_alike_alone_and_among_others(tmp_path):
     alone, both, known = (repbench.load(folder).embed(write(n, *own))["state"][0] for n, own in cases.items())
     assert alone.to_list() == pytest.approx(known.to_list(), abs=1e-5)
     assert both.to_list() == pytest.approx(known.to_list(), abs=1e-5)
+    # Taken for a date, this admission would begin a day later, and its lab of hour 40 would count as known.
+    at_midnight = write("midnight", stay(1, event(23, lab, 4), event(40, lab, 9), start=0, end=96))
+    assert repbench.load(folder).embed(at_midnight)["state"][0].to_list() == pytest.approx(known.to_list(), abs=1e-5)

@@ -9,11 +9,11 @@ from pathlib import Path
 import polars as pl
 import tokenizers
 
-from repbench.config.patterns import RESULT_MARK, without_result
+from repbench.config.patterns import RESULT_MARK, matching, without_result
 from repbench.config.reporting import Reporting
 from repbench.errors import RepbenchError
 from repbench.export.card import model_card
-from repbench.export.loading import GAPS, PROBES, RESULTS, TOKENIZER, USAGE, ExportedArm
+from repbench.export.loading import DATE_ROLES, GAPS, PROBES, RESULTS, TOKENIZER, USAGE, ExportedArm
 from repbench.io import storage
 from repbench.io.files import atomic_write
 from repbench.io.frames import read_frame
@@ -21,6 +21,7 @@ from repbench.io.timelines import END, PAD, SPECIAL_TOKENS, START, UNKNOWN
 from repbench.pipeline.provenance import Provenance, files_in, first_stale
 from repbench.pipeline.run_records import latest_record
 from repbench.sources.layout import IS_DATE
+from repbench.sources.reading import Timing
 from repbench.tokens.tokenizer import Tokenizer
 
 # Weights and breakpoints come from patient records, so only the user can read an export until they share it.
@@ -61,6 +62,7 @@ def _write(results: Path, run: Path, folder: Path) -> None:
     code_table = read_frame(codes, "codes")
     usage = storage.read_json(folder / USAGE, "export") | {
         IS_DATE: _date_only_codes(code_table, exported.tokenizer),
+        DATE_ROLES: _date_only_roles(code_table, Timing.from_coding(exported.site.coding)),
         RESULTS: [code for code in code_table.filter(role="event").drop_nulls("family")["code"] if RESULT_MARK in code],
     }
     storage.write_json(usage, folder / USAGE, "export", exported.usage["data"])
@@ -88,6 +90,13 @@ def write_auto_tokenizer(tokens: Sequence[str], context: int, folder: Path) -> N
         **{role: SPECIAL_TOKENS[token] for role, token in roles.items()},
     }
     (folder / "tokenizer_config.json").write_text(json.dumps(config, indent=1), encoding="utf-8")
+
+
+def _date_only_roles(codes: pl.DataFrame, timing: Timing) -> dict[str, bool]:
+    """The same as `_date_only_codes` for admissions, discharges and the like, whose codes the tokenizer lacks."""
+    is_date = dict(codes.select("code", IS_DATE).rows()) if IS_DATE in codes.columns else {}
+    found = {role: [is_date[code] for code in matching(is_date, patterns)] for role, patterns in timing.roles.items()}
+    return {role: any(flags) for role, flags in found.items() if flags}
 
 
 def _date_only_codes(codes: pl.DataFrame, tokenizer: Tokenizer) -> dict[str, bool]:

@@ -45,7 +45,7 @@ from repbench.tokens.reconcile import CodeMatcher
 from repbench.tokens.tokenizer import Tokenizer
 
 USAGE, TOKENIZER, PROBES, GAPS = "usage.json", "tokenizer.json", "probes.parquet", "gaps.json"
-RESULTS = "codes_with_results"
+RESULTS, DATE_ROLES = "codes_with_results", "midnight_is_date_by_role"
 MAX_UNKNOWN_SHARE = 0.1
 
 
@@ -188,9 +188,9 @@ class ExportedArm:
         time_zone = time_zone or dataset.site.time_zone or (None if site else self.reading.time_zone)
         reading = reading.at(dataset.site).model_copy(update={"time_zone": time_zone})
         with tempfile.TemporaryDirectory() as scratch:
-            is_date = {} if site else self.usage.get(layout.IS_DATE, {})
+            dates = [{} if site else self.usage.get(key, {}) for key in (layout.IS_DATE, DATE_ROLES)]
             results = known_results(self.usage.get(RESULTS, []), is_other_site=bool(site))
-            meds = ingest(dataset, reading, is_date, results, Path(scratch, "meds"))
+            meds = ingest(dataset, reading, results, Path(scratch, "meds"), *dates)
             new = NewData(meds, dataset.site, Path(scratch))
             sampling = Sampling.of(
                 new.meds,

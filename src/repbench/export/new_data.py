@@ -29,9 +29,10 @@ from repbench.sources.writer import writing_meds
 def ingest(
     dataset: Dataset,
     reading: SourceReading,
-    is_date: dict[str, bool],
     is_known_result: Callable[[str, str], bool],
     target: Path,
+    is_date: dict[str, bool],
+    is_date_by_role: dict[str, bool],
 ) -> Path:
     """Convert the data to repbench's MEDS layout in `target`, unless it is in that already. Returns its folder."""
     source = dataset.source
@@ -40,7 +41,7 @@ def ingest(
         return source.folder
     with writing_meds(target, source.name, source.shard_count(), split_seed=0, reading=reading) as writer:
         # A few patients can't show whether a code's midnight is a date, or which texts are results.
-        writer.is_date, writer.is_known_result = is_date, is_known_result
+        writer.is_date, writer.is_date_by_role, writer.is_known_result = is_date, is_date_by_role, is_known_result
         add_source(writer, source, with_splits=False)
     return target
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from repbench import __version__
-from repbench.config.patterns import RESULT_MARK, fits, without_result
+from repbench.config.patterns import RESULT_MARK, fits, matching, without_result
 from repbench.errors import RepbenchError
 from repbench.io import storage
 from repbench.io.files import atomic_write
@@ -50,6 +50,7 @@ class MedsWriter(Staging):
         self.codes_with_ids: set[str] | None = None
         # Whether each code's midnight is a date. What is put here beforehand outranks what these rows suggest.
         self.is_date: dict[str, bool] = {}
+        self.is_date_by_role: dict[str, bool] = {}  # The same for all codes of a role, such as admission.
         # Whether a code keeps a text as its result. By default it does if enough training patients here share that.
         self.is_known_result: Callable[[str, str], bool] | None = None
         self.code_descriptions: dict[str, str] = {}
@@ -79,7 +80,12 @@ class MedsWriter(Staging):
             return None
         if self.reading.midnight == "end_of_day":
             found = date_codes(self.code_numbers, self.codes_with_time_of_day, timing.roles)
-            self.is_date = dict.fromkeys(found, True) | self.is_date
+            by_role = {
+                code: is_date
+                for role, is_date in self.is_date_by_role.items()
+                for code in matching(self.code_numbers, timing.roles[role])
+            }
+            self.is_date = dict.fromkeys(found, True) | by_role | self.is_date
         dates = [code for code, is_date in self.is_date.items() if is_date]
         return Retiming(timing, self.clock.time_zone, list(self.code_numbers), dates)
 
