@@ -60,7 +60,7 @@ def train(inputs: Inputs) -> list[Measured]:
     tries += map(timed_on, (sides * TRIES)[1:])
     ours, padded, unpadded = (min(tries[side :: len(sides)]) for side in range(len(sides)))
     apart = np.abs(np.array([padded[1], unpadded[1]]) / ours[1] - 1).max()
-    require_agreement("The largest relative difference in a step's loss", apart, 1e-3)
+    require_agreement("The largest relative difference in a step's loss", apart, 0.01 if has_bfloat16_cpu() else 1e-4)
     flops = PASSES_PER_STEP * epoch_flops(training.architecture, timelines.layout, epoch).sum()
     for dtype in (torch.float32, *[torch.bfloat16] * has_bfloat16_cpu()):
         peak = peak_flops(dtype)

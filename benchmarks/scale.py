@@ -21,7 +21,7 @@ from benchmarks.peers import call
 from repbench.io.frames import read_frame
 from repbench.io.memory import unmapped_mb
 from repbench.io.storage import write_csv
-from repbench.io.timelines import Timelines
+from repbench.io.timelines import CACHED_BLOCKS_IN_TRAINING, Timelines
 from repbench.model.network import EventModel
 from repbench.model.pretrain import examples_of, training_batches
 from repbench.model.schedule import build_schedule
@@ -102,7 +102,7 @@ def load_an_epoch(files: list[Path], training: Training) -> tuple[float, float]:
     """The seconds, and the most memory that is not the mapped timelines."""
 
     def load() -> float:
-        timelines, most = Timelines.open(files), 0.0
+        timelines, most = Timelines.open(files, CACHED_BLOCKS_IN_TRAINING), 0.0
         timelines.digest()
         with torch.device("meta"):
             model = EventModel(training.architecture, timelines.layout)

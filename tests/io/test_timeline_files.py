@@ -23,10 +23,10 @@ def test_any_timelines_survive_the_disk(tmp_path_factory, lengths, cuts):
         for number, length in zip(rng.permutation(len(lengths)), lengths, strict=True)
     ]
     table = pa.Table.from_pylist(rows, SCHEMA)
-    with patch.multiple(timelines, TOKENS_PER_BLOCK=30, CACHED_BLOCKS=1):
+    with patch.object(timelines, "TOKENS_PER_BLOCK", 30):
         write_timelines([table[:first], table[first:second]], LAYOUT, folder / "0", "it")
         write_timelines([table[second:]], LAYOUT, folder / "1", "it")
-        stored = Timelines.open([folder / "0", folder / "1"])
+    stored = Timelines.open([folder / "0", folder / "1"], cached_blocks=1)
     assert stored.keys.to_pydict() == {"admission_id": list(range(len(rows))), "split": ["train"] * len(rows)}
     for row in rows:
         np.testing.assert_equal(list(stored[row["admission_id"]]), [row[name] for name in TOKEN_COLUMNS.names])

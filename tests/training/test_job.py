@@ -206,3 +206,16 @@ def test_tensorboard_gets_each_steps_loss_once_although_the_training_was_killed(
     recorded = events.EventAccumulator(str(tmp_path / "train/rate-0.01")).Reload().Scalars("loss")
     assert [each.step for each in recorded] == [point["step"] for point in curve]
     assert [each.value for each in recorded] == pytest.approx([point["loss"] for point in curve])
+
+
+BOTH = replace(FORECAST, architecture=replace(FORECAST.architecture, objective="both", backbone="qwen3"))
+
+
+@pytest.mark.parametrize("training", [PACKED, WINDOWED, BOTH])
+def test_a_training_in_bfloat16_on_a_cpu_stays_within_a_percent(job_of, monkeypatch, training):
+    monkeypatch.setattr("repbench.training.device.has_bfloat16_cpu", lambda: True)
+    exact = [point["loss"] for point in job_of(training).run([CPU]).curve]
+    monkeypatch.setattr("repbench.model.pretrain.MIN_HEAD_FOR_BFLOAT16", 0)
+    rounded = [point["loss"] for point in job_of(training, "other").run([CPU]).curve]
+    assert rounded != exact
+    assert rounded == pytest.approx(exact, rel=0.01)

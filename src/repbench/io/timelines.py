@@ -33,8 +33,9 @@ TOKEN_COLUMNS = pa.schema(
     }
 )
 LENGTH = "length"  # A stored column since version 3, so that opening a file unpacks no token.
-# A block takes a fifth of a millisecond to unpack. Those that a job keeps take about 200 MB.
-TOKENS_PER_BLOCK, CACHED_BLOCKS = 1 << 14, 1 << 10
+TOKENS_PER_BLOCK = 1 << 13  # It takes a fifth of a millisecond to unpack.
+# How many a job keeps unpacked: about 200 MB, or 2 GB for training, which reads short timelines in random order.
+CACHED_BLOCKS, CACHED_BLOCKS_IN_TRAINING = 2_000, 20_000
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,8 @@ def write_timelines(parts: Iterable[pa.Table], layout: Layout, path: StrPath, da
     options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 1), use_threads=False)
     with atomic_write(path) as unfinished, pa.ipc.new_file(str(unfinished), first.schema, options=options) as file:
         for batch in chain.from_iterable(part.combine_chunks().to_batches() for part in chain([first], parts)):
-            block_of_row = batch[LENGTH].to_numpy().cumsum() // TOKENS_PER_BLOCK
+            # Arrow's own conversion would import pandas, which takes longer than writing a shard.
+            block_of_row = np.from_dlpack(batch[LENGTH]).cumsum() // TOKENS_PER_BLOCK
             for start, end in pairwise([0, *np.flatnonzero(np.diff(block_of_row)) + 1, len(batch)]):
                 file.write_batch(batch[start:end])
 
@@ -139,7 +141,7 @@ class Shard(NamedTuple):
 class Timelines:
     """The timelines of all shards, in order of id, so that nothing depends on how they were sharded."""
 
-    def __init__(self, shards: Sequence[pa.Table | Shard], layout: Layout) -> None:
+    def __init__(self, shards: Sequence[pa.Table | Shard], layout: Layout, cached_blocks: int = CACHED_BLOCKS) -> None:
         self.layout = layout
         opened = [shard if isinstance(shard, Shard) else Shard.in_memory(shard) for shard in shards]
         readers, rows_per_block = [], []
@@ -147,7 +149,7 @@ class Timelines:
             sizes = [len(chunk) for chunk in index.column(0).chunks]
             readers += [partial(read_block, number) for number in range(len(sizes))]
             rows_per_block += sizes
-        self._block = lru_cache(CACHED_BLOCKS)(lambda number: _end_to_end(readers[number]()))
+        self._block = lru_cache(cached_blocks)(lambda number: _end_to_end(readers[number]()))
 
         index = pa.concat_tables(shard.index for shard in opened).replace_schema_metadata().combine_chunks()
         ids, lengths = np.asarray(index.column(0)), np.asarray(index[LENGTH])
@@ -159,9 +161,10 @@ class Timelines:
         self.keys = index.drop_columns(LENGTH).take(order)  # The columns that say whose each timeline is.
 
     @classmethod
-    def open(cls, paths: Sequence[StrPath]) -> Self:
+    def open(cls, paths: Sequence[StrPath], cached_blocks: int = CACHED_BLOCKS) -> Self:
         shards = list(map(Shard.open, paths))
-        return cls(shards, Layout(**storage.read_stamp(shards[0].index.schema, "timelines", paths[0])["layout"]))
+        layout = Layout(**storage.read_stamp(shards[0].index.schema, "timelines", paths[0])["layout"])
+        return cls(shards, layout, cached_blocks)
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from repbench.errors import DivergedError, RepbenchError
-from repbench.io.timelines import PAD, Timelines
+from repbench.io.timelines import CACHED_BLOCKS_IN_TRAINING, PAD, Timelines
 from repbench.model.batching import Batch, split_by_tokens
 from repbench.model.network import EventModel, initial_model
 from repbench.model.objectives import TOKEN_TERM
@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 
 MAX_CURVE_POINTS = 1000
 TUNING_SEED = 0
+# With this many weights, predicting the next token is most of a step on a CPU.
+MIN_HEAD_FOR_BFLOAT16 = 1 << 17
 
 
 class Pretraining(TrainingTask):
@@ -49,6 +51,8 @@ class Pretraining(TrainingTask):
         self.max_steps, self.flops = len(self.schedule.steps), self.schedule.flops
         # The heads that predict the next token and its value belong to the backbone and the encoder.
         self.has_unused_weights = TOKEN_TERM not in self.model.objective.terms
+        head_weights = timelines.layout.vocab_size * training.architecture.hidden_size
+        self.gains_from_cpu_bfloat16 = not self.has_unused_weights and head_weights >= MIN_HEAD_FOR_BFLOAT16
         self.curve: list[dict[str, float]] = []
         self.losses_since_point: list[float] = []
         self.token_counts = np.zeros(timelines.layout.vocab_size, dtype=np.int64)
@@ -161,7 +165,7 @@ class PretrainingSpec(TaskSpec):
 
     @cached_property
     def timelines(self) -> Timelines:
-        return Timelines.open(self.paths)
+        return Timelines.open(self.paths, CACHED_BLOCKS_IN_TRAINING)
 
     def build(self, rate: float, seed: int, device: torch.device) -> Pretraining:
         return Pretraining(self.timelines, Training.from_dict(self.training), rate, seed, device)

@@ -9,12 +9,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from repbench.training.compilation import compilable
-from repbench.training.device import has_bfloat16_cpu
 
 # On a CPU a chunk should stay in the cache. On a GPU it should fill the device.
-LOGITS_PER_CHUNK = {"cpu": 1 << 20, "cuda": 1 << 27}
+LOGITS_PER_CHUNK = {"cpu": 1 << 21, "cuda": 1 << 27}
 MIN_ROWS = 64
-MIN_WEIGHTS_FOR_BFLOAT16 = 1 << 17
 # A GPU's matrix units are several times slower on a size that is no multiple of 8.
 VOCABULARY_STEP = 64
 # Below this a probability underflows. It caps one token's reported loss at 87, and leaves its gradient exact.
@@ -32,25 +30,22 @@ def _chunks(hidden: Tensor, head: Tensor) -> Iterator[slice]:
 
 def _in_place(hidden: Tensor, head: Tensor, targets: Tensor, weights: Tensor, with_gradients: bool) -> LossAndGradients:
     loss, for_hidden, for_head = hidden.new_zeros(()), torch.empty_like(hidden), torch.zeros_like(head)
-    dtype = torch.bfloat16 if with_gradients and _gains_from_bfloat16(head) else head.dtype
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else head.dtype
     hidden, head = hidden.to(dtype), head.to(dtype)
     for chunk in _chunks(hidden, head):
-        logits = (hidden[chunk] @ head.T).to(loss.dtype)
+        logits = hidden[chunk] @ head.T
         probabilities = torch.softmax(logits, dim=1, out=logits)
-        loss -= (probabilities.gather(1, targets[chunk]).clamp(min=MIN_PROBABILITY).log() * weights[chunk]).sum()
+        loss -= (
+            probabilities.gather(1, targets[chunk]).float().clamp(min=MIN_PROBABILITY).log() * weights[chunk]
+        ).sum()
         if with_gradients:
-            for_logits = probabilities.scatter_add_(1, targets[chunk], -weights[chunk]).to(dtype)
+            for_logits = probabilities.scatter_add_(1, targets[chunk], -weights[chunk].to(dtype))
             for_hidden[chunk] = for_logits @ head
             for_head += for_logits.T @ hidden[chunk]
     return loss, for_hidden, for_head
 
 
-def _gains_from_bfloat16(head: Tensor) -> bool:
-    """A large head's products are most of a step, and a CPU with bfloat16 does them three times as fast in it."""
-    return head.is_cpu and head.numel() >= MIN_WEIGHTS_FOR_BFLOAT16 and has_bfloat16_cpu()
-
-
-def _under_autocast(
+def _padded_for_gpu(
     hidden: Tensor, head: Tensor, targets: Tensor, weights: Tensor, with_gradients: bool
 ) -> LossAndGradients:
     loss, for_hidden, for_head = hidden.new_zeros(()), torch.empty_like(hidden), torch.zeros_like(head)
@@ -80,7 +75,7 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
     def forward(
         context: Any, hidden: Tensor, head: Tensor, targets: Tensor, weights: Tensor, with_gradients: bool
     ) -> Tensor:
-        compute = _under_autocast if torch.is_autocast_enabled(hidden.device.type) else _in_place
+        compute = _padded_for_gpu if hidden.is_cuda and torch.is_autocast_enabled("cuda") else _in_place
         loss, *gradients = compute(hidden.detach(), head.detach(), targets, weights, with_gradients)
         context.save_for_backward(*gradients)
         return loss

@@ -54,9 +54,12 @@ def _check_torch_build(index: int = 0) -> None:
         raise RepbenchError(f"torch can't use the GPU on {socket.gethostname()}. {problem}")
 
 
-def autocast(device: torch.device) -> torch.autocast:
-    """Compute in bfloat16 on a GPU that has it. Casting the model itself would round the RoPE frequencies."""
-    enabled = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+def autocast(device: torch.device, on_cpu: bool = False) -> torch.autocast:
+    """Compute in bfloat16 on a GPU that has it, or `on_cpu`. Casting the model would round the RoPE frequencies."""
+    if device.type == "cuda":
+        enabled = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        enabled = on_cpu and has_bfloat16_cpu()
     return torch.autocast(device.type, dtype=torch.bfloat16 if enabled else None, enabled=enabled)
 
 

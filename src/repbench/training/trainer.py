@@ -33,6 +33,7 @@ class TrainingTask(ABC):
     peak_rate: float
     max_steps: int
     flops: float = 0  # Of all steps. It decides whether compiling is worth its time.
+    gains_from_cpu_bfloat16 = False  # Small matrix products are slower in it.
     has_unused_weights = False  # If so, ranks must not wait for their gradients.
 
     @abstractmethod
@@ -174,7 +175,7 @@ class Trainer:
         for batch in step.batches:
             # Ranks may have different numbers of batches, so they exchange gradients only after the last.
             with nullcontext() if batch is step.batches[-1] else no_gradient_sync(model):
-                with autocast(self.device):
+                with autocast(self.device, task.gains_from_cpu_bfloat16):
                     loss = step.weight * task.loss(model, batch, counts)
                 # The ranks' gradients are averaged, and we want their sum.
                 (ranks.world_size * loss).backward()
