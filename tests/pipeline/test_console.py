@@ -36,7 +36,8 @@ def test_what_a_job_logs_is_read_back(tmp_path, monkeypatch):
         monkeypatch.setattr(package, name, getattr(package, name))
     with pytest.raises(SystemExit), job_logging(str(tmp_path / "job.log")):
         package.warning("Warning: one\nof two lines")
-        Progress(1200, "step").report(1200, "loss 2.500")
+        (progress := Progress(1200, "step")).report(1199, 3.0)
+        progress.report(1200, 2.0)
         raise KeyError("it")
     expected = JobLog(True, ("one\nof two lines",), "unexpected KeyError: 'it'", "step 1,200 of 1,200, loss 2.500", 0)
     assert read_log(tmp_path / "job.log") == expected

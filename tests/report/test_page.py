@@ -217,7 +217,7 @@ def ranked(tmp_path, recommended, **overrides):
         "ranking",
         [
             {"arm": arm, "value": value, "ci_low": value - 0.02, "ci_high": value + 0.02, "verdict": verdict}
-            | {"candidate": "soft_none", "outcomes": 3}
+            | {"candidate": "soft_none", "recommended": recommended.get("arm"), "outcomes": 3}
             for arm, value, verdict in [*rows, ("untrained", 0.6, "worse")]
         ],
     )
@@ -236,8 +236,8 @@ def test_the_page_opens_with_the_answer_in_words_and_all_else_is_folded(tmp_path
         "It is shown to be better than the other representation and an untrained model. "
         "How it compares with gradient-boosted trees is not settled."
     ) in before
-    assert re.findall(r"(0\.\d{3}) (the leader|not settled|shown worse)", figure) == [
-        ("0.800", "the leader"),
+    assert re.findall(r"(0\.\d{3}) (recommended|not settled|shown worse)", figure) == [
+        ("0.800", "recommended"),
         ("0.790", "not settled"),
         ("0.700", "shown worse"),
         ("0.600", "shown worse"),
@@ -247,7 +247,7 @@ def test_the_page_opens_with_the_answer_in_words_and_all_else_is_folded(tmp_path
     assert re.findall(r'<circle cx="([\d.]+)%', opening) == ["87.9", "84.1", "50.0", "12.1"]
     entry = yaml.safe_load(text_of(re.search("<pre>.*</pre>", opening, re.DOTALL)[0]).strip())
     assert Arm(**entry["arms"]["soft_none"]) == made.study.arms["soft_none"]
-    assert "The leader is recommended" in after
+    assert "It is recommended because" in after
     assert not re.search('<img|<table|class="question" open', opening + re.sub("<(img|table).*", "", folded))
     assert all(heading.endswith("?") for heading in re.findall("<h2>(.*?)</h2>", folded))
     assert "Train on: Values in 10 blended bins" in opening_text(made)
@@ -258,8 +258,8 @@ def test_without_a_recommendation_the_page_says_what_would_settle_it(tmp_path):
     text = opening_text(ranked(tmp_path, {"note": note}, seeds=[1, 2, 3], max_patients=2000))
     assert "A pilot, on some patients of synthetic data" in text
     assert not re.search("2,?000 patients", report_page(results(tmp_path, max_patients=2000)))
-    assert "No representation can be recommended yet. The leader so far: Values in 10 blended bins" in text
-    assert "The leader is not shown to beat an untrained model. About 9 seeds would show it." in text
+    assert "No representation can be recommended yet. The candidate so far: Values in 10 blended bins" in text
+    assert "The candidate is not shown to beat an untrained model. About 9 seeds would show it." in text
     assert "Train on:" not in text
     assert "only one seed" in opening_text(ranked(tmp_path, {"note": note}))
 

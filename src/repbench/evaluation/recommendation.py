@@ -74,7 +74,8 @@ def judge_experiment(
     )
     tests = [tables[name] for name in ("baselines", "verdicts", "pairs")]
     tests.append(verdicts_table(design.experiment, rivals, resampler.settings, choice.get("candidates", 1)))
-    tables["ranking"] = ranking_table([*design.arms, *design.baselines], choice["candidate"], scores, tests, resampler)
+    ranking = ranking_table([*design.arms, *design.baselines], choice["candidate"], scores, tests, resampler)
+    tables["ranking"] = ranking.with_columns(recommended=pl.lit(row.get("arm"), pl.String))
     return tables | {"recommended": build_table(RECOMMENDED, [{"experiment": design.experiment, **choice, **row}])}
 
 

@@ -39,7 +39,7 @@ RANKING = (
     columns(pl.String, "arm")
     | columns(pl.Int64, "outcomes")
     | columns(pl.Float64, "value ci_low ci_high")
-    | columns(pl.String, "candidate verdict")
+    | columns(pl.String, "candidate recommended verdict")
     | columns(pl.Float64, "delta delta_low delta_high")
 )
 PROBING = (

@@ -12,7 +12,7 @@ from repbench.report.topics.ranking import Ranked, caption, in_words, ranked_row
 from repbench.report.view import View
 from repbench.report.wording import listed
 
-# By the verdict of the others against the leader. Bad news comes first.
+# By the verdict of the others against the candidate. Bad news comes first.
 CLAIMS = {
     BETTER: "It is shown to be worse than {}.",
     WORSE: "It is shown to be better than {}.",
@@ -26,7 +26,7 @@ TICK_STEPS, MAX_TICKS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5), 5
 class Answer:
     title: str
     is_recommended: bool
-    leader: str | None  # In words.
+    candidate: str | None  # In words.
     certainty: str
     what_would_settle_it: str | None
     config_entry: str | None
@@ -37,8 +37,11 @@ class Answer:
     def headline(self) -> tuple[str, str]:
         """The words to stress, and the rest."""
         if self.is_recommended:
-            return "Train on:", f"{self.leader}."
-        return "No representation can be recommended yet.", f"The leader so far: {self.leader}." if self.leader else ""
+            return "Train on:", f"{self.candidate}."
+        return (
+            "No representation can be recommended yet.",
+            f"The candidate so far: {self.candidate}." if self.candidate else "",
+        )
 
     @property
     def sentences(self) -> list[str]:
@@ -67,15 +70,19 @@ class Answer:
 
 def answer(ranking: pl.DataFrame, recommended: pl.DataFrame, view: View, seeds: int) -> Answer:
     choice = next(iter(recommended.filter(experiment=view.experiment).to_dicts()), {})
-    leader, rows = choice.get("candidate"), ranked_rows(ranking, view)
+    candidate, rows = choice.get("candidate"), ranked_rows(ranking, view)
     certainty = " ".join(_claims(rows)) if seeds > 1 else "Not at all, since each was trained with only one seed."
-    entry = {"arms": {leader: view.arms[leader].model_dump(mode="json", exclude_defaults=True)}} if leader else None
+    entry = (
+        {"arms": {candidate: view.arms[candidate].model_dump(mode="json", exclude_defaults=True)}}
+        if candidate
+        else None
+    )
     return Answer(
         title=view.title,
         is_recommended=bool(choice.get("arm")),
-        leader=in_words(view)[leader] if leader else None,
-        certainty=certainty if leader else "",
-        what_would_settle_it=_without_names(choice["note"], leader) if choice.get("note") else None,
+        candidate=in_words(view)[candidate] if candidate else None,
+        certainty=certainty if candidate else "",
+        what_would_settle_it=_without_names(choice["note"], candidate) if choice.get("note") else None,
         config_entry=yaml.safe_dump(entry, sort_keys=False) if entry else None,
         rows=rows,
         caption=caption(ranking, view) if rows else "",
@@ -101,8 +108,8 @@ def _other_arms(count: int, total: int) -> str:
     )
 
 
-def _without_names(note: str, leader: str | None) -> str:
+def _without_names(note: str, candidate: str | None) -> str:
     """The note of `recommended.csv` as a sentence for someone who knows no arm by its name."""
-    text = note.replace(f"{leader}, the tuning split's choice,", "the leader")
+    text = note.replace(f"{candidate}, the tuning split's choice,", "the candidate")
     text = text.replace(f" {UNTRAINED}.", " an untrained model.")
     return f"{text[0].upper()}{text[1:]}."

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from statistics import fmean
 
 from repbench.io.logs import progress_line
 
@@ -18,12 +19,17 @@ class Progress:
     def __init__(self, total: int, unit: str, done_before: int = 0) -> None:
         self.total, self.unit, self.done_before = total, unit, done_before
         self.started = self.last_line = time.monotonic()
+        self.losses: list[float] = []
 
-    def report(self, done: int, remark: str | None = None) -> None:
+    def report(self, done: int, loss: float | None = None) -> None:
+        """A line has the mean loss since the line before."""
         now = time.monotonic()
+        self.losses += [] if loss is None else [loss]
         if done == self.total or now - self.last_line >= SECONDS_BETWEEN_LINES:
-            self.last_line = now
-            place = f"{self.unit} {done:,} of {self.total:,}" + (f", {remark}" if remark else "")
+            place = f"{self.unit} {done:,} of {self.total:,}" + (
+                f", loss {fmean(self.losses):.3f}" if self.losses else ""
+            )
+            self.last_line, self.losses = now, []
             seconds_each = (now - self.started) / max(1, done - self.done_before)
             log.info("%s", progress_line(place, seconds_each * (self.total - done)))
 

@@ -148,7 +148,7 @@ class Trainer:
             record(self.steps_done + 1, loss, task.rate_at(self.steps_done))
             task.after_step(self.steps_done, step.examples, loss, ranks)
             self.steps_done += 1
-            progress.report(self.steps_done, f"loss {loss:.3f}")
+            progress.report(self.steps_done, loss)
             if saver and (must_save or must_stop or self.is_finished):
                 self._save(saver)
             if must_stop:

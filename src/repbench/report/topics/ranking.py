@@ -20,7 +20,7 @@ from repbench.report.wording import counted
 
 STANDINGS = {BETTER: "shown better", WORSE: "shown worse", EQUIVALENT: "equivalent", UNDETERMINED: "not settled"}
 STYLES = {"candidate": Style(BLUE, "o"), "arm": Style(GREY, "o"), "baseline": Style(GREEN, "D")}
-LEGEND = {"candidate": "the leader on the tuning split", "arm": "another representation", "baseline": "a baseline"}
+LEGEND = {"candidate": "the tuning split's choice", "arm": "another representation", "baseline": "a baseline"}
 LABEL_CHARACTERS = 52
 
 
@@ -32,10 +32,7 @@ class Ranked(NamedTuple):
     low: float
     high: float
     verdict: str | None  # Against the candidate.
-
-    @property
-    def standing(self) -> str:
-        return "the leader" if self.kind == "candidate" else STANDINGS.get(self.verdict or "", "")
+    standing: str
 
 
 def in_words(view: View) -> dict[str, str]:
@@ -48,7 +45,9 @@ def ranked_rows(table: pl.DataFrame, view: View) -> list[Ranked]:
         name, value = row["arm"], row["value"]
         ends = (value if row[end] is None else row[end] for end in ("ci_low", "ci_high"))
         kind = "candidate" if name == row["candidate"] else "baseline" if name in BASELINES else "arm"
-        rows.append(Ranked._make((name, words[name], kind, value, *ends, row["verdict"])))
+        choice = "recommended" if row["recommended"] else "candidate"
+        standing = choice if kind == "candidate" else STANDINGS.get(row["verdict"], "")
+        rows.append(Ranked._make((name, words[name], kind, value, *ends, row["verdict"], standing)))
     return rows
 
 
@@ -57,10 +56,13 @@ def caption(table: pl.DataFrame, view: View) -> str:
         f"Mean score on held-out patients over {counted(table['outcomes'][0], 'outcome')} (AUROC or Spearman "
         f"correlation; higher is better), with {view.interval}."
     )
+    chosen = "recommended representation" if table["recommended"].count() else "candidate"
+    if table["candidate"].count():
+        text += f" The {chosen} was chosen on other patients, the tuning split."
     if table["delta_low"].count():
         text += (
-            " The words say how each stands to the leader, which the tuning split chose. They come from paired tests "
-            "that also allow for training seeds and the number of comparisons."
+            " The words say how each row stands to it, by paired tests that also allow for training seeds and the "
+            "number of comparisons."
         )
     return text
 
@@ -70,7 +72,7 @@ def print_ranking(table: pl.DataFrame, view: View) -> PrintedTable:
         "Arm": table["arm"],
         "What it is": map(in_words(view).get, table["arm"]),
         "Score": score_cells(table, "value", "ci"),
-        "Less the leader's": score_cells(table, "delta", "delta", "+"),
+        "Less the candidate's": score_cells(table, "delta", "delta", "+"),
         "Verdict": table["verdict"],
     }
     text = caption(table, view) if len(table) else ""
