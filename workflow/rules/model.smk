@@ -25,6 +25,7 @@ rule train:
     input:
         unpack(lambda w: training_inputs(w.arm)),
         gpu_check=after_gpu_check(GPU_CHECK),
+        preflight=after_preflight,
         search=search_of,
     output:
         checkpoint=directory(f"{RUN}/checkpoint"),
@@ -62,6 +63,7 @@ rule search_trial:
     input:
         unpack(lambda w: training_inputs(search_arm(w))),
         gpu_check=after_gpu_check(GPU_CHECK),
+        preflight=after_preflight,
     output:
         "results/search/{recipe}/rate-{rate}.json",
     log:

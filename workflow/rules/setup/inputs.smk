@@ -101,6 +101,16 @@ def after_gpu_check(path):
     return lambda wildcards: ancient(path) if needs_gpu() else []
 
 
+def after_preflight(wildcards):
+    """On one machine, trainings wait for the page. They would else starve its jobs of several threads until the end.
+
+    With --keep-going they don't wait for it, since one failed check would then stop them all.
+    """
+    is_wanted = "all" in (workflow.dag_settings.targets or ["all"])
+    waits = is_wanted and workflow.local_exec and not workflow.execution_settings.keep_going
+    return ancient("results/preflight.html") if waits else []
+
+
 def measured_speed(wildcards):
     """The check, if it is up to date or the run makes it anyway. The preflight page alone never queues for a GPU."""
     if not needs_gpu():

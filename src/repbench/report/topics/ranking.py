@@ -7,7 +7,7 @@ import polars as pl
 
 from repbench.config.baselines import BASELINES
 from repbench.evaluation.tables import RANKING
-from repbench.evaluation.terms import BETTER, EQUIVALENT, UNDETERMINED, WORSE
+from repbench.evaluation.terms import BETTER, EQUIVALENT, UNDETERMINED, UNTRAINED, WORSE
 from repbench.report.arm_words import describe_arms
 from repbench.report.canvas import Figure, banded_rows, empty_figure, new_figure
 from repbench.report.printing import Cells, PrintedTable, score_cells
@@ -64,6 +64,9 @@ def caption(table: pl.DataFrame, view: View) -> str:
             " The words say how each row stands to it, by paired tests that also allow for training seeds and the "
             "number of comparisons."
         )
+    if UNTRAINED in table["arm"] and view.reference in view.arms:
+        words = describe_arms(view.arms)[view.reference]
+        text += f" The untrained model is that of the reference, “{words}”."
     return text
 
 
