@@ -48,4 +48,4 @@ def test_only_equal_arms_need_their_names():
     for experiment in settings.experiment_definitions.values():
         words = describe_arms({name: settings.arms[name] for name in experiment.arms})
         assert not [text for name, text in words.items() if f"({name})" in text]
-    assert describe_arms({"a": Arm(), "b": Arm()})["b"] == "Values in 10 bins, apart from their code (b)"
+    assert describe_arms({"a": Arm(), "b": Arm()})["b"] == "Values in 10 bins, in a token after their code (b)"

@@ -231,14 +231,14 @@ def test_the_page_opens_with_the_answer_in_words_and_all_else_is_folded(tmp_path
     opening, _, folded = report_page(made).partition('<details class="question">')
     before, figure, after = (" ".join(text_of(part).split()) for part in re.split("</?figure>", opening))
     assert len(before.split()) < 150
-    assert "Train on: Values in 10 blended bins, apart from their code." in before
+    assert "Train on: Values in 10 blended bins, in a token after their code." in before
     assert (
-        "It is shown to be better than the other representation and an untrained model. "
-        "How it compares with gradient-boosted trees is not settled."
+        "It is shown to beat the other representation and an untrained model. "
+        "It is unclear whether it beats gradient-boosted trees."
     ) in before
-    assert re.findall(r"(0\.\d{3}) (recommended|not settled|shown worse)", figure) == [
+    assert re.findall(r"(0\.\d{3}) (recommended|unclear|shown worse)", figure) == [
         ("0.800", "recommended"),
-        ("0.790", "not settled"),
+        ("0.790", "unclear"),
         ("0.700", "shown worse"),
         ("0.600", "shown worse"),
     ]
@@ -247,7 +247,7 @@ def test_the_page_opens_with_the_answer_in_words_and_all_else_is_folded(tmp_path
     assert re.findall(r'<circle cx="([\d.]+)%', opening) == ["87.9", "84.1", "50.0", "12.1"]
     entry = yaml.safe_load(text_of(re.search("<pre>.*</pre>", opening, re.DOTALL)[0]).strip())
     assert Arm(**entry["arms"]["soft_none"]) == made.study.arms["soft_none"]
-    assert "It is recommended because" in after
+    assert "We recommend the tuning split's choice" in after
     assert not re.search('<img|<table|class="question" open', opening + re.sub("<(img|table).*", "", folded))
     assert all(heading.endswith("?") for heading in re.findall("<h2>(.*?)</h2>", folded))
     assert "Train on: Values in 10 blended bins" in opening_text(made)

@@ -70,6 +70,7 @@ def test_the_page_opens_with_go_the_things_to_fix_and_the_cost(small_hospital):
     opening = opening_of(preflight(*small_hospital, 11, experiments=experiments(seeds=1), baselines=[]))
     assert re.match(r"Go, for scores only\. .* no arm of exp1 can get a verdict.* Add that to baselines\.", opening)
     assert "Cost: About 1,000 GPU hours at an assumed speed, for 1,000 trainings of 1 arm." in opening
+    assert "On a CPU, roughly 30,000 core-hours." in opening
     assert opening_of(preflight(*small_hospital, 11, experiments=experiments(3, ["mortality"]))).startswith("No-go.")
 
 

@@ -8,16 +8,16 @@ import polars as pl
 import yaml
 
 from repbench.evaluation.terms import BETTER, EQUIVALENT, UNDETERMINED, UNTRAINED, WORSE
-from repbench.report.topics.ranking import Ranked, caption, in_words, ranked_rows
+from repbench.report.topics.ranking import Ranked, how_to_read, in_words, ranked_rows, what_is_scored
 from repbench.report.view import View
 from repbench.report.wording import listed
 
 # By the verdict of the others against the candidate. Bad news comes first.
 CLAIMS = {
     BETTER: "It is shown to be worse than {}.",
-    WORSE: "It is shown to be better than {}.",
+    WORSE: "It is shown to beat {}.",
     EQUIVALENT: "It is equivalent to {}.",
-    UNDETERMINED: "How it compares with {} is not settled.",
+    UNDETERMINED: "It is unclear whether it beats {}.",
 }
 TICK_STEPS, MAX_TICKS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5), 5
 
@@ -31,6 +31,7 @@ class Answer:
     what_would_settle_it: str | None
     config_entry: str | None
     rows: Sequence[Ranked]
+    what_is_scored: str
     caption: str
 
     @property
@@ -85,7 +86,8 @@ def answer(ranking: pl.DataFrame, recommended: pl.DataFrame, view: View, seeds: 
         what_would_settle_it=_without_names(choice["note"], candidate) if choice.get("note") else None,
         config_entry=yaml.safe_dump(entry, sort_keys=False) if entry else None,
         rows=rows,
-        caption=caption(ranking, view) if rows else "",
+        what_is_scored=what_is_scored(ranking, view) if rows else "",
+        caption=how_to_read(ranking, view),
     )
 
 

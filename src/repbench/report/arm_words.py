@@ -15,7 +15,7 @@ WITHOUT_BINS = {
 }
 KINDS_OF_BINS = {"discrete": "bins", "soft": "blended bins", "piecewise": "piecewise-linear bins"}
 TIMES = {"order": "order of events only", "tokens": "tokens for time gaps", "rope": "time as position"}
-CARRIED = {"nothing": "", "last": " with each code's last value", "summary": " with a running summary"}
+CARRIED = {"nothing": "", "last": ", with each code's last value", "summary": ", summarizing the past"}
 OBJECTIVES = {
     "next_token": "predicts the next token",
     "forecast": "forecasts values",
@@ -33,7 +33,7 @@ def describe_arms(arms: Mapping[str, Arm]) -> dict[str, str]:
     """Each arm's treatment of values, and whatever else tells it from the others.
 
     >>> describe_arms({"a": Arm(time="rope"), "b": Arm(time="rope", fused=True, objective="forecast")})["b"]
-    'Values in 10 bins, fused with their code; forecasts values'
+    'Values in 10 bins, in one token with their code; forecasts values'
     """
     varying = [phrase for phrase in PHRASES if len({phrase(arm) for arm in arms.values()}) > 1]
     words = {
@@ -53,7 +53,7 @@ def _values(arm: Arm) -> str:
         text += f" made by {arm.binning}"
     if arm.anchoring:
         text += f" ({arm.anchoring[1]} in the normal range)"
-    return f"{text}, {'fused with their code' if arm.fused else 'apart from their code'}"
+    return f"{text}, {'in one token with their code' if arm.fused else 'in a token after their code'}"
 
 
 def _time(arm: Arm) -> str:
@@ -63,8 +63,8 @@ def _time(arm: Arm) -> str:
 
 def _budget(arm: Arm) -> str:
     if arm.budget.tokens or arm.budget.flops:
-        return f"trained for {arm.budget.flops:g} FLOPs" if arm.budget.flops else f"{number(arm.budget.tokens)} tokens"
-    return f"trained for {counted(epochs, 'epoch')}" if (epochs := arm.budget.epochs or 1) > 1 else ""
+        return f"{arm.budget.flops:g} FLOPs" if arm.budget.flops else f"{number(arm.budget.tokens)} tokens"
+    return counted(arm.budget.epochs or 1, "epoch")
 
 
 def _model(arm: Arm) -> str:
@@ -74,7 +74,7 @@ def _model(arm: Arm) -> str:
 
 # An empty phrase says that the arm has the usual choice.
 PHRASES: tuple[Callable[[Arm], str], ...] = (
-    lambda arm: f"one position per timestamp{CARRIED[arm.carry]}" * (arm.positions == "timestamps"),
+    lambda arm: f"one input per timestamp{CARRIED[arm.carry]}" * (arm.positions == "timestamps"),
     _time,
     lambda arm: CODE_MAPS.get(arm.code_map, f"codes merged by the map {arm.code_map}"),
     lambda arm: "no text results" * (not arm.text_results),

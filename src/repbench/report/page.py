@@ -104,7 +104,7 @@ def _answers(results: Results) -> list[Answer]:
 def _setting(study: Study) -> str:
     """What limits every answer, in a few words."""
     pilot = "A pilot, on some patients of" if study.is_pilot else "Tested on"
-    small = ", with small models, which may rank otherwise than large ones" * (study.size in SMALL_SIZES)
+    small = ", with small models. Larger ones may rank differently" * (study.size in SMALL_SIZES)
     return f"{pilot} {study.view.source}{small}." + f" {SIMULATED}" * study.view.is_synthetic
 
 

@@ -19,6 +19,7 @@ from repbench.sources.source import SYNTHETIC
 
 log = logging.getLogger(__name__)
 MAX_FIXES_SHOWN = 5
+CORE_TFLOPS = 0.03  # What a core sustains over the whole of `make study`.
 
 
 class Preflight(NamedTuple):
@@ -92,7 +93,9 @@ def _cost(cost: pl.DataFrame, readouts: Sequence[str]) -> str:
     time = "Under 0.01 GPU hours" if hours < 0.01 else f"About {number(float(hours), 2)} GPU hours"
     speed = f"at the speed measured on the {card}" if (card := cost["measured_on"][0]) else "at an assumed speed"
     left_out = f" That leaves out {listed(readouts)}, which can cost more." if readouts else ""
-    return f"{time} {speed}, for {trainings} of {counted(len(cost), 'arm')}.{left_out}"
+    core_hours = (cost["gpu_hours"] * cost["tflops"]).sum() / CORE_TFLOPS
+    on_cpu = f"roughly {number(core_hours, 1)} core-hours" if core_hours > 0.1 else "a few minutes"
+    return f"{time} {speed}, for {trainings} of {counted(len(cost), 'arm')}. On a CPU, {on_cpu}.{left_out}"
 
 
 def _masked_outcome_note(outcome: Mapping[str, Any], min_count: int) -> str | None:

@@ -18,10 +18,10 @@ from repbench.report.topics.verdicts import VERDICT_SECTION
 from repbench.report.view import View
 from repbench.report.wording import counted
 
-STANDINGS = {BETTER: "shown better", WORSE: "shown worse", EQUIVALENT: "equivalent", UNDETERMINED: "not settled"}
+STANDINGS = {BETTER: "shown better", WORSE: "shown worse", EQUIVALENT: "equivalent", UNDETERMINED: "unclear"}
 STYLES = {"candidate": Style(BLUE, "o"), "arm": Style(GREY, "o"), "baseline": Style(GREEN, "D")}
 LEGEND = {"candidate": "the tuning split's choice", "arm": "another representation", "baseline": "a baseline"}
-LABEL_CHARACTERS = 52
+LABEL_CHARACTERS = 62
 
 
 class Ranked(NamedTuple):
@@ -51,23 +51,27 @@ def ranked_rows(table: pl.DataFrame, view: View) -> list[Ranked]:
     return rows
 
 
-def caption(table: pl.DataFrame, view: View) -> str:
-    text = (
-        f"Mean score on held-out patients over {counted(table['outcomes'][0], 'outcome')} (AUROC or Spearman "
-        f"correlation; higher is better), with {view.interval}."
-    )
-    chosen = "recommended representation" if table["recommended"].count() else "candidate"
+def what_is_scored(table: pl.DataFrame, view: View) -> str:
+    outcomes = counted(table["outcomes"][0], "outcome")
+    return f"Mean held-out AUROC or Spearman correlation over {outcomes}, with {view.interval}. Higher is better."
+
+
+def how_to_read(table: pl.DataFrame, view: View) -> str:
+    chosen, sentences = "recommended representation" if table["recommended"].count() else "candidate", []
     if table["candidate"].count():
-        text += f" The {chosen} was chosen on other patients, the tuning split."
+        sentences.append(f"The {chosen} was chosen on other patients, the tuning split.")
     if table["delta_low"].count():
-        text += (
-            " The words say how each row stands to it, by paired tests that also allow for training seeds and the "
-            "number of comparisons."
+        sentences.append(
+            "The words on the right compare each row with it, by paired tests that also allow for training seeds and "
+            "the number of comparisons."
         )
     if UNTRAINED in table["arm"] and view.reference in view.arms:
-        words = describe_arms(view.arms)[view.reference]
-        text += f" The untrained model is that of the reference, “{words}”."
-    return text
+        sentences.append(f"The untrained model is “{describe_arms(view.arms)[view.reference]}” before any training.")
+    return " ".join(sentences)
+
+
+def caption(table: pl.DataFrame, view: View) -> str:
+    return f"{what_is_scored(table, view)} {how_to_read(table, view)}"
 
 
 def print_ranking(table: pl.DataFrame, view: View) -> PrintedTable:
@@ -88,7 +92,7 @@ def draw_ranking(table: pl.DataFrame, view: View) -> Figure:
     labels = [textwrap.fill(row.words, LABEL_CHARACTERS) for row in rows]
     lines = max(label.count("\n") + 1 for label in labels)
     legend = {words: STYLES[kind] for kind, words in LEGEND.items() if any(row.kind == kind for row in rows)}
-    figure, body = new_figure(view, view.title, 0.5 + (0.08 + 0.12 * lines) * len(rows), caption(table, view), legend)
+    figure, body = new_figure(view, view.title, 0.4 + (0.06 + 0.11 * lines) * len(rows), caption(table, view), legend)
     axes = body.add_subplot()
     for y, row in enumerate(rows):
         colour, marker = STYLES[row.kind]
@@ -97,7 +101,7 @@ def draw_ranking(table: pl.DataFrame, view: View) -> Figure:
         axes.text(1.02, y, f"{row.value:.3f}  {row.standing}", va="center", transform=axes.get_yaxis_transform())
     banded_rows(axes, labels)
     for label, row in zip(axes.get_yticklabels(), rows, strict=True):
-        label.set(fontsize=7.5, linespacing=1.1, color=BLUE if row.kind == "candidate" else "black")
+        label.set(fontsize=7, linespacing=1.1, color=BLUE if row.kind == "candidate" else "black")
     axes.set_xlabel("Mean score")
     return figure
 
