@@ -95,7 +95,7 @@ def test_another_sites_unknown_result_takes_its_codes_token(tmp_path):
 def test_one_new_patient_gets_the_results_that_training_had(tmp_path, known, is_other_site, is_kept):
     new = plan(data=dataset(tmp_path / "new", [1], splits=None), site="mimic_iv")
     folder = ingest_new(
-        new, new.reading_of(new), {}, known_results([f"{known}//=POSITIVE"], is_other_site), tmp_path / "meds"
+        new, new.reading_of(new), known_results([f"{known}//=POSITIVE"], is_other_site), tmp_path / "meds", {}, {}
     )
     assert (f"{CULTURE}//=POSITIVE" in read_meds(folder)["code"]) == is_kept
 

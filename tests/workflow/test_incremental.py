@@ -183,7 +183,7 @@ def test_another_size_sets_aside_all_that_it_does_not_share(results, tmp_path):
         snakemake(tmp_path, SAMPLE_TIMELINES, "--dry-run", **config)
     )
     assert not (copy / "superseded").exists()
-    assert "1 of 1 steps" in succeeded(snakemake(tmp_path, SAMPLE_TIMELINES, **config))
+    assert "Finished 1 of 1 job " in succeeded(snakemake(tmp_path, SAMPLE_TIMELINES, **config))
     (aside,) = (copy / "superseded").iterdir()
     assert not [
         name for name in ("arms", "search", "figures", "preflight.html", "tables/metrics.csv") if (copy / name).exists()
@@ -243,7 +243,7 @@ def test_a_job_refuses_code_that_was_edited_after_the_run_began(tmp_path, reinst
 
 def test_a_job_whose_output_is_a_folder_can_run_again(tmp_path):
     for split_seed in (0, 1):
-        assert "1 of 1 steps" in succeeded(
+        assert "Finished 1 of 1 job " in succeeded(
             snakemake(tmp_path, "results/meds", synthetic="{patients: 20}", split_seed=split_seed)
         )
 

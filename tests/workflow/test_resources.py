@@ -65,7 +65,10 @@ def test_threads_change_no_timeline(tmp_path):
     folder = tmp_path / "results/tokens/bins10-fused-tt"
     config = {"shards": 5, "synthetic": "{patients: 150}", "sizes": "{tiny: {resources: {mem_mb: 8000}}}"}
     target = folder.relative_to(tmp_path) / "3.arrow"
-    assert "threads: 2" in succeeded(snakemake(tmp_path, target, **config)).partition("rule timelines:")[2]
+    assert (
+        "threads: 2"
+        in succeeded(snakemake(tmp_path, target, "--printshellcmds", **config)).partition("rule timelines:")[2]
+    )
     threaded = {path.name: path.read_bytes() for path in folder.iterdir()}
     succeeded(snakemake(tmp_path, target, "--force", "--set-threads", "timelines=1", **config))
     assert len(threaded) == 10

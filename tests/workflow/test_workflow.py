@@ -152,6 +152,8 @@ def test_the_report_is_small_and_the_console_short(results):
     assert len(lines) < 60
     assert len(set(warnings)) == len(warnings) > 0
     assert "\x1b" not in console
+    log = snakemakes_logs(results.parent)
+    assert log.index("(Rule: preflight)") < min(log.index(f"rule {name}:") for name in ("train", "search_trial"))
     assert console.endswith(f"{(results / 'report.txt').read_text()}\nRead on in {results / 'report.html'}\n")
     assert snakemakes_logs(results.parent).count("rule train:") == N_ARMS
     assert len(re.findall(r"train \w+ seed-42: step (\d+) of \1, loss \d", status(results))) == N_ARMS

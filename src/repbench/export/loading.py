@@ -188,7 +188,9 @@ class ExportedArm:
         time_zone = time_zone or dataset.site.time_zone or (None if site else self.reading.time_zone)
         reading = reading.at(dataset.site).model_copy(update={"time_zone": time_zone})
         with tempfile.TemporaryDirectory() as scratch:
-            dates = [{} if site else self.usage.get(key, {}) for key in (layout.IS_DATE, DATE_ROLES)]
+            dates: list[dict[str, bool]] = [
+                {} if site else self.usage.get(key, {}) for key in (layout.IS_DATE, DATE_ROLES)
+            ]
             results = known_results(self.usage.get(RESULTS, []), is_other_site=bool(site))
             meds = ingest(dataset, reading, results, Path(scratch, "meds"), *dates)
             new = NewData(meds, dataset.site, Path(scratch))

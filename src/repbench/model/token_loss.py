@@ -11,7 +11,9 @@ from torch.nn.functional import pad
 from repbench.training.compilation import compilable
 
 # On a CPU a chunk should stay in the cache. On a GPU it should fill the device.
-LOGITS_PER_CHUNK = {"cpu": 1 << 21, "cuda": 1 << 27}
+LOGITS_PER_CHUNK = {"cpu": 1 << 18, "cuda": 1 << 27}
+# In bfloat16 each chunk also converts the gradient of the whole head, so fewer are faster.
+LOGITS_PER_CPU_CHUNK_IN_BFLOAT16 = 1 << 21
 MIN_ROWS = 64
 # A GPU's matrix units are several times slower on a size that is no multiple of 8.
 VOCABULARY_STEP = 64
@@ -23,8 +25,10 @@ LossAndGradients = tuple[Tensor, Tensor, Tensor]
 
 
 def _chunks(hidden: Tensor, head: Tensor) -> Iterator[slice]:
+    is_halved = hidden.is_cpu and hidden.dtype == torch.bfloat16
+    logits = LOGITS_PER_CPU_CHUNK_IN_BFLOAT16 if is_halved else LOGITS_PER_CHUNK[hidden.device.type]
     # Each chunk passes over the whole head, so one with fewer logits than the head has weights would save nothing.
-    rows = max(MIN_ROWS, head.shape[1], LOGITS_PER_CHUNK[hidden.device.type] // len(head))
+    rows = max(MIN_ROWS, head.shape[1], logits // len(head))
     return (slice(start, start + rows) for start in range(0, len(hidden), rows))
 
 
@@ -41,7 +45,10 @@ def _in_place(hidden: Tensor, head: Tensor, targets: Tensor, weights: Tensor, wi
         if with_gradients:
             for_logits = probabilities.scatter_add_(1, targets[chunk], -weights[chunk].to(dtype))
             for_hidden[chunk] = for_logits @ head
-            for_head += for_logits.T @ hidden[chunk]
+            if dtype == for_head.dtype:
+                for_head.addmm_(for_logits.T, hidden[chunk])
+            else:
+                for_head += for_logits.T @ hidden[chunk]
     return loss, for_hidden, for_head
 
 

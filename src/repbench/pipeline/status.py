@@ -106,7 +106,7 @@ def _trained_lines(journal: Journal) -> Iterator[str]:
 def overall_line(journal: Journal, logs: Logs, now: float) -> str:
     done = f"{len(journal.in_state('done'))} of {counted(len(journal.jobs), 'job')}"
     left = seconds_left(journal, logs, now)
-    outlook = "time left not yet known" if left is None else f"about {duration(left)} left"
+    outlook = "time left not known" if not left else f"about {duration(left)} left"
     return f"{done} done in {duration(now - journal.started)}, {outlook}"
 
 

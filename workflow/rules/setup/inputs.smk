@@ -106,8 +106,9 @@ def after_preflight(wildcards):
 
     With --keep-going they don't wait for it, since one failed check would then stop them all.
     """
-    is_wanted = "all" in (workflow.dag_settings.targets or ["all"])
-    waits = is_wanted and workflow.local_exec and not workflow.execution_settings.keep_going
+    is_wanted = workflow.is_main_process and "all" in (workflow.dag_settings.targets or ["all"])
+    options = workflow.execution_settings  # None where the graph is only drawn.
+    waits = is_wanted and options and workflow.local_exec and not options.keep_going
     return ancient("results/preflight.html") if waits else []
 
 
