@@ -24,7 +24,10 @@ PREFIXES = {
     "PROCEDURE_END//": "PROCEDURE//END//",
 }
 # We date a death without a time at the end of its day, and keep the death flag and unknown attributes as events.
-DIFFERENT_BY_DESIGN = "MEDS_DEATH|HOSPITAL_EXPIRE_FLAG//[01]|(RACE|LANGUAGE|INSURANCE|MARITAL_STATUS)//UNK"
+# We also read the diagnoses, which the peer is spared.
+DIFFERENT_BY_DESIGN = (
+    "MEDS_DEATH|HOSPITAL_EXPIRE_FLAG//[01]|(RACE|LANGUAGE|INSURANCE|MARITAL_STATUS)//UNK|DIAGNOSIS//.*"
+)
 TRIMMED = (
     "list_transform(split(code, '//'), lambda part: coalesce(nullif(trim(part), ''), 'UNK')).array_to_string('//')"
 )
