@@ -71,7 +71,7 @@ def test_status_says_what_is_done_running_queued_and_failed(journal, capsys):
 def test_status_tells_a_killed_run_from_one_that_is_going(journal, tmp_path):
     os.utime(journal.path, (0, time.time() - 600))
     assert "has been silent for 10 min, so it was probably killed" in status(journal.results)
-    journal.show_life()
+    journal.heartbeat()
     assert "is going" in status(journal.results)
     with pytest.raises(RepbenchError, match="No run has begun"):
         status(tmp_path / "other/results")

@@ -188,11 +188,10 @@ class ExportedArm:
         time_zone = time_zone or dataset.site.time_zone or (None if site else self.reading.time_zone)
         reading = reading.at(dataset.site).model_copy(update={"time_zone": time_zone})
         with tempfile.TemporaryDirectory() as scratch:
-            dates: list[dict[str, bool]] = [
-                {} if site else self.usage.get(key, {}) for key in (layout.IS_DATE, DATE_ROLES)
-            ]
+            learnt = {} if site else self.usage  # What training found does not hold at another site.
+            is_date, is_date_by_role = learnt.get(layout.IS_DATE, {}), learnt.get(DATE_ROLES, {})
             results = known_results(self.usage.get(RESULTS, []), is_other_site=bool(site))
-            meds = ingest(dataset, reading, results, Path(scratch, "meds"), *dates)
+            meds = ingest(dataset, reading, results, Path(scratch, "meds"), is_date, is_date_by_role)
             new = NewData(meds, dataset.site, Path(scratch))
             sampling = Sampling.of(
                 new.meds,

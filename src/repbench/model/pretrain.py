@@ -49,10 +49,11 @@ class Pretraining(TrainingTask):
         self.optimizers = build_optimizers(self.model, for_muon, rate, training.weight_decay)
         self.schedule = build_schedule(timelines, training, seed)
         self.max_steps, self.flops = len(self.schedule.steps), self.schedule.flops
+        predicts_tokens = TOKEN_TERM in self.model.objective.terms
         # The heads that predict the next token and its value belong to the backbone and the encoder.
-        self.has_unused_weights = TOKEN_TERM not in self.model.objective.terms
+        self.has_unused_weights = not predicts_tokens
         head_weights = timelines.layout.vocab_size * training.architecture.hidden_size
-        self.gains_from_cpu_bfloat16 = not self.has_unused_weights and head_weights >= MIN_HEAD_FOR_BFLOAT16
+        self.gains_from_cpu_bfloat16 = predicts_tokens and head_weights >= MIN_HEAD_FOR_BFLOAT16
         self.curve: list[dict[str, float]] = []
         self.losses_since_point: list[float] = []
         self.token_counts = np.zeros(timelines.layout.vocab_size, dtype=np.int64)

@@ -25,8 +25,8 @@ LossAndGradients = tuple[Tensor, Tensor, Tensor]
 
 
 def _chunks(hidden: Tensor, head: Tensor) -> Iterator[slice]:
-    is_halved = hidden.is_cpu and hidden.dtype == torch.bfloat16
-    logits = LOGITS_PER_CPU_CHUNK_IN_BFLOAT16 if is_halved else LOGITS_PER_CHUNK[hidden.device.type]
+    is_cpu_bfloat16 = hidden.is_cpu and hidden.dtype == torch.bfloat16
+    logits = LOGITS_PER_CPU_CHUNK_IN_BFLOAT16 if is_cpu_bfloat16 else LOGITS_PER_CHUNK[hidden.device.type]
     # Each chunk passes over the whole head, so one with fewer logits than the head has weights would save nothing.
     rows = max(MIN_ROWS, head.shape[1], logits // len(head))
     return (slice(start, start + rows) for start in range(0, len(hidden), rows))

@@ -83,7 +83,7 @@ class Console:
             journal.record(job, "failed", f"It did not finish. {full_log} may say why.")
         journal.end(succeeded)
         self.close()
-        done = f"{len(journal.in_state('done'))} of {counted(len(journal.jobs), 'job')}"
+        done = status.jobs_done(journal)
         elapsed = status.duration(time.time() - journal.started)
         self.say(f"{'Finished' if succeeded else 'Stopped after'} {done} in {elapsed}. Snakemake's log is {full_log}")
         if succeeded:
@@ -105,7 +105,7 @@ class Console:
 
     def update(self) -> None:
         journal, now = self.journal, time.time()
-        journal.show_life()
+        journal.heartbeat()
         logs = status.running_logs(journal)
         with self._lock:
             if self._is_closed.is_set():

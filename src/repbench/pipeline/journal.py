@@ -91,8 +91,8 @@ class Journal:
         self.ended, self.succeeded = time.time(), succeeded
         self._append({"ended": self.ended, "succeeded": succeeded})
 
-    def show_life(self) -> None:
-        """The file's time tells a run that is going from one that was killed."""
+    def heartbeat(self) -> None:
+        """Touch the file, so that `repbench status` can tell a live run from one that was killed."""
         with suppress(OSError):
             self.path.touch()
 

@@ -103,11 +103,14 @@ def _trained_lines(journal: Journal) -> Iterator[str]:
             yield f"{job.name}: {place}"
 
 
+def jobs_done(journal: Journal) -> str:
+    return f"{len(journal.in_state('done'))} of {counted(len(journal.jobs), 'job')}"
+
+
 def overall_line(journal: Journal, logs: Logs, now: float) -> str:
-    done = f"{len(journal.in_state('done'))} of {counted(len(journal.jobs), 'job')}"
     left = seconds_left(journal, logs, now)
     outlook = "time left not known" if not left else f"about {duration(left)} left"
-    return f"{done} done in {duration(now - journal.started)}, {outlook}"
+    return f"{jobs_done(journal)} done in {duration(now - journal.started)}, {outlook}"
 
 
 def seconds_left(journal: Journal, logs: Logs, now: float) -> float | None:

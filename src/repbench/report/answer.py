@@ -73,22 +73,22 @@ def answer(ranking: pl.DataFrame, recommended: pl.DataFrame, view: View, seeds: 
     choice = next(iter(recommended.filter(experiment=view.experiment).to_dicts()), {})
     candidate, rows = choice.get("candidate"), ranked_rows(ranking, view)
     certainty = " ".join(_claims(rows)) if seeds > 1 else "Not at all, since each was trained with only one seed."
-    entry = (
-        {"arms": {candidate: view.arms[candidate].model_dump(mode="json", exclude_defaults=True)}}
-        if candidate
-        else None
-    )
     return Answer(
         title=view.title,
         is_recommended=bool(choice.get("arm")),
         candidate=in_words(view)[candidate] if candidate else None,
         certainty=certainty if candidate else "",
         what_would_settle_it=_without_names(choice["note"], candidate) if choice.get("note") else None,
-        config_entry=yaml.safe_dump(entry, sort_keys=False) if entry else None,
+        config_entry=_config_entry(candidate, view) if candidate else None,
         rows=rows,
         what_is_scored=what_is_scored(ranking, view) if rows else "",
         caption=how_to_read(ranking, view),
     )
+
+
+def _config_entry(name: str, view: View) -> str:
+    keys = view.arms[name].model_dump(mode="json", exclude_defaults=True)
+    return yaml.safe_dump({"arms": {name: keys}}, sort_keys=False)
 
 
 def _claims(rows: Sequence[Ranked]) -> Iterator[str]:
@@ -105,9 +105,9 @@ def _claims(rows: Sequence[Ranked]) -> Iterator[str]:
 def _other_arms(count: int, total: int) -> str:
     if count < total:
         return f"{count} of the {total} other representations"
-    return {1: "the other representation", 2: "both other representations"}.get(
-        total, f"all {total} other representations"
-    )
+    if total == 1:
+        return "the other representation"
+    return "both other representations" if total == 2 else f"all {total} other representations"
 
 
 def _without_names(note: str, candidate: str | None) -> str:

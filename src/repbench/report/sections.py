@@ -12,7 +12,7 @@ from repbench.report.printing import PrintedTable
 from repbench.report.topic import Tables, Topic
 from repbench.report.view import View
 
-# A figure has a few colours and their blends with white. With this many it takes a fifth of the room.
+# A figure has a few colours and their blends with white. A palette of this size keeps the page small.
 COLOURS = 64
 
 

@@ -24,11 +24,12 @@ class Progress:
     def report(self, done: int, loss: float | None = None) -> None:
         """A line has the mean loss since the line before."""
         now = time.monotonic()
-        self.losses += [] if loss is None else [loss]
+        if loss is not None:
+            self.losses.append(loss)
         if done == self.total or now - self.last_line >= SECONDS_BETWEEN_LINES:
-            place = f"{self.unit} {done:,} of {self.total:,}" + (
-                f", loss {fmean(self.losses):.3f}" if self.losses else ""
-            )
+            place = f"{self.unit} {done:,} of {self.total:,}"
+            if self.losses:
+                place += f", loss {fmean(self.losses):.3f}"
             self.last_line, self.losses = now, []
             seconds_each = (now - self.started) / max(1, done - self.done_before)
             log.info("%s", progress_line(place, seconds_each * (self.total - done)))

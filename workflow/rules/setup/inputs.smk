@@ -1,8 +1,9 @@
 # The functions that give rules their inputs and params, in the order of the stages.
 
-from repbench.io.digests import sha256
 import json
 from importlib.metadata import version
+
+from repbench.io.digests import sha256
 
 GPU_CHECK = "results/gpu_check.json"
 # The notes have their own, because a job under the events' folder would count as a run of the events' data.
@@ -102,7 +103,7 @@ def after_gpu_check(path):
 
 
 def after_preflight(wildcards):
-    """On one machine, trainings wait for the page. They would else starve its jobs of several threads until the end.
+    """On one machine, trainings wait for the preflight page, whose multi-threaded jobs they would otherwise starve.
 
     With --keep-going they don't wait for it, since one failed check would then stop them all.
     """

@@ -174,9 +174,8 @@ def warn_before_start():
         if any(map(folder.contains, targets)):
             for warning in warnings:
                 logger.warning(warning)
-            if difference := other_data_or_size(folder, settings.size, settings.max_patients) or other_release(
-                folder, this_run.code
-            ):
+            other_settings = other_data_or_size(folder, settings.size, settings.max_patients)
+            if difference := other_settings or other_release(folder, this_run.code):
                 moved = folder.path / SUPERSEDED
                 logger.warning(f"{folder.path}/ was made with {difference}. A run first moves that to {moved}.")
 
