@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 import torch
 
-from helpers.models import pretrain
+from helpers.models import pretrain, relative_error
 from repbench.config.components import ENCODERS
 from repbench.io.timelines import Layout
 from repbench.model import attention
 from repbench.model.batching import Batch
 from repbench.model.checkpoint import load_checkpoint, save_checkpoint
 from repbench.model.extract import hidden_states
+from repbench.model.generation import Futures, sample
 from repbench.model.gpu_check import check_device
 from repbench.model.network import initial_model
 from repbench.model.pretrain import Pretraining
@@ -58,11 +59,6 @@ def either_way(request, monkeypatch):
         assert compilation._IS_COMPILING.get() == (request.param == "compiled")
 
 
-def error(found, expected):
-    found, expected = (torch.as_tensor(each).detach().cpu().double() for each in (found, expected))
-    return ((found - expected).norm() / expected.norm()).nan_to_num(np.inf).item()
-
-
 def sharp_model(**changes):
     """At their initial size, attention weights are too flat to show a wrong position or boundary."""
     model = initial_model(replace(SMALL, **changes), LAYOUT, seed=0)
@@ -95,8 +91,8 @@ def test_a_kernel_and_its_gradients_equal_a_dense_mask_in_float64(kernel, length
     found = kernel(*ours, attention.Boundaries.from_lengths(lengths, GPU), 0.2)
     found.backward(upstream.to(GPU))
     expected.backward(upstream.double())
-    assert error(found, expected) < ROUNDING
-    assert max(error(one.grad, other.grad) for one, other in zip(ours, exact, strict=True)) < ROUNDING
+    assert relative_error(found, expected) < ROUNDING
+    assert max(relative_error(one.grad, other.grad) for one, other in zip(ours, exact, strict=True)) < ROUNDING
 
 
 def test_a_fast_kernel_is_chosen():
@@ -112,20 +108,20 @@ def test_the_chunked_loss_and_its_gradients_equal_torchs(either_way, monkeypatch
     expected = torch.nn.functional.cross_entropy(hidden @ head.T, dense, reduction="sum")
     with compilation.compiled(GPU, 1), autocast(GPU):
         found = summed_cross_entropy(*(each.to(GPU) for each in (hidden, head, targets, weights)))
-    assert error(found, expected) < 2e-4
+    assert relative_error(found, expected) < 2e-4
     gradients = (torch.autograd.grad(loss, (hidden, head)) for loss in (found, expected))
-    assert max(map(error, *gradients)) < ROUNDING
+    assert max(map(relative_error, *gradients)) < ROUNDING
 
 
-@pytest.mark.parametrize("encoder", ENCODERS)
-def test_losses_and_gradients_equal_the_cpus(early, encoder):
+@pytest.mark.parametrize("axes", [*({"encoder": name} for name in ENCODERS), {"backbone": "qwen3"}], ids=str)
+def test_losses_and_gradients_equal_the_cpus(early, axes):
     found = {}
     for device in (CPU, GPU):
-        model = sharp_model(encoder=encoder).to(device)
+        model = sharp_model(**axes).to(device)
         with autocast(device):
             losses = model(Batch.from_sequences([early[row] for row in range(20)], "rope", device))
         found[device] = [losses, *torch.autograd.grad(losses.sum(), list(model.parameters()))]
-    assert max(map(error, found[GPU], found[CPU])) < 2 * ROUNDING
+    assert max(map(relative_error, found[GPU], found[CPU])) < 2 * ROUNDING
 
 
 @pytest.mark.parametrize("axes", [{}, {"positions": "timestamps", "carry": "summary"}])
@@ -136,7 +132,7 @@ def test_a_forecasts_losses_and_gradients_equal_the_cpus(early, axes):
         with autocast(device):
             losses = model(model.batch(sequences, device, [sequence.part(0, 0) for sequence in sequences]))
         found[device] = [losses, *torch.autograd.grad(losses.sum(), list(model.parameters()))]
-    assert max(map(error, found[GPU], found[CPU])) < 2 * ROUNDING
+    assert max(map(relative_error, found[GPU], found[CPU])) < 2 * ROUNDING
 
 
 @pytest.mark.parametrize("pooling", ["last", "mean"])
@@ -144,7 +140,21 @@ def test_hidden_states_equal_the_cpus(early, either_way, pooling):
     found, expected = (
         hidden_states(sharp_model(), early, device, pooling)["state"].to_pylist() for device in (GPU, CPU)
     )
-    assert max(map(error, found, expected)) < 2 * ROUNDING
+    assert max(map(relative_error, found, expected)) < 2 * ROUNDING
+
+
+@pytest.mark.parametrize("backbone", ["llama", "qwen3"])
+def test_futures_have_the_cpus_probabilities_also_past_the_context(early, backbone):
+    pasts, generator, steps = [early[row] for row in range(6)], torch.Generator().manual_seed(0), SMALL.context + 20
+    found, expected = (
+        Futures(sharp_model(time="tokens", backbone=backbone).to(device), pasts, 3, steps) for device in (GPU, CPU)
+    )
+    for step in range(steps):
+        assert relative_error(found.probabilities, expected.probabilities) < 1e-3
+        tokens, goes_on = sample(expected.probabilities, generator), expected.rows >= step // 20
+        found.advance(tokens.to(GPU), goes_on.to(GPU))
+        expected.advance(tokens, goes_on)
+    assert found.rows.tolist() == expected.rows.tolist() != list(range(18))
 
 
 def test_muon_steps_equal_the_cpus():
@@ -158,7 +168,7 @@ def test_muon_steps_equal_the_cpus():
                 parameter.grad = torch.randn(parameter.shape).to(device)
             optimizer.step()
         moved.append(parameters)
-    assert max(map(error, *moved)) < 2 * ROUNDING
+    assert max(map(relative_error, *moved)) < 2 * ROUNDING
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -184,7 +194,7 @@ def test_a_stopped_training_goes_on_where_it_was(timelines, recipe, tmp_path):
         Trainer(stopped).train(savers[0])
     Trainer(resumed).train(savers[1])
     assert resumed.curve[0] == stopped.curve[0]
-    assert max(map(error, resumed.model.parameters(), unbroken.model.parameters())) < 0.002
+    assert max(map(relative_error, resumed.model.parameters(), unbroken.model.parameters())) < 0.002
 
 
 def test_without_a_compiler_a_training_warns_and_goes_on(timelines, monkeypatch, caplog):

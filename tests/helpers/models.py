@@ -88,3 +88,8 @@ def batch_of(*sequences, minutes=None):
 
 
 WINDOWS = [timeline([0, 0, 0, 1, 1, 90, 90, 91, 1439], 1), timeline([7], 2), timeline([5000, 5000, 5001, 200_000], 3)]
+
+
+def relative_error(found, expected):
+    found, expected = (torch.as_tensor(each).detach().cpu().double() for each in (found, expected))
+    return ((found - expected).norm() / expected.norm()).nan_to_num(np.inf).item()

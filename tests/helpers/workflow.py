@@ -33,7 +33,8 @@ def command(folder, *arguments, root=ROOT, **config):
 
 def environment(root=ROOT):
     """The tests must go the same way on a machine with a GPU."""
-    return {**os.environ, "PYTHONPATH": str(root / "src"), "CUDA_VISIBLE_DEVICES": ""}
+    path = os.pathsep.join(filter(None, [str(root / "src"), os.environ.get("PYTHONPATH")]))
+    return {**os.environ, "PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": ""}
 
 
 def snakemake(folder, *arguments, root=ROOT, **config):
