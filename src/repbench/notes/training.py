@@ -1,6 +1,5 @@
 """Training a model of notes with early stopping, as a task for the `Trainer`."""
 
-import copy
 import logging
 import math
 from collections.abc import Iterator, Sequence
@@ -14,7 +13,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from repbench.errors import DivergedError
 from repbench.io.digests import sha256
 from repbench.notes.checkpoint import ModelSpec, save_checkpoint
 from repbench.notes.examples import LABELS, NOTES, Examples, Patient, Reading, count_tokens
@@ -24,6 +22,7 @@ from repbench.notes.ragged import TOKENS
 from repbench.notes.search import CANNOT_CHOOSE, NOT_SEARCHED, RATE, single_trial
 from repbench.training.device import autocast
 from repbench.training.distributed import Ranks
+from repbench.training.early_stopping import EarlyStopper
 from repbench.training.job import TaskSpec, TrainingJob
 from repbench.training.trainer import TrainingTask
 
@@ -59,7 +58,7 @@ class PatientBatch(NamedTuple):
 
 
 class NotesTraining(TrainingTask):
-    """Train on the labels, and keep the weights of the epoch with the lowest tuning loss in `best_model`.
+    """Train on the labels, and end with the weights of the epoch with the lowest tuning loss.
 
     An example is a patient's row in `examples`.
     """
@@ -74,20 +73,25 @@ class NotesTraining(TrainingTask):
         with torch.no_grad():
             # Otherwise the first steps would go on learning how common each outcome is.
             model.head.bias.copy_(self.labels[self.train_rows].nanmean(dim=0).logit().nan_to_num(0))
-        self.best_model = copy.deepcopy(model).requires_grad_(False)
+        self.stopper = EarlyStopper(model, schedule.patience)
         self.optimizers = [torch.optim.Adam([p for p in model.parameters() if p.requires_grad], fused=True)]
         self.steps_per_epoch = math.ceil(len(self.train_rows) / schedule.per_step)
         self.peak_rate, self.max_steps = schedule.rate, schedule.most_epochs * self.steps_per_epoch
         self.epochs: list[dict[str, Any]] = []
-        self.best_epoch, self.loss_sum = 0, 0.0
+        self.loss_sum = 0.0
 
     @property
     def saved_weights(self) -> nn.Module:
-        return nn.ModuleDict({"latest": self.model, "best": self.best_model})
+        return self.stopper
 
     @property
     def stopped_early(self) -> bool:
-        return len(self.epochs) - self.best_epoch >= self.schedule.patience
+        return self.stopper.has_stopped
+
+    @property
+    def best_epoch(self) -> int:
+        """Counted from 1. It is the last if nothing can be tuned."""
+        return self.stopper.best_check if self.stopper.losses else len(self.epochs)
 
     def examples_at(self, step: int) -> list[int]:
         epoch, step_in_epoch = divmod(step, self.steps_per_epoch)
@@ -127,42 +131,28 @@ class NotesTraining(TrainingTask):
     def after_step(self, step: int, examples: list[int], loss: float, ranks: Ranks) -> None:
         self.loss_sum += loss
         if (step + 1) % self.steps_per_epoch == 0:
-            self._end_epoch(ranks)
-
-    def _end_epoch(self, ranks: Ranks) -> None:
-        epoch, loss = len(self.epochs) + 1, self.loss_sum / self.steps_per_epoch
-        tuning_loss = self._tuning_loss(ranks) if self.examples.can_tune() else None
-        if tuning_loss is None or all(tuning_loss < earlier["tuning_loss"] for earlier in self.epochs):
-            self.best_epoch = epoch
-            self.best_model.load_state_dict(self.model.state_dict())
-        self.epochs.append({"epoch": epoch, "loss": loss, "tuning_loss": tuning_loss})
-        self.loss_sum = 0.0
-        shown = "none" if tuning_loss is None else f"{tuning_loss:.4f}"
-        log.info("Epoch %s: loss %.4f, tuning loss %s. The best is epoch %s", epoch, loss, shown, self.best_epoch)
-
-    def _tuning_loss(self, ranks: Ranks) -> float:
-        shard = ranks.shard(self.tuning_rows)
-        total = ranks.all_reduce(_summed_loss(self.logits(self.model, shard), self.labels[shard])).item()
-        if not math.isfinite(total):
-            raise DivergedError(
-                f"The tuning loss turned NaN in epoch {len(self.epochs) + 1}, at learning rate {self.peak_rate:g}. "
-                "No checkpoint was written. Lower the learning rate."
-            )
-        return total / self.labels[self.tuning_rows].isfinite().sum().item()
+            loss, tuning_loss = self.loss_sum / self.steps_per_epoch, None
+            if self.examples.can_tune():
+                shard = ranks.shard(self.tuning_rows)
+                total = ranks.all_reduce(_summed_loss(self.logits(shard), self.labels[shard])).item()
+                tuning_loss = total / self.labels[self.tuning_rows].isfinite().sum().item()
+                self.stopper.check(tuning_loss, is_last=step + 1 == self.max_steps)
+            self.epochs.append({"epoch": len(self.epochs) + 1, "loss": loss, "tuning_loss": tuning_loss})
+            self.loss_sum = 0.0
 
     @torch.no_grad()
-    def logits(self, model: NotesModel, rows: Sequence[int]) -> Tensor:
+    def logits(self, rows: Sequence[int]) -> Tensor:
         """A logit for each of these patients and each outcome."""
-        model.eval()
+        self.model.eval()
         with autocast(self.device):
             # The empty first part gives the right shape where there are no rows.
-            return torch.cat([self.labels[:0], *(model(batch.patients) for batch in self._batches(rows))])
+            return torch.cat([self.labels[:0], *(self.model(batch.patients) for batch in self._batches(rows))])
 
     def state_dict(self) -> dict[str, Any]:
-        return {"loss_sum": self.loss_sum, "best_epoch": self.best_epoch, "epochs": self.epochs}
+        return {"loss_sum": self.loss_sum, "tuning_losses": self.stopper.losses, "epochs": self.epochs}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.loss_sum, self.best_epoch, self.epochs = state["loss_sum"], state["best_epoch"], state["epochs"]
+        self.loss_sum, self.stopper.losses, self.epochs = state["loss_sum"], state["tuning_losses"], state["epochs"]
 
     def evaluate(self) -> dict[str, Any]:
         return {"learning_rate": self.peak_rate, "tuning_loss": self.epochs[self.best_epoch - 1]["tuning_loss"]}
@@ -225,7 +215,7 @@ def train_and_predict(job: TrainingJob[NotesSpec], devices: Sequence[torch.devic
     trained: NotesTraining = job.run(devices)
     if examples.can_tune() and trained.best_epoch == len(trained.epochs):
         log.warning("Warning: the last epoch was the best. Raise most_epochs, and the model may get better")
-    save_checkpoint(trained.best_model, model_spec, examples, checkpoint, job.data_name)
+    save_checkpoint(trained.model, model_spec, examples, checkpoint, job.data_name)
     summary = {
         "parameters": trained.model.parameter_count(),
         "learning_rate": job.rate,
@@ -234,8 +224,7 @@ def train_and_predict(job: TrainingJob[NotesSpec], devices: Sequence[torch.devic
         "curve": trained.epochs,
     }
     held_out, tuning = (
-        trained.logits(trained.best_model, examples.in_split(split).tolist()).cpu().numpy()
-        for split in ("held_out", "tuning")
+        trained.logits(examples.in_split(split).tolist()).cpu().numpy() for split in ("held_out", "tuning")
     )
     remarks = {} if examples.can_tune() else dict.fromkeys(examples.outcomes, NO_TUNING)
     trials = single_trial(RATE, job.rate, trained.evaluate()["tuning_loss"], NOT_SEARCHED)
