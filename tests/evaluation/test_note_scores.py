@@ -36,7 +36,7 @@ def scored(labels, thresholds=None, family=(), **predictions):
     probes = pl.DataFrame([(name, 9, 9, len(ids), None, None, None) for name in names], PROBES, orient="row")
     arms = {arm: ArmResults(keys.with_columns(prediction=own.ravel()), probes) for arm, own in predictions.items()}
     tables = dict.fromkeys(arms, thresholds_at([0.5] * len(names))) | (thresholds or {})
-    return score_task("models", 42, arms, tables, next(iter(arms)), keys, STATISTICS, *family)
+    return score_task("models", 42, arms, tables, next(iter(arms)), keys, STATISTICS, 11, *family)
 
 
 def noisy(labels, rng, signal=0.25):
@@ -173,7 +173,7 @@ def test_what_cannot_be_computed_is_empty_with_the_reason(awkward):
     assert rows["macro", "auroc"]["value"] == pytest.approx(
         np.mean([rows[name, "auroc"]["value"] for name in OUTCOMES[:2]])
     )
-    assert rows["macro", "auroc"]["note"] == "over the 2 of 3 outcomes that can be scored"
+    assert rows["macro", "auroc"]["note"] == "over the 2 of 3 outcomes with enough cases"
     assert (rows["macro", "precision"]["value"], rows["macro", "precision"]["ci_low"]) == (None, None)
     assert rows["macro", "precision"]["note"].endswith("no prediction reaches the threshold for 1 of 2 outcomes")
     assert awkward[1]["p"].is_null().equals(awkward[1]["delta"].is_null())

@@ -65,6 +65,25 @@ def test_verdicts_are_on_auroc_and_adjusted_over_all_tasks():
     assert (own["note"][3], set(table["metric"])) == ("too few held-out cases", {"auroc"})
 
 
+def test_the_macro_average_is_over_the_outcomes_of_its_verdict():
+    labels, predictions = task_of("phenotypes", seeds=1)
+    names = PREVALENCES["phenotypes"]
+    probes = pl.DataFrame([(name, 9, 9, PATIENTS, None, None, None) for name in names], PROBES, orient="row")
+    thresholds = pl.DataFrame([(name, 0.5, None, None) for name in names], THRESHOLDS, orient="row")
+    arms = {arm: ArmResults(own[0], probes) for arm, own in predictions.items()}
+
+    def macro(min_cases):
+        metrics, _ = score_task(
+            "models", 0, arms, dict.fromkeys(arms, thresholds), "htn", labels, STATISTICS, min_cases
+        )
+        return metrics.filter(arm="han", outcome="macro", metric="auroc").select("value", "note").row(0)
+
+    expected = pytest.approx(aurocs(predictions["han"], "a", "overall")[0])
+    assert macro(11) == (expected, "over the 2 of 3 outcomes with enough cases")
+    assert comparisons_of("phenotypes", seeds=1)[0].row["value"] == expected
+    assert macro(301) == (None, "no outcome has enough held-out cases and a score")
+
+
 def test_tfidf_stays_out_of_the_pooled_variance():
     predictions = task_of("mortality")[1]
     variances = [aurocs(predictions[arm], "death").var(ddof=1) for arm in ("htn", "han", "bigbird")]
@@ -81,7 +100,7 @@ def shown(seeds):
     tables = []
     for seed in range(seeds):
         arms = {arm: ArmResults(own[seed], probes) for arm, own in predictions.items()}
-        tables.append(score_task("models", seed, arms, thresholds, "htn", labels, STATISTICS))
+        tables.append(score_task("models", seed, arms, thresholds, "htn", labels, STATISTICS, 11))
     metrics, tests = (pl.concat(own).with_columns(task=pl.lit("mortality")) for own in zip(*tables, strict=True))
     verdicts = note_verdicts_table("models", comparisons_of("mortality", seeds), STATISTICS)
     scores = scores_table(metrics, with_adjusted_p(tests), verdicts)

@@ -41,7 +41,10 @@ def test_every_arm_has_predictions_scores_tables_and_a_figure(finished):
     metrics, comparisons = pl.read_csv(notes / "metrics.csv"), pl.read_csv(notes / "comparisons.csv")
     assert metrics.columns[: len(METRICS)] == list(METRICS)
     assert metrics.select("arm", "outcome", "metric").n_unique() == len(metrics) == len(ARMS) * N_OUTCOMES * N_METRICS
-    assert metrics.filter(outcome="macro", metric="auroc")["value"].count() == len(ARMS)
+    assert metrics.filter(metric="auroc").drop_nulls("value")["arm"].unique(maintain_order=True).to_list() == ARMS
+    # Of 100 patients, about ten are held out.
+    assert set(metrics.filter(outcome="macro")["note"]) == {"no outcome has enough held-out cases and a score"}
+    assert "no outcome has enough held-out cases to compare" in (notes / "report.html").read_text()
     assert metrics.filter(pl.col("value").is_null())["note"].null_count() == 0
     assert (len(comparisons), set(comparisons["reference"]), set(metrics["data"])) == (
         (len(ARMS) - 1) * N_OUTCOMES * N_METRICS,

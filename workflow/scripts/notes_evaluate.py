@@ -21,6 +21,8 @@ with job(snakemake):
     thresholds = {arm: read_thresholds(path, params.tuned) for arm, path in zip(arms, inputs.thresholds, strict=True)}
     experiment, seed = wildcards.notes_experiment, int(wildcards.seed)
     others = [read_frame(Path(folder, LABELS), "note_labels")["outcome"].n_unique() for folder in inputs.other_tasks]
-    tables = score_task(experiment, seed, arms, thresholds, params.reference, labels, statistics, params.seeds, others)
+    tables = score_task(
+        experiment, seed, arms, thresholds, params.reference, labels, statistics, params.min_cases, params.seeds, others
+    )
     for table, path in zip(tables, (snakemake.output.metrics, snakemake.output.comparisons), strict=True):
         write_table(table.with_columns(task=pl.lit(wildcards.task)), path, params.data)

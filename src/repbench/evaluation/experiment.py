@@ -92,21 +92,21 @@ def macro_averages(
     task: str,
     resampler: Resampler,
     unit_column: str,
+    min_cases: int,
     family: int = 1,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The same two tables for the mean over the outcomes that every arm can score, however few their cases."""
+    """The same two tables for the mean over outcomes, which is taken over the same ones as a verdict's."""
     scorer = _Scorer(task, resampler, unit_column)
     by_outcome = [{arm: scorer.score(results, outcome) for arm, results in arms.items()} for outcome in outcomes]
-    usable = [by_arm for by_arm in by_outcome if all(scored.estimates for scored in by_arm.values())]
+    scorable = [by_arm for by_arm in by_outcome if all(scored.estimates for scored in by_arm.values())]
+    usable = [by_arm for by_arm in scorable if case_patients(by_arm[reference].rows, task) >= min_cases]
     references = [by_arm[reference] for by_arm in usable]
     counts = {
         "n": len({unit for scored in references for unit in scored.rows[unit_column]}),
-        "cases": (cases := min((scored.cases or 0 for scored in references), default=None)),
+        "cases": min((scored.cases or 0 for scored in references), default=None),
         "case_patients": min((case_patients(scored.rows, task) for scored in references), default=None),
     }
-    notes = [f"{note} for one outcome" for note in _few_cases_note(cases)]
-    if len(usable) < len(outcomes):
-        notes.append(f"over the {len(usable)} of {len(outcomes)} outcomes that can be scored")
+    notes = [f"over the {len(usable)} of {len(outcomes)} outcomes with enough cases"] * (len(usable) < len(outcomes))
 
     metrics, comparisons = [], []
     for arm in arms:
@@ -165,7 +165,7 @@ class _Scorer:
 
     def macro_cells(self, metric: str, by_outcome: Sequence[Estimate], notes: Sequence[str], column: str) -> Row:
         if not by_outcome:
-            return {"note": "no outcome can be scored"}
+            return {"note": "no outcome has enough held-out cases and a score"}
         cells = self._cells(metric, Estimate.mean(by_outcome), notes, column)
         if undefined := sum(np.isnan(estimate.value) for estimate in by_outcome):
             cells["note"] += f" for {undefined} of {len(by_outcome)} outcomes"
@@ -204,8 +204,8 @@ def _check_paired(scored: Scored, reference: Scored, arms: str, outcome: str) ->
         )
 
 
-def _few_cases_note(cases: int | None) -> list[str]:
-    if cases is None or cases >= FEW_CASES:
+def _few_cases_note(cases: int) -> list[str]:
+    if cases >= FEW_CASES:
         return []
     return [f"rests on only {cases} {'case' if cases == 1 else 'cases'}"]
 

@@ -25,6 +25,7 @@ def score_task(
     reference: str,
     labels: pl.DataFrame,
     statistics: Statistics,
+    min_cases: int,
     seeds: int = 1,
     other_tasks: Sequence[int] = (),
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -42,7 +43,8 @@ def score_task(
     tables = [evaluate_experiment(experiment, seed, arms, reference, tasks, resampler, UNIT, seeds, sum(other_tasks))]
     if len(outcomes) > 1:
         family = (len(arms) - 1) * seeds * (1 + sum(count > 1 for count in other_tasks))
-        tables.insert(0, macro_averages(experiment, seed, arms, reference, outcomes, TASK, resampler, UNIT, family))
+        means = macro_averages(experiment, seed, arms, reference, outcomes, TASK, resampler, UNIT, min_cases, family)
+        tables.insert(0, means)
     metrics, comparisons = (pl.concat(parts) for parts in zip(*tables, strict=True))
     # Whether a threshold can be tuned depends on the labels alone, so the reference's notes hold for every arm.
     return _note_untuned(metrics, thresholds[reference]), _note_untuned(comparisons, thresholds[reference])

@@ -93,13 +93,10 @@ def _format_score(row: Mapping[str, Any]) -> str:
 def _verdict_caption(scores: pl.DataFrame, view: NotesView, marks: str = "") -> str:
     if scores["seed"].n_unique() == 1:
         return "There is no verdict: one seed can't tell a model from the luck of its training."
-    text = (
+    return (
         f"A verdict is on the mean AUROC over seeds, against {view.reference}, and rests on "
         f"{view.verdict_interval}. {marks}Equivalent means shown to lie within {view.margin:g}."
     )
-    if MACRO in scores["outcome"]:
-        text += f" A macro average's verdict leaves out the outcomes with fewer than {view.min_cases} cases."
-    return text
 
 
 def draw_scores(scores: pl.DataFrame, view: NotesView) -> Figure:
@@ -149,7 +146,7 @@ def _caption(scores: pl.DataFrame, view: NotesView) -> str:
     if scores["seed"].n_unique() > 1:
         sentences.append("Ticks are the other seeds.")
     if (scores["cases"] < view.min_cases).any():
-        sentences.append(f"Open markers rest on fewer than {view.min_cases} cases of some outcome.")
+        sentences.append(f"Open markers rest on fewer than {view.min_cases} cases.")
     return " ".join([*sentences, view.caveats])
 
 
@@ -181,9 +178,12 @@ def _draw_summary(block: SubFigure, rows: pl.DataFrame, styles: Mapping[str, Sty
 def findings(tables: Tables, view: View) -> Iterator[str]:
     """Each task's arms by their mean AUROC over seeds, with any verdict against the reference."""
     assert isinstance(view, NotesView)
-    aurocs = tables["scores"].filter(metric="auroc").drop_nulls("value")
+    aurocs = tables["scores"].filter(metric="auroc")
     for (task,), rows in aurocs.group_by("task", maintain_order=True):
-        rows = rows.filter(outcome=MACRO) if MACRO in rows["outcome"] else rows
+        rows = (rows.filter(outcome=MACRO) if MACRO in rows["outcome"] else rows).drop_nulls("value")
+        if rows.is_empty():
+            yield f"{view.task_titles[task]}: no outcome has enough held-out cases to compare the models."
+            continue
         means = rows.group_by("arm", maintain_order=True).agg(pl.mean("value"), pl.first("verdict"))
         arms = [
             f"{arm} {score(value)}"
