@@ -151,11 +151,11 @@ def test_data_that_records_no_death_has_no_mortality_labels(tmp_path):
     assert hospital(tmp_path, stay(1), stay(2)).labels("mortality") == {}
 
 
-@pytest.mark.parametrize(("rule", "fate", "kept"), [("drop", "left out", 2), ("keep", "kept", 4)])
-def test_duplicate_rows_follow_the_sites_rule_and_are_counted(tmp_path, rule, fate, kept):
+@pytest.mark.parametrize(("rule", "reason", "kept"), [("drop", "left out", 2), ("keep", "kept", 4)])
+def test_duplicate_rows_follow_the_sites_rule_and_are_counted(tmp_path, rule, reason, kept):
     rows = stay(1, *[event(1, "LAB//a", 5)] * 3, event(1, "LAB//a", 6))
     data = hospital(tmp_path, rows, coding={"duplicates": rule})
-    assert (data.events_by_reason[f"{fate}: repeats another row"], len(body_codes(data)[1])) == (2, kept)
+    assert (data.events_by_reason[f"{reason}: repeats another row"], len(body_codes(data)[1])) == (2, kept)
 
 
 def test_without_ids_an_extract_may_open_with_a_discharge_and_close_with_an_admission(tmp_path):

@@ -44,12 +44,12 @@ def test_the_size_of_blocks_changes_no_event_and_no_timeline(simulated, simulate
 def test_events_written_by_the_block_are_those_made_in_memory(simulated, simulated_meds, tmp_path, monkeypatch):
     monkeypatch.setattr(layout, "ROWS_PER_BLOCK", 5000)
     joining = EventJoiner(simulated_meds, simulated.cohort.stays, simulated.codes, True)
-    fates = Counter()
+    reasons = Counter()
     for shard, expected in enumerate(simulated.shards):
-        fates.update(dict(joining.write(shard, tmp_path / "events", "synthetic").select("fate", "events").rows()))
+        reasons.update(dict(joining.write(shard, tmp_path / "events", "synthetic").select("reason", "events").rows()))
         assert pq.read_metadata(tmp_path / "events").num_row_groups > 3
         assert_frame_equal(read_frame(tmp_path / "events", "events"), expected, check_exact=True)
-    assert fates == simulated.events_by_reason
+    assert reasons == simulated.events_by_reason
 
 
 def test_a_shard_without_patients_is_written_with_its_columns(tmp_path):

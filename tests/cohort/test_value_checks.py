@@ -143,7 +143,7 @@ def test_zeros_make_onsets_only_where_their_meaning_is_clear(tmp_path, values, z
     data = hospital(tmp_path, *rows, concepts={"vasopressor": {"zero_is_absent": zero_is_absent}})
     labels, counts = outcome(data, "vasopressor")
     assert list(labels.values()) == expected
-    assert ("holds only zeros" in (counts["note"] or "")) == (not expected)
+    assert ("holds only zeros" in (counts["note"] or "")) == counts["fix_site"] == (not expected)
 
 
 def test_the_simulators_data_has_no_suspect_value(simulated):

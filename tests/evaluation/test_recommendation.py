@@ -40,9 +40,13 @@ def test_a_control_is_no_candidate():
     ("baselines", "arm", "note"),
     [
         ({"untrained": [0.59, 0.6, 0.61]}, "a", None),
-        ({"untrained": [0.75, 0.76, 0.77]}, None, r"not shown to beat untrained\. If its lead of \+0.040 holds, about"),
+        (
+            {"untrained": [0.75, 0.76, 0.77]},
+            None,
+            r"not shown to beat an untrained model\. If its lead of \+0.040 holds, about",
+        ),
         ({"untrained": [0.8, 0.81, 0.82]}, None, "more seeds or patients would not help"),
-        ({"untrained": [0.94, 0.95, 0.96]}, None, "is worse than untrained"),
+        ({"untrained": [0.94, 0.95, 0.96]}, None, "is worse than an untrained model"),
         ({"untrained": [0.6]}, None, "one seed can't .* That takes 3 or more seeds$"),
         ({"trees": [0.5, 0.5, 0.5]}, None, "untrained, which was not run. Add it to baselines"),
     ],

@@ -132,7 +132,7 @@ class Prepared:
 
     @property
     def events_by_reason(self):
-        return dict(self.event_counts.select("fate", "events").rows())
+        return dict(self.event_counts.select("reason", "events").rows())
 
     @cached_property
     def samples(self):

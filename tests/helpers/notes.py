@@ -80,7 +80,7 @@ class Prepared:
 
     def counts(self, stage, unit):
         rows = read_table(self.folder / stage / "counts.csv").filter(unit=unit)
-        return {fate.removeprefix("left out: "): count for fate, count in rows.select("fate", "count").rows()}
+        return {reason.removeprefix("left out: "): count for reason, count in rows.select("reason", "count").rows()}
 
 
 def prepare(

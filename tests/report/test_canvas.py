@@ -88,7 +88,7 @@ def test_text_stays_text_in_a_spreadsheet_and_reads_back(tmp_path):
     frame = pl.DataFrame({"note": ["=1+1", "-x", "'quoted", 'a,"b"\nc', None], "delta": [-0.5, 1e-9, 0.1, None, 2.0]})
     write_table(frame, tmp_path / "it.csv", "@ward")
     with (tmp_path / "it.csv").open() as file:
-        assert list(csv.reader(file))[1] == ["'=1+1", "-0.5", "'@ward", "1"]
+        assert list(csv.reader(file))[1] == ["'=1+1", "-0.5", "'@ward", "2"]
     assert read_table(tmp_path / "it.csv", frame.schema).equals(frame)
 
 

@@ -145,7 +145,7 @@ def test_a_transfer_and_notes_with_events_each_get_findings_a_section_and_a_meth
         "transfer": [{**scored, "arm": "soft_none", "probes": "refitted", "outcome": "overall"}],
         "transfer_coverage": [counts | {"arm": "soft_none", "code_map": "native"}],
         "notes_with_events": [{**scored, "arm": "both", "seed": 42, "outcome": "mortality"}],
-        "notes_with_events_counts": [{"unit": "notes", "fate": "kept", "count": 500, "patients": 50}],
+        "notes_with_events_counts": [{"unit": "notes", "reason": "kept", "count": 500, "patients": 50}],
         "notes_with_events_verdicts": [
             {**scored, "arm": "both", "reference": "events", "outcome": "overall", "verdict": "better", "margin": 0.01}
         ],
@@ -254,7 +254,7 @@ def test_the_page_opens_with_the_answer_in_words_and_all_else_is_folded(tmp_path
 
 
 def test_without_a_recommendation_the_page_says_what_would_settle_it(tmp_path):
-    note = "soft_none, the tuning split's choice, is not shown to beat untrained. About 9 seeds would show it"
+    note = "the candidate is not shown to beat an untrained model. About 9 seeds would show it"
     text = opening_text(ranked(tmp_path, {"note": note}, seeds=[1, 2, 3], max_patients=2000))
     assert "A pilot, on some patients of synthetic data" in text
     assert not re.search("2,?000 patients", report_page(results(tmp_path, max_patients=2000)))

@@ -11,7 +11,9 @@ from helpers.report import printed
 from helpers.workflow import SMALL, snakemake, snakemakes_logs, succeeded
 from repbench.checks.tokenizations import threshold_survival, tokenization_summary
 from repbench.cohort.samples import count_samples
+from repbench.io.frames import read_table, write_table
 from repbench.report.preflight import preflight_page
+from repbench.report.preflight_advice import Weight, on_labels
 from repbench.report.preflight_tables import events_table, skipped_table
 from repbench.report.topics.cohorts import outcome_tables, splits_table
 from repbench.report.view import View
@@ -72,6 +74,14 @@ def test_the_page_opens_with_go_the_things_to_fix_and_the_cost(small_hospital):
     assert "Cost: About 1,000 GPU hours at an assumed speed, for 1,000 trainings of 1 arm." in opening
     assert "On a CPU, roughly 30,000 core-hours." in opening
     assert opening_of(preflight(*small_hospital, 11, experiments=experiments(3, ["mortality"]))).startswith("No-go.")
+
+
+def test_a_missing_outcome_is_a_thing_to_fix_only_if_the_site_file_is_the_cause(tmp_path):
+    data = hospital(tmp_path, *(stay(n, event(30, K, 400 + n), event(30, SUGAR, 100)) for n in range(1, 41)))
+    write_table(data.labelled().summary, tmp_path / "outcomes.csv", "test")
+    outcomes = read_table(tmp_path / "outcomes.csv").filter(pl.col("outcome").is_in(["peak_potassium", "imv"]))
+    weights = {advice.text.split()[3]: advice.weight for advice in on_labels(outcomes)}
+    assert weights == {"imv:": Weight.REMARK, "peak_potassium:": Weight.FIX}
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def events(tmp_path, prefix):
 
 def counted(tmp_path, table):
     counts = read_description(tmp_path / "meds")["event_counts"]
-    return {row["fate"]: row["events"] for row in counts if row["source"] == table}
+    return {row["reason"]: row["events"] for row in counts if row["source"] == table}
 
 
 def infusion(hour, action, dose, drug="norepinephrine", stay="H1", **more):

@@ -107,5 +107,5 @@ def test_in_meds_a_bound_makes_a_label_in_its_own_unit_and_is_counted(tmp_path):
     site = write_site(tmp_path / "site.yaml", columns={"unit": "unit"})
     data = ingest(tmp_path / "meds", data=str(tmp_path / "given"), site=str(site))
     assert data.labels("hypoglycemia") == {1: 1, 2: 0}
-    counts = {row["fate"]: row["events"] for row in read_description(tmp_path / "meds")["event_counts"]}
+    counts = {row["reason"]: row["events"] for row in read_description(tmp_path / "meds")["event_counts"]}
     assert counts["kept: its value is a bound, given as text"] == 2

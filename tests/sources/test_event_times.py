@@ -49,7 +49,7 @@ def times(tmp_path, pattern, column="time"):
 
 
 def moved(folder):
-    return {row["fate"]: row["events"] for row in read_description(folder)["event_counts"] if row["fate"] != "kept"}
+    return {row["reason"]: row["events"] for row in read_description(folder)["event_counts"] if row["reason"] != "kept"}
 
 
 @pytest.fixture(autouse=True)

@@ -54,7 +54,7 @@ def test_what_is_dropped_or_amended_is_counted(tmp_path, setting, reason):
     events = read_raw(write_raw(tmp_path / "raw"), tmp_path / "meds", missing_storetime=setting)
     assert ("LAB//50971//UNK" in events["code"]) == (setting == "fall_back")
     counts = read_description(tmp_path / "meds")["event_counts"]
-    assert [tuple(count.values()) for count in counts if count["fate"] != "kept"] == [
+    assert [tuple(count.values()) for count in counts if count["reason"] != "kept"] == [
         ("hosp/labevents", reason, 1, 1),
         ("icu/icustays", "left out: no outtime", 1, 1),
     ]

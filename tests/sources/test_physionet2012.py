@@ -40,7 +40,7 @@ def read(tmp_path, *records, hours=24, **overrides):
 
 
 def counts(folder):
-    return {(row["source"], row["fate"]): row["events"] for row in read_description(folder)["event_counts"]}
+    return {(row["source"], row["reason"]): row["events"] for row in read_description(folder)["event_counts"]}
 
 
 def early_timelines(data):

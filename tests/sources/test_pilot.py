@@ -30,7 +30,9 @@ def test_a_pilot_has_whole_patients_in_their_usual_splits_and_counts_the_rest(tm
     assert Counter(some.values()) == pytest.approx({"train": 210, "tuning": 30, "held_out": 60}, abs=20)
     kept = read_meds(tmp_path / "some")
     assert kept.equals(read_meds(tmp_path / "all").filter(pl.col("subject_id").is_in(list(some))))
-    (count,) = (each for each in layout.read_description(tmp_path / "some")["event_counts"] if "pilot" in each["fate"])
+    (count,) = (
+        each for each in layout.read_description(tmp_path / "some")["event_counts"] if "pilot" in each["reason"]
+    )
     assert (count["events"], count["patients"]) == (len(ROWS) - len(kept), 700)
 
 

@@ -16,8 +16,8 @@ from repbench.sources.staging import ShardedRows, shard_numbers
 def test_rows_without_a_code_or_a_subject_are_left_out_and_counted(tmp_path):
     folder = read_csv_shard(tmp_path, b"subject_id,time,code\n1,,A\n1,,\n2,,\n,,B\n")
     assert read_meds(folder).select("subject_id", "code").rows() == [(1, "A")]
-    fates = {row["fate"]: row["events"] for row in layout.read_description(folder)["event_counts"]}
-    assert fates == {"kept": 1, "left out: no code": 2, "left out: no subject_id": 1}
+    reasons = {row["reason"]: row["events"] for row in layout.read_description(folder)["event_counts"]}
+    assert reasons == {"kept": 1, "left out: no code": 2, "left out: no subject_id": 1}
     filled = {row["column"]: (row["rows"], row["filled"]) for row in layout.read_description(folder)["column_counts"]}
     assert [filled[name] for name in ("subject_id", "time", "code")] == [(4, 3), (4, 0), (4, 2)]
 
@@ -57,7 +57,7 @@ def test_a_table_of_several_blocks_is_counted_once(tmp_path, monkeypatch):
     folder = read_csv_shard(tmp_path, f"subject_id,time,code\n{rows}".encode())
     assert read_meds(folder).select("subject_id", "code").rows() == [*((n // 2, "Âµ") for n in range(50)), (25, "µ")]
     description = layout.read_description(folder)
-    assert description["event_counts"] == [{"source": "MEDS shards", "fate": "kept", "events": 51, "patients": 26}]
+    assert description["event_counts"] == [{"source": "MEDS shards", "reason": "kept", "events": 51, "patients": 26}]
     assert {row["rows"] for row in description["column_counts"]} == {51}
 
 
@@ -67,5 +67,5 @@ def test_a_column_gives_one_event_however_many_blocks_repeat_it(tmp_path, monkey
     folder = read_csv_shard(tmp_path, text.encode(), columns=Columns(as_events={"Race": "RACE"}))
     made = read_meds(folder).filter(pl.col("code") != "A")
     assert made.select("subject_id", "code").rows() == [(1, "RACE//WHITE"), (2, "RACE//ASIAN")]
-    counts = {row["fate"]: row["events"] for row in layout.read_description(folder)["event_counts"]}
+    counts = {row["reason"]: row["events"] for row in layout.read_description(folder)["event_counts"]}
     assert counts == {"kept": 21, "kept: made from a column": 2}

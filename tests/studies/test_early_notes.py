@@ -59,7 +59,7 @@ def test_only_notes_charted_and_stored_by_the_prediction_time_are_read_and_the_r
     assert texts == {1: "In time\nSecond sentence", 2: "Next stay"}
     assert counts["notes", "left out: charted or stored after the prediction time"] == 2
     assert counts["admissions", "left out: no note by the prediction time"] == 1
-    assert sum(n for (unit, fate), n in counts.items() if unit == "notes" and not fate.startswith("among")) == len(
+    assert sum(n for (unit, reason), n in counts.items() if unit == "notes" and not reason.startswith("among")) == len(
         NOTES
     )
 

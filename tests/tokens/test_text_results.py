@@ -53,7 +53,7 @@ def test_a_result_of_enough_training_patients_is_a_token_and_no_other_text_is_st
     stored = read_meds(tmp_path / "meds")
     assert "text_value" not in stored.columns
     assert {code for code in stored["code"] if "//=" in code} == {tokens[1], tokens[12]}
-    counts = {row["fate"]: row["events"] for row in read_description(tmp_path / "meds")["event_counts"]}
+    counts = {row["reason"]: row["events"] for row in read_description(tmp_path / "meds")["event_counts"]}
     assert counts["among those kept: with their text result"] == 11 + 15
 
 

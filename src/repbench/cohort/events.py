@@ -41,7 +41,7 @@ EVENT_SCHEMA = pl.Schema(
         "high": pl.Float32,
     }
 )
-EVENT_COUNTS_SCHEMA = {"fate": pl.String, "events": pl.Int64, "patients": pl.Int64}
+EVENT_COUNTS_SCHEMA = {"reason": pl.String, "events": pl.Int64, "patients": pl.Int64}
 # What tokenizing reads, besides the id. Only a whole history has a `start`.
 TOKENIZED_COLUMNS = ("slot", "offset", "code", "value", "start")
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from repbench.cohort.admissions import KEY
 from repbench.cohort.linking import link, link_events
 from repbench.config import limits
-from repbench.sources.exclusions import KEPT, RowCounts
+from repbench.sources.exclusions import KEPT, RowCounts, is_kept
 
 MOMENT = ("subject_id", "source_id", "time")
 LEFT_OUT = -1
@@ -82,7 +82,7 @@ def admission_indices(
         is_met = first_met == number
         if count := int(np.count_nonzero(is_met)):
             counts.add("events", reason, count, patients[np.logical_or.reduceat(is_met, patient_starts)].tolist())
-            if not reason.startswith(KEPT):
+            if not is_kept(reason):
                 indices[is_met] = LEFT_OUT
     return indices
 

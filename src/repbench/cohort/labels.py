@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from typing import NamedTuple
 
 import polars as pl
 
@@ -45,7 +46,7 @@ LABEL_DETAILS = dict.fromkeys(
         "note_patients",  # The fewest behind any count in the note.
     ),
     pl.Int64,
-)
+) | {"fix_site": pl.Boolean}
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,11 @@ class LabelTables:
 
     labels: pl.DataFrame
     summary: pl.DataFrame
+
+
+class _Note(NamedTuple):
+    text: str | None
+    fix_site: bool = False  # Whether a change to the site file would give the outcome labels.
 
 
 @dataclass(frozen=True)
@@ -96,7 +102,7 @@ class Labeller:
             if outcome.kind == "labels":
                 given, left_out = (from_files or {})[name]
                 rows = self.samples.join(given, on=IDENTITY, nulls_equal=True).with_columns(early=False)
-                note = "; ".join(f"rows {each.reason}: {each.rows:,} left out" for each in left_out.nonzero())
+                note = _Note("; ".join(f"rows {each.reason}: {each.rows:,} left out" for each in left_out.nonzero()))
             else:
                 left_out = RowCounts()
                 rows, note = self._by_rule(name, left_out)
@@ -107,7 +113,7 @@ class Labeller:
                 for column in ("implausible_values", "values_in_other_units", "events_outside_stay")
             }
             note_patients = min((count.patients or 0 for count in left_out.nonzero()), default=None)
-            notes = {"note": note or None, "note_patients": note_patients}
+            notes = {"note": note.text or None, "fix_site": note.fix_site, "note_patients": note_patients}
             summary.append({"outcome": name, "task": outcome.task, **_count_labels(rows, outcome), **ignored, **notes})
         return LabelTables(pl.concat(labels), pl.DataFrame(summary, schema=OUTCOME_SUMMARY | LABEL_DETAILS))
 
@@ -117,12 +123,13 @@ class Labeller:
             return self._samples_of(outcome)["sample_id"]
         return self._apply(outcome).filter("at_risk")["sample_id"]
 
-    def _by_rule(self, name: str, left_out: RowCounts) -> tuple[pl.DataFrame, str]:
+    def _by_rule(self, name: str, left_out: RowCounts) -> tuple[pl.DataFrame, _Note]:
         """The outcome's samples with their `value` and whether they were settled `early`, and a note."""
         outcome = self.outcomes[name]
         samples, used = self._samples_of(outcome), self._evidence_for(outcome)
-        if note := _why_unlabelled(outcome, used, samples) or why_not_followed(outcome, self.stays):
-            log.info("No labels for %s: %s", name, note)
+        note = _why_unlabelled(outcome, used, samples) or _Note(why_not_followed(outcome, self.stays))
+        if note.text:
+            log.info("No labels for %s: %s", name, note.text)
             return samples.with_columns(value=pl.lit(None, pl.Float64), early=False), note
         rows = _without_value_problems(self._apply(outcome), outcome, used, left_out)
         censored = is_censored(outcome, self.settings.data_end)
@@ -130,7 +137,8 @@ class Labeller:
         left_out.add_rows("samples", CENSORED if is_bounded else NOT_ENDED, rows.filter(censored, ~pl.col("early")))
         rows = rows.with_columns(value=pl.when(~censored, ~pl.col("early")).then("value"))
         notes = [f"{each.rows:,} left out of the {each.unit}, as {each.reason}" for each in left_out.nonzero()]
-        return rows, "; ".join(notes + [NO_DATA_END] * (outcome.looks_past_discharge and not self.settings.data_end))
+        notes += [NO_DATA_END] * (outcome.looks_past_discharge and not self.settings.data_end)
+        return rows, _Note("; ".join(notes))
 
     def _apply(self, outcome: Outcome) -> pl.DataFrame:
         samples, summaries = self._samples_of(outcome), {}
@@ -191,27 +199,27 @@ def _value_problems(outcome: Outcome, evidence: _Evidence) -> list[value_checks.
     return evidence.zero_problems if outcome.kind == "onset" else []
 
 
-def _why_unlabelled(outcome: Outcome, used: Mapping[str, _Evidence], samples: pl.DataFrame) -> str | None:
+def _why_unlabelled(outcome: Outcome, used: Mapping[str, _Evidence], samples: pl.DataFrame) -> _Note | None:
     """Why the data can't label this outcome. Without this, an onset that is never recorded would read as negative."""
     if samples.is_empty():
-        return "the data has no admission that lasts until its prediction time"
+        return _Note("the data has no admission that lasts until its prediction time")
     if outcome.kind == "death" and not outcome.anywhere and not samples["died"].any():
-        return "the cohort records no death, by the site's death or died_at_discharge patterns"
+        return _Note("the cohort records no death, by the site's death or died_at_discharge patterns")
     for concept in outcome.concepts:
         if not (evidence := used.get(concept)):
-            return f"the site has no concept {concept}"
+            return _Note(f"the site has no concept {concept}")
         if not evidence.admissions["began"].count():
-            return f"no event in the cohort matches the concept {concept}"
+            return _Note(f"no event in the cohort matches the concept {concept}")
         if (samples["record_hours"] <= samples["hours"]).fill_null(False).all():
-            return "the records end at the prediction time, so nothing later is known. Lower observation_hours"
+            return _Note("the records end at the prediction time, so nothing later is known. Lower observation_hours")
         for problem in _value_problems(outcome, evidence):
             is_widespread = problem.admission_ids.n_unique() > value_checks.SUSPECT_SHARE * len(evidence.admissions)
             if is_widespread and not problem.is_isolated:
-                return problem.cause
+                return _Note(problem.cause, fix_site=True)
         if outcome.reads_values and not evidence.admissions["values"].sum():
-            return f"the concept {concept} has no plausible value in a unit that the site lists"
+            return _Note(f"the concept {concept} has no plausible value in a unit that the site lists", fix_site=True)
     misplaced = (value_checks.misplaced_threshold(each, used[each.concept].survey) for each in outcome.conditions)
-    return next(filter(None, misplaced), None)
+    return next((_Note(cause, fix_site=True) for cause in misplaced if cause), None)
 
 
 def _without_value_problems(

@@ -123,7 +123,7 @@ def _recommendation(
         return row | {"arm": candidate}
     if lead["delta"] is None:
         advice = "That takes more patients; more seeds would not help"
-        return row | {"note": f"against {UNTRAINED}, {lead['note']}. {advice}"}
+        return row | {"note": f"against an untrained model, {lead['note']}. {advice}"}
 
     shared = with_enough_cases(scores, candidate, UNTRAINED)
     _, difference = compare_arms([candidate], [UNTRAINED], shared, arms, resampler)
@@ -131,7 +131,7 @@ def _recommendation(
     family = lead["comparisons"] or choice["candidates"] * tables["baselines"]["reference"].n_unique()
     advice = sample_size_advice(lead["delta"], difference, error, family, resampler.settings, patients)
     relation = {WORSE: "is worse than", EQUIVALENT: "is equivalent to"}.get(lead["verdict"], "is not shown to beat")
-    reason = f"{candidate}, the tuning split's choice, {relation} {UNTRAINED}" if difference else ONE_SEED
+    reason = f"the candidate {relation} an untrained model" if difference else ONE_SEED
     return row | {"note": f"{reason}. {advice}"}
 
 

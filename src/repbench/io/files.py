@@ -42,7 +42,10 @@ def write_text(path: StrPath, text: str) -> None:
 
 @contextmanager
 def try_lock(path: Path) -> Iterator[bool]:
-    """Try to lock the path, and yield False if another process holds it. No lock outlives its process."""
+    """Try to lock the path, and yield False if another process holds it. No lock outlives its process.
+
+    On a file system without locks, filelock would fail, or fall back to a lock that a killed job leaves behind.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
         is_free = True

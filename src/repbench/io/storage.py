@@ -13,7 +13,7 @@ from repbench.errors import RepbenchError
 from repbench.io.files import StrPath, atomic_write, write_text
 
 FORMAT_VERSIONS = {
-    "meds": 3,
+    "meds": 4,
     "stays": 2,
     "patients": 1,
     "samples": 1,
@@ -38,7 +38,7 @@ FORMAT_VERSIONS = {
     "probe_weights": 2,
     "early_notes": 1,
     "export": 4,
-    "table": 1,
+    "table": 2,
     "resume": 1,
     "run": 2,
     "provenance": 1,

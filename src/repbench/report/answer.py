@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import yaml
 
-from repbench.evaluation.terms import BETTER, EQUIVALENT, UNDETERMINED, UNTRAINED, WORSE
+from repbench.evaluation.terms import BETTER, EQUIVALENT, UNDETERMINED, WORSE
 from repbench.report.topics.ranking import Ranked, how_to_read, in_words, ranked_rows, what_is_scored
 from repbench.report.view import View
 from repbench.report.wording import listed
@@ -78,7 +78,7 @@ def answer(ranking: pl.DataFrame, recommended: pl.DataFrame, view: View, seeds: 
         is_recommended=bool(choice.get("arm")),
         candidate=in_words(view)[candidate] if candidate else None,
         certainty=certainty if candidate else "",
-        what_would_settle_it=_without_names(choice["note"], candidate) if choice.get("note") else None,
+        what_would_settle_it=f"{note[0].upper()}{note[1:]}." if (note := choice.get("note")) else None,
         config_entry=_config_entry(candidate, view) if candidate else None,
         rows=rows,
         what_is_scored=what_is_scored(ranking, view) if rows else "",
@@ -108,10 +108,3 @@ def _other_arms(count: int, total: int) -> str:
     if total == 1:
         return "the other representation"
     return "both other representations" if total == 2 else f"all {total} other representations"
-
-
-def _without_names(note: str, candidate: str | None) -> str:
-    """The note of `recommended.csv` as a sentence for someone who knows no arm by its name."""
-    text = note.replace(f"{candidate}, the tuning split's choice,", "the candidate")
-    text = text.replace(f" {UNTRAINED}.", " an untrained model.")
-    return f"{text[0].upper()}{text[1:]}."

@@ -15,6 +15,7 @@ from repbench.report.masking import MASKED, masked_note
 from repbench.report.preflight_advice import Weight, all_advice
 from repbench.report.preflight_counts import mask_counts
 from repbench.report.wording import NO_GO, counted, listed, number, prediction_times
+from repbench.sources.exclusions import is_left_out
 from repbench.sources.source import SYNTHETIC
 
 log = logging.getLogger(__name__)
@@ -74,6 +75,7 @@ def preflight_page(
         survival=survival,
         precision=precision,
         rare_codes=RARE_CODES,
+        is_left_out=is_left_out,
     )
     return Preflight(page, f"Preflight on {run['data']}\n{' '.join(decision)}\nCost: {cost}\n")
 

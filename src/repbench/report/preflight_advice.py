@@ -6,13 +6,17 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from repbench.cohort.exclusion_reasons import EventReason
+from repbench.cohort.histories import HistoryReason
 from repbench.evaluation.terms import UNTRAINED
 from repbench.io.schemas import FEW_CASES
 from repbench.report.preflight_tables import STAGE_OF_HISTORY
 from repbench.report.wording import listed
+from repbench.sources.exclusions import is_left_out
 
 # The shares of tokens or timelines, and of events left out, that are worth a warning.
 SUSPECT_SHARE, LARGE_SHARE = 0.05, 0.25
+IN_NO_FAMILY = (EventReason.NO_FAMILY, HistoryReason.NO_FAMILY)
 
 
 class Weight(Enum):
@@ -40,7 +44,7 @@ def all_advice(tables: Mapping[str, pl.DataFrame], run: Mapping[str, Any]) -> It
             "For them, an arm that reads one admission knows only age, sex and the like. Set history: patient.",
         )
     yield from _on_tokens(tables["tokenizations"], min_count)
-    yield from _on_labels(tables["outcomes"])
+    yield from on_labels(tables["outcomes"])
     for (reason,), arms in tables["skipped"].group_by("reason", maintain_order=True):
         yield Advice(Weight.REMARK, f"Skipped, because {reason}: {', '.join(arms['arm'].unique(maintain_order=True))}.")
 
@@ -70,12 +74,11 @@ def _on_config(run: Mapping[str, Any]) -> Iterator[Advice]:
         yield Advice(Weight.LIMITS, f"An arm is recommended only if it beats {UNTRAINED}. Add that to baselines.")
 
 
-def _on_labels(outcomes: pl.DataFrame) -> Iterator[Advice]:
+def on_labels(outcomes: pl.DataFrame) -> Iterator[Advice]:
     for name, note in outcomes.filter(pl.col("eligible") > 0).select("outcome", "note").drop_nulls().rows():
         yield Advice(Weight.REMARK, f"The labels of {name}: {note}.")
-    for (note,), rows in outcomes.filter(eligible=0).group_by("note", maintain_order=True):
-        # The data may lack an outcome, but a wrong unit is a mistake in the site file.
-        weight = Weight.FIX if "unit" in (note or "") else Weight.REMARK
+    for (note, is_fixable), rows in outcomes.filter(eligible=0).group_by("note", "fix_site", maintain_order=True):
+        weight = Weight.FIX if is_fixable else Weight.REMARK
         yield Advice(weight, f"No labels for {', '.join(rows['outcome'])}: {note or 'no sample is eligible'}.")
 
 
@@ -110,12 +113,12 @@ def source_advice(
     for history in histories:
         joined = events.filter(stage=STAGE_OF_HISTORY[history])
         where, total = "In whole histories: " * (history == "patient"), int(joined["events"].sum())
-        for row in joined.filter(pl.col("fate").str.contains("^left out|labels only")).iter_rows(named=True):
-            text = f"{where}{_masked_share(row, 'events', total, min_count)} of all events are {row['fate']}."
+        for row in joined.iter_rows(named=True):
+            text = f"{where}{_masked_share(row, 'events', total, min_count)} of all events are {row['reason']}."
             # Many events lie outside any admission, and are meant to. One in no family is more often an oversight.
-            if row["fate"].endswith("in no family") and row["events"] > SUSPECT_SHARE * total:
+            if row["reason"] in IN_NO_FAMILY and row["events"] > SUSPECT_SHARE * total:
                 yield Advice(Weight.FIX, f"{text} `repbench inspect` lists their codes, for the site's families.")
-            elif row["events"] > LARGE_SHARE * total:
+            elif is_left_out(row["reason"]) and row["events"] > LARGE_SHARE * total:
                 yield Advice(Weight.FIX, f"{text} If you don't expect that, check the admissions' ids and times.")
     if "admission" in histories:
         for step in attrition.filter(pl.col("step").str.starts_with("Split"), admissions=0)["step"]:

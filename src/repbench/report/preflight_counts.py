@@ -9,6 +9,7 @@ from repbench.config.outcomes import Outcome
 from repbench.report.masking import CellSuppression, Count
 from repbench.report.preflight_tables import HISTORIES, JOINING
 from repbench.sources.event_rules import SourceReason
+from repbench.sources.exclusions import is_kept
 
 Rows = list[dict[str, Any]]
 # Outcomes of one concept have the same values in these columns.
@@ -139,8 +140,8 @@ def _relate_thresholds(suppression: CellSuppression, outcomes: Rows, definitions
 
 def _relate_events(suppression: CellSuppression, events: Rows, columns: Rows) -> None:
     joined = [row["events"] for row in events if row["stage"] == JOINING]
-    kept = [row["events"] for row in events if row["stage"].startswith("reading") and row["fate"].startswith("kept")]
-    not_in_pilot = [row["events"] for row in events if row["fate"] == SourceReason.NOT_IN_PILOT]
+    kept = [row["events"] for row in events if row["stage"].startswith("reading") and is_kept(row["reason"])]
+    not_in_pilot = [row["events"] for row in events if row["reason"] == SourceReason.NOT_IN_PILOT]
     suppression.adds_up(kept, [*joined, *not_in_pilot])
     suppression.adds_up(kept, [*(row["events"] for row in events if row["stage"] == HISTORIES), *not_in_pilot])
     for source in dict.fromkeys(row["source"] for row in columns):

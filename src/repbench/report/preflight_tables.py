@@ -15,9 +15,9 @@ def events_table(
 ) -> pl.DataFrame:
     """Count the events kept or left out in reading the source, in joining it to the cohort, and in any histories."""
     reading = pl.DataFrame(read).with_columns(stage="reading " + pl.col("source"))
-    stages = [reading, pl.concat(joined).group_by("fate").sum().sort("fate").with_columns(stage=pl.lit(JOINING))]
+    stages = [reading, pl.concat(joined).group_by("reason").sum().sort("reason").with_columns(stage=pl.lit(JOINING))]
     stages += [] if histories is None else [histories.with_columns(stage=pl.lit(HISTORIES))]
-    return pl.concat(part.select("stage", "fate", "events", events_patients="patients") for part in stages)
+    return pl.concat(part.select("stage", "reason", "events", events_patients="patients") for part in stages)
 
 
 def skipped_table(skipped: Sequence[Sequence[str]]) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Leave rows out for stated reasons, and count the rows and their patients. Every stage counts this way.
 
-A reason is a member of the stage's own `StrEnum`, and its value is what tables store and print.
+A reason is a member of the stage's own `StrEnum`, and its value is what tables store and print. Compare it with
+members, or ask `is_kept` and `is_left_out`. No other code reads its words.
 """
 
 import math
@@ -14,7 +15,7 @@ import polars as pl
 
 Reason = TypeVar("Reason", bound=StrEnum)
 
-COUNTS = {"unit": pl.String, "fate": pl.String, "count": pl.Int64}
+COUNTS = {"unit": pl.String, "reason": pl.String, "count": pl.Int64}
 
 
 class Kept(StrEnum):
@@ -25,6 +26,15 @@ class Kept(StrEnum):
 
 
 KEPT = Kept.UNCHANGED
+
+
+def is_kept(reason: str) -> bool:
+    """False for a remark that counts kept rows a second time."""
+    return reason.startswith(KEPT)
+
+
+def is_left_out(reason: str) -> bool:
+    return reason.startswith("left out")
 
 
 class RowCount(NamedTuple):

@@ -185,7 +185,7 @@ class MedsWriter(Staging):
                 for (table, column), count in filled.rows.items()
             ],
             "event_counts": [
-                {"source": table, "fate": reason, "events": events, "patients": patients}
+                {"source": table, "reason": reason, "events": events, "patients": patients}
                 for table, reason, events, patients in sorted(self.event_counts.nonzero())
             ],
         }

@@ -16,7 +16,7 @@ from repbench.report.topics.verdicts import print_verdicts, verdict_findings
 from repbench.report.view import View
 from repbench.studies.notes_with_events.features import EVENTS, FEATURES
 
-COUNT_COLUMNS = columns(pl.String, "unit fate") | columns(pl.Int64, "count") | columns(pl.Int64, "patients")
+COUNT_COLUMNS = columns(pl.String, "unit reason") | columns(pl.Int64, "count") | columns(pl.Int64, "patients")
 
 
 def print_counts(table: pl.DataFrame, view: View) -> PrintedTable:
@@ -26,7 +26,7 @@ def print_counts(table: pl.DataFrame, view: View) -> PrintedTable:
     admissions = [count for count, unit in zip(counts, table["unit"], strict=True) if unit == "admissions"]
     for count in admissions:
         count.is_hidden = any(each.is_small for each in admissions)
-    cells: Cells = {"What": table["unit"], "Kept or left out": table["fate"], "Count": counts}
+    cells: Cells = {"What": table["unit"], "Kept or left out": table["reason"], "Count": counts}
     caption = "Each is counted under the first reason that holds."
     return PrintedTable.from_columns("Notes up to the prediction time", caption, cells)
 
