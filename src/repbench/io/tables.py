@@ -71,6 +71,8 @@ def connect(**settings: Any) -> duckdb.DuckDBPyConnection:
 
 def query_blocks(db: duckdb.DuckDBPyConnection, select: str) -> Iterator[pl.DataFrame]:
     """Run the query, and yield its rows a block at a time."""
+    # With room for a whole block, DuckDB reads the next while the caller works on this one.
+    db.execute("SET streaming_buffer_size = '64MB'")
     try:
         yield from map(pl.DataFrame, db.sql(select).to_arrow_reader(ROWS_PER_BLOCK))
     except OSError as error:
