@@ -64,14 +64,10 @@ class Tokenization(FrozenModel):
     time_encoding: str = "tokens"  # The key of TIME_ENCODINGS that defines the time tokens, if there are any.
 
     @model_serializer(mode="wrap")
-    def _without_implied_keys(self, serialize: Any) -> dict[str, Any]:
-        implied = [
-            ("binning", "quantile"),
-            ("time_encoding", "tokens"),
-            ("history", "admission"),
-            ("text_results", True),
-        ]
-        return dict(item for item in serialize(self).items() if item not in implied)
+    def _without_later_defaults(self, serialize: Any) -> dict[str, Any]:
+        """Leave out the keys that were added later while they are at their defaults, so that stored files match."""
+        later = {"binning": "quantile", "time_encoding": "tokens", "history": "admission", "text_results": True}
+        return dict(item for item in serialize(self).items() if item not in later.items())
 
     @property
     def name(self) -> str:
@@ -100,7 +96,7 @@ class Tokenization(FrozenModel):
     @property
     def counts_name(self) -> str:
         """The name of the training counts that it is fitted to."""
-        return self.cohort + "-history" * (self.history == "patient")
+        return f"{self.cohort}-history" if self.history == "patient" else self.cohort
 
     @property
     def reads(self) -> dict[str, Any]:
@@ -116,14 +112,14 @@ class Tokenization(FrozenModel):
 
 
 class Screen(NamedTuple):
-    """What the screen probes. Arms that keep the same of every event share one."""
+    """The input of the screen, which scores an arm's tokens without training. Arms that keep the same share one."""
 
     spec: Tokenization
     within_bins: bool = False
 
     @property
     def name(self) -> str:
-        return self.spec.name + "-within_bins" * self.within_bins
+        return f"{self.spec.name}-within_bins" if self.within_bins else self.spec.name
 
     @property
     def exact(self) -> "Screen":
@@ -247,7 +243,7 @@ class Arm(FrozenModel):
 
     @property
     def is_the_papers(self) -> bool:
-        """Whether the paper has its input and its objective."""
+        """Whether the paper studied this input and this objective."""
         encoders = ("discrete",) if self.fused else ("discrete", "soft", "xval", "xval_affine")
         is_plain = self.binning == "quantile" and self.code_embeddings == "random"
         return self.encoder in encoders and is_plain and not self.has_frontier_axes

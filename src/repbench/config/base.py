@@ -4,12 +4,13 @@ import typing
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
 from repbench.errors import RepbenchError, suggest
 
 # Names become folders and Snakemake wildcards.
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_]*$")]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 class FrozenModel(BaseModel):

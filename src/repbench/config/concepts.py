@@ -14,10 +14,10 @@ class Conversion(FrozenModel):
     multiply: PositiveFloat = 1.0
     add: float = 0.0
 
-    @model_validator(mode="wrap")
+    @model_validator(mode="before")
     @classmethod
-    def _from_factor(cls, given: Any, handler: Any) -> Any:
-        return handler({"multiply": given} if isinstance(given, int | float | str) else given)
+    def _from_factor(cls, given: Any) -> Any:
+        return {"multiply": given} if isinstance(given, int | float | str) else given
 
     def apply(self, value: Any) -> Any:
         return value * self.multiply + self.add

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
-from repbench.config.base import FrozenModel, Name
+from repbench.config.base import FrozenModel, Name, Seed
 
 Model = Literal["htn", "bertlstm", "han", "bigbird", "tfidf"]
 Location = Annotated[str, Field(min_length=1)]
@@ -70,16 +70,12 @@ class NotesTask(FrozenModel):
         return self.discharge_summaries
 
     @model_validator(mode="after")
-    def _check_death_task(self) -> Self:
+    def _check_combination(self) -> Self:
         for key in ("discharge_summaries", "discharge_summary_only"):
             if self.labels == "death" and getattr(self, key):
                 raise ValueError(f"a discharge summary states the death. Remove {key}.")
         if self.labels == "death" and self.outcomes:
             raise ValueError("death is one outcome. Remove outcomes.")
-        return self
-
-    @model_validator(mode="after")
-    def _check_summary_keys(self) -> Self:
         if self.discharge_summary_only and not self.reads_summaries:
             raise ValueError("discharge_summary_only needs the summaries. Remove discharge_summaries.")
         return self
@@ -142,7 +138,7 @@ class NotesSize(FrozenModel):
     learning_rates: Rates = Rates()
     tfidf_c: PositiveFloat = 10
     search_trials: int = Field(default=3, ge=1, le=15)
-    search_seed: int = Field(default=42, ge=0, lt=2**32)
+    search_seed: Seed = 42
     han_size: int = Field(default=300, ge=2)
     bigbird: BigBird = BigBird()
 

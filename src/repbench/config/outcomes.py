@@ -117,7 +117,7 @@ class Outcome(FrozenModel):
 
     @property
     def is_rehearsed(self) -> bool:
-        """Whether its label is read off later events, which a forecast learns to predict. The discharge is not one."""
+        """Whether pretraining with the forecast objective predicts the very events that its label is read from."""
         return bool(self.concepts)
 
     @property

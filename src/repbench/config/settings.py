@@ -19,7 +19,7 @@ from pydantic import (
 
 from repbench.config import limits
 from repbench.config.arms import Arm, History, Screen
-from repbench.config.base import FrozenModel, Name
+from repbench.config.base import FrozenModel, Name, Seed
 from repbench.config.baselines import BASELINES
 from repbench.config.components import BACKBONES
 from repbench.config.encoding import UTF8, Encoding
@@ -28,10 +28,9 @@ from repbench.config.outcomes import DESCRIPTIVE_KEYS, Horizon, Outcome
 from repbench.config.patterns import Patterns
 from repbench.config.readouts import FINETUNE, FROM_SCRATCH, EarlyStopping, Finetuning, Readout, ZeroShot
 from repbench.config.reporting import Reporting
-from repbench.config.site import OneOrMore, TimeZone
+from repbench.config.site import TimeZone
 from repbench.errors import RepbenchError, suggest
 
-Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Pooling = Literal["last", "mean", "max"]
 OVERALL = "overall"
 DEFAULT_SEEDS = (42,)
@@ -221,13 +220,13 @@ class Settings(FrozenModel):
     history: History = "admission"
     coding_delay_days: float = Field(default=30, ge=0, le=limits.DAYS_OUTSIDE_STAY)
     text_encoder: str = Field(default="sentence-transformers/all-MiniLM-L6-v2", min_length=1)
-    readouts: Annotated[tuple[Readout, ...], OneOrMore] = Field(default=("probe",), min_length=1)
+    readouts: tuple[Readout, ...] = Field(default=("probe",), min_length=1)
     agreement_seeds: PositiveInt | None = None
     finetuning: Finetuning = Finetuning()
     zero_shot: ZeroShot = ZeroShot()
     early_stopping: EarlyStopping = EarlyStopping()
-    other_backbones: Annotated[tuple[Name, ...], OneOrMore] = ()
-    other_sizes: Annotated[tuple[Name, ...], OneOrMore] = ()
+    other_backbones: tuple[Name, ...] = ()
+    other_sizes: tuple[Name, ...] = ()
     learning_rate: PositiveFloat | None
     shards: Literal["auto"] | PositiveInt
     gpus: NonNegativeInt
@@ -346,11 +345,11 @@ class Settings(FrozenModel):
         rates = self.chosen_size.learning_rates.get(name)
         key = f"sizes.{self.size}.learning_rates.{name}"
         chosen_arms = (arm for chosen in self.experiments for arm in self.experiment_definitions[chosen].arms)
-        # A size need not know the recipes that it is never run with.
-        if not rates and not any(self.arms[arm].recipe == name for arm in chosen_arms):
-            return
         if not rates:
-            raise ValueError(f"{key}: {NO_RATE}")
+            # A size need not know the recipes that it is never run with.
+            if any(self.arms[arm].recipe == name for arm in chosen_arms):
+                raise ValueError(f"{key}: {NO_RATE}")
+            return
         _check_names(key, rates)
         search_arm = self.recipes[name].search_arm
         if len(rates) > 1 and (search_arm not in self.arms or self.arms[search_arm].recipe != name):

@@ -16,12 +16,14 @@ from repbench.config.yaml_files import read_yaml, workflow_folder
 from repbench.errors import RepbenchError, suggest
 
 Attribute = Literal["race", "language", "sex", "insurance", "marital_status"]
+DelayHours = Annotated[float, Field(ge=0, le=24 * limits.DAYS_OUTSIDE_STAY)]
 # Family, then item, then the category that replaces the item in a code.
 ItemCategories = dict[str, dict[str, str]]
 # What a draft has where nothing could be guessed.
 FILL_IN = "FILL_IN"
 # The share of the events that a site must recognise for `site: auto` to choose it.
 MIN_RECOGNISED = 0.95
+# For the values of a mapping. `FrozenModel` does the same for its own fields.
 OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 
 
@@ -106,18 +108,12 @@ class Coding(FrozenModel):
     attributes: dict[Attribute, Annotated[Patterns, OneOrMore]] = Field(default_factory=dict)
     duplicates: Literal["drop", "keep"] = "drop"
     # By family: how long after its time an event became known.
-    delay_hours: dict[Name, Annotated[float, Field(ge=0, le=24 * limits.DAYS_OUTSIDE_STAY)]] = Field(
-        default_factory=dict
-    )
+    delay_hours: dict[Name, DelayHours] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _check_stays(self) -> Self:
+    def _check_combination(self) -> Self:
         if bool(self.admission) != bool(self.discharge):
             raise ValueError("admission and discharge go together. Give patterns for both, or [] for both.")
-        return self
-
-    @model_validator(mode="after")
-    def _check_delayed_families(self) -> Self:
         for name in self.delay_hours:
             if name not in self.families:
                 raise ValueError(f"delay_hours: '{name}' is not a family. {suggest(name, self.families)}")
