@@ -15,8 +15,8 @@ from repbench.errors import RepbenchError
 from repbench.io.conversions import Kind
 from repbench.io.tables import connect, query_blocks, typed_rows
 from repbench.sources.code_descriptions import read_descriptions
-from repbench.sources.meds.files import MedsFiles, metadata_table, too_many_codes_error
-from repbench.sources.meds.rules import REQUIRED, event_code
+from repbench.sources.meds.files import REQUIRED, MedsFiles, metadata_table, too_many_codes_error
+from repbench.sources.meds.rules import event_code
 
 # Regular expressions for the usual names of each column.
 COLUMN_NAMES = {

@@ -42,8 +42,10 @@ class CopyDetector:
         hashes = sums["hash"].to_list()
         shared_with = Counter(other for each in hashes for other in self._tables.get(each, ()))
         for other, shared in sorted(shared_with.items()):
-            if shared in (len(hashes), self._patient_counts[other]):
-                raise _copy_error(path, other) if shared == len(hashes) else _copy_error(other, path)
+            if shared == len(hashes):
+                raise _copy_error(path, other)
+            if shared == self._patient_counts[other]:
+                raise _copy_error(other, path)
         self._patient_counts[path] = len(hashes)
         for each in hashes:
             self._tables.setdefault(each, []).append(path)

@@ -24,7 +24,7 @@ def label_files(path: Path, column: str, encoding: str = UTF8) -> list[Path]:
     if not path.exists() or not files:
         raise RepbenchError(f"{path} is neither a label file nor a folder of them. Correct the outcome's file.")
     for file in files:
-        if column not in read_header(file, tuple(KEYS), encoding).columns:
+        if column not in read_header(file, KEYS, encoding).columns:
             raise _no_values(file, column)
     return files
 
@@ -47,7 +47,7 @@ def read_prediction_times(path: Path, scratch_parent: Path, clock: Clock, encodi
     if not path.exists() or not files:
         raise RepbenchError(f"{path} is neither a file of prediction times nor a folder of them. Correct the path.")
     for file in files:
-        read_header(file, tuple(KEYS), encoding)
+        read_header(file, KEYS, encoding)
     return _read_rows(files, {}, scratch_parent, clock, encoding)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 import pyarrow.parquet as pq
 
+from repbench.errors import RepbenchError
 from repbench.io import storage
 from repbench.io.frames import read_frame
 
@@ -41,12 +42,19 @@ def read_description(folder: Path) -> dict[str, Any]:
     return storage.read_json(folder / DESCRIPTION_FILE, "meds")
 
 
+def read_any_description(folder: Path) -> dict[str, Any]:
+    """The dataset.json of a MEDS folder that any tool wrote. It need not have one."""
+    path = folder / DESCRIPTION_FILE
+    try:
+        description = json.loads(path.read_bytes()) if path.is_file() else None
+    except ValueError:
+        raise RepbenchError(f"{path} is not valid JSON. Correct it or remove it.") from None
+    return description if isinstance(description, dict) else {}
+
+
 def is_repbench_dataset(folder: Path) -> bool:
     """Whether repbench wrote this MEDS folder."""
-    path = folder / DESCRIPTION_FILE
-    description = json.loads(path.read_bytes()) if path.is_file() else None
-    if not isinstance(description, dict):
-        return False
+    description = read_any_description(folder)
     return description.get("etl_name") == "repbench" and description.get("format") == "meds"
 
 

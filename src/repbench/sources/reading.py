@@ -1,6 +1,6 @@
 """The settings by which a source's files become events."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -54,11 +54,6 @@ class SourceReading(FrozenModel):
         """The same settings, for the data that this site describes."""
         timing, time_zone = Timing.from_coding(site.coding), site.time_zone or self.time_zone
         return self.model_copy(update={"columns": site.columns, "timing": timing, "time_zone": time_zone})
-
-    def only(self, *names: str) -> Self:
-        """Keep these settings and put the others at their defaults, so that a change to those reruns nothing."""
-        kept: dict[str, Any] = {name: getattr(self, name) for name in names}
-        return type(self)(**kept)
 
 
 DEFAULT_READING = SourceReading()

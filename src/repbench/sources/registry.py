@@ -4,12 +4,12 @@ from pathlib import Path
 
 from repbench.config.encoding import UTF8
 from repbench.errors import RepbenchError
-from repbench.io.headers import relevant_encoding
+from repbench.io.headers import SUFFIXES, MissingColumnError, relevant_encoding
 from repbench.sources.clif.events import Clif
 from repbench.sources.converters import refuse_unconverted
 from repbench.sources.kind import SourceKind
 from repbench.sources.meds.events import Meds
-from repbench.sources.meds.files import why_not_meds
+from repbench.sources.meds.files import MedsFiles
 from repbench.sources.mimic.events import RawMimic
 from repbench.sources.physionet2012.events import Challenge2012
 from repbench.sources.source import CHALLENGE, DEMO, SYNTHETIC, Source
@@ -52,15 +52,18 @@ def locate(folder: Path, encoding: str = UTF8) -> Source:
 
 
 def _why_not_meds(folder: Path, encoding: str) -> str | None:
-    """If the tables are not MEDS, that they need a converter says more than why."""
+    """Why the folder's tables are not MEDS shards, or None if they are. A damaged or stray file is an error."""
     try:
-        cause = why_not_meds(folder, encoding)
-    except RepbenchError:
+        if MedsFiles(folder, encoding).headers:
+            return None
+    except RepbenchError as error:
         refuse_unconverted(folder)
-        raise
-    if cause:
-        refuse_unconverted(folder)
-    return cause
+        has_tables = any(path.name.lower().endswith(SUFFIXES) for path in folder.iterdir())
+        if has_tables and not isinstance(error, MissingColumnError):
+            raise
+        return str(error)
+    refuse_unconverted(folder)
+    return "it has no table."
 
 
 def add_source(writer: MedsWriter, source: Source, with_splits: bool = True) -> None:

@@ -1,6 +1,5 @@
 """Recognise and read a MEDS dataset."""
 
-import json
 import logging
 from functools import partial
 from pathlib import Path
@@ -12,19 +11,12 @@ from repbench.config.site import Columns
 from repbench.errors import RepbenchError
 from repbench.io.conversions import Kind
 from repbench.io.tables import query_blocks, typed_rows
+from repbench.sources import layout
 from repbench.sources.clock import ZONED, Clock
 from repbench.sources.code_descriptions import read_descriptions
 from repbench.sources.kind import SourceKind
-from repbench.sources.layout import (
-    DESCRIPTION_FILE,
-    SPLITS,
-    is_repbench_dataset,
-    read_codes,
-    read_date_codes,
-    read_description,
-)
-from repbench.sources.meds.files import MedsFiles, metadata_table, shard_files, shard_root, splits_table
-from repbench.sources.meds.rules import REQUIRED, columns_and_rules, with_destinations
+from repbench.sources.meds.files import REQUIRED, MedsFiles, metadata_table, shard_files, shard_root, splits_table
+from repbench.sources.meds.rules import columns_and_rules, with_destinations
 from repbench.sources.reading import TEXT_SETTINGS
 from repbench.sources.source import SYNTHETIC, Source, folder_name
 from repbench.sources.splits import split_name
@@ -51,12 +43,7 @@ class Meds(SourceKind):
 
     def data_name(self, folder: Path) -> str:
         """The folder's name, unless the data says that it is the simulator's."""
-        path = folder / DESCRIPTION_FILE
-        try:
-            description = json.loads(path.read_bytes()) if path.exists() else None
-        except ValueError:
-            raise RepbenchError(f"{path} is not valid JSON. Correct it or remove it.") from None
-        is_simulated = isinstance(description, dict) and description.get("dataset_name") == SYNTHETIC
+        is_simulated = layout.read_any_description(folder).get("dataset_name") == SYNTHETIC
         return SYNTHETIC if is_simulated else folder_name(folder)
 
     def meds_files(self, source: Source) -> MedsFiles:
@@ -66,7 +53,7 @@ class Meds(SourceKind):
     def add_events(self, writer: MedsWriter, source: Source) -> None:
         log.info("Reading %s", source.folder)
         files, columns, first_clock = self.meds_files(source), writer.reading.columns, None
-        if is_repbench_dataset(files.folder):
+        if layout.is_repbench_dataset(files.folder):
             columns, first_clock = REPBENCH_COLUMNS, _skip_finished_steps(writer, files.folder)
         optional, rules = columns_and_rules(columns, writer.reading, has_text="text_value" in files.columns)
         prepare = partial(with_destinations, columns, _stays_of_several_rows(writer, files, columns))
@@ -83,17 +70,16 @@ class Meds(SourceKind):
     def read_splits(self, writer: MedsWriter, source: Source) -> dict[int, str | None] | None:
         """The splits in the dataset's metadata, or else those that its shards' folders are named after."""
         files = self.meds_files(source)
-        origin, pairs = splits_table(files.folder), list[tuple[int | None, str | None]]()
-        if origin:
+        if origin := splits_table(files.folder):
             columns: dict[str, Kind] = {"subject_id": "key", "split": "text"}
             with typed_rows(writer.db, origin, writer.scratch, columns, encoding=source.encoding) as rows:
-                pairs = writer.db.execute(rows).fetchall()
-            return _checked_splits(pairs, origin)
+                return _checked_splits(writer.db.execute(rows).fetchall(), origin)
         origin = shard_root(files.folder)
         shard_splits = {header.path: _split_in_path(header.path.relative_to(origin)) for header in files.headers}
         # An ETL that makes no splits files everyone under train.
         if len(set(shard_splits.values()) - {None}) < 2:
             return None
+        pairs = []
         for path, split in shard_splits.items():
             with typed_rows(writer.db, path, writer.scratch, {"subject_id": "key"}, encoding=source.encoding) as rows:
                 pairs += writer.db.execute(f"SELECT DISTINCT subject_id, ? FROM ({rows})", [split]).fetchall()
@@ -117,18 +103,18 @@ def _stays_of_several_rows(writer: MedsWriter, files: MedsFiles, columns: Column
 
 def _skip_finished_steps(writer: MedsWriter, folder: Path) -> Clock | None:
     """Set the writer to do nothing twice to a dataset that repbench wrote. Returns its clock, if its times are UTC."""
-    description, zone = read_description(folder), writer.reading.time_zone
+    description, zone = layout.read_description(folder), writer.reading.time_zone
     earlier = Clock.from_description(description)
     if earlier.time_zone and zone not in (None, earlier.time_zone):
         raise RepbenchError(
             f"{folder} was written with time_zone {earlier.time_zone}, and time_zone is now {zone}. "
             "Set it back, or give the original data."
         )
-    if writer.reading.text_results == "drop" and any(RESULT_MARK in code for code in read_codes(folder)):
+    if writer.reading.text_results == "drop" and any(RESULT_MARK in code for code in layout.read_codes(folder)):
         raise RepbenchError(f"{folder} has text results in its codes. Give the original data to drop them.")
     if description.get("is_retimed"):
         writer.reading, writer.is_retimed = writer.reading.model_copy(update={"timing": None}), True
-        writer.is_date = dict.fromkeys(read_date_codes(folder), True)
+        writer.is_date = dict.fromkeys(layout.read_date_codes(folder), True)
     if not earlier.time_zone and not earlier.seen.keys() & ZONED:
         return None
     earlier.time_zone = earlier.time_zone or zone
@@ -138,7 +124,7 @@ def _skip_finished_steps(writer: MedsWriter, folder: Path) -> Clock | None:
 
 def _split_in_path(path: Path) -> str | None:
     names = (split_name(part.partition(".")[0]) for part in path.parts)
-    return next((name for name in names if name in SPLITS), None)
+    return next((name for name in names if name in layout.SPLITS), None)
 
 
 def _checked_splits(pairs: list[tuple[int | None, str | None]], origin: Path) -> dict[int, str | None]:
@@ -147,9 +133,9 @@ def _checked_splits(pairs: list[tuple[int | None, str | None]], origin: Path) ->
     splits = dict(distinct)
     if len(splits) < len(distinct):
         raise RepbenchError(f"{origin} puts a patient in more than one split, which would leak. Give each patient one.")
-    if missing := [name for name in SPLITS if name not in splits.values()]:
+    if missing := [name for name in layout.SPLITS if name not in splits.values()]:
         raise RepbenchError(
-            f"{origin} has no patient in the split {', '.join(missing)}. Name the splits {', '.join(SPLITS)}, "
+            f"{origin} has no patient in the split {', '.join(missing)}. Name the splits {', '.join(layout.SPLITS)}, "
             "or remove them to have patients split at random."
         )
     return splits

@@ -13,17 +13,17 @@ import pyarrow.parquet as pq
 from repbench.config import limits
 from repbench.config.encoding import UTF8
 from repbench.errors import RepbenchError
+from repbench.io.conversions import Kind
 from repbench.io.headers import (
     SUFFIXES,
     Header,
-    MissingColumnError,
     corrupt_file_error,
     is_parquet,
     open_text,
     read_header,
 )
 
-REQUIRED_COLUMNS = ("subject_id", "time", "code")
+REQUIRED: dict[str, Kind] = {"subject_id": "key", "time": "time", "code": "text"}
 NOT_DATA = re.compile(
     r"^(readme|licen[sc]e|sha256sums)|\.(md|json|ya?ml|html|log|crc|lock|done|ini|db)$", re.IGNORECASE
 )
@@ -75,9 +75,9 @@ class MedsFiles:
     """The shards' headers, and their codes, which are read a batch at a time as they are asked for."""
 
     def __init__(self, folder: Path, encoding: str = UTF8) -> None:
-        self.folder = folder
+        self.folder, self.encoding = folder, encoding
         self.headers = [
-            read_header(path, REQUIRED_COLUMNS, encoding) for path in shard_files(folder) if not _is_empty_parquet(path)
+            read_header(path, REQUIRED, encoding) for path in shard_files(folder) if not _is_empty_parquet(path)
         ]
         self.columns = {name for header in self.headers for name in header.columns}
         self._codes: Counter[str] = Counter()
@@ -126,26 +126,9 @@ class MedsFiles:
                 yield from (_parquet_batches if header.is_parquet else _csv_batches)(header, positions)
 
 
-def why_not_meds(folder: Path, encoding: str) -> str | None:
-    """Why the folder's tables are not MEDS shards, or None if they are. A damaged or stray file is an error."""
-    try:
-        return None if MedsFiles(folder, encoding).headers else "it has no table."
-    except RepbenchError as error:
-        has_tables = any(path.name.lower().endswith(SUFFIXES) for path in folder.iterdir())
-        if has_tables and not isinstance(error, MissingColumnError):
-            raise
-        return str(error)
-
-
 def _is_empty_parquet(path: Path) -> bool:
     """Some tools write an empty shard without its columns."""
-    if not is_parquet(path):
-        return False
-    try:
-        with pq.ParquetFile(path) as file:
-            return bool(file.metadata.num_rows == 0)
-    except (pa.ArrowException, OSError):
-        return False
+    return is_parquet(path) and not read_header(path, ()).has_rows
 
 
 def _parquet_batches(header: Header, positions: list[int]) -> Iterator[pa.Table]:

@@ -13,7 +13,6 @@ from repbench.io.conversions import Kind
 from repbench.sources.event_rules import WITHOUT_CODE, Code, EventRule
 from repbench.sources.reading import SourceReading
 
-REQUIRED: dict[str, Kind] = {"subject_id": "key", "time": "time", "code": "text"}
 END_PREFIX, DESTINATION_PREFIX = "END//", "DISCHARGED_TO//"
 
 NUMERIC_VALUE = pl.col("numeric_value")
