@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pydantic import RootModel, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from repbench.config.encoding import UTF8
 from repbench.config.site import ItemCategories
@@ -15,7 +15,8 @@ from repbench.io.conversions import Kind
 from repbench.io.headers import read_any_header
 from repbench.io.tables import read_small_table
 
-Entry = tuple[str, str, str]
+Entry = tuple[str, str, str]  # A family, an item and its category.
+YamlMap = dict[str, dict[str, list[str]]]  # Family, then category, then its items.
 
 TABLE_COLUMNS = ("family", "item", "category")
 CLIF_COLUMNS = {"lab": ("lab_category", "itemid", "decision"), "vital": ("vital_category", "itemid")}
@@ -37,24 +38,17 @@ def read_item_categories(
         entries = list(read(path, UTF8 if name in shipped else encoding))
         if not entries:
             raise RepbenchError(f"{path} maps no item. Add rows, or take it out of {site_path}.")
-        for family, item, category in (
-            (_normalized(family), item, _normalized(category)) for family, item, category in entries
-        ):
+        for given_family, item, given_category in entries:
+            # Two spellings that look the same must make one category.
+            family, category = (unicodedata.normalize("NFKC", text) for text in (given_family, given_category))
             if categories.setdefault(family, {}).setdefault(item, category) != category:
                 raise RepbenchError(f"{path} puts the {family} item {item} in a second category. Keep one.")
     return {family: dict(sorted(items.items())) for family, items in sorted(categories.items())}
 
 
-def _normalized(name: str) -> str:
-    """The name in one Unicode form, so that two spellings that look the same make one category."""
-    return unicodedata.normalize("NFKC", name)
-
-
 def _from_yaml(path: Path, encoding: str) -> Iterator[Entry]:
     try:
-        families = (
-            RootModel[dict[str, dict[str, list[str]]]].model_validate(read_yaml(path, encoding, as_text=True)).root
-        )
+        families = TypeAdapter(YamlMap).validate_python(read_yaml(path, encoding, as_text=True))
     except ValidationError:
         raise RepbenchError(
             f"{path} is not a code map. Give each family its categories, like: lab: {{sodium: [50983, 50824]}}"

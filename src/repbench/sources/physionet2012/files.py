@@ -52,24 +52,18 @@ def read_records(path: Path) -> pl.DataFrame:
         parameter=pl.col("parameter").replace("", None),
         value=pl.col("value").cast(pl.Float64, strict=False),
     )
+    faults = {
+        f"has a Time that is not from 00:00 to {RECORD_HOURS}:00": pl.col("minute").is_null(),
+        "has a Value that is not a number": pl.col("value").is_null(),
+    }
+    refuse_rows(rows, path, faults)
     is_id = (pl.col("parameter") == "RecordID") & (pl.col("value") == pl.col("subject_id"))
-    refuse_rows(
-        rows,
-        path,
-        {
-            f"has a Time that is not from 00:00 to {RECORD_HOURS}:00": pl.col("minute").is_null(),
-            "has a Value that is not a number": pl.col("value").is_null(),
-        },
-    )
     ids = records.select("subject_id").join(rows.filter(is_id), on="subject_id", how="left")
-    refuse_rows(
-        ids,
-        path,
-        {
-            "is not named by its RecordID": pl.col("value").is_null(),
-            "is there twice": pl.col("subject_id").is_duplicated(),
-        },
-    )
+    faults = {
+        "is not named by its RecordID": pl.col("value").is_null(),
+        "is there twice": pl.col("subject_id").is_duplicated(),
+    }
+    refuse_rows(ids, path, faults)
     return rows
 
 

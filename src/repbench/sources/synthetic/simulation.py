@@ -133,33 +133,34 @@ class Simulation:
         hours = np.repeat(start, counts) + every * (_rank_within(counts) + self.rng.uniform(0, 0.3, counts.sum()))
         return np.repeat(stays, counts), np.minimum(hours, np.repeat(end, counts))
 
-    def _add_events(self, stays: Array, code: str | Array, hours: Array | float, **columns: Any) -> None:
-        """Add an event to each of these stays."""
+    def _add_events(
+        self, stays: Array, code: str | Array, hours: Array | float, has_admission_id: bool = True, **columns: Any
+    ) -> None:
+        """Add an event to each of these stays. `onset_hours` among the columns becomes its `onset_time`."""
         frame = pl.DataFrame({"subject_id": self.subject_id[stays], "time": timestamps(self.admitted[stays] + hours)})
         if "onset_hours" in columns:
             columns["onset_time"] = timestamps(self.admitted[stays] + columns.pop("onset_hours"))
-        columns = {"code": code, "hadm_id": self.admission_id[stays], **columns}
+        columns["code"] = code
+        if has_admission_id:
+            columns["hadm_id"] = self.admission_id[stays]
         self.frames.append(frame.with_columns(pl.lit(value).alias(name) for name, value in columns.items()))
 
     def _people(self) -> None:
         first, dead = np.flatnonzero(self.visit == 0), np.flatnonzero(self.dies)
         sex = self.rng.choice(["GENDER//F", "GENDER//M"], len(first))
         self.frames.append(pl.DataFrame({"subject_id": self.subject_id[first], "code": sex}))
-        no_admission = pl.Series([None], dtype=pl.Int64).new_from_index
-        self._add_events(first, "MEDS_BIRTH", -self.age[first] * HOURS_PER_YEAR, hadm_id=no_admission(0, len(first)))
-        self._add_events(dead, "MEDS_DEATH", self.hours[dead], hadm_id=no_admission(0, len(dead)))
+        self._add_events(first, "MEDS_BIRTH", -self.age[first] * HOURS_PER_YEAR, has_admission_id=False)
+        self._add_events(dead, "MEDS_DEATH", self.hours[dead], has_admission_id=False)
         for prefix, shares in catalog.ATTRIBUTES.items():
             codes = self.rng.choice([f"{prefix}//{name}" for name in shares], len(first), p=list(shares.values()))
             self._add_events(self.everyone, codes[self.patient], 0)
 
     def _stays(self) -> None:
         everyone, icu = self.everyone, np.flatnonzero(self.in_icu)
-        self._add_events(
-            everyone, "HOSPITAL_ADMISSION//" + self._pick_by_severity(catalog.ADMISSION_TYPES, self.severity, 2), 0
-        )
-        destination = np.where(
-            self.dies, "DIED", self._pick_by_severity(catalog.DISCHARGE_LOCATIONS, self.severity, 0.7)
-        )
+        admission_type = self._pick_by_severity(catalog.ADMISSION_TYPES, self.severity, 2)
+        self._add_events(everyone, "HOSPITAL_ADMISSION//" + admission_type, 0)
+        if_alive = self._pick_by_severity(catalog.DISCHARGE_LOCATIONS, self.severity, 0.7)
+        destination = np.where(self.dies, "DIED", if_alive)
         self._add_events(everyone, "HOSPITAL_DISCHARGE//" + destination, self.hours)
         self._add_events(everyone, "TRANSFER_TO//admit//Medicine", 0)
         self._add_events(everyone, "TRANSFER_TO//discharge//UNK", self.hours)
@@ -171,10 +172,9 @@ class Simulation:
     def _outside_admissions(self) -> None:
         """A clinic visit some weeks before each admission, and a billing code that is stamped at its start."""
         hours = -24 * self.rng.uniform(7, 60, self.count)
-        albumin = 4 - 0.5 * (self.slow_recovery + 0.3 * self.rng.normal(size=self.count))
-        outside = {"hadm_id": pl.Series([None] * self.count, dtype=pl.Int64)}
-        self._add_events(self.everyone, "TRANSFER_TO//visit//Clinic", hours, **outside)
-        self._add_events(self.everyone, catalog.ALBUMIN, hours + 2, numeric_value=np.round(albumin, 1), **outside)
+        albumin = np.round(4 - 0.5 * (self.slow_recovery + 0.3 * self.rng.normal(size=self.count)), 1)
+        self._add_events(self.everyone, "TRANSFER_TO//visit//Clinic", hours, has_admission_id=False)
+        self._add_events(self.everyone, catalog.ALBUMIN, hours + 2, has_admission_id=False, numeric_value=albumin)
         diagnosis = self._pick_by_severity(catalog.DIAGNOSES, self.traits["kidney"], 0.5)
         self._add_events(self.everyone, "DIAGNOSIS//ICD//10//" + diagnosis, 0)
 
@@ -189,9 +189,8 @@ class Simulation:
         for therapy in catalog.THERAPIES:
             log_odds = therapy.base + therapy.slope * self.severity + therapy.kidney * self.traits["kidney"]
             stays = np.flatnonzero(self.in_icu & self._happens(log_odds))
-            start, end = self.icu_start[stays] + self.icu_hours[stays] * np.sort(
-                self.rng.random((2, len(stays))), axis=0
-            )
+            shares_of_stay = np.sort(self.rng.random((2, len(stays))), axis=0)
+            start, end = self.icu_start[stays] + self.icu_hours[stays] * shares_of_stay
             if therapy.typical_rate is None:
                 # As in MIMIC-IV, a procedure is stored when it ends.
                 self._add_events(stays, therapy.start, end, onset_hours=start)
