@@ -21,7 +21,7 @@ from repbench.notes.text import sentence_lines
 from repbench.sources.clock import Clock, end_of_day
 from repbench.sources.exclusions import KEPT, Kept, RowCounts
 from repbench.sources.layout import SPLITS
-from repbench.sources.notes.files import NOTE_ROLES, names_of
+from repbench.sources.notes.files import note_file_names
 from repbench.sources.notes.tables import note_batches, read_admissions
 from repbench.sources.reading import DEFAULT_READING, SourceReading
 from repbench.sources.splits import hashed_splits, pilot_patients
@@ -43,7 +43,7 @@ def write_corpus(
     max_patients: int | None = None,
 ) -> None:
     """Write the patients, an index of their usable notes, the notes' sentences, and the counts."""
-    counts, origin = RowCounts(), names_of(files[role] for role in NOTE_ROLES if role in files)
+    counts, origin = RowCounts(), note_file_names(files)
     clock, encoding = Clock(reading.time_zone), reading.encoding
     with atomic_write(folder) as partial:
         partial.mkdir()
@@ -52,15 +52,15 @@ def write_corpus(
             stays = None
             if kind != "table":
                 stays = _eligible_stays(read_admissions(kind, files, Path(scratch), clock, encoding), counts)
-            is_left_out = pl.lit(False)
+            not_in_pilot = pl.lit(False)
             if max_patients:
                 frames = note_batches(kind, files, Path(scratch), clock, encoding) if stays is None else [stays]
                 ids = (patient for frame in frames for patient in frame["subject_id"].drop_nulls().unique())
-                is_left_out = ~pl.col("subject_id").is_in(pilot_patients(ids, max_patients, split_seed))
+                not_in_pilot = ~pl.col("subject_id").is_in(pilot_patients(ids, max_patients, split_seed))
             index_parts, given_splits = [], []
             for batch in note_batches(kind, files, Path(scratch), clock, encoding):
                 given_splits.append(batch.select("subject_id", "split").drop_nulls("subject_id").unique())
-                in_pilot = counts.exclude(batch, "notes", {NoteReason.NOT_IN_PILOT: is_left_out})
+                in_pilot = counts.exclude(batch, "notes", {NoteReason.NOT_IN_PILOT: not_in_pilot})
                 usable = _usable_notes(in_pilot, stays, counts, clock.time_zone)
                 if len(usable):
                     writer.write_table(usable.select(sentences="text").to_arrow().cast(schema))
@@ -72,8 +72,7 @@ def write_corpus(
         if "split" not in stays.columns:
             splits = hashed_splits(stays["subject_id"].to_numpy(), split_seed, SPLIT_EDGES)
             stays = stays.with_columns(split=pl.Series(splits, dtype=pl.String))
-        has_no_note = ~pl.col("subject_id").is_in(notes["subject_id"].unique().implode())
-        tests = {PatientReason.NOT_IN_PILOT: is_left_out, PatientReason.NO_USABLE_NOTE: has_no_note}
+        tests = {PatientReason.NOT_IN_PILOT: not_in_pilot, PatientReason.NO_USABLE_NOTE: not_among(notes)}
         patients = counts.exclude(stays, "patients", tests).sort("subject_id")
         counts.add("patients", KEPT, len(patients))
         counts.add("notes", KEPT, len(notes))
@@ -83,6 +82,11 @@ def write_corpus(
         write_frame(patients, partial / PATIENTS, "note_patients", data_name)
         write_frame(notes, partial / NOTES, "note_index", data_name)
         write_table(counts.table(), partial / COUNTS, data_name)
+
+
+def not_among(rows: pl.DataFrame) -> pl.Expr:
+    """Whether a patient has none of these rows."""
+    return ~pl.col("subject_id").is_in(rows["subject_id"].unique().implode())
 
 
 def _eligible_stays(admissions: pl.DataFrame, counts: RowCounts) -> pl.DataFrame:

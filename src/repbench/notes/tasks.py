@@ -16,6 +16,7 @@ from repbench.errors import RepbenchError
 from repbench.io.files import atomic_write
 from repbench.io.frames import read_frame, write_frame, write_table
 from repbench.io.schemas import MACRO
+from repbench.io.tables import read_small_table
 from repbench.notes import corpus
 from repbench.notes.examples import LABELS, NOTES
 from repbench.notes.exclusion_reasons import LabelReason, NoteReason, PatientReason
@@ -23,7 +24,8 @@ from repbench.notes.times import known_at, with_death_bounds, without_placeholde
 from repbench.sources.clock import end_of_day
 from repbench.sources.exclusions import KEPT, RowCounts
 from repbench.sources.layout import SPLITS
-from repbench.sources.notes.tables import read_diagnoses, read_note_labels
+from repbench.sources.notes.files import LABELS as LABEL_COLUMNS
+from repbench.sources.notes.tables import read_diagnoses
 from repbench.sources.reading import DEFAULT_READING, SourceReading
 
 log = logging.getLogger(__name__)
@@ -66,14 +68,13 @@ def write_task(
                 diagnoses = read_diagnoses(kind, files, Path(scratch), reading.encoding)
                 patients, labels = _phenotype_labels(patients, diagnoses, phenotypes, counts)
             else:
-                rows = read_note_labels(files["labels"], Path(scratch), reading.encoding)
+                rows = pl.DataFrame(read_small_table(files["labels"], Path(scratch), LABEL_COLUMNS, reading.encoding))
                 labels = _file_labels(patients, rows, task.outcomes, files["labels"], counts)
-        patients = counts.exclude(
-            patients, "patients", {PatientReason.NO_LABEL: _not_among(labels), **_not_at_risk(task, prediction_time)}
-        )
+        tests = {PatientReason.NO_LABEL: corpus.not_among(labels), **_not_at_risk(task, prediction_time)}
+        patients = counts.exclude(patients, "patients", tests)
         notes = _readable_notes(notes, patients, task, prediction_time, counts)
         patients, notes = _without_copies(patients, notes, corpus_folder / corpus.TEXTS, counts)
-        patients = counts.exclude(patients, "patients", {PatientReason.NO_NOTE_LEFT: _not_among(notes)})
+        patients = counts.exclude(patients, "patients", {PatientReason.NO_NOTE_LEFT: corpus.not_among(notes)})
         counts.add("patients", KEPT, len(patients))
         counts.add("notes", KEPT, len(notes))
         if prediction_time is not None:
@@ -93,10 +94,6 @@ def write_task(
         write_frame(notes.select("subject_id", "note", "time"), partial / NOTES, "task_notes", data_name)
         write_table(counts.table(), partial / COUNTS, data_name)
         write_table(_shared_texts(notes), partial / DUPLICATES, data_name)
-
-
-def _not_among(rows: pl.DataFrame) -> pl.Expr:
-    return ~pl.col("subject_id").is_in(rows["subject_id"].unique().implode())
 
 
 def _read_corpus(folder: Path, kind: str, counts: RowCounts, zone: str | None) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -147,7 +144,7 @@ def _file_labels(
     tests = {
         LabelReason.OTHER_OUTCOME: ~pl.col("outcome").is_in(list(outcomes or names)),
         LabelReason.REPEATED: ~pl.struct(pl.all()).is_first_distinct(),
-        LabelReason.NO_USABLE_NOTE: _not_among(patients),
+        LabelReason.NO_USABLE_NOTE: corpus.not_among(patients),
     }
     labels = counts.exclude(complete, "labels", tests)
     if labels.is_empty():
@@ -207,16 +204,10 @@ def _without_copies(
         .agg(pl.sum("characters"), pl.col("digest").hash().bitwise_xor())
     )
     is_copy = pl.col("subject_id").is_in(records.filter(is_long, _in_earlier_split())["subject_id"].implode())
-    tests = {
-        NoteReason.COPIED_PATIENT: is_copy,
-        NoteReason.COPIED_TEXT: is_long
-        & _in_earlier_split()
-        & (pl.n_unique("subject_id").over("digest") <= MAX_PATIENTS_PER_COPY),
-    }
-    return (
-        counts.exclude(patients, "patients", {PatientReason.COPY: is_copy}),
-        counts.exclude(notes, "notes", tests),
-    )
+    is_form = pl.n_unique("subject_id").over("digest") > MAX_PATIENTS_PER_COPY
+    tests = {NoteReason.COPIED_PATIENT: is_copy, NoteReason.COPIED_TEXT: is_long & _in_earlier_split() & ~is_form}
+    patients = counts.exclude(patients, "patients", {PatientReason.COPY: is_copy})
+    return patients, counts.exclude(notes, "notes", tests)
 
 
 def _shared_texts(notes: pl.DataFrame) -> pl.DataFrame:
@@ -232,6 +223,7 @@ def _shared_texts(notes: pl.DataFrame) -> pl.DataFrame:
 
 
 def _in_earlier_split() -> pl.Expr:
+    """Whether an earlier split has a row with the same `digest`."""
     order = pl.col("split").cast(pl.Enum(SPLITS)).to_physical()
     return order > order.min().over("digest")
 

@@ -1,6 +1,6 @@
 """Tell what kind of notes a path holds, and find their tables. This runs whenever the workflow is parsed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -63,23 +63,19 @@ def locate_notes(path: Path, events: Source, encoding: str = UTF8) -> NoteSource
         return NoteSource("table", folder_name(path.parent), {"notes": path})
     if not path.is_dir():
         raise RepbenchError(f"notes: {path} does not exist. Give a folder of MIMIC's notes, a table, or synthetic.")
-    tables = tables_in(path, "note")
+    name, tables = folder_name(path), tables_in(path, "note")
     if "noteevents" in tables:
-        return NoteSource("mimic_iii", folder_name(path), _checked("mimic_iii", tables, str(path), encoding))
+        return NoteSource("mimic_iii", name, _checked("mimic_iii", tables, str(path), encoding))
     if "discharge" in tables or "radiology" in tables:
         if events.kind != "mimic" or events.is_downloaded or not events.folder:
             raise RepbenchError(
                 f"notes: {path} holds MIMIC-IV-Note, which has no admissions. Give the folder of raw MIMIC-IV as data."
             )
         tables = tables_in(events.folder, "hosp") | tables
-        return NoteSource(
-            "mimic_iv", folder_name(path), _checked("mimic_iv", tables, f"{path}, with {events.folder},", encoding)
-        )
+        return NoteSource("mimic_iv", name, _checked("mimic_iv", tables, f"{path}, with {events.folder},", encoding))
     if "notes" in tables:
         read_header(tables["notes"], TABLE, encoding)
-        return NoteSource(
-            "table", folder_name(path), {role: tables[role] for role in ("notes", "labels") if role in tables}
-        )
+        return NoteSource("table", name, {role: tables[role] for role in ("notes", "labels") if role in tables})
     raise RepbenchError(
         f"notes: {path} has no table called NOTEEVENTS, discharge, radiology or notes. Give the table's own path."
     )
@@ -96,5 +92,10 @@ def _checked(kind: str, tables: Mapping[str, Path], where: str, encoding: str) -
     return found
 
 
-def names_of(paths: Iterable[Path]) -> str:
-    return " and ".join(map(str, paths))
+def note_files(files: Mapping[str, Path]) -> dict[str, Path]:
+    """Those of a source's files that hold notes, by role."""
+    return {role: files[role] for role in NOTE_ROLES if role in files}
+
+
+def note_file_names(files: Mapping[str, Path]) -> str:
+    return " and ".join(map(str, note_files(files).values()))

@@ -13,7 +13,7 @@ from repbench.io.headers import read_header
 from repbench.io.tables import connect, read_small_table, sql_literal, typed_rows
 from repbench.sources.clock import Clock, end_of_day, has_time_of_day, midnight_as_date, to_local
 from repbench.sources.copies import CopyDetector
-from repbench.sources.notes.files import LABELS, MIMIC_TABLES, NOTE_ROLES, TABLE, Columns, names_of
+from repbench.sources.notes.files import MIMIC_TABLES, TABLE, Columns, note_file_names, note_files
 from repbench.sources.splits import split_name
 
 NOTES_PER_BATCH = 2048
@@ -50,8 +50,8 @@ def note_batches(
     The columns are subject_id, admission_id, time, stored, is_discharge, is_error, split, text and is_dated, which
     marks a note whose midnight was taken for a date.
     """
-    paths, total, copies = {role: files[role] for role in NOTE_ROLES if role in files}, 0, CopyDetector()
-    for role, path in paths.items():
+    total, copies = 0, CopyDetector()
+    for role, path in note_files(files).items():
         staged, start = scratch / "staged.parquet", 0
         time_columns = _copy_to_parquet(kind, role, path, staged, encoding)
         with pq.ParquetFile(staged) as file:
@@ -68,7 +68,7 @@ def note_batches(
         staged.unlink()
     if not total:
         raise RepbenchError(
-            f"{names_of(paths.values())} has a header and no notes. Give the full table. MIMIC's open demos have no "
+            f"{note_file_names(files)} has a header and no notes. Give the full table. MIMIC's open demos have no "
             "notes: those need credentialed access at PhysioNet."
         )
 
@@ -167,8 +167,3 @@ def read_diagnoses(kind: str, files: Mapping[str, Path], scratch: Path, encoding
     ending = r"[.,]0$" if rows[code].str.contains(r"^\d{4,5}[.,]0$").any() else "$"
     bare_code = pl.col(code).str.to_uppercase().str.replace(ending, "").str.replace(r"[.,]", "")
     return rows.select(admission_id="hadm_id", is_icd9=is_icd9.fill_null(False), code=bare_code).drop_nulls()
-
-
-def read_note_labels(path: Path, scratch: Path, encoding: str = UTF8) -> pl.DataFrame:
-    """A user's labels: subject_id, outcome and value."""
-    return pl.DataFrame(read_small_table(path, scratch, LABELS, encoding))
