@@ -11,8 +11,9 @@ from helpers.workflow import snakemake, succeeded
 from repbench.cli import main
 from repbench.config.site import read_site
 from repbench.config.yaml_files import read_yaml
-from repbench.onboarding.draft import as_yaml, draft_site
+from repbench.onboarding.draft import draft_site
 from repbench.onboarding.survey import survey
+from repbench.sources.meds.files import MedsFiles
 
 
 @pytest.fixture
@@ -76,14 +77,15 @@ def test_only_what_marks_a_stay_is_drafted_as_one(tmp_path):
     codes = ["ADMISSION", "ADMISSION_WEIGHT", "DISCHARGE", "DISCHARGE_MEDICATION//x", "DISCHARGE_PLANNED"]
     rows = pl.DataFrame({"subject_id": 1, "time": at(0), "code": codes, "numeric_value": [None, 70, None, None, None]})
     rows.write_parquet(tmp_path / "0.parquet")
-    draft, to_do = draft_site(survey(tmp_path), {})
+    draft, to_do = draft_site(survey(MedsFiles(tmp_path)), {})
     assert draft["coding"]["admission"] == ["ADMISSION"]
     assert "several families look like it: DISCHARGE, DISCHARGE_PLANNED." in to_do[0]
 
 
 def test_the_draft_for_eicu_gives_the_shipped_sites_labels(real_data, tmp_path):
     data, draft = real_data / "eicu-demo-meds", tmp_path / "draft.yaml"
-    draft.write_text(as_yaml(*draft_site(survey(data), read_yaml(CONFIG / "concept_hints.yaml"))), encoding="utf-8")
+    hints = read_yaml(CONFIG / "concept_hints.yaml")
+    draft.write_text(draft_site(survey(MedsFiles(data)), hints).as_yaml(), encoding="utf-8")
     guessed, shipped = (
         ingest(tmp_path / name, data=str(data), site=s) for name, s in (("a", str(draft)), ("b", "auto"))
     )

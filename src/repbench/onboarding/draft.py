@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from itertools import chain
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import polars as pl
 import yaml
@@ -42,11 +42,28 @@ REQUIRED_CODING = {
     "discharge": "the codes that end a stay, like [Discharge//*], or [] if there are no stays",
     "families": "the codes that a model should read, like {lab: [Chemistry//*]}",
 }
+# The words of a code that is named like a treatment, and does not mark its start.
+NOT_AN_ONSET = r"\b(stop(ped)?|end|not given|non ?invasive)\b"
 STAY_MARKERS = ("admission", "discharge", "icu_admission")
 HEADING = """\
 # A draft, guessed from the names of the codes. Read every line: config/README.md explains the keys.
 # Then run the workflow with site set to this file, and read results/preflight.html before you train.
 """
+
+
+class Draft(NamedTuple):
+    """The content of a site file, and what the user must still do to it."""
+
+    content: dict[str, Any]
+    to_do: list[str]
+
+    def as_yaml(self, is_ascii: bool = False) -> str:
+        """The file's text. `is_ascii` escapes all other characters, which the file's encoding may lack."""
+        notes = "".join(f"# To do: {printable(line)}\n" for line in self.to_do)
+        body = yaml.safe_dump(
+            self.content, sort_keys=False, allow_unicode=not is_ascii, default_flow_style=None, width=120
+        )
+        return f"{HEADING}{notes}\n{body}"
 
 
 def words(text: str) -> str:
@@ -59,8 +76,8 @@ def guess_role(prefix: str, with_value: int) -> str | None:
     return next((role for role in roles if not (with_value and role in STAY_MARKERS)), None)
 
 
-def draft_site(survey: Survey, hints: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The draft as YAML content, and a list of what the user must still do."""
+def draft_site(survey: Survey, hints: Mapping[str, Any]) -> Draft:
+    """A draft for data that no shipped site fits. `hints` is the content of config/concept_hints.yaml."""
     billing = sorted({_billing_pattern(code) for code in survey.codes["code"] if looks_like_billing(code)})
     codes = survey.codes.filter(pl.Series([not fits(code, billing) for code in survey.codes["code"]]))
     by_role = _patterns_by_role(codes)
@@ -102,32 +119,30 @@ def draft_site(survey: Survey, hints: Mapping[str, Any]) -> tuple[dict[str, Any]
     ]
     to_do += _unplaced_note(unplaced)
     concepts = _concepts(codes, hints, to_do)
-    return {"columns": columns, "coding": coding, "concepts": concepts}, to_do
+    return Draft({"columns": columns, "coding": coding, "concepts": concepts}, to_do)
 
 
-def draft_extension(survey: Survey, name: str, site: Site) -> tuple[dict[str, Any], list[str]]:
-    """A draft that extends a shipped site with the families that it doesn't recognise, and what the user must do."""
+def draft_extension(survey: Survey, name: str, site: Site) -> Draft:
+    """A draft that extends a shipped site with the families that it doesn't recognise."""
     is_known = pl.Series([site.recognises(code) for code in survey.codes["code"]])
     known, new = survey.codes.filter(is_known)["code"], survey.codes.filter(~is_known)
-    # A family's pattern must not take in codes that the site has placed, or has left out on purpose.
     common = new.filter(is_common())["code"]
-    by_role = {
-        role: [each for wide in patterns for each in (matching(common, [wide]) if matching(known, [wide]) else [wide])]
-        for role, patterns in _patterns_by_role(new).items()
-    }
+
+    def narrowed(pattern: str) -> list[str]:
+        """A family's pattern must not take in codes that the site has placed, or has left out on purpose."""
+        return matching(common, [pattern]) if matching(known, [pattern]) else [pattern]
+
+    by_role = {role: list(chain(*map(narrowed, patterns))) for role, patterns in _patterns_by_role(new).items()}
     billing = [*site.coding.billing, *by_role.pop("billing", [])]
     added = {role: by_role.pop(role) for role in FAMILIES if by_role.get(role)}
     families = {role: [*site.coding.families.get(role, ()), *patterns] for role, patterns in added.items()}
-    to_do = [f"Check that these were known at their time: {_abridged(chain(*added.values()))}."] * bool(added)
+    to_do = [f"Check that these were known at their time: {_abridged(chain(*added.values()))}."] if added else []
     to_do += _unplaced_note(list(chain(*by_role.values())))
     given = site.columns.model_dump(include={"admission_id", "onset_time", "reference_range"}, exclude_none=True)
     named = {key: {names} if isinstance(names, str) else set(names) for key, names in given.items()}
     absent = {key: None for key, names in named.items() if not names <= survey.files.columns}
-    return {
-        "extends": name,
-        **({"columns": absent} if absent else {}),
-        "coding": {"billing": billing, "families": families},
-    }, to_do
+    columns = {"columns": absent} if absent else {}
+    return Draft({"extends": name, **columns, "coding": {"billing": billing, "families": families}}, to_do)
 
 
 def _unplaced_note(patterns: list[str]) -> list[str]:
@@ -159,9 +174,7 @@ def _concepts(codes: pl.DataFrame, hints: Mapping[str, Any], to_do: list[str]) -
         is_measurement = "units" in hint
         found = _codes_named(hint["named"], codes.filter(pl.col("with_value") > 0) if is_measurement else codes)
         if not is_measurement and name != "icu_discharge":
-            found = [
-                code for code in found if not re.search(r"\b(stop(ped)?|end|not given|non ?invasive)\b", words(code))
-            ]
+            found = [code for code in found if not re.search(NOT_AN_ONSET, words(code))]
         if not found:
             continue
         concepts[name] = {
@@ -196,13 +209,6 @@ def _codes_named(pattern: str, codes: pl.DataFrame) -> list[str]:
 def _abridged(names: Iterable[str], limit: int = 8) -> str:
     listed = list(names)
     return ", ".join(listed[:limit]) + (f" and {len(listed) - limit} more" if len(listed) > limit else "")
-
-
-def as_yaml(site: Mapping[str, Any], to_do: Iterable[str], is_ascii: bool = False) -> str:
-    """The text of the draft. `is_ascii` escapes all other characters, which the file's encoding may lack."""
-    notes = "".join(f"# To do: {printable(line)}\n" for line in to_do)
-    body = yaml.safe_dump(dict(site), sort_keys=False, allow_unicode=not is_ascii, default_flow_style=None, width=120)
-    return f"{HEADING}{notes}\n{body}"
 
 
 def printable(text: str) -> str:

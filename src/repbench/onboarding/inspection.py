@@ -4,7 +4,6 @@ import math
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -13,7 +12,7 @@ from repbench.config.patterns import fits
 from repbench.config.site import MIN_RECOGNISED, Site, fitting_sites, read_site, shipped_sites
 from repbench.config.yaml_files import read_yaml, workflow_folder
 from repbench.errors import RepbenchError
-from repbench.onboarding.draft import as_yaml, draft_extension, draft_site, guess_role, printable
+from repbench.onboarding.draft import Draft, draft_extension, draft_site, guess_role, printable
 from repbench.onboarding.survey import Survey, is_common, some_patients, survey
 from repbench.sources.code_descriptions import description_of
 from repbench.sources.meds.files import MedsFiles
@@ -29,25 +28,20 @@ def inspect(data: Path, output: Path, encoding: str = UTF8) -> list[str]:
     encoding = SourceReading.parse({"encoding": encoding}, "The command").encoding
     if output.exists():
         raise RepbenchError(f"{output} already exists, and may hold your edits. Move it, or give another --output.")
-    source, is_ascii = locate(data.resolve(), encoding), encoding != UTF8
+    source = locate(data.resolve(), encoding)
     if source.kind == "meds":
         lines, draft = _inspect_meds(data, encoding)
     else:
         draft = SOURCES[source.kind].site
         lines = _known_source_lines(source, read_site(_shipped(draft)))
-    if isinstance(draft, str):
-        text = _shipped(draft).read_text(encoding="utf-8")
-        lines += [
-            "",
-            f"site: auto recognises this data as {draft}. {output} is a copy of that site, to edit if you wish.",
-        ]
+    if isinstance(draft, Draft):
+        text = draft.as_yaml(is_ascii=encoding != UTF8)
+        lines += ["", f"Wrote a draft site to {output}. Check every line of it."]
+        lines += [f"  To do: {line}" for line in draft.to_do]
     else:
-        text, to_do = as_yaml(*draft, is_ascii), draft[1]
-        lines += [
-            "",
-            f"Wrote a draft site to {output}. Check every line of it.",
-            *(f"  To do: {line}" for line in to_do),
-        ]
+        text = _shipped(draft).read_text(encoding="utf-8")
+        advice = f"{output} is a copy of that site, to edit if you wish."
+        lines += ["", f"site: auto recognises this data as {draft}. {advice}"]
     try:
         with output.open("x", encoding=encoding, errors="replace") as file:
             file.write(text)
@@ -60,21 +54,21 @@ def _shipped(name: str) -> Path:
     return shipped_sites(workflow_folder() / "config")[name]
 
 
-def _inspect_meds(data: Path, encoding: str) -> tuple[list[str], str | tuple[dict[str, Any], list[str]]]:
-    """The lines that describe the data, and either the shipped site that suits it, or a draft and its list to do."""
+def _inspect_meds(data: Path, encoding: str) -> tuple[list[str], str | Draft]:
+    """The lines that describe the data, and either the name of the shipped site that suits it, or a draft."""
     config_folder, files = workflow_folder() / "config", MedsFiles(data, encoding)
     lines, counts = [f"Columns: {', '.join(sorted(files.columns))}", ""], files.code_counts()
     if len(fitting := fitting_sites(config_folder, files.columns, counts)) != 1:
-        found = survey(data, encoding)
+        found = survey(files)
         draft = draft_site(found, read_yaml(config_folder / "concept_hints.yaml"))
-        billing = draft[0]["coding"]["billing"]
+        billing = draft.content["coding"]["billing"]
 
         def guessed(code: str, prefix: str, with_value: int) -> str | None:
             return "billing" if fits(code, billing) else guess_role(prefix, with_value)
 
         return lines + _family_lines(found, guessed), draft
     name, site = fitting[0], read_site(_shipped(fitting[0]))
-    found = survey(data, encoding, site.columns)
+    found = survey(files, site.columns)
 
     def at_site(code: str, prefix: str, with_value: int) -> str | None:
         role, family = site.coding.role_and_family(code)

@@ -8,7 +8,6 @@ from pathlib import Path
 import polars as pl
 
 from repbench.config import limits
-from repbench.config.encoding import UTF8
 from repbench.config.reporting import Reporting
 from repbench.config.site import Columns
 from repbench.errors import RepbenchError
@@ -39,9 +38,9 @@ class Survey:
     codes: pl.DataFrame  # code, prefix, description, events, with_value, with_time, with_admission, patients
 
 
-def survey(folder: Path, encoding: str = UTF8, site_columns: Columns | None = None) -> Survey:
-    """With the columns of a site that fits the data, its codes are spelled as at that site."""
-    files = MedsFiles(folder, encoding)
+def survey(files: MedsFiles, site_columns: Columns | None = None) -> Survey:
+    """Count the codes. Given the columns of a site that fits the data, they are spelled as at that site."""
+    folder, encoding = files.folder, files.encoding
     columns = {
         ours: found[0]
         for ours, pattern in COLUMN_NAMES.items()

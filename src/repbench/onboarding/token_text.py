@@ -53,11 +53,11 @@ def _outside_context(events: pl.DataFrame, spans: list[range], window: Window) -
 
 
 def _stored_row(folder: Path, admission_id: int) -> Row | None:
+    """The admission's `tokens`, `values` and `minutes`, as lists."""
     for path in sorted(folder.glob("[!.]*.arrow")):
         if admission_id in (timelines := Timelines.open([path])).ids:
             row = int(timelines.ids.searchsorted(admission_id))
-            tokens = {name: array.tolist() for name, array in timelines[row]._asdict().items()}
-            return tokens | timelines.keys.slice(row, 1).to_pylist()[0]
+            return {name: array.tolist() for name, array in timelines[row]._asdict().items()}
     return None
 
 
