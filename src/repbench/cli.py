@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from repbench import __version__
@@ -54,12 +54,13 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary)
+    def command(name: str, run: Callable[[argparse.Namespace], str], summary: str) -> argparse.ArgumentParser:
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        subparser.set_defaults(run=run)
+        return subparser
 
-    init = command("init", "write a config and a Slurm profile to edit")
+    init = command("init", lambda given: init_project(given.folder), "write a config and a Slurm profile to edit")
     init.add_argument("folder", type=Path, nargs="?", default=Path(), help="where to write them (default: here)")
-    init.set_defaults(run=lambda given: init_project(given.folder))
 
     commands.add_parser(
         "run",
@@ -70,27 +71,23 @@ def _parser() -> argparse.ArgumentParser:
         add_help=False,
     ).add_argument("-h", "--help", action="help", help=argparse.SUPPRESS)
 
-    status = command("status", "say what is done, running and failed in the latest run")
-    status.set_defaults(run=_status)
+    status = command("status", _status, "say what is done, running and failed in the latest run")
 
-    inspect = command("inspect", "print a dataset's code families and write a draft site file")
+    inspect = command("inspect", _inspect, "print a dataset's code families and write a draft site file")
     inspect.add_argument("data", type=Path, help="a folder of MEDS, CLIF or raw MIMIC-IV")
     inspect.add_argument("-o", "--output", type=Path, help="where to write the draft (default: NAME.site.yaml)")
     inspect.add_argument("--encoding", default="utf-8", help="of its text files, such as cp1252 (default: utf-8)")
-    inspect.set_defaults(run=_inspect)
 
-    show = command("show", "print one admission's timeline under several arms")
+    show = command("show", _show, "print one admission's timeline under several arms")
     show.add_argument("admission", type=int, help="an admission_id from results/cohort/admissions.parquet")
     show.add_argument("--arms", nargs="+", required=True, metavar="ARM", help="the arms to set side by side")
     show.add_argument("--all", action="store_true", help="print all events after the prediction time, not just a few")
-    show.set_defaults(run=_show)
 
-    export = command("export", "write a trained arm as a folder that repbench.load opens")
+    export = command("export", _export, "write a trained arm as a folder that repbench.load opens")
     export.add_argument("arm", help="an arm that has been trained and probed")
     export.add_argument("-o", "--output", type=Path, help="the folder to write (default: DIRECTORY/exports/ARM)")
-    export.set_defaults(run=_export)
 
-    predict = command("predict", "write an arm's calibrated risks for new data")
+    predict = command("predict", _predict, "write an arm's calibrated risks for new data")
     predict.add_argument("arm", help="a folder that export wrote, or an arm that has been trained and probed")
     predict.add_argument("data", type=Path, help="a folder of MEDS, CLIF or raw MIMIC-IV")
     predict.add_argument(
@@ -103,7 +100,6 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--site", help="for data that is coded otherwise: auto, a shipped site or a file")
     predict.add_argument("--time-zone", help="of times that have none (default: as in training)")
     predict.add_argument("--encoding", help="of text files (default: as in training)")
-    predict.set_defaults(run=_predict)
 
     for trained in (export, predict):
         trained.add_argument("--seed", type=int, help="which of the arm's trainings (default: the lowest seed)")
