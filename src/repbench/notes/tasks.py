@@ -16,7 +16,6 @@ from repbench.errors import RepbenchError
 from repbench.io.files import atomic_write
 from repbench.io.frames import read_frame, write_frame, write_table
 from repbench.io.schemas import MACRO
-from repbench.io.tables import read_small_table
 from repbench.notes import corpus
 from repbench.notes.examples import LABELS, NOTES
 from repbench.notes.exclusion_reasons import LabelReason, NoteReason, PatientReason
@@ -24,8 +23,7 @@ from repbench.notes.times import known_at, with_death_bounds, without_placeholde
 from repbench.sources.clock import end_of_day
 from repbench.sources.exclusions import KEPT, RowCounts
 from repbench.sources.layout import SPLITS
-from repbench.sources.notes.files import LABELS as LABEL_COLUMNS
-from repbench.sources.notes.tables import read_diagnoses
+from repbench.sources.notes.tables import read_diagnoses, read_note_labels
 from repbench.sources.reading import DEFAULT_READING, SourceReading
 
 log = logging.getLogger(__name__)
@@ -68,7 +66,7 @@ def write_task(
                 diagnoses = read_diagnoses(kind, files, Path(scratch), reading.encoding)
                 patients, labels = _phenotype_labels(patients, diagnoses, phenotypes, counts)
             else:
-                rows = pl.DataFrame(read_small_table(files["labels"], Path(scratch), LABEL_COLUMNS, reading.encoding))
+                rows = read_note_labels(files["labels"], Path(scratch), reading.encoding)
                 labels = _file_labels(patients, rows, task.outcomes, files["labels"], counts)
         tests = {PatientReason.NO_LABEL: corpus.not_among(labels), **_not_at_risk(task, prediction_time)}
         patients = counts.exclude(patients, "patients", tests)

@@ -53,5 +53,5 @@ class SourceKind(ABC):
         return None
 
     def relevant_reading(self, reading: SourceReading) -> SourceReading:
-        """The reading with every setting that doesn't apply at its default, so that a change to those reruns nothing."""
+        """Put the settings that don't apply at their defaults, so that a change to those reruns nothing."""
         return SourceReading(**{name: getattr(reading, name) for name in self.reading_settings})

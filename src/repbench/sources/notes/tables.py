@@ -13,7 +13,7 @@ from repbench.io.headers import read_header
 from repbench.io.tables import connect, read_small_table, sql_literal, typed_rows
 from repbench.sources.clock import Clock, end_of_day, has_time_of_day, midnight_as_date, to_local
 from repbench.sources.copies import CopyDetector
-from repbench.sources.notes.files import MIMIC_TABLES, TABLE, Columns, note_file_names, note_files
+from repbench.sources.notes.files import LABELS, MIMIC_TABLES, TABLE, Columns, note_file_names, note_files
 from repbench.sources.splits import split_name
 
 NOTES_PER_BATCH = 2048
@@ -167,3 +167,8 @@ def read_diagnoses(kind: str, files: Mapping[str, Path], scratch: Path, encoding
     ending = r"[.,]0$" if rows[code].str.contains(r"^\d{4,5}[.,]0$").any() else "$"
     bare_code = pl.col(code).str.to_uppercase().str.replace(ending, "").str.replace(r"[.,]", "")
     return rows.select(admission_id="hadm_id", is_icd9=is_icd9.fill_null(False), code=bare_code).drop_nulls()
+
+
+def read_note_labels(path: Path, scratch: Path, encoding: str = UTF8) -> pl.DataFrame:
+    """A user's labels: subject_id, outcome and value."""
+    return pl.DataFrame(read_small_table(path, scratch, LABELS, encoding))
