@@ -48,10 +48,8 @@ def export_arm(results: Path, arm: str, seed: int | None, target: Path) -> str:
 
 def _write(results: Path, run: Path, folder: Path) -> None:
     _refuse_stale(results, run, [run / USAGE])
-    tokenizer = results / "vocab" / storage.read_json(run / USAGE, "export")["tokenization"] / TOKENIZER
-    copied = {PROBES: run / "weights.parquet", USAGE: run / USAGE, TOKENIZER: tokenizer}
-    # The results of earlier releases have none.
-    copied |= {GAPS: gaps} if (gaps := tokenizer.with_name(GAPS)).exists() else {}
+    vocab = results / "vocab" / storage.read_json(run / USAGE, "export")["tokenization"]
+    copied = {PROBES: run / "weights.parquet", USAGE: run / USAGE, TOKENIZER: vocab / TOKENIZER, GAPS: vocab / GAPS}
     codes = results / "cohort" / "codes.parquet"
     needed = [*copied.values(), codes, run / "checkpoint", run / "training.json", run / "predictions.parquet"]
     _refuse_stale(results, run, needed)
@@ -94,7 +92,7 @@ def write_auto_tokenizer(tokens: Sequence[str], context: int, folder: Path) -> N
 
 def _date_only_roles(codes: pl.DataFrame, timing: Timing) -> dict[str, bool]:
     """The same as `_date_only_codes` for admissions, discharges and the like, whose codes the tokenizer lacks."""
-    is_date = dict(codes.select("code", IS_DATE).rows()) if IS_DATE in codes.columns else {}
+    is_date = dict(codes.select("code", IS_DATE).rows())
     found = {role: [is_date[code] for code in matching(is_date, patterns)] for role, patterns in timing.roles.items()}
     return {role: any(flags) for role, flags in found.items() if flags}
 
@@ -102,8 +100,7 @@ def _date_only_roles(codes: pl.DataFrame, timing: Timing) -> dict[str, bool]:
 def _date_only_codes(codes: pl.DataFrame, tokenizer: Tokenizer) -> dict[str, bool]:
     """Whether a code's midnight stood for a date in training. Only codes in the tokenizer are named, so no rare one."""
     named = codes.filter(pl.col("code").is_in([*tokenizer.codes, *tokenizer.code_map]), role="event")
-    rows = named.select("code", IS_DATE).rows() if IS_DATE in codes.columns else []
-    return {without_result(code): is_date for code, is_date in rows}
+    return {without_result(code): is_date for code, is_date in named.select("code", IS_DATE).rows()}
 
 
 def refuse_existing(target: Path) -> None:

@@ -66,7 +66,7 @@ def _read_usage(path: Path) -> dict[str, Any]:
     return usage
 
 
-class Extract(FrozenModel):
+class AsOf(FrozenModel):
     """Checks the time of an extract as the config's `data_end` is checked."""
 
     as_of: DateOrTime | None
@@ -113,7 +113,7 @@ class ExportedArm:
         An admission without a discharge counts as open until `as_of`, by default its patient's last event.
         `encoding` is as in training unless given, and so is `time_zone` at the training data's own site.
         """
-        with self._reading(data, site, times, as_of, encoding, time_zone) as (new, samples, other):
+        with self._new_samples(data, site, times, as_of, encoding, time_zone) as (new, samples, other):
             return self._states(new, samples, other).drop("sample_id")
 
     def predict(
@@ -130,7 +130,7 @@ class ExportedArm:
 
         The prediction is null where the sample is not at risk, or is not at a time that the probe was fitted for.
         """
-        with self._reading(data, site, times, as_of, encoding, time_zone) as (new, samples, other):
+        with self._new_samples(data, site, times, as_of, encoding, time_zone) as (new, samples, other):
             predictions = apply_probes(self.probes, self._states(new, samples, other))
             is_kept = self._is_at_risk(new, samples, has_times=times is not None)
             return predictions.with_columns(pl.when(is_kept).then("prediction")).drop("sample_id")
@@ -157,7 +157,7 @@ class ExportedArm:
         ZeroShot.parse({"futures": futures, "max_tokens": max_tokens}, "The call")
         if why_not := why_cannot_generate(self.model.architecture):
             raise RepbenchError(f"The arm in {self.folder} can't generate: {why_not}. Export one that can.")
-        with self._reading(data, site, times, as_of, encoding, time_zone) as (new, samples, other):
+        with self._new_samples(data, site, times, as_of, encoding, time_zone) as (new, samples, other):
             timelines, model = self._timelines(new, samples, other), self.model.to(self.device)
             tokens = sample_tokens(model, self.tokenizer, self._gaps(), timelines, futures, max_tokens, seed)
             pasts = pl.DataFrame(timelines.keys).select("sample_id").join(samples, "sample_id", maintain_order="left")
@@ -171,7 +171,7 @@ class ExportedArm:
         return storage.read_json(path, "gaps")["minutes"] if path.exists() else even_gaps(self.tokenizer.spec)
 
     @contextmanager
-    def _reading(
+    def _new_samples(
         self,
         data: StrPath,
         site: StrPath | None,
@@ -183,12 +183,12 @@ class ExportedArm:
         """The data in a temporary folder, its samples, and its description if it is from another site."""
         settings = {"encoding": encoding or self.reading.encoding, "time_zone": time_zone}
         reading = SourceReading.parse(self.reading.as_dict() | settings, "The call")
-        data_end = Extract.parse({"as_of": as_of}, "The call").as_of
+        data_end = AsOf.parse({"as_of": as_of}, "The call").as_of
         dataset = self._open_dataset(Path(data), site, reading.encoding)
         time_zone = time_zone or dataset.site.time_zone or (None if site else self.reading.time_zone)
         reading = reading.at(dataset.site).model_copy(update={"time_zone": time_zone})
         with tempfile.TemporaryDirectory() as scratch:
-            learnt = {} if site else self.usage  # What training found does not hold at another site.
+            learnt = {} if site else self.usage  # Which midnights were dates in training says nothing of another site.
             is_date, is_date_by_role = learnt.get(layout.IS_DATE, {}), learnt.get(DATE_ROLES, {})
             results = known_results(self.usage.get(RESULTS, []), is_other_site=bool(site))
             meds = ingest(dataset, reading, results, Path(scratch, "meds"), is_date, is_date_by_role)
