@@ -1,7 +1,6 @@
 """Site files: concepts and units, code maps, bad files, and extending a shipped site."""
 
-import json
-from pathlib import Path
+import re
 
 import polars as pl
 import pytest
@@ -133,11 +132,49 @@ def test_a_flag_of_zero_is_no_onset_if_the_site_says_so(tmp_path):
     assert data.labels("imv") == {1: 1, 2: 0}
 
 
-@pytest.mark.parametrize("name", ["mimic_iv_meds", "mimic_iv_meds_older"])
-def test_a_shipped_site_that_extends_another_equals_its_copy_in_full(name):
-    """As JSON, so that the order of the families counts. An edit to mimic_iv must not reach these unnoticed."""
-    in_full = read_site(Path(__file__).parent / "sites_in_full" / f"{name}.yaml")
-    assert json.dumps(site(name).as_dict(), indent=1) == json.dumps(in_full.as_dict(), indent=1)
+def differences(name, base):
+    """A shipped site's columns and coding, where they are not those of the site that it extends."""
+    ours, theirs = ({**each.columns.as_dict(), **each.coding.as_dict()} for each in (site(name), site(base)))
+    families, base_families = ours.pop("families"), theirs.pop("families")
+    # A code is in the first family that it fits, so their order counts.
+    assert list(families) == list(base_families)
+    return {key: value for key, value in (ours | families).items() if value != (theirs | base_families)[key]}
+
+
+def respelled(concepts, prefixes):
+    """The concepts, with these beginnings of their codes replaced."""
+    beginning = re.compile("^(" + "|".join(prefixes) + ")")
+
+    def codes(concept):
+        return tuple(beginning.sub(lambda found: prefixes[found[0]], code) for code in concept.codes)
+
+    return {name: concept.model_copy(update={"codes": codes(concept)}) for name, concept in concepts.items()}
+
+
+def test_mimics_meds_site_has_mimics_items_under_the_etls_names():
+    """It lists its concepts' codes again, so an edit to those of mimic_iv must be made there too."""
+    assert differences("mimic_iv_meds", "mimic_iv") == {
+        "onset_time": None,
+        "reference_range": None,
+        "lab": ["LAB//RESULT//*"],
+        "vital": ["LAB//2?????//*"],
+        "output": ["SUBJECT_FLUID_OUTPUT//*"],
+        "procedure": ["PROCEDURE//START//*", "PROCEDURE//END//*"],
+    }
+    prefixes = {"LAB//": "LAB//RESULT//", "VITAL//": "LAB//", "PROCEDURE//": "PROCEDURE//START//"}
+    assert site("mimic_iv_meds").concepts == respelled(site().concepts, prefixes)
+    assert site("mimic_iv_meds").code_maps == site().code_maps
+
+
+def test_the_older_meds_site_has_other_labs_and_demographics_in_columns():
+    assert differences("mimic_iv_meds_older", "mimic_iv_meds") == {
+        "as_events": {name: name.upper() for name in ("race", "language", "insurance", "marital_status")},
+        "delay_hours": {"lab": 3.4},
+        "lab": ["LAB//5????//*"],
+    }
+    older, newer = site("mimic_iv_meds_older"), site("mimic_iv_meds")
+    assert older.concepts == respelled(newer.concepts, {"LAB//RESULT//": "LAB//"})
+    assert older.code_maps == newer.code_maps
 
 
 def test_mappings_merge_lists_replace_and_null_removes(tmp_path):
