@@ -49,9 +49,11 @@ def test_a_rebuild_to_the_same_bytes_exports(copy):
 
 def test_the_same_weights_are_saved_as_the_same_bytes(probed, tmp_path):
     stored = probed.parent / RUN / "checkpoint"
+    expected = {path.name: path.read_bytes() for path in stored.iterdir()}
+    assert "model.safetensors" in expected
     for _ in range(12):
         save_checkpoint(load_checkpoint(stored), tmp_path / "again", "synthetic")
-        assert all(path.read_bytes() == (stored / path.name).read_bytes() for path in (tmp_path / "again").iterdir())
+        assert {path.name: path.read_bytes() for path in (tmp_path / "again").iterdir()} == expected
 
 
 def test_new_labels_under_old_probes_are_refused_even_after_a_touch(copy):

@@ -199,6 +199,7 @@ def test_the_synthetic_notes_are_of_the_simulated_patients_and_split_8_1_1(tmp_p
     whole, opening = (
         [" ".join(documents) for documents in early.read(first_tokens=limit).values()] for limit in (None, 512)
     )
+    assert len(whole) == len(opening) == len(at_risk) > 0
     assert all(text.count("collapse") == text.count("better") == 1 and "died" not in text for text in whole)
     assert not any(word in text for text in opening for word in ("collapse", "better", "history"))
 
