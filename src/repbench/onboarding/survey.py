@@ -8,15 +8,14 @@ from pathlib import Path
 import polars as pl
 
 from repbench.config import limits
-from repbench.config.encoding import UTF8
 from repbench.config.reporting import Reporting
 from repbench.config.site import Columns
 from repbench.errors import RepbenchError
 from repbench.io.conversions import Kind
 from repbench.io.tables import connect, query_blocks, typed_rows
 from repbench.sources.code_descriptions import read_descriptions
-from repbench.sources.meds.files import MedsFiles, metadata_table, too_many_codes_error
-from repbench.sources.meds.rules import REQUIRED, event_code
+from repbench.sources.meds.files import REQUIRED, MedsFiles, metadata_table, too_many_codes_error
+from repbench.sources.meds.rules import event_code
 
 # Regular expressions for the usual names of each column.
 COLUMN_NAMES = {
@@ -39,9 +38,9 @@ class Survey:
     codes: pl.DataFrame  # code, prefix, description, events, with_value, with_time, with_admission, patients
 
 
-def survey(folder: Path, encoding: str = UTF8, site_columns: Columns | None = None) -> Survey:
-    """With the columns of a site that fits the data, its codes are spelled as at that site."""
-    files = MedsFiles(folder, encoding)
+def survey(files: MedsFiles, site_columns: Columns | None = None) -> Survey:
+    """Count the codes. Given the columns of a site that fits the data, they are spelled as at that site."""
+    folder, encoding = files.folder, files.encoding
     columns = {
         ours: found[0]
         for ours, pattern in COLUMN_NAMES.items()
