@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from repbench.cohort.admissions import KEY
-from repbench.cohort.linking import link, link_events
+from repbench.cohort.linking import link_by_id, link_events
 from repbench.config import limits
 from repbench.sources.exclusions import KEPT, RowCounts, is_kept
 
@@ -47,7 +47,7 @@ def admission_indices(
         keys = keys.with_columns(rows["onset_time"], by_time=by_time.gather(rows["code"]))
     starts = _run_starts(keys)
     lengths = np.diff(starts, append=len(rows))
-    moments = link_events(keys[starts], stays) if by_time.any() else link(keys[starts], stays, by_id=True)
+    moments = link_events(keys[starts], stays) if by_time.any() else link_by_id(keys[starts], stays)
     spans = admissions.select(*KEY, "admission_index", "admitted", "discharged", "pretrained")
     moments = moments.join(spans, on=KEY, how="left", maintain_order="left")
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from repbench.cohort.descriptions import YEAR, Descriptions
 from repbench.cohort.events import BODY_SLOT, EVENT_SCHEMA, code_number, static_events
-from repbench.cohort.linking import link, link_events, with_bounded_ends
+from repbench.cohort.linking import link_by_id, link_events, with_bounded_ends
 from repbench.config import limits
 from repbench.config.patterns import UNKNOWN, matching
 from repbench.io.files import StrPath
@@ -44,6 +44,8 @@ class HistoryReason(StrEnum):
 
 @dataclass(frozen=True)
 class HistoryBuilder:
+    """Turns the sorted shards of a MEDS folder into histories. A billing code is known only after its stay."""
+
     folder: Path
     stays: pl.DataFrame
     patients: pl.DataFrame
@@ -90,12 +92,11 @@ class HistoryBuilder:
         """Add the times of each row's stay, and when the row was `known`."""
         # A billing code waits for the end of any stay that it may be of.
         billing = rows.filter("is_billing").with_columns(by_time=pl.col("by_time") | pl.col("source_id").is_null())
-        others = link(rows.filter(~pl.col("is_billing")), stays, by_id=True)
+        others = link_by_id(rows.filter(~pl.col("is_billing")), stays)
         ends = pl.when("usable", ~pl.col("undated_discharge")).then("discharged")
         spans = stays.select("admission_id", "admitted", discharged=ends)
-        rows = pl.concat([others, link_events(billing, with_bounded_ends(stays))]).join(
-            spans, on="admission_id", how="left"
-        )
+        rows = pl.concat([others, link_events(billing, with_bounded_ends(stays))])
+        rows = rows.join(spans, on="admission_id", how="left")
         time, delay = pl.col("time"), timedelta(days=self.coding_delay_days)
         known = (
             pl.when("is_billing")

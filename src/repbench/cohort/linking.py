@@ -30,7 +30,7 @@ def codes_joined_by_time(codes: Collection[str], with_ids: set[str], coding: Cod
 
 def link_events(rows: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
     """Give the rows an `admission_id`: by their `source_id`, or if they are marked `by_time`, by their time."""
-    linked = link(rows, stays, by_id=True)
+    linked = link_by_id(rows, stays)
     if not rows["by_time"].any():
         return linked
     # A result that is known only after the discharge still belongs to the stay in which it was taken.
@@ -41,10 +41,8 @@ def link_events(rows: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
     return linked.with_columns(pl.coalesce("admission_id", by_time))
 
 
-def link(rows: pl.DataFrame, stays: pl.DataFrame, by_id: bool) -> pl.DataFrame:
-    """Give the rows an `admission_id`: by their `source_id`, or else by the stay that their time falls in."""
-    if not by_id:
-        return link_by_time(rows, stays)
+def link_by_id(rows: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
+    """Give each row the `admission_id` of its patient's stay with the same `source_id`."""
     key = ["subject_id", "source_id"]
     return rows.join(stays.select(*key, "admission_id").drop_nulls(), on=key, how="left", maintain_order="left")
 

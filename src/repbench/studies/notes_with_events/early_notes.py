@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from repbench.checks.audit_sample import one_per_patient
-from repbench.cohort.linking import link
+from repbench.cohort.linking import link_by_id, link_by_time
 from repbench.config.encoding import UTF8
 from repbench.config.patterns import matching
 from repbench.errors import RepbenchError
@@ -69,7 +69,7 @@ class EarlyNotes:
         )
         stays = self.stays.join(notes, on="subject_id", how="semi")
         by_id = pl.col("source_id").is_not_null() & bool(self.stays["source_id"].count())
-        linked = pl.concat([link(notes.filter(by_id), stays, True), link(notes.filter(~by_id), stays, False)])
+        linked = pl.concat([link_by_id(notes.filter(by_id), stays), link_by_time(notes.filter(~by_id), stays)])
         times = self.admissions.select("admission_id", "admitted", "death_from")
         linked = without_placeholders(linked.join(times, on="admission_id", how="left"), tally, pl.col("admitted"))
         reasons = {
