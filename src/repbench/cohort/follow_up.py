@@ -1,7 +1,7 @@
 """What follows each sample in its patient's stays: the discharge, a death, the next admission, the end of the data."""
 
 from datetime import datetime, timedelta
-from typing import Any
+from functools import partial
 
 import polars as pl
 
@@ -61,12 +61,8 @@ def _after_discharge(stays: pl.DataFrame) -> pl.DataFrame:
     end = pl.coalesce(pl.when("usable").then("discharged"), pl.col("admitted") + timedelta(microseconds=1))
     starts = stays.sort("admitted").select("subject_id", "admitted", in_until=end.cum_max().over("subject_id"))
     ended = stays.drop_nulls("discharged").select(*KEY, "discharged").sort("discharged")
-    options: dict[str, Any] = {
-        "left_on": "discharged",
-        "right_on": "admitted",
-        "by": "subject_id",
-        "check_sortedness": False,
-    }
-    before = ended.join_asof(starts, **options)
-    after = ended.join_asof(starts, **options, strategy="forward", allow_exact_matches=False)
+    nearest = partial(
+        ended.join_asof, starts, left_on="discharged", right_on="admitted", by="subject_id", check_sortedness=False
+    )
+    before, after = nearest(strategy="backward"), nearest(strategy="forward", allow_exact_matches=False)
     return ended.select(*KEY, transferred=before["in_until"] > before["discharged"], next_admitted=after["admitted"])

@@ -137,7 +137,8 @@ class Labeller:
         left_out.add_rows("samples", CENSORED if is_bounded else NOT_ENDED, rows.filter(censored, ~pl.col("early")))
         rows = rows.with_columns(value=pl.when(~censored, ~pl.col("early")).then("value"))
         notes = [f"{each.rows:,} left out of the {each.unit}, as {each.reason}" for each in left_out.nonzero()]
-        notes += [NO_DATA_END] * (outcome.looks_past_discharge and not self.settings.data_end)
+        if outcome.looks_past_discharge and not self.settings.data_end:
+            notes.append(NO_DATA_END)
         return rows, _Note("; ".join(notes))
 
     def _apply(self, outcome: Outcome) -> pl.DataFrame:
@@ -226,16 +227,12 @@ def _without_value_problems(
     rows: pl.DataFrame, outcome: Outcome, used: Mapping[str, _Evidence], counts: RowCounts
 ) -> pl.DataFrame:
     """Give no label to the admissions with a suspect value, since their other values could miss the extreme."""
-    rows = rows.with_columns(suspect=False)
+    is_suspect = pl.lit(False)
     for problem in (problem for evidence in used.values() for problem in _value_problems(outcome, evidence)):
         is_affected = pl.col("admission_id").is_in(problem.admission_ids.implode())
-        counts.add_rows(
-            "admissions", problem.cause, rows.filter(is_affected, ~pl.col("suspect")).unique("admission_id")
-        )
-        rows = rows.with_columns(suspect=pl.col("suspect") | is_affected)
-    suspect = pl.col("suspect")
-    rows = rows.with_columns(value=pl.when(~suspect).then("value"), early=pl.col("early") & ~suspect)
-    return rows
+        counts.add_rows("admissions", problem.cause, rows.filter(is_affected, ~is_suspect).unique("admission_id"))
+        is_suspect |= is_affected
+    return rows.with_columns(value=pl.when(~is_suspect).then("value"), early=pl.col("early") & ~is_suspect)
 
 
 def _count_labels(rows: pl.DataFrame, outcome: Outcome) -> dict[str, int]:

@@ -96,10 +96,8 @@ def check_training_samples(samples: pl.DataFrame, data_name: str) -> None:
 def with_admissions(times: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
     """Give each `subject_id` and `time` the admission that it falls in, and name the time `prediction_time`."""
     is_usable = pl.col("admission_id").is_in(stays.filter("usable")["admission_id"].implode())
-    linked = link_by_time(times, with_bounded_ends(stays)).with_columns(
-        admission_id=pl.when(is_usable).then("admission_id")
-    )
-    return linked.rename({"time": "prediction_time"})
+    linked = link_by_time(times, with_bounded_ends(stays)).rename({"time": "prediction_time"})
+    return linked.with_columns(admission_id=pl.when(is_usable).then("admission_id"))
 
 
 def count_samples(samples: pl.DataFrame) -> pl.DataFrame:

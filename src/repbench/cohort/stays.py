@@ -45,23 +45,12 @@ def _pair_by_id(starts: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
 
 def _pair_by_time(starts: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
     """Pair a patient's rows in order if that pairs them all, or else each admission with the discharge that follows."""
-    starts = starts.sort("subject_id", "admitted", "admission_code").unique(
-        ["subject_id", "admitted"], keep="first", maintain_order=True
-    )
-    ends = ends.sort("subject_id", "discharged", "discharge_code").unique(
-        ["subject_id", "discharged"], keep="first", maintain_order=True
-    )
-    position = pl.int_range(pl.len()).over("subject_id")
-    starts = starts.with_columns(
-        position=position, starts=pl.len().over("subject_id"), next=pl.col("admitted").shift(-1).over("subject_id")
-    )
-    ends = ends.with_columns(end_position=position, ends=pl.len().over("subject_id"))
-    in_order = starts.join(
-        ends, left_on=["subject_id", "position"], right_on=["subject_id", "end_position"], how="left"
-    )
+    starts, ends = _numbered(starts, "admitted", "admission_code"), _numbered(ends, "discharged", "discharge_code")
+    starts = starts.with_columns(next=pl.col("admitted").shift(-1).over("subject_id"))
+    in_order = starts.join(ends, on=["subject_id", "position"], how="left", suffix="_of_ends")
     # An extract cut to a range of dates can open with a discharge, and the counts may still agree.
     is_backwards = (pl.col("discharged") < pl.col("admitted")).any()
-    pairs_all = (pl.col("starts").eq_missing(pl.col("ends")).all() & ~is_backwards).over("subject_id")
+    pairs_all = (pl.col("count").eq_missing(pl.col("count_of_ends")).all() & ~is_backwards).over("subject_id")
     paired = in_order.filter(pairs_all)
     following = starts.join(paired, on="subject_id", how="anti", maintain_order="left").join_asof(
         ends,
@@ -75,3 +64,9 @@ def _pair_by_time(starts: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
     before_next = (pl.col("discharged") <= pl.col("next")).fill_null(True)
     following = following.with_columns(pl.when(before_next).then(pl.col("discharged", "discharge_code")).name.keep())
     return pl.concat([paired, following], how="diagonal").with_columns(ambiguous=False)
+
+
+def _numbered(rows: pl.DataFrame, time: str, code: str) -> pl.DataFrame:
+    """One row for each patient and time, with its `position` among the patient's `count` of them."""
+    rows = rows.sort("subject_id", time, code).unique(["subject_id", time], keep="first", maintain_order=True)
+    return rows.with_columns(position=pl.int_range(pl.len()).over("subject_id"), count=pl.len().over("subject_id"))

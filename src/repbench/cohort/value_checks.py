@@ -29,7 +29,7 @@ MIN_UNIT_FACTOR = 2.5
 # Split one bell curve in two, and the halves lie 2.7 of their standard deviations apart.
 MIN_SEPARATION = 5
 MANY_ZEROS = 0.25
-NEGATIVE_SENTINELS = (-1, -9, -99)
+NEGATIVE_SENTINELS = [-1.0, -9.0, -99.0]
 
 
 @dataclass(frozen=True)
@@ -146,5 +146,5 @@ def codes_without_negatives(survey: Survey) -> list[int]:
     if survey.codes.concept.plausible:
         return []
     negatives = survey.values.filter(pl.col("value") < 0, ~pl.col("implausible"))
-    only_sentinels = negatives.group_by("code").agg(pl.col("value").is_in(list(map(float, NEGATIVE_SENTINELS))).all())
+    only_sentinels = negatives.group_by("code").agg(pl.col("value").is_in(NEGATIVE_SENTINELS).all())
     return only_sentinels.filter("value")["code"].to_list()
