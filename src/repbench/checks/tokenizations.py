@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from repbench.cohort.value_checks import COMPARISONS
+from repbench.cohort.concepts import plausible_values
+from repbench.cohort.value_checks import meets
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Condition, Outcome
 from repbench.config.patterns import matching
@@ -27,16 +27,6 @@ THRESHOLDS = {
     "values_in_their_bins": pl.Int64,
     "survives": pl.Boolean,
 }
-
-
-class Values(NamedTuple):
-    """A concept's distinct training values in its own unit, then their number and range under each distinct token."""
-
-    converted: NDArray[np.float32]  # NaN where a value can't make a label.
-    counts: NDArray[np.int64]
-    token_counts: NDArray[np.float64]
-    token_lowest: NDArray[np.float64]
-    token_highest: NDArray[np.float64]
 
 
 def tokenization_summary(
@@ -78,41 +68,34 @@ def threshold_survival(
     for name, outcome in outcomes.items():
         for text, condition in zip(outcome.any_of, outcome.conditions, strict=True):
             if condition.concept in concepts:
-                beyond, sharing = _count_beyond(values_of(condition.concept), condition)
+                beyond, sharing = _count_beyond(*values_of(condition.concept), condition)
                 rows.append((tokenizer.spec.name, name, text, beyond, sharing, beyond == sharing if beyond else None))
     return pl.DataFrame(rows, schema=THRESHOLDS, orient="row")
 
 
-def _tokenized_values(tokenizer: Tokenizer, codes: pl.DataFrame, values: pl.DataFrame, concept: Concept) -> Values:
-    """The training values of the concept's codes, and of every code that shares their tokens."""
-    conversions = {
-        code: conversion for code in matching(codes["code"], concept.codes) if (conversion := concept.conversion(code))
-    }
-    token_names = codes.filter(pl.col("code").is_in(list(conversions)))["renamed"]
+def _tokenized_values(
+    tokenizer: Tokenizer, codes: pl.DataFrame, values: pl.DataFrame, concept: Concept
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The concept's training values in its unit, and their range under each token. Both count any that share those."""
+    own = [code for code in matching(codes["code"], concept.codes) if concept.conversion(code)]
+    token_names = codes.filter(pl.col("code").is_in(own))["renamed"]
     codes = codes.filter(pl.col("renamed").is_in(token_names.implode()))
     values = values.join(codes.select("code").with_row_index("row"), on="code")
-    row, value = values["row"].to_numpy(), values["value"].to_numpy()
-    converted = np.full(len(value), np.nan, np.float32)
-    for number, code in enumerate(codes["code"]):
-        if code in conversions:
-            converted[row == number] = conversions[code].apply(value[row == number].astype(np.float64))
-    lowest, highest = concept.plausible or (-np.inf, np.inf)
-    converted[(converted < lowest) | (converted > highest)] = np.nan
-    encoded = TokenLookup(tokenizer, codes).encode(row, value)
-    values = values.with_columns(
-        converted=pl.Series(converted, nan_to_null=True),
+    encoded = TokenLookup(tokenizer, codes).encode(values["row"].to_numpy(), values["value"].to_numpy())
+    values = values.select(
+        "count",
+        converted=plausible_values(concept, own),
         token=encoded.token,
         value_token=encoded.value_token if tokenizer.spec.values == "bins" else encoded.value,
     )
     by_token = values.group_by("token", "value_token").agg(
         pl.sum("count"), lowest=pl.min("converted"), highest=pl.max("converted")
     )
-    return Values(converted, values["count"].to_numpy(), *by_token.select("count", "lowest", "highest").to_numpy().T)
+    return values.select("count", "converted"), by_token
 
 
-def _count_beyond(values: Values, condition: Condition) -> tuple[int, int]:
+def _count_beyond(values: pl.DataFrame, by_token: pl.DataFrame, condition: Condition) -> tuple[int, int]:
     """How many training values are beyond the threshold, and how many are tokenized like one of those."""
-    compare, limit = COMPARISONS[condition.comparison], np.float32(condition.limit)
-    extremes = values.token_lowest if "<" in condition.comparison else values.token_highest
-    beyond, sharing = values.counts[compare(values.converted, limit)], values.token_counts[compare(extremes, limit)]
-    return int(beyond.sum()), int(sharing.sum())
+    beyond = values.filter(meets(condition, pl.col("converted")))
+    sharing = by_token.filter(meets(condition, pl.col("lowest" if "<" in condition.comparison else "highest")))
+    return int(beyond["count"].sum()), int(sharing["count"].sum())

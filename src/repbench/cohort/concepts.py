@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import polars as pl
 
 from repbench.cohort.events import BODY_SLOT, microseconds
 from repbench.config import limits
 from repbench.config.concepts import Concept, Conversion
-from repbench.config.patterns import fits
+from repbench.config.patterns import fits, matching
 
 LABELLED_COLUMNS = ("admission_id", "slot", "offset", "code", "value", "onset")
 # What systems store for "no result".
@@ -39,15 +39,7 @@ class ConceptCodes:
 
     def rows(self, events: pl.DataFrame, lengths: pl.DataFrame) -> pl.DataFrame:
         """The concept's events, with `value` as recorded and `converted` to its unit. Far-off times are null."""
-        multiply, add = (
-            pl.col("code").replace_strict(
-                {number: getattr(conversion, part, None) for number, conversion in self.conversions.items()},
-                default=None,
-                return_dtype=pl.Float64,
-            )
-            for part in ("multiply", "add")
-        )
-        converted = (pl.col("value") * multiply + add).cast(pl.Float32)
+        converted = pl.col("converted")
         is_plausible = within(converted, self.concept.plausible) if self.concept.plausible else ~is_sentinel()
         rows = events.filter(pl.col("code").is_in(list(self.names)), slot=BODY_SLOT)
         if with_unit := [number for number, code in self.names.items() if self.concept.needs_value(code)]:
@@ -55,12 +47,28 @@ class ConceptCodes:
         if self.concept.zero_is_absent:
             rows = rows.filter(pl.col("value").ne_missing(0))
         margin, times = microseconds(24 * limits.LABEL_DAYS_OUTSIDE_STAY), pl.col("offset", "onset")
-        return rows.join(lengths, on="admission_id").with_columns(
+        rows = rows.join(lengths, on="admission_id").with_columns(converted=_converted(self.conversions))
+        return rows.with_columns(
             pl.when((times >= -margin) & (times <= pl.col("length") + margin).fill_null(True)).then(times).name.keep(),
-            converted=converted,
-            other_unit=pl.col("value").is_not_null() & multiply.is_null(),
+            other_unit=pl.col("value").is_not_null() & converted.is_null(),
             implausible=converted.is_not_null() & ~is_plausible,
         )
+
+
+def _converted(conversions: Mapping[Any, Conversion | None]) -> pl.Expr:
+    """Each `value` under the conversion of its `code`, or null if that has none."""
+
+    def by_code(part: str) -> pl.Expr:
+        numbers = {code: getattr(conversion, part, None) for code, conversion in conversions.items()}
+        return pl.col("code").replace_strict(numbers, default=None, return_dtype=pl.Float64)
+
+    return (pl.col("value") * by_code("multiply") + by_code("add")).cast(pl.Float32)
+
+
+def plausible_values(concept: Concept, codes: Iterable[str]) -> pl.Expr:
+    """For rows with a named `code`, the `value` in the concept's unit. Null unless it is a plausible one of it."""
+    converted = _converted({code: concept.conversion(code) for code in matching(codes, concept.codes)})
+    return pl.when(within(converted, concept.plausible)).then(converted) if concept.plausible else converted
 
 
 def within(values: pl.Expr, limits: tuple[float, float]) -> pl.Expr:

@@ -10,7 +10,7 @@ import polars as pl
 
 from repbench.cohort.concepts import Survey
 from repbench.cohort.events import microseconds
-from repbench.cohort.value_checks import COMPARISONS, codes_without_negatives, flag_codes
+from repbench.cohort.value_checks import codes_without_negatives, flag_codes, meets
 from repbench.config.outcomes import Outcome
 
 ELAPSED = pl.col("elapsed")
@@ -89,10 +89,9 @@ def label_samples(
         return pl.col(f"concept:{concept}").struct.field(name)
 
     def meets_limit(period: str) -> list[pl.Expr]:
-        # The limit is rounded as the values were: 5.1 in float32 is below 5.1 in float64.
         return [
-            COMPARISONS[sign](field(f"{period}_{'min' if '<' in sign else 'max'}", concept), pl.lit(limit, pl.Float32))
-            for concept, sign, limit in outcome.conditions
+            meets(each, field(f"{period}_min" if "<" in each.comparison else f"{period}_max", each.concept))
+            for each in outcome.conditions
         ]
 
     def in_horizon(time: pl.Expr) -> pl.Expr:

@@ -99,6 +99,12 @@ def _has_two_scales(rows: pl.DataFrame) -> bool:
     )
 
 
+def meets(condition: Condition, values: pl.Expr) -> pl.Expr:
+    """Whether each value meets the condition. Its limit is rounded to float32, as the values were."""
+    is_met: pl.Expr = COMPARISONS[condition.comparison](values, pl.lit(condition.limit, pl.Float32))
+    return is_met
+
+
 def misplaced_threshold(condition: Condition, survey: Survey) -> str | None:
     """Why the limit seems to be in another unit than the values. A `usual` range has settled their unit already."""
     name, comparison, limit = condition

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import polars as pl
 
+from repbench.cohort.concepts import plausible_values
 from repbench.cohort.deaths import says_died
 from repbench.cohort.events import DISCHARGE_PREFIX
-from repbench.cohort.value_checks import COMPARISONS
+from repbench.cohort.value_checks import meets
 from repbench.config.concepts import Concept
 from repbench.config.outcomes import Condition, Outcome
-from repbench.config.patterns import fits
+from repbench.config.patterns import matching
 from repbench.config.site import Coding
 from repbench.tokens.counts import TrainingCounts
 from repbench.tokens.fit import is_tokenized
@@ -93,26 +93,16 @@ class OutcomeVocabulary:
         spellings = (pattern.replace("*", discharge_type, 1) for pattern in self.coding.discharge if "*" in pattern)
         return kind == DISCHARGE_PREFIX and says_died(self.coding, discharge_type, *spellings)
 
-    def _codes_of(self, concept: Concept) -> list[str]:
-        return [code for code in self.counts.codes["code"] if fits(code, concept.codes)]
-
     def _is_onset(self, concept: Concept) -> pl.Expr:
         is_absent = pl.col("value").eq_missing(0) & bool(concept.zero_is_absent)
         if concept.zero_is_absent is None:
             # As for the labels, 0 means no in a code that holds only 0 and 1.
             flags = self.counts.values.group_by("code").agg(pl.col("value").sort()).rows()
             is_absent = pl.col("value").eq_missing(0) & pl.col("code").is_in([c for c, each in flags if each == [0, 1]])
-        codes = self._codes_of(concept)
+        codes = matching(self.counts.codes["code"], concept.codes)
         is_absent |= pl.col("value").is_null() & pl.col("code").is_in(list(filter(concept.needs_value, codes)))
         return pl.col("code").is_in(codes) & ~is_absent
 
     def _meets(self, condition: Condition) -> pl.Expr:
-        concept, compare = self.concepts[condition.concept], COMPARISONS[condition.comparison]
-        lowest, highest = concept.plausible or (-np.inf, np.inf)
-        tests = []
-        for code in self._codes_of(concept):
-            if conversion := concept.conversion(code):
-                value = conversion.apply(pl.col("value").cast(pl.Float64)).cast(pl.Float32)
-                is_beyond = compare(value, pl.lit(condition.limit, pl.Float32)) & value.is_between(lowest, highest)
-                tests.append((pl.col("code") == code) & is_beyond.fill_null(False))
-        return pl.any_horizontal(pl.lit(False), *tests)
+        values = plausible_values(self.concepts[condition.concept], self.counts.codes["code"])
+        return meets(condition, values).fill_null(False)
