@@ -13,6 +13,7 @@ import polars as pl
 
 from repbench.config.baselines import BASELINES
 from repbench.errors import RepbenchError
+from repbench.evaluation.prediction import why_unusable
 from repbench.evaluation.resampling import Estimate, Resampler, Swapped, Swaps
 from repbench.evaluation.tables import Row, build_table
 from repbench.io.schemas import (
@@ -106,7 +107,8 @@ def macro_averages(
         "cases": min((scored.cases or 0 for scored in references), default=None),
         "case_patients": min((case_patients(scored.rows, task) for scored in references), default=None),
     }
-    notes = [f"over the {len(usable)} of {len(outcomes)} outcomes with enough cases"] * (len(usable) < len(outcomes))
+    is_partial = len(usable) < len(outcomes)
+    notes = [f"over the {len(usable)} of {len(outcomes)} outcomes with enough cases"] if is_partial else []
 
     metrics, comparisons = [], []
     for arm in arms:
@@ -141,11 +143,13 @@ class _Scorer:
             return Scored(rows, n, notes)
         labels, is_regression = rows["label"].to_numpy(), self.task == "regression"
         cases = n if is_regression else int(min(labels.sum(), n - labels.sum()))
-        if labels.min() == labels.max():
-            return Scored(rows, n, [f"the held_out split has one {'value' if is_regression else 'class'}"], cases)
+        if reason := why_unusable(labels, not is_regression):
+            return Scored(rows, n, [f"the held_out split has {reason}"], cases)
         units = self.resampler.units(rows[self.unit_column].to_numpy())
         estimates = self.resampler.estimates(self.task, labels, rows["prediction"].to_numpy(), units)
-        return Scored(rows, n, [*_few_cases_note(cases), *notes], cases, estimates)
+        if cases < FEW_CASES:
+            notes.insert(0, f"rests on only {cases} {'case' if cases == 1 else 'cases'}")
+        return Scored(rows, n, notes, cases, estimates)
 
     def metric_rows(self, scored: Scored) -> Iterator[Row]:
         patients = None if scored.cases is None else case_patients(scored.rows, self.task)
@@ -202,12 +206,6 @@ def _check_paired(scored: Scored, reference: Scored, arms: str, outcome: str) ->
             f"The predictions of {arms} for {outcome} differ in their samples or labels, so they can't be paired. "
             "Delete both arms' predictions.parquet and run again."
         )
-
-
-def _few_cases_note(cases: int) -> list[str]:
-    if cases >= FEW_CASES:
-        return []
-    return [f"rests on only {cases} {'case' if cases == 1 else 'cases'}"]
 
 
 def _undefined_note(metric: str, estimate: Estimate, has_interval: bool) -> list[str]:

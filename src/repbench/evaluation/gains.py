@@ -1,12 +1,11 @@
 """Split an arm's gain over the reference by its causes, on outcomes that a forecast rehearses and on the others."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
 
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.scores import OutcomeScores, mean_over_outcomes, with_enough_cases
 from repbench.evaluation.tables import Row
-from repbench.evaluation.verdicts import Comparison, compare_arms, with_verdicts
+from repbench.evaluation.verdicts import Comparison, compare_arms, lead_columns, with_verdicts
 
 # For each cause, the two arms that differ in it alone: the one with it, and the one without.
 Causes = Mapping[str, Sequence[str]]
@@ -27,9 +26,10 @@ def gain_rows(
     arms, rows, comparisons = list(causes), {}, []
     enough = with_enough_cases(scores, *scores[0].by_arm) if scores else []
     for group, outcomes in groups.items():
-        usable = [each for each in enough if each.outcome in outcomes]
-        for arm in (*arms, *baselines) if usable else ():
-            row: dict[str, Any] = {"arm": arm, "group": group, "outcomes": len(usable)}
+        if not (usable := [each for each in enough if each.outcome in outcomes]):
+            continue
+        for arm in (*arms, *baselines):
+            row: Row = {"arm": arm, "group": group, "outcomes": len(usable)}
             rows[arm, group] = row | resampler.columns(mean_over_outcomes(usable, arm))
             for cause, (first, second) in causes.get(arm, {}).items():
                 share = mean_over_outcomes(usable, first).minus(mean_over_outcomes(usable, second))
@@ -39,11 +39,5 @@ def gain_rows(
                     result, difference = compare_arms([arm], [others[arm]], usable, arms, resampler)
                     comparisons.append(Comparison(row | result, kind, difference))
     for comparison, test in zip(comparisons, with_verdicts(comparisons, resampler.settings), strict=True):
-        kind, ends = str(comparison.family), "ci" if comparison.difference else "patients"
-        rows[test["arm"], test["group"]] |= {
-            f"over_{kind}": test["delta"],
-            f"over_{kind}_low": test[f"{ends}_low"],
-            f"over_{kind}_high": test[f"{ends}_high"],
-            f"over_{kind}_verdict": test["verdict"],
-        }
+        rows[test["arm"], test["group"]] |= lead_columns(str(comparison.family), test)
     yield from rows.values()

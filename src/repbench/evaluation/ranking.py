@@ -21,7 +21,8 @@ def ranking_table(
 ) -> pl.DataFrame:
     """Best first. A row's verdict is against the candidate, from the first of `verdicts` that compares the two."""
     scored = [name for name in names if with_enough_cases(scores, name)]
-    usable, standings = with_enough_cases(scores, *scored) if scored else [], dict[str, Row]()
+    usable = with_enough_cases(scores, *scored) if scored else []
+    standings: dict[str, Row] = {}
     for name, standing in _against(candidate, pl.concat(verdicts).filter(IS_OVERALL)):
         standings.setdefault(name, standing)
     rows = (

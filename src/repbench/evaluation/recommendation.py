@@ -52,28 +52,25 @@ def judge_experiment(
     `choice` is that of `best_on_tuning`.
     """
 
-    def table(pairs: Sequence[Sequence[str]], chosen_among: int = 1) -> pl.DataFrame:
-        comparisons = pair_comparisons(pairs, scores, tasks, design.arms, resampler)
+    def table(pairs: Sequence[Sequence[str]], chosen_among: int = 1, per_outcome: bool = True) -> pl.DataFrame:
+        comparisons = pair_comparisons(pairs, scores, tasks if per_outcome else {}, design.arms, resampler)
         return verdicts_table(design.experiment, comparisons, resampler.settings, chosen_among)
 
     others = [name for name in (*design.arms, *design.baselines) if name != design.reference]
-    chosen = choice["candidate"] or design.fallback
+    chosen, candidates = choice["candidate"] or design.fallback, choice.get("candidates", 1)
     against_reference = [(name, design.reference) for name in others if design.reference in design.arms]
     by_family = family_comparisons(against_reference, scores, design.families, design.arms, resampler)
     tables = {
         "verdicts": table(against_reference),
         "families": verdicts_table(design.experiment, by_family, resampler.settings).rename({"outcome": "family"}),
         # A lucky seed helps on both splits, so even an arm that the tuning split chose needs the adjustment.
-        "baselines": table([(chosen, name) for name in design.baselines], chosen_among=choice.get("candidates", 1)),
+        "baselines": table([(chosen, name) for name in design.baselines], chosen_among=candidates),
         "pairs": table(design.pairs),
     }
     row = _recommendation(choice, scores, tables, design.arms, resampler, held_out_patients)
     # A comparison that the experiment planned keeps its verdict. Any other allows for every arm that could have won.
-    rivals = pair_comparisons(
-        [(name, chosen) for name in design.arms if name != chosen], scores, {}, design.arms, resampler
-    )
-    tests = [tables[name] for name in ("baselines", "verdicts", "pairs")]
-    tests.append(verdicts_table(design.experiment, rivals, resampler.settings, choice.get("candidates", 1)))
+    rivals = table([(name, chosen) for name in design.arms if name != chosen], candidates, per_outcome=False)
+    tests = [tables["baselines"], tables["verdicts"], tables["pairs"], rivals]
     ranking = ranking_table([*design.arms, *design.baselines], choice["candidate"], scores, tests, resampler)
     tables["ranking"] = ranking.with_columns(recommended=pl.lit(row.get("arm"), pl.String))
     return tables | {"recommended": build_table(RECOMMENDED, [{"experiment": design.experiment, **choice, **row}])}

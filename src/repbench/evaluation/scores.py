@@ -5,7 +5,7 @@ enough cases and that all the arms being compared can score, and taken within ea
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -25,6 +25,15 @@ class OutcomeScores(NamedTuple):
     outcome: str
     by_seed: Mapping[str, Array]  # By arm, the observed score of each seed.
     cases: int  # In patients.
+
+    @classmethod
+    def over_seeds(
+        cls, estimates: Mapping[str, Sequence[Estimate]], metric: str, outcome: str, cases: int, min_cases: int
+    ) -> Self:
+        """From each arm's `estimates`, one for each seed."""
+        by_arm = {arm: Estimate.mean(seeds) for arm, seeds in estimates.items()}
+        by_seed = {arm: np.array([each.value for each in seeds]) for arm, seeds in estimates.items()}
+        return cls(metric, cases < min_cases, by_arm, outcome, by_seed, cases)
 
 
 def outcome_scores(
@@ -49,12 +58,11 @@ def outcome_scores(
             )
         metric, cases = MAIN_METRIC_BY_TASK[task], case_patients(labelled, task)
         labels, units = labelled["label"].to_numpy(), resampler.units(labelled[unit_column].to_numpy())
-        by_arm, by_seed = {}, {}
-        for arm in rows:
-            scores = (frame["prediction"].to_numpy() for frame in rows[arm])
-            estimates = [resampler.rank_estimates(task, labels, score, units)[metric] for score in scores]
-            by_arm[arm], by_seed[arm] = Estimate.mean(estimates), np.array([each.value for each in estimates])
-        yield OutcomeScores(metric, cases < min_cases, by_arm, outcome, by_seed, cases)
+        estimates = {
+            arm: [resampler.rank_estimates(task, labels, run["prediction"].to_numpy(), units)[metric] for run in runs]
+            for arm, runs in rows.items()
+        }
+        yield OutcomeScores.over_seeds(estimates, metric, outcome, cases, min_cases)
 
 
 def fill_undefined_resamples(scores: OutcomeScores) -> OutcomeScores | None:

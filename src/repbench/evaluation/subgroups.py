@@ -1,11 +1,9 @@
 """Score the held-out samples by sex, age, race and insurance, and test the chosen arm within each group."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from repbench.config.patterns import UNKNOWN
@@ -14,7 +12,7 @@ from repbench.evaluation.resampling import Estimate, Resampler
 from repbench.evaluation.scores import OutcomeScores, with_enough_cases
 from repbench.evaluation.tables import Row
 from repbench.evaluation.terms import BETTER, EQUIVALENT, FAILS, HOLDS, UNDETERMINED, UNTRAINED, WORSE
-from repbench.evaluation.verdicts import Comparison, compare_arms, with_verdicts
+from repbench.evaluation.verdicts import Comparison, compare_arms, lead_columns, with_verdicts
 from repbench.io.schemas import (
     FEW_CASES,
     MAIN_METRIC_BY_TASK,
@@ -84,7 +82,9 @@ class GroupScorer:
                     key = {"arm": arm, "seed": seed, "outcome": outcome, **group._asdict()}
                     rows += [key | row for row in self._rows(cell, masks_counts, task, estimates.get((arm, seed)))]
                 if len(estimates) == len(runs):
-                    scores[group].append(self._over_seeds(estimates, outcome, task, cell.case_patients))
+                    metric, cases = MAIN_METRIC_BY_TASK[task], cell.case_patients
+                    by_arm = {arm: [estimates[arm, seed][metric] for seed in predictions[arm]] for arm in predictions}
+                    scores[group].append(OutcomeScores.over_seeds(by_arm, metric, outcome, cases, FEW_CASES))
         return rows, scores
 
     def _cells(self, labelled: pl.DataFrame | None, task: str) -> Iterator[tuple[Group, _Cell, bool]]:
@@ -121,16 +121,6 @@ class GroupScorer:
         for metric in METRICS_BY_TASK[task]:
             yield row | {"metric": metric} | (self.resampler.columns(estimates[metric]) if estimates else {})
 
-    def _over_seeds(
-        self, estimates: Mapping[tuple[str, int], Mapping[str, Estimate]], outcome: str, task: str, cases: int
-    ) -> OutcomeScores:
-        metric, by_arm = MAIN_METRIC_BY_TASK[task], defaultdict(list)
-        for (arm, _), each in estimates.items():
-            by_arm[arm].append(each[metric])
-        means = {arm: Estimate.mean(seeds) for arm, seeds in by_arm.items()}
-        by_seed = {arm: np.array([each.value for each in seeds]) for arm, seeds in by_arm.items()}
-        return OutcomeScores(metric, cases < FEW_CASES, means, outcome, by_seed, cases)
-
 
 def check_recommendation(
     scores: Mapping[Group, Sequence[OutcomeScores]],
@@ -146,7 +136,9 @@ def check_recommendation(
     comparisons = []
     for group, of_group in scores.items():
         others = [name for name in (UNTRAINED, *rivals) if of_group and name in of_group[0].by_arm]
-        for other in others if (usable := with_enough_cases(of_group, chosen, *others)) else ():
+        if not (usable := with_enough_cases(of_group, chosen, *others)):
+            continue
+        for other in others:
             row, difference = compare_arms([chosen], [other], usable, arms, resampler)
             comparisons.append(Comparison(row | {"group": group, "other": other}, other == UNTRAINED, difference))
     tests = list(with_verdicts(comparisons, resampler.settings))
@@ -161,10 +153,7 @@ def _standing(tests: dict[str, Row]) -> Row:
     row = {name: next(iter(tests.values())).get(name) for name in ("outcomes", "value", "note")}
     untrained = tests.pop(UNTRAINED, {})
     rival = min(tests.values(), key=lambda test: (test["verdict"] != WORSE, test["delta"]), default={})
-    for kind, test in (("untrained", untrained), ("rival", rival)):
-        ends = "ci" if "ci_low" in test else "patients"
-        cells = {"": "delta", "_low": f"{ends}_low", "_high": f"{ends}_high", "_verdict": "verdict"}
-        row |= {f"over_{kind}{suffix}": test.get(name) for suffix, name in cells.items()}
+    row |= lead_columns("untrained", untrained) | lead_columns("rival", rival)
     fails = rival.get("verdict") == WORSE or untrained.get("verdict") in (WORSE, EQUIVALENT)
     standing = FAILS if fails else HOLDS if untrained.get("verdict") == BETTER else UNDETERMINED
     return row | {"rival": rival.get("other"), "recommendation": standing}

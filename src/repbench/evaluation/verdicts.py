@@ -114,6 +114,13 @@ def _verdict(difference: Difference, comparisons: int, settings: Statistics) -> 
     }
 
 
+def lead_columns(over: str, test: Row) -> Row:
+    """A row of `with_verdicts` as the columns `over_NAME`. With one seed, the interval is that over patients."""
+    ends = "ci" if "ci_low" in test else "patients"
+    names = {"": "delta", "_low": f"{ends}_low", "_high": f"{ends}_high", "_verdict": "verdict"}
+    return {f"over_{over}{suffix}": test.get(name) for suffix, name in names.items()}
+
+
 def verdicts_table(
     experiment: str, comparisons: Iterable[Comparison], settings: Statistics, chosen_among: int = 1
 ) -> pl.DataFrame:
