@@ -22,6 +22,10 @@ def resampler(ids, resamples=2000, seed=123):
     return Resampler(ids, Statistics(resamples=resamples, seed=seed, confidence=0.95))
 
 
+def paired_p_values(resampler, *outcome, family=1):
+    return resampler.p_values(lambda swaps: resampler.swapped(*outcome, swaps), family)
+
+
 def test_the_interval_equals_a_plain_bootstrap_over_patients():
     rng = np.random.default_rng(0)
     patients = np.repeat(np.arange(40) * 3, rng.integers(1, 5, 40))
@@ -43,7 +47,7 @@ def test_the_paired_test_equals_trying_every_swap(task):
     labels = np.tile([0.0, 1], 6) if task == "binary" else rng.random(12).round(1)
     first, second = (0.4 * labels + 0.6 * rng.random(12)).round(1), rng.random(12) / 2
     ours = resampler(patients, resamples=20_000)
-    found = ours.paired_p_values(task, labels, first, second, ours.units(patients))
+    found = paired_p_values(ours, task, labels, first, second, ours.units(patients))
     for metric, function in REFERENCE[task].items():
         a, b = (rankdata(first), rankdata(second)) if metric in ("auroc", "auprc", "spearman") else (first, second)
         swaps = [np.array(swap)[patients] for swap in itertools.product([False, True], repeat=7)]
@@ -54,17 +58,17 @@ def test_the_paired_test_equals_trying_every_swap(task):
 def test_p_runs_from_one_over_2001_to_one():
     labels, units = np.tile([0.0, 1], 100), np.arange(200)
     good, noise = 0.25 + labels / 2, np.random.default_rng(0).random(200)
-    assert resampler(units).paired_p_values("binary", labels, good, noise, units)["auroc"] == 1 / 2001
-    assert set(resampler(units).paired_p_values("binary", labels, noise, noise, units).values()) == {1}
+    assert paired_p_values(resampler(units), "binary", labels, good, noise, units)["auroc"] == 1 / 2001
+    assert set(paired_p_values(resampler(units), "binary", labels, noise, noise, units).values()) == {1}
 
 
 def test_permutations_go_on_until_the_least_p_survives_adjustment_unless_that_is_switched_off():
     labels, units = np.tile([0.0, 1], 100), np.arange(200)
     arms = 0.25 + labels / 2, np.random.default_rng(0).random(200)
-    p = resampler(units).paired_p_values("binary", labels, *arms, units, family=528)["auroc"]
+    p = paired_p_values(resampler(units), "binary", labels, *arms, units, family=528)["auroc"]
     assert 0.0499 < false_discovery_control([p, *[1] * 527])[0] < 0.05
     published = Resampler(units, plan("paper.yaml").settings.statistics)
-    assert published.paired_p_values("binary", labels, *arms, units, family=528)["auroc"] == 1 / 2001
+    assert paired_p_values(published, "binary", labels, *arms, units, family=528)["auroc"] == 1 / 2001
 
 
 def test_a_p_from_further_permutations_is_uniform_under_the_null():
@@ -107,7 +111,7 @@ def rejections(task, by_patient, gain=0.0, scale=1.0, runs=400):
         first, second = truth + (1 - gain) * error_a, scale * (truth + error_b)
         if task == "binary":
             first, second = expit(first), expit(second)
-        rejected.append(resampler(units, resamples=199, seed=run).paired_p_values(task, labels, first, second, units))
+        rejected.append(paired_p_values(resampler(units, resamples=199, seed=run), task, labels, first, second, units))
     return (pl.DataFrame(rejected) <= 0.05).mean().row(0, named=True)
 
 
@@ -131,4 +135,4 @@ def test_a_nan_prediction_is_refused_and_not_ranked(task):
     labels, units = np.array([0.0, 1, 0, 1]), np.arange(4)
     resampler = Resampler(units, Statistics(resamples=20, seed=0, confidence=0.95))
     with pytest.raises(RepbenchError, match="NaN"):
-        resampler.paired_p_values(task, labels, np.array([0.1, np.nan, 0.3, 0.4]), labels, units)
+        paired_p_values(resampler, task, labels, np.array([0.1, np.nan, 0.3, 0.4]), labels, units)

@@ -90,12 +90,6 @@ class Resampler:
         low, high = self.interval(estimate)
         return {name: estimate.value, f"{interval}_low": low, f"{interval}_high": high}
 
-    def paired_p_values(
-        self, task: str, labels: Array, first: Array, second: Array, units: Array, family: int = 1
-    ) -> dict[str, float]:
-        """Each metric's two-sided p-value on one outcome, from swapping the two arms' scores within units."""
-        return self.p_values(lambda swaps: self.swapped(task, labels, first, second, units, swaps), family)
-
     def p_values(self, metrics_under: Callable[[Swaps], Swapped], family: int) -> dict[str, float]:
         """Two-sided permutation p-values of the statistics that `metrics_under` computes for any swaps.
 
