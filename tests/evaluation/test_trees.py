@@ -12,7 +12,7 @@ from repbench.cohort.events import BODY_SLOT, DISCHARGE_SLOT, EVENT_SCHEMA, PREF
 from repbench.cohort.sample_events import SampleEvents
 from repbench.config.arms import Tokenization
 from repbench.evaluation.baselines.features import FEATURES, MEASURED_ZERO, Featurizer
-from repbench.evaluation.baselines.screening import SHRINKAGE, Screen
+from repbench.evaluation.baselines.screening import SHRINKAGE, ColumnScreen
 from repbench.evaluation.baselines.trees import SCREENED_COLUMNS, Trees
 from repbench.evaluation.prediction import Labelled, feature_rows, predict_outcomes
 
@@ -167,7 +167,7 @@ def test_a_gain_is_the_sum_of_squares_between_quartiles_and_absence(seed, height
         groups = np.where(column == 0, -1, np.searchsorted(edges, column))
         parts = [(target - target.mean())[groups == group] for group in np.unique(groups)]
         expected.append(sum(part.sum() ** 2 / (len(part) + SHRINKAGE) for part in parts))
-    assert Screen.fitted_on(sparse.csr_matrix(dense), rows).gains(rows, target) == pytest.approx(expected)
+    assert ColumnScreen.fitted_on(sparse.csr_matrix(dense), rows).gains(rows, target) == pytest.approx(expected)
 
 
 def test_the_trees_predict_peak_creatinine_on_eicu(real_data, tmp_path):

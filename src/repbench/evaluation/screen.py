@@ -1,13 +1,12 @@
 """The screen: a linear probe on what a tokenization keeps of each code. It needs no training."""
 
-import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from repbench.cohort.sample_events import SampleEvents
-from repbench.evaluation.baselines.base import Baseline, early_timelines
+from repbench.evaluation.baselines.base import MAX_DENSE_FEATURES, Baseline, commonest, early_timelines
 from repbench.evaluation.prediction import Array, headline_score, why_unusable
 from repbench.evaluation.ranks import normal_scores
 from repbench.evaluation.tables import SCREEN_SCORES, build_table
@@ -15,11 +14,7 @@ from repbench.io.schemas import MAIN_METRIC_BY_TASK, by_outcome, case_patients
 from repbench.io.timelines import Timeline, Timelines
 from repbench.model.measurements import read_measurements
 
-log = logging.getLogger(__name__)
-
 SUMMARIES = ("count", "last", "lowest", "highest")
-# The probes take dense features, and their time grows with the square of this.
-DEFAULT_MAX_FEATURES = 2048
 SAMPLES_PER_BLOCK = 1000
 NO_CONTEXT_LIMIT = 2**62
 
@@ -53,10 +48,7 @@ class CodeSummaries(Baseline):
         for _, timelines in early_timelines(self.tokenizer, training, self.window):
             for row in range(len(timelines)):
                 counts[read_measurements(timelines[row], timelines.layout).codes] += 1
-        seen = int(np.count_nonzero(counts))
-        kept = min(max(1, (self.max_features or DEFAULT_MAX_FEATURES) // len(SUMMARIES)), seen)
-        log.info("%s codes are read, and %s rarer ones are left out", f"{kept:,}", f"{seen - kept:,}")
-        return np.argsort(-counts, kind="stable")[:kept]
+        return commonest(counts, max(1, (self.max_features or MAX_DENSE_FEATURES) // len(SUMMARIES)), "codes")
 
     def _summaries(self, events: SampleEvents) -> Array:
         """A row for each sample, with the `SUMMARIES` of each code side by side. NaN is for no value."""

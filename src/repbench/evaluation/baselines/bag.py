@@ -1,18 +1,11 @@
 """The bag of tokens: how often each code, fused with its decile, occurs before the prediction time."""
 
-import logging
-
 import numpy as np
 
 from repbench.cohort.sample_events import SampleEvents
 from repbench.config.arms import Tokenization
-from repbench.evaluation.baselines.base import Baseline, early_timelines
+from repbench.evaluation.baselines.base import MAX_DENSE_FEATURES, Baseline, commonest, early_timelines
 from repbench.evaluation.prediction import Array
-
-log = logging.getLogger(__name__)
-
-# The probes take dense features, and their time grows with the square of this.
-DEFAULT_MAX_TOKENS = 2048
 
 
 class BagOfTokens(Baseline):
@@ -26,10 +19,7 @@ class BagOfTokens(Baseline):
         for _, timelines in early_timelines(self.tokenizer, events.training, self.window):
             for row in range(len(timelines)):
                 n_timelines[timelines[row].tokens] += 1
-        seen = int(np.count_nonzero(n_timelines))
-        kept = min(self.max_features or DEFAULT_MAX_TOKENS, seen)
-        self.tokens = np.argsort(-n_timelines, kind="stable")[:kept]
-        log.info("%s tokens are counted, and %s rarer ones are left out", f"{kept:,}", f"{seen - kept:,}")
+        self.tokens = commonest(n_timelines, self.max_features or MAX_DENSE_FEATURES, "tokens")
         return self.transform(events)
 
     def transform(self, events: SampleEvents) -> Array:

@@ -1,5 +1,6 @@
 """The base classes of baselines that are computed from events, and what the workflow gives them."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -14,6 +15,10 @@ from repbench.io.timelines import Timelines
 from repbench.tokens.apply import Window, tokenize_samples
 from repbench.tokens.tokenizer import Tokenizer
 
+log = logging.getLogger(__name__)
+
+# The probes take dense features, and their time grows with the square of this.
+MAX_DENSE_FEATURES = 2048
 Matrix = Any  # A NumPy array, or for a `ModelBaseline` also a SciPy CSR matrix.
 
 
@@ -31,6 +36,14 @@ def early_timelines(tokenizer: Tokenizer, events: SampleEvents, window: Window) 
     for table in tokenize_samples(tokenizer, events, window):
         if len(timelines := Timelines([table], tokenizer.vocabulary.layout)):
             yield order[np.searchsorted(ids, timelines.ids, sorter=order)], timelines
+
+
+def commonest(counts: Array, limit: int, what: str) -> Array:
+    """The indices of the highest `counts` that are not zero, up to `limit` of them. `what` names them in the log."""
+    seen = int(np.count_nonzero(counts))
+    kept = min(limit, seen)
+    log.info("%s %s are read, and %s rarer ones are left out", f"{kept:,}", what, f"{seen - kept:,}")
+    return np.argsort(-counts, kind="stable")[:kept]
 
 
 @dataclass

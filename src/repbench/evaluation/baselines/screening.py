@@ -16,7 +16,7 @@ SHRINKAGE = 20
 
 
 @dataclass(frozen=True)
-class Screen:
+class ColumnScreen:
     """Scores each column by splitting the rows into five groups: those without an entry, and the others' quartiles."""
 
     features: sparse.csr_matrix

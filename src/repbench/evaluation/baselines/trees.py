@@ -10,7 +10,7 @@ from scipy import sparse, special
 from repbench.cohort.sample_events import SampleEvents
 from repbench.evaluation.baselines.base import ModelBaseline
 from repbench.evaluation.baselines.features import Featurizer
-from repbench.evaluation.baselines.screening import Screen
+from repbench.evaluation.baselines.screening import ColumnScreen
 from repbench.evaluation.prediction import Array, Fit, Fitter, Labelled, headline_score, why_unusable
 from repbench.evaluation.ranks import normal_scores
 
@@ -55,7 +55,7 @@ class Trees:
 
     def __init__(self, features: sparse.csr_matrix, training: Array, tasks: Mapping[str, str], seed: int) -> None:
         self.features, self.tasks, self.seed = features, tasks, seed
-        self.screen = Screen.fitted_on(features, training) if features.shape[1] > 2 * SCREENED_COLUMNS else None
+        self.screen = ColumnScreen.fitted_on(features, training) if features.shape[1] > 2 * SCREENED_COLUMNS else None
         if self.screen:
             log.info("Each outcome gets its best %s of %s columns", 2 * SCREENED_COLUMNS, f"{features.shape[1]:,}")
 
