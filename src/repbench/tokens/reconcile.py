@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import polars as pl
 
@@ -62,8 +62,10 @@ class CodeMatcher:
             else:
                 match = self._match_other_unit(native, by_item.get(_without_unit(name) or NO_CODE, []))
             # As in training, a code without a token of its own takes its family's.
-            found.append(match._replace(code=match.code or rare_name(native, family)))
-        return Matches.from_list(codes, found)
+            code, conversion = match.code or rare_name(native, family), match.conversion
+            found.append((code, match.match_kind, conversion.multiply, conversion.add))
+        matched = pl.DataFrame(found, ["code", "match_kind", "multiply", "add"], orient="row")
+        return Matches(codes.drop("code").hstack(matched))
 
     def _renamed(self, native: str, family: str | None) -> str:
         """Rename by the site's code map of the same name if it has one, and else by the tokenizer's."""
@@ -118,13 +120,6 @@ class Matches:
     """The site's code table with each code's new name, how it was matched (`match_kind`) and its conversion."""
 
     codes: pl.DataFrame
-
-    @classmethod
-    def from_list(cls, codes: pl.DataFrame, found: list[Match]) -> Self:
-        rows = [(match.code, match.match_kind, match.conversion.multiply, match.conversion.add) for match in found]
-        return cls(
-            codes.drop("code").hstack(pl.DataFrame(rows, ["code", "match_kind", "multiply", "add"], orient="row"))
-        )
 
     def converted(self, events: pl.DataFrame) -> pl.DataFrame:
         """The events, with their values in the units of their tokens."""

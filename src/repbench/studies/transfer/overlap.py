@@ -28,6 +28,8 @@ MIN_SPARSE, SPARSE_SHARE = 3, 0.5
 # A hash that more admissions of one period share tells none apart, and would make the pairs quadratic.
 MAX_PER_HASH = 50
 ADMISSIONS_PER_PART = 20_000
+# Admissions a zone's offset apart begin in the same period, or in neighbouring ones.
+PERIOD = pl.col("start") // MAX_SHIFT
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,11 @@ def refuse_shared_admissions(source: Records, target: Records) -> None:
 def count_shared(source: Records, target: Records) -> int:
     """How many of the target's admissions are in the source."""
     sources, targets = _sketches(source), _sketches(target)
-    by_odd_minutes = _matching_pairs(sources, targets, "odd", "odd", _odd_minutes_agree())
-    by_all = _matching_pairs(sources, targets, "events", "bands", _nearly_all_agree())
+    equal, sizes = pl.col("equal"), ("size", "size_source")
+    odd_minutes_agree = equal >= pl.max_horizontal(ODD_MINUTES, ODD_SHARE * pl.min_horizontal(sizes))
+    nearly_all_agree = equal >= pl.max_horizontal(MIN_EVENTS, AGREEMENT * pl.max_horizontal(sizes))
+    by_odd_minutes = _matching_pairs(sources, targets, "odd", "odd", odd_minutes_agree)
+    by_all = _matching_pairs(sources, targets, "events", "bands", nearly_all_agree)
     # Admissions with few events must match in full. A length in whole days may come from dates, which proves nothing.
     digest = pl.concat_list(pl.struct("length", pl.col("events").list.sum().fill_null(0)).hash())
     timed = [rows.filter(pl.col("length") % DAY != 0).with_columns(digest=digest) for rows in (sources, targets)]
@@ -68,14 +73,6 @@ def count_shared(source: Records, target: Records) -> int:
         if 2 * count > len(same_times):
             shared.update(same_times["admission_id"])
     return len(shared)
-
-
-def _odd_minutes_agree() -> pl.Expr:
-    return pl.col("equal") >= pl.max_horizontal(ODD_MINUTES, ODD_SHARE * pl.min_horizontal("size", "size_source"))
-
-
-def _nearly_all_agree() -> pl.Expr:
-    return pl.col("equal") >= pl.max_horizontal(MIN_EVENTS, AGREEMENT * pl.max_horizontal("size", "size_source"))
 
 
 def _minute(microseconds: pl.Expr) -> pl.Expr:
@@ -133,21 +130,18 @@ def _matching_pairs(
     parts, pairs = 1 + max(len(sources), len(targets)) // ADMISSIONS_PER_PART, []
     for part in range(parts):
         near = pl.concat(
-            _hashes(targets.filter((_period() + step) % parts == part), keys).with_columns(period + step)
+            _hashes(targets.filter((PERIOD + step) % parts == part), keys).with_columns(period + step)
             for step in (-1, 0, 1)
         )
         candidates = (
-            near.join(_hashes(sources.filter(_period() % parts == part), keys), on=["hash", "period"], suffix="_source")
+            near.join(_hashes(sources.filter(PERIOD % parts == part), keys), on=["hash", "period"], suffix="_source")
             .select("admission_id", "admission_id_source", shift=pl.col("start") - pl.col("start_source"))
             .filter(shift.abs() <= MAX_SHIFT, shift % ZONE_STEP == 0)
             .unique()
         )
         overlaps = (
             candidates.join(targets.select("admission_id", sketch), on="admission_id")
-            .join(
-                sources.select(admission_id_source="admission_id", **{f"{sketch}_source": sketch}),
-                on="admission_id_source",
-            )
+            .join(sources.select(pl.col("admission_id", sketch).name.suffix("_source")), on="admission_id_source")
             .with_columns(
                 size=of_target.list.len(),
                 size_source=of_source.list.len(),
@@ -158,11 +152,6 @@ def _matching_pairs(
     return pl.concat(pairs)
 
 
-def _period() -> pl.Expr:
-    """Admissions a zone's offset apart begin in the same period, or in neighbouring ones."""
-    return pl.col("start") // MAX_SHIFT
-
-
 def _hashes(sketches: pl.DataFrame, keys: str) -> pl.DataFrame:
-    rows = sketches.drop_nulls(keys).select("admission_id", "start", period=_period(), hash=keys).explode("hash")
+    rows = sketches.drop_nulls(keys).select("admission_id", "start", period=PERIOD, hash=keys).explode("hash")
     return rows.filter(pl.len().over("hash", "period") <= MAX_PER_HASH)
