@@ -115,7 +115,8 @@ def _rewrite_future(
     rows = rows.remove(pl.col("code").is_in(matching(codes, coding.death)), time <= PREDICTION_TIME)
     discharge_codes = sorted(set(matching(codes, coding.discharge)) - set(matching(codes, coding.undated_discharge)))
     # These decide who is in which cohort. They are delayed, and a discharge gets another code, but they stay.
-    cohort_codes = matching(codes, [*coding.admission, *coding.discharge, *coding.icu_admission * keep_settled])
+    icu_admission = coding.icu_admission if keep_settled else ()
+    cohort_codes = matching(codes, [*coding.admission, *coding.discharge, *icu_admission])
     other_codes = pl.Series(sorted(set(codes) - {*cohort_codes, *matching(codes, coding.birth)}), dtype=pl.String)
     is_late, defines_cohort = (time > PREDICTION_TIME).fill_null(False), pl.col("code").is_in(cohort_codes)
     next_discharge = dict(zip(discharge_codes, [*discharge_codes[1:], *discharge_codes[:1]], strict=True))

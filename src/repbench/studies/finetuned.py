@@ -29,8 +29,8 @@ def finetuned_predictions(
 
     def fit(outcome: str, train: Labelled, tuning: Labelled) -> Fit:
         scores, is_binary = outputs[outcome].astype(np.float64), tasks[outcome] == "binary"
-        reason, link = why_unusable(tuning.labels, is_binary), None if is_binary else Link.from_labels(train.labels)
-        if reason:
+        link = None if is_binary else Link.from_labels(train.labels)
+        if reason := why_unusable(tuning.labels, is_binary):
             if not is_binary:
                 scores = link(scores) if link else train.labels.mean() + train.labels.std() * scores
             return Fit(scores.take, None, None, [f"not recalibrated: the tuning split has {reason}"])

@@ -62,9 +62,8 @@ def fit_tokenizer(
         common = names.filter("is_common").select("code", "renamed")
         ranges = _site_ranges(common, ranged) | _commonest_ranges(pooled(counts.ranges, common, "low", "high"))
     breakpoints, scales, rule = {}, {}, _binning_rule(spec)
-    for code, values, value_counts in (
-        _by_code(pooled(counts.values, sources, "value")) if spec.values != "none" else ()
-    ):
+    values_by_code = () if spec.values == "none" else _by_code(pooled(counts.values, sources, "value"))
+    for code, values, value_counts in values_by_code:
         if spec.values == "xval":
             scales[code] = list(bins.median_and_scale(values, value_counts))
             continue

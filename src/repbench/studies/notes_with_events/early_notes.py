@@ -62,16 +62,16 @@ class EarlyNotes:
     admissions: pl.DataFrame  # As `with_recorded_deaths` gives them.
     window: timedelta
 
-    def filter(self, notes: pl.DataFrame, tally: RowCounts) -> pl.DataFrame:
+    def filter(self, notes: pl.DataFrame, counts: RowCounts) -> pl.DataFrame:
         """The early ones of `notes`. A note joins an admission by its `source_id`, or by time if either has none."""
-        notes = tally.exclude(
+        notes = counts.exclude(
             notes, "notes", {NoteReason.ERROR: pl.col("is_error"), NoteReason.NO_TIME: pl.col("time").is_null()}
         )
         stays = self.stays.join(notes, on="subject_id", how="semi")
         by_id = pl.col("source_id").is_not_null() & bool(self.stays["source_id"].count())
         linked = pl.concat([link_by_id(notes.filter(by_id), stays), link_by_time(notes.filter(~by_id), stays)])
         times = self.admissions.select("admission_id", "admitted", "death_from")
-        linked = without_placeholders(linked.join(times, on="admission_id", how="left"), tally, pl.col("admitted"))
+        linked = without_placeholders(linked.join(times, on="admission_id", how="left"), counts, pl.col("admitted"))
         reasons = {
             EarlyReason.NOT_IN_COHORT: pl.col("admitted").is_null(),
             NoteReason.SUMMARY: pl.col("is_discharge"),
@@ -80,11 +80,11 @@ class EarlyNotes:
             EarlyReason.TOO_LATE: self._is_late(),
             NoteReason.BLANK: pl.col("text") == "",
         }
-        kept = tally.exclude(linked.with_columns(text=sentence_lines(pl.col("text"))), "notes", reasons)
-        tally.add_rows("notes", KEPT, kept)
+        kept = counts.exclude(linked.with_columns(text=sentence_lines(pl.col("text"))), "notes", reasons)
+        counts.add_rows("notes", KEPT, kept)
         unstored = kept.filter(pl.col("stored").is_null())
-        tally.add_rows("notes", NoteReason.KEPT_WITHOUT_STORETIME, unstored)
-        tally.add_rows("notes", Kept.DATED, kept.filter("is_dated"))
+        counts.add_rows("notes", NoteReason.KEPT_WITHOUT_STORETIME, unstored)
+        counts.add_rows("notes", Kept.DATED, kept.filter("is_dated"))
         return kept.select(SCHEMA.names)
 
     def _is_late(self) -> pl.Expr:
@@ -133,7 +133,7 @@ def write_early_notes(
 ) -> pl.DataFrame:
     """Write the early notes to `path`, and return the counts of what was kept and left out. `clock` is the events'."""
     sample = one_per_patient(early.admissions).head(AUDITED_PATIENTS)
-    tally, audited, with_notes = RowCounts(), [], set[int]()
+    counts, audited, with_notes = RowCounts(), [], set[int]()
     schema = storage.stamped(SCHEMA.empty_table(), "early_notes", data_name).schema
     with atomic_write(path) as partial:
         with tempfile.TemporaryDirectory(dir=partial.parent) as scratch, pq.ParquetWriter(partial, schema) as writer:
@@ -142,16 +142,16 @@ def write_early_notes(
                 source_id = pl.when(kind != "table").then("admission_id")
                 notes = batch.with_columns(source_id=source_id).drop("admission_id", "split")
                 audited.append(notes.join(sample, on="subject_id", how="semi"))
-                if len(kept := early.filter(notes, tally)):
+                if len(kept := early.filter(notes, counts)):
                     writer.write_table(kept.to_arrow().cast(schema))
                     with_notes.update(kept["admission_id"])
         without_notes = {EarlyReason.NO_NOTE: ~pl.col("admission_id").is_in(list(with_notes))}
-        tally.add_rows("admissions", KEPT, tally.exclude(early.admissions, "admissions", without_notes))
+        counts.add_rows("admissions", KEPT, counts.exclude(early.admissions, "admissions", without_notes))
         if with_notes.isdisjoint(early.admissions.filter(split="train")["admission_id"]):
             raise RepbenchError(
-                f"No training admission has a note by the prediction time: {tally.summary()}. "
+                f"No training admission has a note by the prediction time: {counts.summary()}. "
                 "Give notes of the same patients as data, with their times."
             )
         early.audit(pl.concat(audited), sample)
-    log.info("%s", tally.summary())
-    return tally.table_with_patients()
+    log.info("%s", counts.summary())
+    return counts.table_with_patients()

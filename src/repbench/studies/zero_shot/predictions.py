@@ -19,7 +19,8 @@ from repbench.studies.zero_shot.vocabulary import OutcomeVocabulary
 from repbench.tokens.lookup import NONE
 from repbench.training.progress import Progress
 
-MAX_UNFINISHED = 0.1
+# The share of futures that may be cut off before the outcome gets a note, and before it gets no prediction.
+NOTED_UNFINISHED, MAX_UNFINISHED = 0.005, 0.1
 MIN_RISK, SQUASHED_FROM = 1e-12, 0.9
 
 
@@ -54,7 +55,8 @@ def zero_shot_predictions(
         labelled = wanted.filter(outcome=name)["row"].to_numpy()
         share = unfinished[labelled, column].sum() / max(1, len(labelled))
         cut_off = f"{share:.0%} of the futures were cut off at zero_shot.max_tokens"
-        reasons[name], notes[name] = (cut_off if share > MAX_UNFINISHED else None), [cut_off] * bool(share >= 0.005)
+        reasons[name] = cut_off if share > MAX_UNFINISHED else None
+        notes[name] = [cut_off] if share >= NOTED_UNFINISHED else []
 
     def fit(name: str, *_: Labelled) -> Fit:
         return Fit(logit(as_probability(risks[:, list(usable).index(name)])).take, None, None, notes[name])
