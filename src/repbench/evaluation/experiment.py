@@ -15,6 +15,7 @@ from repbench.config.baselines import BASELINES
 from repbench.errors import RepbenchError
 from repbench.evaluation.prediction import why_unusable
 from repbench.evaluation.resampling import Estimate, Resampler, Swapped, Swaps
+from repbench.evaluation.scores import OutcomeScores, with_enough_cases
 from repbench.evaluation.tables import Row, build_table
 from repbench.io.schemas import (
     COMPARISONS,
@@ -98,9 +99,14 @@ def macro_averages(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The same two tables for the mean over outcomes, which is taken over the same ones as a verdict's."""
     scorer = _Scorer(task, resampler, unit_column)
-    by_outcome = [{arm: scorer.score(results, outcome) for arm, results in arms.items()} for outcome in outcomes]
-    scorable = [by_arm for by_arm in by_outcome if all(scored.estimates for scored in by_arm.values())]
-    usable = [by_arm for by_arm in scorable if case_patients(by_arm[reference].rows, task) >= min_cases]
+    by_outcome = {name: {arm: scorer.score(results, name) for arm, results in arms.items()} for name in outcomes}
+    headline, scores = METRICS_BY_TASK[task][0], []
+    for name, by_arm in by_outcome.items():
+        if all(scored.estimates for scored in by_arm.values()):
+            estimates = {arm: [scored.estimates[headline]] for arm, scored in by_arm.items()}
+            cases = case_patients(by_arm[reference].rows, task)
+            scores.append(OutcomeScores.over_seeds(estimates, headline, name, cases, min_cases))
+    usable = [by_outcome[each.outcome] for each in with_enough_cases(scores, *arms)]
     references = [by_arm[reference] for by_arm in usable]
     counts = {
         "n": len({unit for scored in references for unit in scored.rows[unit_column]}),
