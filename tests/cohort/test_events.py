@@ -37,6 +37,7 @@ def test_the_size_of_blocks_changes_no_event_and_no_timeline(simulated, simulate
         assert pl.DataFrame(table).equals(pl.DataFrame(expected))
     early = again.early(tokenizer, context=64)
     assert early.keys.equals(early_in_one_block.keys)
+    assert len(early) == len(simulated.samples) > 0
     for row in range(len(early)):
         np.testing.assert_equal(early[row], early_in_one_block[row])
 

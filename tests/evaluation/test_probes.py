@@ -21,6 +21,7 @@ from repbench.evaluation.prediction import as_prediction, headline_score
 from repbench.evaluation.probes import apply_probes, probe_outcomes, recalibration
 from repbench.evaluation.ranks import Link
 from repbench.evaluation.resampling import Resampler
+from repbench.io.schemas import METRICS_BY_TASK
 
 SETTINGS = plan().settings
 SPLIT = np.repeat(["train", "tuning", "held_out"], [150, 60, 90])
@@ -126,6 +127,7 @@ def test_every_penalty_of_outcomes_fitted_together_is_scikit_learns(rows, monkey
     labels[2, 1::2] = np.nan
     for fits, known in zip(linear.fit_logistic(features, train, labels, grid), labels, strict=True):
         kept = train[~np.isnan(known)]
+        assert [fit.penalty for fit in fits] == grid
         for fit, scores in zip(fits, features.scores(fits, np.arange(300)), strict=True):
             model = LogisticRegression(C=fit.penalty, solver="newton-cholesky", tol=1e-12).fit(
                 standard[kept], known[kept]
@@ -133,6 +135,7 @@ def test_every_penalty_of_outcomes_fitted_together_is_scikit_learns(rows, monkey
             assert fit.converged
             assert expit(scores) == pytest.approx(model.predict_proba(standard)[:, 1], abs=5e-3)
     fits = linear.fit_ridge(features, train, SIGNAL[train], grid)
+    assert [fit.penalty for fit in fits] == grid
     for fit, scores in zip(fits, features.scores(fits, np.arange(300)), strict=True):
         assert scores == pytest.approx(
             Ridge(alpha=fit.penalty).fit(standard[train], SIGNAL[train]).predict(standard), abs=1e-6
@@ -162,7 +165,8 @@ def test_a_tuning_split_that_cannot_score_gives_the_default_penalty_and_says_so(
     assert result.probes["penalty"].item() == SETTINGS.probes.default_c
     metrics, _ = evaluated({"a": result})
     assert metrics["value"].null_count() == 0
-    assert metrics["note"].str.contains("default penalty: the tuning split has one class").all()
+    noted = metrics["note"].str.contains("default penalty: the tuning split has one class")
+    assert noted.to_list() == [True] * len(METRICS_BY_TASK["binary"])
 
 
 @pytest.mark.parametrize(

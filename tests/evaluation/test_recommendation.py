@@ -83,7 +83,7 @@ def test_the_ranking_gives_each_arms_standing_against_the_candidate(reference):
     ]
     others = ranking.drop_nulls("delta")
     assert others["delta"].to_list() == pytest.approx([0.15, -0.001, -0.1, -0.2])
-    assert others["delta"].is_between(others["delta_low"], others["delta_high"]).all()
+    assert others["delta"].is_between(others["delta_low"], others["delta_high"]).all(ignore_nulls=False)
     # Only a comparison that was not planned allows for the four arms that could have been chosen.
     widths = dict(others.select("arm", pl.col("delta_high") - pl.col("delta_low")).rows())
     assert (widths["d"] > 1.01 * widths["b"]) == (reference == "b")

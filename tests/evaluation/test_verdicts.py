@@ -67,8 +67,10 @@ def test_two_copies_of_one_arm_are_called_different_no_more_often_than_the_level
     rng, trials = np.random.default_rng(0), 150
     overall = pl.concat(experiment(rng, seeds, **noise) for _ in range(trials)).filter(outcome="overall")
     assert overall["verdict"].is_in(["better", "worse"]).sum() <= stats.binom.ppf(0.99, trials, 0.05)
-    if noise["seed_spread"]:
-        assert ((overall["patients_low"] > 0) | (overall["patients_high"] < 0)).mean() > 0.3
+    assert overall["ci_low"].count() == trials
+    # An interval over patients alone is misled exactly where the seeds differ.
+    misled = ((overall["patients_low"] > 0) | (overall["patients_high"] < 0)).mean()
+    assert (misled > 0.3) == bool(noise["seed_spread"])
 
 
 @pytest.mark.parametrize(("gain", "verdict"), [(1, "better"), (-0.6, "worse")])
@@ -90,9 +92,9 @@ def test_only_a_difference_shown_to_be_within_the_margin_is_equivalent():
 
 def test_one_seed_gives_no_verdict_and_says_so():
     table = experiment(np.random.default_rng(0), 1, gain=3)
-    assert (table["patients_low"] > 0).all()
+    assert (table["patients_low"] > 0).all(ignore_nulls=False)
     assert (set(table["verdict"]), table["ci_low"].count()) == ({"undetermined"}, 0)
-    assert table["note"].str.contains("one seed").all()
+    assert table["note"].str.contains("one seed").all(ignore_nulls=False)
 
 
 def test_an_outcome_with_few_cases_gets_no_verdict_and_stays_out_of_the_overall_one():

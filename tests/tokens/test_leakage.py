@@ -52,6 +52,7 @@ def test_events_after_the_prediction_time_change_no_early_timeline(simulated, ot
     assert (simulated.timelines(tokenizer).lengths != other_future.timelines(tokenizer).lengths).any()
     before, after = (data.early(tokenizer, context=context) for data in (simulated, other_future))
     assert before.keys.equals(after.keys)
+    assert len(before) > 0
     assert before.lengths.max() <= context
     for row in range(len(before)):
         assert all(a.tobytes() == b.tobytes() for a, b in zip(before[row], after[row], strict=True))
@@ -63,5 +64,6 @@ def test_the_tuning_and_held_out_splits_change_nothing_fitted(simulated, other_h
     assert fitted(other_held_out, name) == tokenizer
     assert fitted(other_future, name) != tokenizer, "the same rewrite must show when it touches the train split"
     before, after = (data.timelines(tokenizer) for data in (simulated, other_held_out))
+    assert len(before.rows_in("train")) > 0
     for first, second in zip(before.rows_in("train"), after.rows_in("train"), strict=True):
         assert np.array_equal(before[first].tokens, after[second].tokens)

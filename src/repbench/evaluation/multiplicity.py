@@ -18,7 +18,6 @@ def with_adjusted_p(comparisons: pl.DataFrame, separate_outcomes: Collection[str
     tested = comparisons.with_row_index("row").drop_nulls("p")
     is_separate = pl.col("outcome").is_in(list(separate_outcomes))
     adjusted = np.full(len(comparisons), np.nan)
-    subfamilies = [is_separate, IS_BASELINE] if "arm" in tested.columns else [is_separate]
-    for _, family in tested.group_by("experiment", "metric", *subfamilies):
+    for _, family in tested.group_by("experiment", "metric", is_separate, IS_BASELINE):
         adjusted[family["row"].to_numpy()] = multipletests(family["p"].to_numpy(), method="fdr_bh")[1]
     return comparisons.with_columns(p_adjusted=pl.Series(adjusted, nan_to_null=True))
