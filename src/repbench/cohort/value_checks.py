@@ -29,7 +29,7 @@ MIN_UNIT_FACTOR = 2.5
 # Split one bell curve in two, and the halves lie 2.7 of their standard deviations apart.
 MIN_SEPARATION = 5
 MANY_ZEROS = 0.25
-NEGATIVE_SENTINELS = (-1, -9, -99)
+NEGATIVE_SENTINELS = [-1.0, -9.0, -99.0]
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,12 @@ def _has_two_scales(rows: pl.DataFrame) -> bool:
     )
 
 
+def meets(condition: Condition, values: pl.Expr) -> pl.Expr:
+    """Whether each value meets the condition. Its limit is rounded to float32, as the values were."""
+    is_met: pl.Expr = COMPARISONS[condition.comparison](values, pl.lit(condition.limit, pl.Float32))
+    return is_met
+
+
 def misplaced_threshold(condition: Condition, survey: Survey) -> str | None:
     """Why the limit seems to be in another unit than the values. A `usual` range has settled their unit already."""
     name, comparison, limit = condition
@@ -146,5 +152,5 @@ def codes_without_negatives(survey: Survey) -> list[int]:
     if survey.codes.concept.plausible:
         return []
     negatives = survey.values.filter(pl.col("value") < 0, ~pl.col("implausible"))
-    only_sentinels = negatives.group_by("code").agg(pl.col("value").is_in(list(map(float, NEGATIVE_SENTINELS))).all())
+    only_sentinels = negatives.group_by("code").agg(pl.col("value").is_in(NEGATIVE_SENTINELS).all())
     return only_sentinels.filter("value")["code"].to_list()
