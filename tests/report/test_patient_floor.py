@@ -129,7 +129,7 @@ def has_open_marker(figure):
 
 
 def test_calibration(patients, is_one_patient):
-    table = calibration_table({("a", 1): predictions(patients)}, {"it": "binary"}, 11)
+    table = calibration_table({"a": {1: predictions(patients)}}, {"it": "binary"}, 11)
     assert table["admissions"].sum() == (0 if is_one_patient else 90)
 
 

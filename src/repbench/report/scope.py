@@ -76,13 +76,15 @@ class Scope:
         """The paths of a file such as `predictions.parquet`, by arm and seed."""
         return {arm: {seed: f"results/arms/{arm}/seed-{seed}/{file}" for seed in self._seeds(arm)} for arm in self.arms}
 
+    def predictions_in(self, folder: str) -> dict[int, str]:
+        """The paths of the predictions under results/FOLDER, for each seed of the experiment."""
+        seeds = self.settings.seeds_of(self.experiment)
+        return {seed: f"results/{folder}/seed-{seed}/predictions.parquet" for seed in seeds}
+
     def predictions_with_baselines(self) -> dict[str, dict[int, str]]:
         """The paths of the predictions of the experiment's arms and baselines, by name and seed."""
-        seeds = self.settings.seeds_of(self.experiment)
-        return self.arm_files("predictions.parquet") | {
-            name: {seed: f"results/arms/{name}_{self.experiment}/seed-{seed}/predictions.parquet" for seed in seeds}
-            for name in self.settings.baselines
-        }
+        baselines = {name: self.predictions_in(f"arms/{name}_{self.experiment}") for name in self.settings.baselines}
+        return self.arm_files("predictions.parquet") | baselines
 
     def _seeds(self, arm: str) -> list[int]:
         return self.settings.seeds_of(self.experiment) if self.experiment else self.settings.seeds_of_arm(arm)

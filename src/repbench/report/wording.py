@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 DASH = "\N{EN DASH}"  # Stands for a missing value.
 DAGGER = "\N{DAGGER}"  # Marks a score that rests on few cases.
+NO_MEAN = "no outcome has enough held-out cases and a score in every arm"
 NO_GO = "No-go."  # The preflight page's decision, which the console looks for.
 
 

@@ -12,7 +12,7 @@ def test_calibration_is_scikit_learns_until_a_tenth_has_few_cases():
     rng = np.random.default_rng(0)
     risks = rng.random(500) ** 2
     labels = rng.random(500) < risks
-    runs, tasks = {("a", 1): predicted(it=(labels, risks))}, {"it": "binary", "stay": "regression"}
+    runs, tasks = {"a": {1: predicted(it=(labels, risks))}}, {"it": "binary", "stay": "regression"}
     unmasked, masked = calibration_table(runs, tasks, 0), calibration_table(runs, tasks, 11)
     expected = calibration_curve(labels, risks, n_bins=10, strategy="quantile")
     assert pytest.approx(np.array(expected)) == unmasked.select("observed", "predicted").to_numpy().T

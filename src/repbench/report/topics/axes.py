@@ -12,16 +12,20 @@ import polars as pl
 from repbench.config.arms import Arm
 from repbench.evaluation.tables import build_table, columns
 from repbench.evaluation.terms import BETTER, ONE_SEED, UNDETERMINED, WORSE
-from repbench.io.frames import read_frame
 from repbench.io.schemas import MAIN_METRIC_BY_TASK
 from repbench.report.canvas import Axes, Figure, banded_rows, empty_figure, new_figure, rows_by_metric
 from repbench.report.contrasts import Contrast, axis_title, contrasts
+from repbench.report.job_inputs import (
+    ArmFiles,
+    read_scores,
+    scoring_inputs,
+    scoring_params,
+)
 from repbench.report.printing import Cells, PrintedTable, rows_where, score_cells
-from repbench.report.scope import SAMPLES, Scope
 from repbench.report.style import GREY, GUIDE_LINE, Style, arm_styles, level_style
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
 from repbench.report.view import METRIC_TITLES, SHORT_METRIC_TITLES, View
-from repbench.report.wording import counted, p_value, score
+from repbench.report.wording import NO_MEAN, counted, p_value, score
 
 if TYPE_CHECKING:
     from repbench.evaluation.resampling import Resampler
@@ -35,31 +39,10 @@ COLUMNS = (
     | columns(pl.Float64, "value ci_low ci_high delta delta_low delta_high p p_adjusted verdict_low verdict_high")
     | columns(pl.String, "verdict note")
 )
-NO_MEAN = "no outcome has enough held-out cases and a score in every arm"
-Predictions = dict[str, dict[int, Path]]  # The files, by arm and seed.
-
-
-def read_scores(
-    predictions: Predictions, samples: Path, scoring: Mapping[str, Any]
-) -> tuple[list[OutcomeScores], Resampler]:
-    """Score each arm on each outcome, in every resample of the held-out split."""
-    from repbench.evaluation.held_out import held_out_scores, read_predictions
-
-    folders = {arm: [path.parent for path in paths.values()] for arm, paths in predictions.items()}
-    return held_out_scores(read_predictions(folders), read_frame(samples, "samples"), **scoring)
-
-
-def scoring_inputs(scope: Scope) -> dict[str, Any]:
-    return {"predictions": scope.arm_files("predictions.parquet"), "samples": SAMPLES}
-
-
-def scoring_params(scope: Scope) -> dict[str, Any]:
-    scoring = {"tasks": scope.tasks, "resampling": scope.resampling, "min_cases": scope.view.min_cases}
-    return {"scoring": scoring, "view": scope.view}
 
 
 def compute_tables(
-    predictions: Predictions, samples: Path, scoring: dict[str, Any], view: View, include_few_cases: bool
+    predictions: ArmFiles, samples: Path, scoring: dict[str, Any], view: View, include_few_cases: bool
 ) -> Tables:
     scores, resampler = read_scores(predictions, samples, scoring)
     tasks = scoring["tasks"].values()

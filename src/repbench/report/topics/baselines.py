@@ -24,6 +24,7 @@ from repbench.report.topics.verdicts import (
 from repbench.report.view import Study, View
 from repbench.report.wording import listed
 
+TREES = "trees"
 BASELINE_STYLES = dict(zip(BASELINES, map(Style, cycle((GREEN, ORANGE, GREY, BLUE)), cycle("vPXs^")), strict=False))
 
 

@@ -3,16 +3,18 @@
 import math
 import textwrap
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from repbench.evaluation.tables import build_table, columns
-from repbench.io.frames import read_frame
 from repbench.io.schemas import by_outcome
 from repbench.report.canvas import PAGE_WIDTH, Figure, empty_figure, new_figure, panels
+from repbench.report.job_inputs import (
+    ArmFiles,
+    read_predictions,
+)
 from repbench.report.masking import in_bins, merged_bins
 from repbench.report.style import GUIDE_LINE, arm_styles
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
@@ -28,25 +30,21 @@ COLUMNS = (
 RISK_GROUPS = 10
 
 
-def compute_tables(predictions: dict[str, dict[int, Path]], tasks: dict[str, str], min_count: int) -> Tables:
-    runs = {
-        (arm, seed): read_frame(path, "predictions")
-        for arm, paths in predictions.items()
-        for seed, path in paths.items()
-    }
-    return {"calibration": calibration_table(runs, tasks, min_count)}
+def compute_tables(predictions: ArmFiles, tasks: dict[str, str], min_count: int) -> Tables:
+    return {"calibration": calibration_table(read_predictions(predictions), tasks, min_count)}
 
 
 def calibration_table(
-    predictions: Mapping[tuple[str, int], pl.DataFrame], tasks: Mapping[str, str], min_count: int
+    predictions: Mapping[str, Mapping[int, pl.DataFrame]], tasks: Mapping[str, str], min_count: int
 ) -> pl.DataFrame:
     """Tenths of predicted risk, merged until each holds `min_count` patients with the outcome and as many without."""
-    rows = []
-    for (arm, seed), frame in predictions.items():
-        predictions_of = by_outcome(frame)
-        for outcome in (name for name, task in tasks.items() if task == "binary"):
-            key = {"arm": arm, "seed": seed, "outcome": outcome}
-            rows += [key | point for point in _risk_groups(predictions_of[outcome], min_count)]
+    rows, binary = [], [name for name, task in tasks.items() if task == "binary"]
+    for arm, by_seed in predictions.items():
+        for seed, frame in by_seed.items():
+            predictions_of = by_outcome(frame)
+            for outcome in binary:
+                key = {"arm": arm, "seed": seed, "outcome": outcome}
+                rows += [key | point for point in _risk_groups(predictions_of[outcome], min_count)]
     return build_table(COLUMNS, rows)
 
 

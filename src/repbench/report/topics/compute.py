@@ -7,15 +7,17 @@ import polars as pl
 from repbench.config.arms import Budget
 from repbench.evaluation.tables import columns
 from repbench.io.frames import read_table
-from repbench.io.storage import read_json
 from repbench.report.canvas import Axes, Figure, empty_figure, new_figure, rows_by_metric
+from repbench.report.job_inputs import (
+    ArmFiles,
+    read_trainings,
+)
 from repbench.report.printing import PrintedTable
 from repbench.report.style import GREY, LIGHT_GREY, Style, arm_styles
 from repbench.report.topic import Job, Plot, Section, Table, Tables, Topic
 from repbench.report.topics.axes import COLUMNS as AXES_COLUMNS
-from repbench.report.topics.axes import NO_MEAN
 from repbench.report.view import SHORT_METRIC_TITLES, View
-from repbench.report.wording import counted, integer, number, score
+from repbench.report.wording import NO_MEAN, counted, integer, number, score
 
 COLUMNS = (
     columns(pl.String, "arm metric")
@@ -24,9 +26,9 @@ COLUMNS = (
 )
 
 
-def compute_tables(axis_means: Path, trainings: dict[str, dict[int, Path]]) -> Tables:
+def compute_tables(axis_means: Path, trainings: ArmFiles) -> Tables:
     """Join each arm's mean scores to what one of its trainings spent, on average over seeds."""
-    runs = pl.DataFrame([read_json(path, "training") for paths in trainings.values() for path in paths.values()])
+    runs = pl.DataFrame(read_trainings(trainings))
     spent = runs.group_by("arm").agg(pl.mean("parameters", "train_tokens", "flops"))
     means = read_table(axis_means, AXES_COLUMNS).filter(axis="arm").rename({"level": "arm"})
     joined = means.join(spent, on="arm", maintain_order="left")

@@ -10,10 +10,15 @@ import polars as pl
 from repbench.config.arms import CONTROL_MAPS, Arm
 from repbench.evaluation.tables import VERDICTS, columns
 from repbench.evaluation.terms import BETTER, EQUIVALENT, IS_OVERALL, UNDETERMINED, WORSE
+from repbench.report.job_inputs import (
+    ArmFiles,
+    read_scores,
+    scoring_inputs,
+    scoring_params,
+)
 from repbench.report.printing import PrintedTable
 from repbench.report.scope import Scope, find_variant
 from repbench.report.topic import Job, Table, Tables, Topic
-from repbench.report.topics.axes import Predictions, read_scores, scoring_inputs, scoring_params
 from repbench.report.topics.verdicts import print_verdicts
 from repbench.report.view import View
 from repbench.report.wording import counted
@@ -43,7 +48,7 @@ def skip_reason(scope: Scope) -> str | None:
     return None if mapped_and_controls(scope.arms) else "it did not run the mapped arm with both of its controls"
 
 
-def compute_tables(predictions: Predictions, samples: Path, scoring: dict[str, Any], view: View) -> Tables:
+def compute_tables(predictions: ArmFiles, samples: Path, scoring: dict[str, Any], view: View) -> Tables:
     from repbench.evaluation.verdicts import pair_comparisons, verdicts_table
 
     mapped, *controls = mapped_and_controls(view.arms)

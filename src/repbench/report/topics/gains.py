@@ -11,18 +11,23 @@ from repbench.config.arms import Arm
 from repbench.evaluation.tables import build_table, columns
 from repbench.evaluation.terms import UNDETERMINED, UNTRAINED
 from repbench.io.schemas import IS_BASELINE
-from repbench.io.storage import read_json
 from repbench.report.canvas import Figure, banded_rows, empty_figure, new_figure
+from repbench.report.job_inputs import (
+    ArmFiles,
+    read_scores,
+    read_trainings,
+    scoring_params,
+)
 from repbench.report.printing import PrintedTable, score_cells
 from repbench.report.scope import SAMPLES, Scope, find_variant
 from repbench.report.style import BLUE, GREEN, GREY, ORANGE, Style
 from repbench.report.topic import Job, Plot, Section, Table, Tables, Topic
-from repbench.report.topics.axes import NO_MEAN, Predictions, read_scores, scoring_params
+from repbench.report.topics.baselines import TREES
 from repbench.report.topics.verdicts import VERDICT_WORDS
 from repbench.report.view import View
-from repbench.report.wording import counted, integer, listed, number, score
+from repbench.report.wording import NO_MEAN, counted, integer, listed, number, score
 
-ALL, REHEARSED, UNREHEARSED, TREES = "all", "rehearsed", "not rehearsed", "trees"
+ALL, REHEARSED, UNREHEARSED = "all", "rehearsed", "not rehearsed"
 GROUP_TITLES = {ALL: "All outcomes", REHEARSED: "Rehearsed by a forecast", UNREHEARSED: "Not rehearsed"}
 GROUP_WORDS = {
     ALL: "the mean of {}",
@@ -75,14 +80,10 @@ def untrained_folders(scope: Scope) -> dict[str, str]:
 
 
 def inputs(scope: Scope) -> dict[str, Any]:
-    folders = {name: f"arms/{name}_{scope.experiment}" for name in scope.settings.baselines if name != UNTRAINED}
-    folders |= {folder: folder for folder in untrained_folders(scope).values()}
-    seeds = scope.settings.seeds_of(scope.experiment)
-    others = {
-        name: {seed: f"results/{folder}/seed-{seed}/predictions.parquet" for seed in seeds}
-        for name, folder in folders.items()
-    }
-    predictions = scope.arm_files("predictions.parquet") | others
+    predictions = scope.predictions_with_baselines()
+    # Each arm is compared with its own untrained weights, which go by the name of their folder.
+    predictions.pop(UNTRAINED, None)
+    predictions |= {folder: scope.predictions_in(folder) for folder in untrained_folders(scope).values()}
     return {"predictions": predictions, "samples": SAMPLES, "trainings": scope.arm_files("training.json")}
 
 
@@ -95,9 +96,9 @@ def params(scope: Scope) -> dict[str, Any]:
 
 
 def compute_tables(
-    predictions: Predictions,
+    predictions: ArmFiles,
     samples: Path,
-    trainings: dict[str, dict[int, Path]],
+    trainings: ArmFiles,
     scoring: dict[str, Any],
     view: View,
     groups: dict[str, list[str]],
@@ -114,7 +115,7 @@ def compute_tables(
     }
     causes = {arm: causes_of_gain(view.arms, arm, view.reference) for arm in view.arms}
     table = build_table(COLUMNS, gain_rows(scores, groups, causes, against, baselines, resampler))
-    runs = pl.DataFrame([read_json(path, "training") for paths in trainings.values() for path in paths.values()])
+    runs = pl.DataFrame(read_trainings(trainings))
     spent = runs.group_by("arm").agg(pl.mean("parameters").cast(pl.Int64), pl.mean("flops"))
     return {"gains": table.update(spent, on="arm").with_columns(untrained=pl.col("value") - pl.col("over_untrained"))}
 

@@ -1,6 +1,5 @@
 """`EXP_loss`: the training loss of each arm and seed, against the tokens seen."""
 
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -8,6 +7,7 @@ import polars as pl
 from repbench.evaluation.tables import build_table, columns
 from repbench.io.frames import read_table
 from repbench.report.canvas import Figure, new_figure
+from repbench.report.job_inputs import ArmFiles
 from repbench.report.style import LIGHT_GREY, arm_styles
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
 from repbench.report.view import View
@@ -16,7 +16,7 @@ COLUMNS = columns(pl.String, "arm") | columns(pl.Int64, "seed tokens") | columns
 POINTS_PER_CURVE = 50
 
 
-def compute_tables(curves: dict[str, dict[int, Path]]) -> Tables:
+def compute_tables(curves: ArmFiles) -> Tables:
     rows = [
         {"arm": arm, "seed": seed, **point}
         for arm, paths in curves.items()

@@ -1,12 +1,14 @@
 """`models` and `training`: each arm's size, and how each of its seeds trained. The paper's Table 6."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import polars as pl
 
 from repbench.evaluation.tables import columns
-from repbench.io.storage import read_json
+from repbench.report.job_inputs import (
+    ArmFiles,
+    read_trainings,
+)
 from repbench.report.printing import PrintedTable, rows_where
 from repbench.report.topic import DATA_AND_MODELS, Job, Table, Tables, Topic
 from repbench.report.view import View
@@ -27,15 +29,13 @@ LOSSES = ("tuning_loss", "tuning_token_loss", "unigram_loss")
 LEARNED_NOTHING = pl.col("tuning_token_loss") >= pl.col("unigram_loss")
 
 
-def compute_tables(trainings: dict[str, dict[int, Path]], tokenizations: dict[str, str]) -> Tables:
-    records = [read_json(path, "training") for paths in trainings.values() for path in paths.values()]
-    runs = pl.DataFrame(records, schema_overrides=dict.fromkeys(LOSSES, pl.Float64))
+def compute_tables(trainings: ArmFiles, tokenizations: dict[str, str]) -> Tables:
+    runs = pl.DataFrame(read_trainings(trainings), schema_overrides=dict.fromkeys(LOSSES, pl.Float64))
     # An arm's seeds differ in size only under a budget in tokens or FLOPs, so the first stands for all.
     first_seeds = runs.unique("arm", keep="first", maintain_order=True)
+    models = first_seeds.with_columns(tokenization=pl.col("arm").replace_strict(tokenizations))
     return {
-        "models": first_seeds.with_columns(tokenization=pl.col("arm").replace_strict(tokenizations)).select(
-            *MODEL_COLUMNS
-        ),
+        "models": models.select(*MODEL_COLUMNS),
         "training": runs.select("arm", "seed", "learning_rate", "steps", *LOSSES, "train_tokens", "flops"),
     }
 

@@ -12,12 +12,17 @@ from repbench.config.settings import OVERALL
 from repbench.evaluation.tables import Row, build_table, columns
 from repbench.io.frames import read_frame
 from repbench.report.canvas import Figure, dodge, empty_figure, new_figure, panels
+from repbench.report.job_inputs import (
+    ArmFiles,
+    read_predictions,
+    scoring_params,
+)
 from repbench.report.scope import SAMPLES
 from repbench.report.style import GREY, LIGHT_GREY, Style, arm_styles
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
-from repbench.report.topics.axes import NO_MEAN, Predictions, scoring_params
 from repbench.report.topics.baselines import BASELINE_STYLES
 from repbench.report.view import SHORT_METRIC_TITLES, View
+from repbench.report.wording import NO_MEAN
 
 if TYPE_CHECKING:
     from repbench.evaluation.resampling import Resampler
@@ -27,17 +32,16 @@ COLUMNS = columns(pl.String, "arm outcome metric") | columns(pl.Float64, "hours 
 PANELS_PER_ROW = 4
 
 
-def compute_tables(predictions: Predictions, samples: Path, scoring: dict[str, Any], view: View) -> Tables:
-    from repbench.evaluation.held_out import held_out_resampler, read_predictions
+def compute_tables(predictions: ArmFiles, samples: Path, scoring: dict[str, Any], view: View) -> Tables:
+    from repbench.evaluation.held_out import held_out_resampler
     from repbench.evaluation.scores import outcome_scores, with_enough_cases
 
     everyone = read_frame(samples, "samples")
     resampler, unit_column = held_out_resampler(everyone, **scoring["resampling"])
-    frames = read_predictions({arm: [path.parent for path in paths.values()] for arm, paths in predictions.items()})
-    scores = {}
+    frames, scores = read_predictions(predictions), {}
     for hours in everyone["hours"].drop_nulls().unique().sort():
         is_then = pl.col("sample_id").is_in(everyone.filter(hours=hours)["sample_id"].implode())
-        then = {arm: [frame.filter(is_then) for frame in by_seed] for arm, by_seed in frames.items()}
+        then = {arm: [frame.filter(is_then) for frame in by_seed.values()] for arm, by_seed in frames.items()}
         scored = outcome_scores(then, scoring["tasks"], resampler, unit_column, scoring["min_cases"])
         scores[hours] = with_enough_cases(scored, *frames)
     return {"prediction_times": build_table(COLUMNS, _rows(scores, resampler))}

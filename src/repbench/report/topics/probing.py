@@ -7,9 +7,9 @@ from repbench.report.canvas import Figure, dodge, empty_figure, new_figure, rows
 from repbench.report.printing import Cells, PrintedTable, score_cells
 from repbench.report.style import arm_styles
 from repbench.report.topic import Plot, Section, Table, Topic
-from repbench.report.topics.axes import NO_MEAN
 from repbench.report.topics.compute import draw_means, label_means
 from repbench.report.view import SHORT_METRIC_TITLES, View
+from repbench.report.wording import NO_MEAN
 
 
 def print_probing(table: pl.DataFrame, view: View) -> PrintedTable:

@@ -13,10 +13,9 @@ from repbench.report.canvas import Figure, banded_rows, empty_figure, new_figure
 from repbench.report.printing import Cells, PrintedTable, score_cells
 from repbench.report.style import BLUE, GREEN, GREY, Style
 from repbench.report.topic import Plot, Table, Topic
-from repbench.report.topics.axes import NO_MEAN
 from repbench.report.topics.verdicts import VERDICT_SECTION
 from repbench.report.view import View
-from repbench.report.wording import counted
+from repbench.report.wording import NO_MEAN, counted
 
 STANDINGS = {BETTER: "shown better", WORSE: "shown worse", EQUIVALENT: "equivalent", UNDETERMINED: "unclear"}
 STYLES = {"candidate": Style(BLUE, "o"), "arm": Style(GREY, "o"), "baseline": Style(GREEN, "D")}

@@ -11,6 +11,7 @@ from repbench.evaluation.tables import build_table, columns
 from repbench.io.frames import read_frame, read_table
 from repbench.io.schemas import METRICS, PROBES
 from repbench.report.canvas import Figure, banded_rows, dodge, empty_figure, new_figure, panels
+from repbench.report.job_inputs import scoring_params
 from repbench.report.printing import Cells, PrintedTable, score_cells
 from repbench.report.scope import SAMPLES, Scope
 from repbench.report.style import BLUE, GREEN, GREY, VERMILION, Style
@@ -165,7 +166,7 @@ MEANS = Topic(
     job=Job(
         means_table,
         prediction_files,
-        params=lambda scope: {"tasks": scope.tasks, "resampling": scope.resampling, "min_cases": scope.view.min_cases},
+        params=lambda scope: scoring_params(scope)["scoring"],
         size="analysis",
     ),
     plot=Plot("readout_means", draw_means, MEAN_COLUMNS, values="delta"),

@@ -13,11 +13,10 @@ from repbench.report.printing import Cells, PrintedTable
 from repbench.report.scope import Scope
 from repbench.report.style import BLACK, GREEN, ORANGE, SKY, Style
 from repbench.report.topic import Job, Plot, Section, Table, Tables, Topic, read_joined
-from repbench.report.topics.axes import NO_MEAN
+from repbench.report.topics.baselines import TREES
 from repbench.report.view import View
-from repbench.report.wording import score
+from repbench.report.wording import NO_MEAN, score
 
-TREES = "trees"
 COLUMNS = (
     columns(pl.String, "arm outcome metric")
     | columns(pl.Float64, "value exact_value tuning_score")

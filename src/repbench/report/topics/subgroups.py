@@ -12,10 +12,14 @@ from repbench.evaluation.tables import RECOMMENDED, build_table, columns
 from repbench.evaluation.terms import FAILS, HOLDS, UNDETERMINED, UNTRAINED
 from repbench.io.frames import read_frame, read_table
 from repbench.io.schemas import METRICS
+from repbench.report.job_inputs import (
+    ArmFiles,
+    read_predictions,
+    scoring_params,
+)
 from repbench.report.printing import PrintedTable, rows_where, score_cells
 from repbench.report.scope import SAMPLES, Scope
 from repbench.report.topic import Job, Section, Table, Tables, Topic, read_joined
-from repbench.report.topics.axes import Predictions, scoring_params
 from repbench.report.view import View
 from repbench.report.wording import integer, listed, score
 
@@ -36,7 +40,7 @@ def inputs(scope: Scope) -> dict[str, Any]:
 
 
 def compute_tables(
-    predictions: Predictions, samples: Path, recommended: Path, scoring: dict[str, Any], view: View
+    predictions: ArmFiles, samples: Path, recommended: Path, scoring: dict[str, Any], view: View
 ) -> Tables:
     from repbench.evaluation.held_out import held_out_resampler
     from repbench.evaluation.subgroups import GroupScorer, check_recommendation, subgroups
@@ -44,11 +48,8 @@ def compute_tables(
     everyone, resampling = read_frame(samples, "samples"), scoring["resampling"]
     resampler, unit_column = held_out_resampler(everyone, **resampling)
     groups = subgroups(in_cohort(everyone, resampling["cohort"]).filter(split="held_out"), view.min_count)
-    frames = {
-        arm: {seed: read_frame(path, "predictions") for seed, path in paths.items()}
-        for arm, paths in predictions.items()
-    }
-    rows, scores = GroupScorer(groups, resampler, unit_column, view.min_count).score(frames, scoring["tasks"])
+    scorer = GroupScorer(groups, resampler, unit_column, view.min_count)
+    rows, scores = scorer.score(read_predictions(predictions), scoring["tasks"])
     chosen = read_table(recommended, RECOMMENDED)["candidate"].item()
     rivals = [name for name, arm in view.arms.items() if name != chosen and not arm.is_control]
     standings = check_recommendation(scores, chosen, rivals, list(view.arms), resampler) if chosen else []
@@ -87,10 +88,9 @@ def findings(tables: Tables, view: View) -> Iterator[str]:
         return
     parts = []
     for standing, verb in ((FAILS, "fails"), (HOLDS, "holds"), (UNDETERMINED, "is undetermined")):
-        rows = (
-            tables["subgroups"].filter(recommendation=standing).group_by("attribute", maintain_order=True).agg("group")
-        )
-        if named := [f"{attribute} ({'; '.join(groups)})" for attribute, groups in rows.rows()]:
+        rows = tables["subgroups"].filter(recommendation=standing)
+        by_attribute = rows.group_by("attribute", maintain_order=True).agg("group")
+        if named := [f"{attribute} ({'; '.join(groups)})" for attribute, groups in by_attribute.rows()]:
             parts.append(f"{verb} for {listed(named)}")
     yield f"In subgroups, the recommendation {'. It '.join(parts)}."
 
