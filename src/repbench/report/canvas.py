@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -60,8 +60,9 @@ def say_why_empty(axes: Axes, reason: str, width: int = 28) -> None:
     axes.spines[:].set_visible(False)
 
 
-def panels(body: SubFigure, count: int, columns: int) -> list[Axes]:
-    """Add `count` panels, row by row."""
+def panels(body: SubFigure, count: int, columns: int | None = None) -> list[Axes]:
+    """Add `count` panels, row by row. By default they are all in one row."""
+    columns = columns or count
     grid = body.add_gridspec(math.ceil(count / columns), columns)
     return [body.add_subplot(grid[number]) for number in range(count)]
 
@@ -76,6 +77,14 @@ def banded_rows(axes: Axes, labels: Sequence[str]) -> None:
     axes.grid(axis="x", color=LIGHT_GREY, lw=0.4)
     axes.set_axisbelow(True)
     axes.spines["left"].set_visible(False)
+
+
+def draw_interval(
+    axes: Axes, y: Any, value: Any, low: Any, high: Any, style: Style, lw: float, ms: float, filled: bool = True
+) -> None:
+    """Draw a marker on a horizontal line from `low` to `high`. Given sequences, it draws one for each of their rows."""
+    axes.hlines(y, low, high, color=style.colour, lw=lw)
+    axes.plot(value, y, style.marker, color=style.colour, mfc=style.colour if filled else "white", ms=ms)
 
 
 def dodge(position: int, count: int, width: float) -> float:

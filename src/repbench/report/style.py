@@ -1,21 +1,14 @@
 """One colour and one marker for each level of an axis, the same in every figure."""
 
 from collections.abc import Mapping
-from itertools import chain, product
+from itertools import product
 from typing import Any, NamedTuple
 
 from repbench.config.arms import Arm
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Its yellow is too faint to print.
-BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE, BLACK = PALETTE = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#56B4E9",
-    "#CC79A7",
-    "#222222",
-)
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#222222")
+BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE, BLACK = PALETTE
 MARKERS = ("o", "s", "D", "^", "v", "P", "X", "<", ">", "p", "h", "*")
 GREY, LIGHT_GREY, BAND = "#666666", "#DDDDDD", "#F2F2F2"
 # The line that marks chance, zero or a limit.
@@ -57,6 +50,9 @@ class Style(NamedTuple):
     marker: str
 
 
+ALL_STYLES = [Style(colour, marker) for marker, colour in product(MARKERS, PALETTE)]
+
+
 def arm_styles(arms: Mapping[str, Arm]) -> dict[str, Style]:
     """A style for each arm. Colour and marker each follow an axis on which the arms differ; a tie gets a spare."""
 
@@ -72,11 +68,12 @@ def arm_styles(arms: Mapping[str, Arm]) -> dict[str, Style]:
             chosen[name] = Style(colour, marker)
     for name in arms:
         if name not in chosen:
-            spares = [Style(colour, marker) for marker, colour in product(MARKERS, PALETTE)]
             # A colour that the axis has taken would say something untrue of this arm.
-            spares.sort(key=lambda style: (style.colour in colours.values(), style.marker != markers[name]))
-            unused = (style for style in spares if style not in chosen.values())
-            chosen[name] = next(chain(unused, [Style(GREY, MARKERS[0])]))
+            chosen[name] = min(
+                (style for style in ALL_STYLES if style not in chosen.values()),
+                key=lambda style: (style.colour in colours.values(), style.marker != markers[name]),
+                default=Style(GREY, MARKERS[0]),
+            )
     return {name: chosen[name] for name in arms}
 
 
@@ -89,4 +86,4 @@ def level_style(arm: Arm, axis: str) -> Style:
 
 
 def _level(arm: Arm, axis: str) -> Any:
-    return arm.anchoring or arm.bins if axis == "binning" else getattr(arm, axis)
+    return (arm.anchoring or arm.bins) if axis == "binning" else getattr(arm, axis)

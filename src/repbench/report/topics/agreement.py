@@ -13,7 +13,7 @@ from repbench.config.readouts import PROBE, READOUT_TITLES
 from repbench.config.settings import Repeat
 from repbench.evaluation.tables import IS_HEADLINE, build_table, columns
 from repbench.io.frames import read_table
-from repbench.report.canvas import Figure, banded_rows, empty_figure, new_figure
+from repbench.report.canvas import Figure, banded_rows, draw_interval, empty_figure, new_figure
 from repbench.report.printing import Cells, PrintedTable
 from repbench.report.scope import Scope
 from repbench.report.style import BLACK, BLUE, GUIDE_LINE, Style
@@ -131,8 +131,6 @@ def print_agreement(table: pl.DataFrame, view: View) -> PrintedTable:
 
 
 def draw_agreement(table: pl.DataFrame, view: View) -> Figure:
-    from matplotlib.ticker import PercentFormatter
-
     if (table := table.drop_nulls("agreement")).is_empty():
         return empty_figure(view, view.title, "no two arms can be compared")
     caption, legend = MEANING, {"with the probe": OURS}
@@ -142,11 +140,10 @@ def draw_agreement(table: pl.DataFrame, view: View) -> Figure:
     figure, body = new_figure(view, view.title, 0.6 + 0.25 * len(table), caption, legend)
     axes, y = body.add_subplot(), range(len(table))
     axes.axvline(0.5, **GUIDE_LINE)
-    axes.hlines(y, table["lowest"], table["highest"], color=OURS.colour, lw=0.8)
-    axes.plot(table["agreement"], y, OURS.marker, color=OURS.colour, ms=5)
+    draw_interval(axes, y, table["agreement"], table["lowest"], table["highest"], OURS, lw=0.8, ms=5)
     axes.plot(table["seed_agreement"].to_numpy(), y, SEEDS.marker, color=SEEDS.colour, ms=12, mew=1.5)
     banded_rows(axes, [f"{row['experiment']}: {_title(row)} ({row['arms']} arms)" for row in table.to_dicts()])
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.xaxis.set_major_formatter("{x:.0%}")
     axes.set(xlim=(-0.02, 1.02), xlabel="Pairs of arms in the same order")
     return figure
 

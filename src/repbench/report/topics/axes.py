@@ -13,7 +13,15 @@ from repbench.config.arms import Arm
 from repbench.evaluation.tables import build_table, columns
 from repbench.evaluation.terms import BETTER, ONE_SEED, UNDETERMINED, WORSE
 from repbench.io.schemas import MAIN_METRIC_BY_TASK
-from repbench.report.canvas import Axes, Figure, banded_rows, empty_figure, new_figure, rows_by_metric
+from repbench.report.canvas import (
+    Figure,
+    banded_rows,
+    draw_interval,
+    empty_figure,
+    new_figure,
+    panels,
+    rows_by_metric,
+)
 from repbench.report.contrasts import Contrast, axis_title, contrasts
 from repbench.report.job_inputs import (
     ArmFiles,
@@ -157,15 +165,15 @@ def draw_axes(table: pl.DataFrame, view: View) -> Figure:
         return empty_figure(view, title, table["note"][0])
     levels = next(iter(shown.values())).to_dicts()
     figure, body = new_figure(view, title, 0.9 + 0.24 * len(levels), _caption(table, view))
-    grid = body.subplots(1, 2 * len(shown), squeeze=False)[0]
+    grid = panels(body, 2 * len(shown))
     for means, deltas, (metric, rows) in zip(grid[::2], grid[1::2], shown.items(), strict=True):
         for y, row in enumerate(rows.to_dicts()):
             style = _row_style(row, view)
-            _draw_interval(means, y, row["value"], row["ci_low"], row["ci_high"], style, filled=True)
+            draw_interval(means, y, row["value"], row["ci_low"], row["ci_high"], style, lw=1, ms=4.5)
             if row["delta"] is not None:
                 ends = "delta" if row["verdict_low"] is None else "verdict"
-                differs = row["verdict"] in (BETTER, WORSE)
-                _draw_interval(deltas, y, row["delta"], row[f"{ends}_low"], row[f"{ends}_high"], style, differs)
+                low, high, differs = row[f"{ends}_low"], row[f"{ends}_high"], row["verdict"] in (BETTER, WORSE)
+                draw_interval(deltas, y, row["delta"], low, high, style, lw=1, ms=4.5, filled=differs)
         deltas.axvline(0, **GUIDE_LINE)
         means.set(title=f"Mean {SHORT_METRIC_TITLES[metric]}", xlabel=f"over {counted(rows['outcomes'][0], 'outcome')}")
         deltas.set(title="Difference", xlabel="from the baseline")
@@ -207,11 +215,6 @@ def _row_style(row: dict[str, Any], view: View) -> Style:
     if row["axis"] == "arm":
         return arm_styles(view.arms)[row["level"]]
     return level_style(view.arms[row["arms"].split()[0]], row["axis"])
-
-
-def _draw_interval(axes: Axes, y: int, value: float, low: float, high: float, style: Style, filled: bool) -> None:
-    axes.hlines(y, low, high, color=style.colour, lw=1)
-    axes.plot(value, y, style.marker, mec=style.colour, mfc=style.colour if filled else "white", ms=4.5)
 
 
 def findings(tables: Tables, view: View) -> Iterator[str]:

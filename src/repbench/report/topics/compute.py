@@ -7,7 +7,7 @@ import polars as pl
 from repbench.config.arms import Budget
 from repbench.evaluation.tables import columns
 from repbench.io.frames import read_table
-from repbench.report.canvas import Axes, Figure, empty_figure, new_figure, rows_by_metric
+from repbench.report.canvas import Axes, Figure, empty_figure, new_figure, panels, rows_by_metric
 from repbench.report.job_inputs import (
     ArmFiles,
     read_trainings,
@@ -65,9 +65,9 @@ def draw_compute(table: pl.DataFrame, view: View) -> Figure:
     )
     figure, body = new_figure(view, title, 2.8, caption, styles)
     alike: dict[object, list[str]] = {}
-    for name, axes_of_arm in view.arms.items():
-        alike.setdefault(axes_of_arm.model_copy(update={"budget": Budget()}), []).append(name)
-    for axes, (metric, rows) in zip(body.subplots(1, len(shown), squeeze=False)[0], shown.items(), strict=True):
+    for name, settings in view.arms.items():
+        alike.setdefault(settings.model_copy(update={"budget": Budget()}), []).append(name)
+    for axes, (metric, rows) in zip(panels(body, len(shown)), shown.items(), strict=True):
         for names in alike.values():
             line = rows.filter(pl.col("arm").is_in(names)).sort("flops")
             axes.plot(line["flops"], line["value"], color=GREY, lw=0.6, zorder=1)
@@ -93,10 +93,8 @@ def draw_means(axes: Axes, rows: pl.DataFrame, style: Style, line: str = "") -> 
 
 
 def label_means(axes: Axes, metric: str, rows: pl.DataFrame, x_label: str) -> None:
-    from matplotlib.ticker import NullLocator
-
     axes.set(xlabel=x_label, title=f"Mean {SHORT_METRIC_TITLES[metric]} over {counted(rows['outcomes'][0], 'outcome')}")
-    axes.xaxis.set_minor_locator(NullLocator())
+    axes.minorticks_off()
     axes.grid(axis="y", color=LIGHT_GREY, lw=0.4)
 
 

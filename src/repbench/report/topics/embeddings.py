@@ -18,7 +18,16 @@ from repbench.config.concepts import Concept
 from repbench.config.patterns import matching
 from repbench.evaluation.tables import build_table, columns
 from repbench.io.files import StrPath
-from repbench.report.canvas import Figure, banded_rows, dodge, empty_figure, new_figure, panels, say_why_empty
+from repbench.report.canvas import (
+    Figure,
+    banded_rows,
+    dodge,
+    draw_interval,
+    empty_figure,
+    new_figure,
+    panels,
+    say_why_empty,
+)
 from repbench.report.masking import Array
 from repbench.report.printing import PrintedTable
 from repbench.report.scope import Scope, find_variant
@@ -281,8 +290,6 @@ def draw_geometry(table: pl.DataFrame, view: View) -> Figure:
 
 
 def draw_boundary(table: pl.DataFrame, view: View) -> Figure:
-    from matplotlib.ticker import PercentFormatter
-
     scored = table.drop_nulls("accuracy")
     if scored.is_empty():
         return empty_figure(view, view.title, "; ".join(table["note"].unique(maintain_order=True)))
@@ -298,11 +305,10 @@ def draw_boundary(table: pl.DataFrame, view: View) -> Figure:
     for position, (arm, style) in enumerate(styles.items()):
         rows = scored.filter(arm=arm)
         y = np.array([list(names).index(code) for code in rows["code"]]) + dodge(position, len(styles), 0.84)
-        axes.hlines(y, rows["majority"], rows["accuracy"], color=style.colour, lw=0.6)
-        axes.plot(rows["accuracy"], y, style.marker, color=style.colour, ms=4)
+        draw_interval(axes, y, rows["accuracy"], rows["majority"], rows["accuracy"], style, lw=0.6, ms=4)
         axes.plot(rows["majority"], y, "|", color=BLACK, ms=5, mew=0.7)
     banded_rows(axes, [f"{row['concept']}\n{textwrap.fill(_code_title(row), 40)}" for row in names.values()])
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.xaxis.set_major_formatter("{x:.0%}")
     axes.set(xlabel="Accuracy", xlim=(None, 1.01))
     return figure
 

@@ -11,7 +11,7 @@ from repbench.config.arms import Arm
 from repbench.evaluation.tables import build_table, columns
 from repbench.evaluation.terms import UNDETERMINED, UNTRAINED
 from repbench.io.schemas import IS_BASELINE
-from repbench.report.canvas import Figure, banded_rows, empty_figure, new_figure
+from repbench.report.canvas import Figure, banded_rows, empty_figure, new_figure, panels
 from repbench.report.job_inputs import (
     ArmFiles,
     read_scores,
@@ -159,7 +159,7 @@ def draw_gains(table: pl.DataFrame, view: View) -> Figure:
     legend = {"ours": OURS, "the paper's": PAPERS, "the same input, untrained": NOT_TRAINED}
     figure, body = new_figure(view, view.title, 0.9 + 0.25 * len(ranked), caption, legend | {TREES: LINE})
     groups = table.partition_by("group", maintain_order=True)
-    for axes, rows in zip(body.subplots(1, len(groups), squeeze=False)[0], groups, strict=True):
+    for axes, rows in zip(panels(body, len(groups)), groups, strict=True):
         for row in rows.filter(~IS_BASELINE).to_dicts():
             y, style = ranked.index(row["arm"]), PAPERS if view.arms[row["arm"]].is_the_papers else OURS
             axes.plot(row["untrained"], y, NOT_TRAINED.marker, color=NOT_TRAINED.colour, ms=4)

@@ -106,8 +106,6 @@ def print_summary(table: pl.DataFrame, view: View) -> PrintedTable:
 
 
 def draw_lengths(table: pl.DataFrame, view: View) -> Figure:
-    from matplotlib.ticker import PercentFormatter
-
     if table.is_empty():
         return empty_figure(view, view.title, f"the cohort has fewer than {view.min_count} patients")
     levels, context = dict(table.select("arm", "level").unique(maintain_order=True).rows()), table["context"][0]
@@ -127,26 +125,25 @@ def draw_lengths(table: pl.DataFrame, view: View) -> Figure:
         for arm, style in styles.items():
             bins = table.filter(arm=arm, timeline=timeline)
             edges, shares = np.array([bins["low"][0], *bins["high"]]), bins["admissions"] / bins["admissions"].sum()
-            bars.stairs(
-                shares.to_numpy() / np.diff(np.log2(edges)), edges, color=style.colour, fill=style.colour == PALE
-            )
+            density = shares.to_numpy() / np.diff(np.log2(edges))
+            bars.stairs(density, edges, color=style.colour, fill=style.colour == PALE)
             cumulative.plot(edges, [0, *shares.cum_sum()], color=style.colour, marker=style.marker, ms=2.5, lw=0.8)
         bars.set(title=title, ylabel="Density, per doubling")
         cumulative.set(title=f"{title}, cumulative", ylabel="Share this long or shorter")
-        cumulative.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        cumulative.yaxis.set_major_formatter("{x:.0%}")
         for axes in (bars, cumulative):
             _format_length_axis(axes, context)
     return figure
 
 
 def _format_length_axis(axes: Axes, context: int) -> None:
-    from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+    from matplotlib.ticker import LogLocator, MaxNLocator
 
     axes.axvline(context, **GUIDE_LINE)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_locator(LogLocator(2, numticks=7))
     axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.xaxis.set_minor_locator(NullLocator())
+    axes.minorticks_off()
     axes.yaxis.set_major_locator(MaxNLocator(5))
     axes.tick_params(labelsize=7)
     axes.set_xlabel("Tokens")

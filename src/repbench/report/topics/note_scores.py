@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Mapping
-from itertools import cycle, product
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from repbench.evaluation.terms import BETTER, EQUIVALENT, WORSE
 from repbench.io.schemas import MACRO
 from repbench.report.canvas import Figure, SubFigure, banded_rows, new_figure
 from repbench.report.printing import PrintedTable
-from repbench.report.style import BLACK, BLUE, GREEN, GREY, MARKERS, ORANGE, PALETTE, PURPLE, Style
+from repbench.report.style import ALL_STYLES, BLACK, BLUE, GREEN, GREY, ORANGE, PURPLE, Style
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
 from repbench.report.topics.note_results import NOTE_METRICS, evaluation_inputs, read_evaluations
 from repbench.report.topics.sweep import draw_panel
@@ -125,9 +125,7 @@ def draw_scores(scores: pl.DataFrame, view: NotesView) -> Figure:
 
 def _styles(view: NotesView) -> dict[str, Style]:
     taken = [MODEL_STYLES[arm] for arm in view.note_arms if arm in MODEL_STYLES]
-    spares = cycle(
-        style for marker, colour in product(MARKERS, PALETTE) if (style := Style(colour, marker)) not in taken
-    )
+    spares = cycle(style for style in ALL_STYLES if style not in taken)
     return {arm: MODEL_STYLES.get(arm) or next(spares) for arm in view.note_arms}
 
 

@@ -82,15 +82,8 @@ def draw_times(table: pl.DataFrame, view: View) -> Figure:
             line = rows.filter(arm=arm)
             x = [hours.index(each) + dodge(place, len(styles), 0.5) for each in line["hours"]]
             axes.vlines(x, line["ci_low"], line["ci_high"], color=style.colour, lw=0.4)
-            axes.plot(
-                x,
-                line["value"],
-                "-" if arm in view.arms else ":",
-                color=style.colour,
-                marker=style.marker,
-                ms=2.5,
-                lw=0.8,
-            )
+            dashes = "-" if arm in view.arms else ":"
+            axes.plot(x, line["value"], dashes, color=style.colour, marker=style.marker, ms=2.5, lw=0.8)
         axes.set_xticks(range(len(hours)), [f"{each:g} h" for each in hours])
         axes.set_title(textwrap.fill(view.outcome(outcome), 24), fontsize=7.5)
         axes.set(ylabel=SHORT_METRIC_TITLES.get(rows["metric"][0], "Mean score"), xlim=(-0.5, len(hours) - 0.5))

@@ -9,7 +9,7 @@ from repbench.config.baselines import BASELINES
 from repbench.evaluation.tables import RANKING
 from repbench.evaluation.terms import BETTER, EQUIVALENT, UNDETERMINED, UNTRAINED, WORSE
 from repbench.report.arm_words import describe_arms
-from repbench.report.canvas import Figure, banded_rows, empty_figure, new_figure
+from repbench.report.canvas import Figure, banded_rows, draw_interval, empty_figure, new_figure
 from repbench.report.printing import Cells, PrintedTable, score_cells
 from repbench.report.style import BLUE, GREEN, GREY, Style
 from repbench.report.topic import Plot, Table, Topic
@@ -94,9 +94,7 @@ def draw_ranking(table: pl.DataFrame, view: View) -> Figure:
     figure, body = new_figure(view, view.title, 0.4 + (0.06 + 0.11 * lines) * len(rows), caption(table, view), legend)
     axes = body.add_subplot()
     for y, row in enumerate(rows):
-        colour, marker = STYLES[row.kind]
-        axes.hlines(y, row.low, row.high, color=colour, lw=1.4)
-        axes.plot(row.value, y, marker, color=colour, ms=5)
+        draw_interval(axes, y, row.value, row.low, row.high, STYLES[row.kind], lw=1.4, ms=5)
         axes.text(1.02, y, f"{row.value:.3f}  {row.standing}", va="center", transform=axes.get_yaxis_transform())
     banded_rows(axes, labels)
     for label, row in zip(axes.get_yticklabels(), rows, strict=True):

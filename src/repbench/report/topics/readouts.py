@@ -10,7 +10,7 @@ from repbench.config.readouts import FINETUNE, FROM_SCRATCH, PROBE, READOUT_TITL
 from repbench.evaluation.tables import build_table, columns
 from repbench.io.frames import read_frame, read_table
 from repbench.io.schemas import METRICS, PROBES
-from repbench.report.canvas import Figure, banded_rows, dodge, empty_figure, new_figure, panels
+from repbench.report.canvas import Figure, banded_rows, dodge, draw_interval, empty_figure, new_figure, panels
 from repbench.report.job_inputs import scoring_params
 from repbench.report.printing import Cells, PrintedTable, score_cells
 from repbench.report.scope import SAMPLES, Scope
@@ -132,15 +132,15 @@ def draw_means(table: pl.DataFrame, view: View) -> Figure:
     caption = f"Mean held-out AUROC and Spearman correlation, with {view.interval}. The table says why any is missing."
     legend = {READOUT_TITLES[name]: STYLES[name] for name in (PROBE, *table["readout"])}
     figure, body = new_figure(view, f"{view.title}, by readout", 0.7 + 0.4 * len(arms), caption, legend)
-    grid = panels(body, len(groups), len(groups))
+    grid = panels(body, len(groups))
     for axes, (title, rows) in zip(grid, groups.items(), strict=True):
         probes = rows.unique("arm", keep="first").select("arm", readout=pl.lit(PROBE), value="probe")
         by_readout = pl.concat([probes, rows], how="diagonal").partition_by("readout", maintain_order=True)
         for position, points in enumerate(by_readout):
             style = STYLES[points["readout"][0]]
             y = [arms.index(arm) + dodge(position, len(by_readout), 0.7) for arm in points["arm"]]
-            axes.hlines(y, points["ci_low"].to_numpy(), points["ci_high"].to_numpy(), color=style.colour, lw=0.8)
-            axes.plot(points["value"], y, style.marker, color=style.colour, ms=4)
+            value, low, high = points["value", "ci_low", "ci_high"].to_numpy().T
+            draw_interval(axes, y, value, low, high, style, lw=0.8, ms=4)
         banded_rows(axes, arms if axes is grid[0] else [""] * len(arms))
         axes.set(title=title, xlabel=f"Mean score over {counted(rows['outcomes'][0], 'outcome')}")
     return figure

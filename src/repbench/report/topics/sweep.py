@@ -8,7 +8,7 @@ import polars as pl
 
 from repbench.evaluation.tables import IS_HEADLINE
 from repbench.io.schemas import IS_BASELINE, METRICS
-from repbench.report.canvas import Axes, Figure, banded_rows, dodge, new_figure
+from repbench.report.canvas import Axes, Figure, banded_rows, dodge, new_figure, panels
 from repbench.report.masking import masked_note
 from repbench.report.style import BAND, GREY, GUIDE_LINE, Style, arm_styles
 from repbench.report.topic import Plot, Topic
@@ -30,7 +30,7 @@ def scores_by_outcome(metrics: pl.DataFrame, view: View, styles: Mapping[str, St
     outcomes = max(rows["outcome"].n_unique() for rows in shown.values())
     height = 0.6 + outcomes * max(MIN_INCHES_PER_OUTCOME, INCHES_PER_ARM * len(styles))
     figure, body = new_figure(view, view.title, height, caption, styles)
-    for axes, (metric, rows) in zip(body.subplots(1, len(shown), squeeze=False)[0], shown.items(), strict=True):
+    for axes, (metric, rows) in zip(panels(body, len(shown)), shown.items(), strict=True):
         draw_panel(axes, rows, metric, styles, view)
         axes.set(title=PANEL_TITLES[metric], xlabel=METRIC_TITLES[metric])
     return figure
@@ -73,9 +73,8 @@ def draw_panel(
     for position, outcome in enumerate(outcomes):
         of_outcome = rows.filter(outcome=outcome)
         if not of_outcome["value"].count():
-            reason = textwrap.fill(
-                (masked_note(of_outcome["note"][0], view.min_count) or "not computed").split("; ")[-1], 48
-            )
+            note = masked_note(of_outcome["note"][0], view.min_count) or "not computed"
+            reason = textwrap.fill(note.split("; ")[-1], 48)
             backing = {"facecolor": "white" if position % 2 else BAND, "linewidth": 0, "pad": 1}
             text = axes.text(0.5, position, reason, ha="center", va="center", fontsize=6, color=GREY, bbox=backing)
             text.set_transform(axes.get_yaxis_transform())

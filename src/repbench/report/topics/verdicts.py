@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from repbench.evaluation.tables import VERDICTS
@@ -115,9 +116,8 @@ def frame_differences(axes: Axes, rows: pl.DataFrame, labels: list[str]) -> None
 
     (low, high), (lowest, highest) = ends("delta", "patients_low", "patients_high"), ends("ci_low", "ci_high")
     room = (high - low) or 1
-    axes.set_xlim(
-        max(min(low, lowest), low - room / 2) - room / 25, min(max(high, highest), high + room / 2) + room / 25
-    )
+    left, right = np.clip(lowest, low - room / 2, low), np.clip(highest, high, high + room / 2)
+    axes.set_xlim(left - room / 25, right + room / 25)
     if rows["ci_low"].count():
         axes.axvspan(-margin, margin, color=LIGHT_GREY, lw=0, zorder=0.4)
     axes.axvline(0, **GUIDE_LINE)
