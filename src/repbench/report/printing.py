@@ -41,10 +41,13 @@ class PrintedTable:
     is_detail: bool = False  # The page folds it away, as it does a long table.
 
     @classmethod
-    def from_columns(cls, title: str, caption: str, cells: Cells, marked: frozenset[int] = frozenset()) -> Self:
-        """A table with these cells under each heading. None is left blank."""
+    def from_columns(
+        cls, title: str, caption: str, cells: Cells, marked: Iterable[object] = (), is_detail: bool = False
+    ) -> Self:
+        """A table with these cells under each heading. None is left blank. `marked` is true for the rows to mark."""
         rows = [["" if cell is None else str(cell) for cell in row] for row in zip(*cells.values(), strict=True)]
-        return cls(title, caption, list(cells), rows, marked)
+        positions = frozenset(position for position, is_marked in enumerate(marked) if is_marked)
+        return cls(title, caption, list(cells), rows, positions, is_detail)
 
     @property
     def kinds(self) -> list[str]:
@@ -53,9 +56,8 @@ class PrintedTable:
 
     def without_blank_columns(self) -> Self:
         kept = [n for n in range(len(self.headings)) if not self.rows or any(row[n] for row in self.rows)]
-        return replace(
-            self, headings=[self.headings[n] for n in kept], rows=[[row[n] for n in kept] for row in self.rows]
-        )
+        rows = [[row[n] for n in kept] for row in self.rows]
+        return replace(self, headings=[self.headings[n] for n in kept], rows=rows)
 
 
 def _kind(cells: Sequence[str]) -> str:
@@ -64,14 +66,14 @@ def _kind(cells: Sequence[str]) -> str:
     return "prose" if max(map(len, cells), default=0) > PROSE_CHARACTERS else "text"
 
 
-def score_cells(table: pl.DataFrame, value: str, interval: str, sign: str = "") -> list[str]:
+def score_cells(table: pl.DataFrame, value: str = "value", interval: str = "ci", sign: str = "") -> list[str]:
     """A column of scores with their intervals. The interval `ci` is in the columns `ci_low` and `ci_high`."""
     return [score(row[value], row[f"{interval}_low"], row[f"{interval}_high"], sign) for row in table.to_dicts()]
 
 
-def rows_where(condition: pl.Series) -> frozenset[int]:
-    """The positions of the rows to mark."""
-    return frozenset(condition.arg_true())
+def difference_cells(table: pl.DataFrame, name: str = "delta") -> list[str]:
+    """A column of signed differences, with the intervals in `NAME_low` and `NAME_high`."""
+    return score_cells(table, name, name, "+")
 
 
 def escape_latex(text: str) -> str:

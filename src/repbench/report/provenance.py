@@ -47,14 +47,10 @@ def _print_inputs(inputs: Mapping[str, str]) -> PrintedTable:
     for name, digest in inputs.items():
         kind = next((kind for prefix, kind in INPUT_KINDS.items() if name.startswith(prefix)), "Data")
         digests.setdefault(kind, []).append(digest)
-    rows = [
-        [
-            kind,
-            f"{len(of_kind):,}",
-            hashlib.sha256("".join(f"{each}\n" for each in sorted(of_kind)).encode()).hexdigest(),
-        ]
-        for kind, of_kind in digests.items()
-    ]
+    rows = []
+    for kind, of_kind in digests.items():
+        listing = "".join(f"{each}\n" for each in sorted(of_kind))
+        rows.append([kind, f"{len(of_kind):,}", hashlib.sha256(listing.encode()).hexdigest()])
     caption = (
         "As the latest run found them. A digest is the SHA-256 of the files' own SHA-256 digests, sorted, one to a "
         "line. The records in results/runs name each file."

@@ -23,12 +23,14 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{float(f'{value:.{digits}g}'):,.12f}".rstrip("0").rstrip(".")
 
 
-def percent(part: float, total: float = 1) -> str:
+def percent(part: float | None, total: float = 1) -> str:
     """A percentage to one decimal. It is never rounded to 0% or to 100%.
 
     >>> percent(1, 3), percent(1, 10**6), percent(99_999, 100_000)
     ('33.3%', '<0.1%', '>99.9%')
     """
+    if part is None:
+        return DASH
     if part in (0, total):
         return f"{part / total:.0%}"
     return "<0.1%" if part / total < 0.001 else ">99.9%" if part / total > 0.999 else f"{part / total:.1%}"

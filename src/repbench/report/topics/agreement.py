@@ -1,6 +1,5 @@
 """`agreement`: how well other ways to score the arms rank them as the probe does, beside how well its own seeds do."""
 
-from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ from repbench.report.style import BLACK, BLUE, GUIDE_LINE, Style
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
 from repbench.report.topics import readouts, screen
 from repbench.report.view import View
-from repbench.report.wording import DASH, percent
+from repbench.report.wording import percent
 
 COLUMNS = (
     columns(pl.String, "experiment axis level")
@@ -114,17 +113,14 @@ def _title(row: dict[str, Any]) -> str:
 
 
 def print_agreement(table: pl.DataFrame, view: View) -> PrintedTable:
-    def shares(column: str) -> Iterator[str]:
-        return (DASH if share is None else percent(share) for share in table[column])
-
     cells: Cells = {
         "Experiment": table["experiment"],
         "Compared with the probe": map(_title, table.to_dicts()),
         "Arms": table["arms"],
         "Outcomes": table["outcomes"],
-        "Agreement": shares("agreement"),
-        "Between the probe's seeds": shares("seed_agreement"),
-        "Same best arm": shares("same_best"),
+        "Agreement": map(percent, table["agreement"]),
+        "Between the probe's seeds": map(percent, table["seed_agreement"]),
+        "Same best arm": map(percent, table["same_best"]),
         "Note": table["note"],
     }
     return PrintedTable.from_columns(view.title, MEANING, cells)

@@ -29,7 +29,7 @@ from repbench.report.job_inputs import (
     scoring_inputs,
     scoring_params,
 )
-from repbench.report.printing import Cells, PrintedTable, rows_where, score_cells
+from repbench.report.printing import Cells, PrintedTable, score_cells
 from repbench.report.style import GREY, GUIDE_LINE, Style, arm_styles, level_style
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
 from repbench.report.view import METRIC_TITLES, SHORT_METRIC_TITLES, View
@@ -139,7 +139,7 @@ def print_axes(table: pl.DataFrame, view: View) -> PrintedTable:
         "Metric": map(SHORT_METRIC_TITLES.get, table["metric"]),
         "Arms": table["arms"].str.split(" ").list.len(),
         "Outcomes": table["outcomes"],
-        "Mean": score_cells(table, "value", "ci"),
+        "Mean": score_cells(table),
         "Less the baseline": score_cells(table, "delta", "verdict" if has_verdicts else "delta", "+"),
         **({"Adjusted p": map(p_value, table["p_adjusted"]), "Verdict": table["verdict"]} if has_verdicts else {}),
         "Note": table["note"],
@@ -151,7 +151,7 @@ def print_axes(table: pl.DataFrame, view: View) -> PrintedTable:
         caption += f"There is no verdict{f': {ONE_SEED}' if table['delta'].count() else ''}."
     if table["thin_outcomes"].sum():
         caption += f" Some rest on the cases of under {view.min_cases} patients, so the intervals may be too narrow."
-    marked = rows_where(table["verdict"] != UNDETERMINED)
+    marked = table["verdict"] != UNDETERMINED
     return PrintedTable.from_columns(f"{view.title}, means along each axis", caption, cells, marked)
 
 

@@ -96,9 +96,8 @@ def print_categories(table: pl.DataFrame, view: View) -> PrintedTable:
     caption = "The items that the training split holds. A code keeps its unit, so a category may have several codes."
     if view.min_count > 1:
         caption += f" Codes of under {view.min_count} patients are left out."
-    return PrintedTable(
-        "Realized code maps", caption, ["Arm", "Family", "Category", "Items", "Codes", "Codes after"], rows
-    )
+    headings = ["Arm", "Family", "Category", "Items", "Codes", "Codes after"]
+    return PrintedTable("Realized code maps", caption, headings, rows)
 
 
 TOPIC = Topic(

@@ -71,13 +71,12 @@ def compute_tables(
 def splits_table(samples: pl.DataFrame, attrition: pl.DataFrame, cohorts: Iterable[str]) -> pl.DataFrame:
     """The samples of each cohort and split, with their admissions and patients. The first row is of all admissions."""
     rows = [{"cohort": SOURCE, "split": TOTAL, **attrition.select("admissions", "patients").row(0, named=True)}]
-    sizes = {"admissions": pl.col("admission_id").drop_nulls().n_unique(), "patients": pl.n_unique("subject_id")}
+    admissions = pl.col("admission_id").drop_nulls().n_unique()
+    sizes = {"admissions": admissions, "patients": pl.n_unique("subject_id"), "samples": pl.len()}
     for cohort in cohorts:
         members = in_cohort(samples, cohort)
         for split, part in {TOTAL: members, **{name: members.filter(split=name) for name in SPLITS}}.items():
-            rows.append(
-                {"cohort": cohort, "split": split, "samples": len(part), **part.select(**sizes).row(0, named=True)}
-            )
+            rows.append({"cohort": cohort, "split": split, **part.select(**sizes).row(0, named=True)})
     return build_table(SPLIT_COLUMNS, rows)
 
 
@@ -222,9 +221,8 @@ def print_events(table: pl.DataFrame, view: View) -> PrintedTable:
         for family, codes, events, ranged_codes, ranged, *patients in table.rows()
     ]
     headings = ["Family", "Codes", "Codes with a range", "Events", "Events with a range", "Share"]
-    return PrintedTable(
-        "Events of the cohort", f"A range is a reference range in the data. {view.masking_note}", headings, rows
-    )
+    caption = f"A range is a reference range in the data. {view.masking_note}"
+    return PrintedTable("Events of the cohort", caption, headings, rows)
 
 
 def print_counts(tables: Tables, view: View) -> PrintedTable:

@@ -12,12 +12,12 @@ from repbench.report.job_inputs import (
     ArmFiles,
     read_trainings,
 )
-from repbench.report.printing import PrintedTable
+from repbench.report.printing import Cells, PrintedTable, score_cells
 from repbench.report.style import GREY, LIGHT_GREY, Style, arm_styles
 from repbench.report.topic import Job, Plot, Section, Table, Tables, Topic
 from repbench.report.topics.axes import COLUMNS as AXES_COLUMNS
 from repbench.report.view import SHORT_METRIC_TITLES, View
-from repbench.report.wording import NO_MEAN, counted, integer, number, score
+from repbench.report.wording import NO_MEAN, counted, integer, number
 
 COLUMNS = (
     columns(pl.String, "arm metric")
@@ -32,25 +32,21 @@ def compute_tables(axis_means: Path, trainings: ArmFiles) -> Tables:
     spent = runs.group_by("arm").agg(pl.mean("parameters", "train_tokens", "flops"))
     means = read_table(axis_means, AXES_COLUMNS).filter(axis="arm").rename({"level": "arm"})
     joined = means.join(spent, on="arm", maintain_order="left")
-    return {"compute": joined.select(pl.col(name).cast(dtype) for name, dtype in COLUMNS.items())}
+    return {"compute": joined.select(*COLUMNS).cast(pl.Schema(COLUMNS))}
 
 
 def print_compute(table: pl.DataFrame, view: View) -> PrintedTable:
-    rows = [
-        [
-            arm,
-            integer(parameters),
-            integer(tokens),
-            number(flops / 1e12, 3),
-            SHORT_METRIC_TITLES[metric],
-            integer(outcomes),
-            score(*mean),
-        ]
-        for arm, metric, parameters, tokens, outcomes, flops, *mean in table.rows()
-    ]
+    cells: Cells = {
+        "Arm": table["arm"],
+        "Parameters": map(integer, table["parameters"]),
+        "Training tokens": map(integer, table["train_tokens"]),
+        "TFLOP": (number(flops / 1e12, 3) for flops in table["flops"]),
+        "Metric": map(SHORT_METRIC_TITLES.get, table["metric"]),
+        "Outcomes": map(integer, table["outcomes"]),
+        "Mean": score_cells(table),
+    }
     caption = f"What one pretraining spent, and the mean score over outcomes and seeds, with {view.interval}."
-    headings = ["Arm", "Parameters", "Training tokens", "TFLOP", "Metric", "Outcomes", "Mean"]
-    return PrintedTable(f"{view.title}, score against compute", caption, headings, rows, is_detail=True)
+    return PrintedTable.from_columns(f"{view.title}, score against compute", caption, cells, is_detail=True)
 
 
 def draw_compute(table: pl.DataFrame, view: View) -> Figure:

@@ -13,7 +13,7 @@ from repbench.io.frames import read_table
 from repbench.io.schemas import IS_BASELINE
 from repbench.report.canvas import Axes, Figure, banded_rows, empty_figure, new_figure
 from repbench.report.masking import SOME_UNDEFINED, masked_note
-from repbench.report.printing import PrintedTable, score_cells
+from repbench.report.printing import PrintedTable, difference_cells, score_cells
 from repbench.report.scope import Scope
 from repbench.report.style import BLACK, GREY
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
@@ -35,8 +35,8 @@ def print_scores(table: pl.DataFrame, view: View) -> PrintedTable:
         "Arm": table["arm"],
         "Seed": table["seed"],
         "Metric": map(SHORT_METRIC_TITLES.get, table["metric"]),
-        "Score": score_cells(table, "value", "ci"),
-        f"Less {view.reference}": score_cells(table, "delta", "delta", "+"),
+        "Score": score_cells(table),
+        f"Less {view.reference}": difference_cells(table),
         "Adjusted p": map(p_value, table["p_adjusted"]),
         "Note": (masked_note(note, view.min_count) for note in table["note"]),
     }

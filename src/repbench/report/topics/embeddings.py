@@ -29,7 +29,7 @@ from repbench.report.canvas import (
     say_why_empty,
 )
 from repbench.report.masking import Array
-from repbench.report.printing import PrintedTable
+from repbench.report.printing import Cells, PrintedTable
 from repbench.report.scope import Scope, find_variant
 from repbench.report.style import BLACK, level_style
 from repbench.report.topic import REPRESENTATIONS, Job, Plot, Table, Tables, Topic
@@ -242,21 +242,20 @@ def _code_title(row: Mapping[str, Any]) -> str:
 
 
 def print_boundary(table: pl.DataFrame, view: View) -> PrintedTable:
-    rows = [
-        [
-            row["concept"] or DASH,
-            _code_title(row) if row["code"] else DASH,
-            DASH if row["low"] is None else f"{number(row['low'])} to {number(row['high'])}",
-            str(row["bins"]),
-            integer(row["abnormal_bins"]),
-            *(DASH if row[name] is None else percent(row[name]) for name in ("accuracy", "majority")),
-            row["note"] or "",
-        ]
-        for row in table.to_dicts()
-    ]
+    cells: Cells = {
+        "Concept": table["concept"].fill_null(DASH),
+        "Code": (_code_title(row) if row["code"] else DASH for row in table.to_dicts()),
+        "Reference range": (
+            DASH if low is None else f"{number(low)} to {number(high)}" for low, high in table["low", "high"].rows()
+        ),
+        "Bins": table["bins"],
+        "Abnormal": map(integer, table["abnormal_bins"]),
+        "Accuracy": map(percent, table["accuracy"]),
+        "Guessing": map(percent, table["majority"]),
+        "Note": table["note"],
+    }
     caption = "Leave-one-out accuracy on the shared bins' embeddings, beside that of guessing the commoner class."
-    headings = ["Concept", "Code", "Reference range", "Bins", "Abnormal", "Accuracy", "Guessing", "Note"]
-    return PrintedTable("Normal against abnormal bins", caption, headings, rows)
+    return PrintedTable.from_columns("Normal against abnormal bins", caption, cells)
 
 
 def draw_geometry(table: pl.DataFrame, view: View) -> Figure:

@@ -18,7 +18,7 @@ from repbench.report.job_inputs import (
     read_trainings,
     scoring_params,
 )
-from repbench.report.printing import PrintedTable, score_cells
+from repbench.report.printing import PrintedTable, difference_cells
 from repbench.report.scope import SAMPLES, Scope, find_variant
 from repbench.report.style import BLUE, GREEN, GREY, ORANGE, Style
 from repbench.report.topic import Job, Plot, Section, Table, Tables, Topic
@@ -122,7 +122,7 @@ def compute_tables(
 
 def print_gains(table: pl.DataFrame, view: View) -> PrintedTable:
     def with_verdicts(kind: str) -> list[str]:
-        cells = score_cells(table, f"over_{kind}", f"over_{kind}", "+")
+        cells = difference_cells(table, f"over_{kind}")
         verdicts = table[f"over_{kind}_verdict"].replace(UNDETERMINED, None)
         return [f"{cell} {verdict or ''}".strip() for cell, verdict in zip(cells, verdicts, strict=True)]
 

@@ -9,7 +9,7 @@ from repbench.report.job_inputs import (
     ArmFiles,
     read_trainings,
 )
-from repbench.report.printing import PrintedTable, rows_where
+from repbench.report.printing import Cells, PrintedTable
 from repbench.report.topic import DATA_AND_MODELS, Job, Table, Tables, Topic
 from repbench.report.view import View
 from repbench.report.wording import integer, listed, number, score
@@ -47,16 +47,19 @@ def print_models(table: pl.DataFrame, view: View) -> PrintedTable:
 
 
 def print_training(table: pl.DataFrame, view: View) -> PrintedTable:
-    rows = [
-        [arm, str(seed), integer(steps), number(rate), score(loss), score(unigram)]
-        for arm, seed, steps, rate, loss, unigram in table.rows()
-    ]
+    cells: Cells = {
+        "Arm": table["arm"],
+        "Seed": table["seed"],
+        "Steps": map(integer, table["steps"]),
+        "Learning rate": map(number, table["learning_rate"]),
+        "Tuning loss": map(score, table["tuning_token_loss"]),
+        "Unigram loss": map(score, table["unigram_loss"]),
+    }
     caption = (
         "Next-token loss on the tuning split, beside that of a model that knows only how often each token occurs. "
         "A marked run's loss is not below that."
     )
-    headings = ["Arm", "Seed", "Steps", "Learning rate", "Tuning loss", "Unigram loss"]
-    return PrintedTable("Training runs", caption, headings, rows, rows_where(table.select(LEARNED_NOTHING).to_series()))
+    return PrintedTable.from_columns("Training runs", caption, cells, marked=table.select(LEARNED_NOTHING).to_series())
 
 
 def cautions(tables: Tables, view: View) -> Iterator[str]:

@@ -4,7 +4,7 @@ import polars as pl
 
 from repbench.evaluation.tables import PROBING
 from repbench.report.canvas import Figure, dodge, empty_figure, new_figure, rows_by_metric
-from repbench.report.printing import Cells, PrintedTable, score_cells
+from repbench.report.printing import Cells, PrintedTable, difference_cells, score_cells
 from repbench.report.style import arm_styles
 from repbench.report.topic import Plot, Section, Table, Topic
 from repbench.report.topics.compute import draw_means, label_means
@@ -19,8 +19,8 @@ def print_probing(table: pl.DataFrame, view: View) -> PrintedTable:
         "Labels of each class": (shots or "all" for shots in table["shots"]),
         "Metric": map(SHORT_METRIC_TITLES.get, table["metric"]),
         "Outcomes": table["outcomes"],
-        "Mean": score_cells(table, "value", "ci"),
-        "Less the main setting": score_cells(table, "delta", "delta", "+"),
+        "Mean": score_cells(table),
+        "Less the main setting": difference_cells(table),
         "Note": table["note"],
     }
     caption = (

@@ -10,7 +10,7 @@ from repbench.evaluation.tables import RANKING
 from repbench.evaluation.terms import BETTER, EQUIVALENT, UNDETERMINED, UNTRAINED, WORSE
 from repbench.report.arm_words import describe_arms
 from repbench.report.canvas import Figure, banded_rows, draw_interval, empty_figure, new_figure
-from repbench.report.printing import Cells, PrintedTable, score_cells
+from repbench.report.printing import Cells, PrintedTable, difference_cells, score_cells
 from repbench.report.style import BLUE, GREEN, GREY, Style
 from repbench.report.topic import Plot, Table, Topic
 from repbench.report.topics.verdicts import VERDICT_SECTION
@@ -77,8 +77,8 @@ def print_ranking(table: pl.DataFrame, view: View) -> PrintedTable:
     cells: Cells = {
         "Arm": table["arm"],
         "What it is": map(in_words(view).get, table["arm"]),
-        "Score": score_cells(table, "value", "ci"),
-        "Less the candidate's": score_cells(table, "delta", "delta", "+"),
+        "Score": score_cells(table),
+        "Less the candidate's": difference_cells(table),
         "Verdict": table["verdict"],
     }
     text = caption(table, view) if len(table) else ""

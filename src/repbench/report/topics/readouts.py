@@ -12,7 +12,7 @@ from repbench.io.frames import read_frame, read_table
 from repbench.io.schemas import METRICS, PROBES
 from repbench.report.canvas import Figure, banded_rows, dodge, draw_interval, empty_figure, new_figure, panels
 from repbench.report.job_inputs import scoring_params
-from repbench.report.printing import Cells, PrintedTable, score_cells
+from repbench.report.printing import Cells, PrintedTable, difference_cells, score_cells
 from repbench.report.scope import SAMPLES, Scope
 from repbench.report.style import BLUE, GREEN, GREY, VERMILION, Style
 from repbench.report.topic import Job, Plot, Section, Table, Tables, Topic, read_joined
@@ -107,9 +107,9 @@ def print_means(table: pl.DataFrame, view: View) -> PrintedTable:
         "Readout": map(READOUT_TITLES.get, table["readout"]),
         "Arm": table["arm"],
         "Outcomes": table["outcomes"],
-        "Mean": score_cells(table, "value", "ci"),
+        "Mean": score_cells(table),
         "Probe, same outcomes": map(score, table["probe"]),
-        "Gain": score_cells(table, "delta", "delta", "+"),
+        "Gain": difference_cells(table),
         "Note": table["note"],
     }
     caption = (

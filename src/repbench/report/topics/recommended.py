@@ -33,17 +33,8 @@ def print_recommended(table: pl.DataFrame, view: View) -> PrintedTable:
         "that are no control. It is recommended only if its verdict against untrained is better. Its held-out mean "
         f"has {view.interval}. Each mean is over that split's outcomes with enough cases."
     )
-    headings = [
-        "Experiment",
-        "Recommended",
-        "Candidate",
-        "Tuning",
-        "Outcomes",
-        "Held out",
-        "Outcomes",
-        "Verdict",
-        "Note",
-    ]
+    of_tuning, of_held_out = ["Tuning", "Outcomes"], ["Held out", "Outcomes"]
+    headings = ["Experiment", "Recommended", "Candidate", *of_tuning, *of_held_out, "Verdict", "Note"]
     return PrintedTable("Recommended arms", caption, headings, rows)
 
 

@@ -11,7 +11,7 @@ from repbench.config.yaml_files import read_yaml
 from repbench.evaluation.tables import IS_HEADLINE, Schema, build_table, columns
 from repbench.io.frames import read_table
 from repbench.io.schemas import METRICS
-from repbench.report.printing import PrintedTable, rows_where, score_cells
+from repbench.report.printing import PrintedTable, score_cells
 from repbench.report.topic import Job, Section, Table, Tables, Topic
 from repbench.report.topics import cohorts, models
 from repbench.report.view import Study, View
@@ -99,8 +99,7 @@ def print_scores(table: pl.DataFrame, view: View) -> PrintedTable:
         "interval. That interval allows for neither another split nor another seed, so a faithful replication will "
         f"also fall outside some. {view.dagger_note}"
     )
-    marked = rows_where(table["position"] != INSIDE)
-    return PrintedTable.from_columns("Scores beside the paper's", caption, cells, marked)
+    return PrintedTable.from_columns("Scores beside the paper's", caption, cells, marked=table["position"] != INSIDE)
 
 
 def print_sizes(table: pl.DataFrame, view: View) -> PrintedTable:

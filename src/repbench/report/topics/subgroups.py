@@ -17,7 +17,7 @@ from repbench.report.job_inputs import (
     read_predictions,
     scoring_params,
 )
-from repbench.report.printing import PrintedTable, rows_where, score_cells
+from repbench.report.printing import Cells, PrintedTable, difference_cells
 from repbench.report.scope import SAMPLES, Scope
 from repbench.report.topic import Job, Section, Table, Tables, Topic, read_joined
 from repbench.report.view import View
@@ -60,14 +60,14 @@ def compute_tables(
 
 
 def print_standings(table: pl.DataFrame, view: View) -> PrintedTable:
-    cells: dict[str, Any] = {
+    cells: Cells = {
         "Attribute": table["attribute"],
         "Group": table["group"],
         "Outcomes": map(integer, table["outcomes"]),
         "Score": map(score, table["value"]),
-        "Over untrained": score_cells(table, "over_untrained", "over_untrained", "+"),
+        "Over untrained": difference_cells(table, "over_untrained"),
         "Closest rival": table["rival"],
-        "Over that rival": score_cells(table, "over_rival", "over_rival", "+"),
+        "Over that rival": difference_cells(table, "over_rival"),
         "The choice": table["recommendation"],
         "Note": table["note"],
     }
@@ -76,7 +76,7 @@ def print_standings(table: pl.DataFrame, view: View) -> PrintedTable:
         "is over the outcomes with enough cases in that group, so the scores of two groups can't be compared. Brackets "
         f"hold {view.verdict_interval}, or with one seed {view.interval}. Marked rows fail."
     )
-    marked = rows_where(table["recommendation"] == FAILS)
+    marked = table["recommendation"] == FAILS
     return PrintedTable.from_columns(f"{view.title}, subgroups", caption, cells, marked)
 
 

@@ -8,7 +8,7 @@ from repbench.evaluation.tables import TRANSFER, TRANSFER_COVERAGE
 from repbench.evaluation.terms import FROZEN, IS_OVERALL, REFITTED
 from repbench.report.canvas import Figure, empty_figure
 from repbench.report.masking import MASKED, Count
-from repbench.report.printing import PrintedTable, score_cells
+from repbench.report.printing import PrintedTable, difference_cells, score_cells
 from repbench.report.style import PALETTE, Style, arm_styles
 from repbench.report.topic import Plot, Table, Tables, Topic
 from repbench.report.topics.sweep import scores_by_outcome
@@ -25,8 +25,8 @@ def print_scores(table: pl.DataFrame, view: View) -> PrintedTable:
         "Metric": map(SHORT_METRIC_TITLES.get, table["metric"]),
         "Outcomes": map(integer, table["outcomes"]),
         "First site": map(score, table["first_site"]),
-        "Second site": score_cells(table, "value", "ci"),
-        "Change": score_cells(table, "change", "change", "+"),
+        "Second site": score_cells(table),
+        "Change": difference_cells(table, "change"),
         "Note": table["note"],
     }
     caption = (

@@ -14,7 +14,7 @@ from repbench.evaluation.tables import VERDICTS
 from repbench.evaluation.terms import BETTER, EQUIVALENT, IS_OVERALL, ONE_SEED, UNDETERMINED, WORSE
 from repbench.io.schemas import IS_BASELINE
 from repbench.report.canvas import Axes, Figure, banded_rows, empty_figure, new_figure
-from repbench.report.printing import PrintedTable, rows_where, score_cells
+from repbench.report.printing import PrintedTable, score_cells
 from repbench.report.scope import Scope
 from repbench.report.style import BLUE, GUIDE_LINE, LIGHT_GREY, SKY, VERMILION, Style
 from repbench.report.topic import Plot, Section, Table, Tables, Topic
@@ -53,7 +53,7 @@ def print_verdicts(table: pl.DataFrame, view: View, subject: str = "verdicts") -
         )
     else:
         caption += f"With {view.interval}. There is no verdict: {ONE_SEED}."
-    marked = rows_where(table["verdict"] != UNDETERMINED)
+    marked = table["verdict"] != UNDETERMINED
     return PrintedTable.from_columns(f"{view.title}, {subject}", caption, cells, marked)
 
 
