@@ -26,10 +26,10 @@ TICK_STEPS, MAX_TICKS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5), 5
 class Answer:
     title: str
     is_recommended: bool
-    candidate: str | None  # In words.
+    candidate: str  # In words. Like the other texts, it is empty if there is none.
     certainty: str
-    what_would_settle_it: str | None
-    config_entry: str | None
+    what_would_settle_it: str
+    config_entry: str
     rows: Sequence[Ranked]
     what_is_scored: str
     caption: str
@@ -39,10 +39,8 @@ class Answer:
         """The words to stress, and the rest."""
         if self.is_recommended:
             return "Train on:", f"{self.candidate}."
-        return (
-            "No representation can be recommended yet.",
-            f"The candidate so far: {self.candidate}." if self.candidate else "",
-        )
+        so_far = f"The candidate so far: {self.candidate}." if self.candidate else ""
+        return "No representation can be recommended yet.", so_far
 
     @property
     def sentences(self) -> list[str]:
@@ -76,10 +74,10 @@ def answer(ranking: pl.DataFrame, recommended: pl.DataFrame, view: View, seeds: 
     return Answer(
         title=view.title,
         is_recommended=bool(choice.get("arm")),
-        candidate=in_words(view)[candidate] if candidate else None,
+        candidate=in_words(view)[candidate] if candidate else "",
         certainty=certainty if candidate else "",
-        what_would_settle_it=f"{note[0].upper()}{note[1:]}." if (note := choice.get("note")) else None,
-        config_entry=_config_entry(candidate, view) if candidate else None,
+        what_would_settle_it=f"{note[0].upper()}{note[1:]}." if (note := choice.get("note")) else "",
+        config_entry=_config_entry(candidate, view) if candidate else "",
         rows=rows,
         what_is_scored=what_is_scored(ranking, view) if rows else "",
         caption=how_to_read(ranking, view),

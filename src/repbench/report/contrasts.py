@@ -14,7 +14,6 @@ AXIS_TITLES = {
     "minutes_per_position": "RoPE unit",
     "code_map": "Code map",
     "as_large_as": "Width",
-    "arm": "Arm",
 }
 AXES = [name for name in Arm.model_fields if name != "reads"]
 # These may have to change with the representation, as the paper's affine xVal has a larger model.
@@ -69,8 +68,10 @@ def contrasts(arms: Mapping[str, Arm]) -> Iterator[Contrast]:
         return len({tuple(position[axis] for axis in axes) for position in positions.values()})
 
     for axis in AXES:
+        # A companion follows this axis if it varies, but never within one of this axis's levels.
         follows = (other for other in COMPANION_AXES if distinct(other) > 1 and distinct(axis, other) == distinct(axis))
         companions = [] if axis in COMPANION_AXES else list(follows)
+        # Both are by the arms' levels on the other axes: the first arm at each level of this one, and all the arms.
         groups: dict[tuple[str, ...], dict[str, str]] = {}
         alike: dict[tuple[str, ...], list[str]] = {}
         for name, position in positions.items():
@@ -83,6 +84,5 @@ def contrasts(arms: Mapping[str, Arm]) -> Iterator[Contrast]:
             levels = {level: [group[level] for group in complete] for level in widest}
             used = [getattr(arms[name], axis) for names in levels.values() for name in names]
             matched = (name for names in alike.values() if len(names) > 1 for name in names)
-            yield Contrast(
-                axis, levels, companions, [name for name in matched if getattr(arms[name], axis) not in used]
-            )
+            left_out = [name for name in matched if getattr(arms[name], axis) not in used]
+            yield Contrast(axis, levels, companions, left_out)

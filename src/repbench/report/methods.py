@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
+from repbench.config.arms import Arm
 from repbench.config.baselines import BASELINES
 from repbench.config.readouts import FINETUNE, ZERO_SHOT
 from repbench.config.settings import Protocol
@@ -24,10 +25,9 @@ AXIS_WORDS = {
     ("objective", "next_token"): "predicted the next token",
     ("objective", "forecast"): f"made {FORECAST}",
     ("objective", "both"): f"predicted the next token, and made {FORECAST}",
-    (
-        "encoder",
-        "direction",
-    ): "read an event as its code's embedding plus the code's own direction times its normal score",
+    ("encoder", "direction"): (
+        "read an event as its code's embedding plus the code's own direction times its normal score"
+    ),
     ("encoder", "piecewise"): "read values through piecewise-linear bins",
     ("encoder", "blind"): "read no values",
     ("text_results", False): "read an event with a text result as its code alone",
@@ -60,7 +60,8 @@ PROTOCOL_WORDS = {
 
 def methods(study: Study, scored: Collection[str]) -> str:
     """Describe the data, the models, the evaluation and the verdicts. `scored` are the outcomes that have a score."""
-    return " ".join([*_data(study), *_models(study), *_evaluation(study, scored), *_verdicts(study)])
+    on_models = [*_models(study), *_training(study), *_readouts(study)]
+    return " ".join([*_data(study), *on_models, *_evaluation(study, scored), *_verdicts(study)])
 
 
 def _data(study: Study) -> Iterator[str]:
@@ -131,14 +132,10 @@ def _models(study: Study) -> Iterator[str]:
     for values, who in (("xval", "The xVal arms"), ("scores", "The arms with normal scores")):
         if any(arm.values == values and arm.objective != "forecast" for arm in arms.values()):
             yield f"{who} predicted a next token's standardized value too, by squared error."
-    exceptions: dict[str, list[str]] = {}
-    for name, arm in arms.items():
-        changes = arm.model.model_dump(exclude_none=True) | arm.model_dump(include={"learning_rate"}, exclude_none=True)
-        parts = [f"{key.replace('_', ' ')} {value}".lower() for key, value in changes.items()]
-        parts += [f"a budget of {amount:g} {unit}" for unit, amount in arm.budget.model_dump(exclude_none=True).items()]
-        parts += [f"an MLP widened to the parameter count of {arm.as_large_as}"] if arm.as_large_as else []
-        if parts:
-            exceptions.setdefault(listed(parts), []).append(name)
+
+
+def _training(study: Study) -> Iterator[str]:
+    arms = study.arms
     for name in dict.fromkeys(arm.recipe for arm in arms.values()):
         recipe, users = study.recipes[name], [arm for arm in arms if arms[arm].recipe == name]
         rates = next((study.learning_rates[arm] for arm in users if not arms[arm].learning_rate), ())
@@ -148,6 +145,10 @@ def _models(study: Study) -> Iterator[str]:
             f"{counted(recipe.per_batch * recipe.accumulation, 'sequence')} a step, and "
             f"{RECIPE_WORDS[recipe.optimizer]} at {rate}{SEARCHED if len(rates) > 1 else ''}."
         )
+    exceptions: dict[str, list[str]] = {}
+    for name, arm in arms.items():
+        if own := _own_settings(arm):
+            exceptions.setdefault(listed(own), []).append(name)
     unless = "; ".join(f"{listed(names)} had {words}" for words, names in exceptions.items())
     yield f"Training ran for one epoch.{f' As exceptions, {unless}.' if unless else ''}"
     if patience := study.early_stopping.patience:
@@ -155,7 +156,14 @@ def _models(study: Study) -> Iterator[str]:
             f"The tuning loss was checked {counted(study.early_stopping.checks_per_epoch, 'time')} an epoch. Training "
             f"stopped after {counted(patience, 'check')} without a new low, and kept the best weights."
         )
-    yield from _readouts(study)
+
+
+def _own_settings(arm: Arm) -> list[str]:
+    """Where the arm departs from the run's model, learning rate and budget."""
+    changes = arm.model.model_dump(exclude_none=True) | arm.model_dump(include={"learning_rate"}, exclude_none=True)
+    parts = [f"{key.replace('_', ' ')} {value}".lower() for key, value in changes.items()]
+    parts += [f"a budget of {amount:g} {unit}" for unit, amount in arm.budget.model_dump(exclude_none=True).items()]
+    return parts + ([f"an MLP widened to the parameter count of {arm.as_large_as}"] if arm.as_large_as else [])
 
 
 def _readouts(study: Study) -> Iterator[str]:
@@ -197,11 +205,8 @@ def _evaluation(study: Study, scored: Collection[str]) -> Iterator[str]:
         f"{PROTOCOL_WORDS[study.protocol.adjust_within]}. These tests compare two trained models, and no claim about "
         "a representation rests on them."
     )
-    which = (
-        "all scored outcomes"
-        if study.report.thin_outcomes_in_means
-        else f"outcomes with {view.min_cases} or more cases"
-    )
+    enough_cases = f"outcomes with {view.min_cases} or more cases"
+    which = "all scored outcomes" if study.report.thin_outcomes_in_means else enough_cases
     yield f"Means along an axis were taken over {which} and over arms matched on the other axes."
 
 
@@ -209,7 +214,7 @@ def _verdicts(study: Study) -> Iterator[str]:
     if study.baselines:
         named = listed(f"{name} ({BASELINES[name].description})" for name in study.baselines)
         yield f"The baselines, whose tests were adjusted apart from the arms', were {named}."
-    if (where := study.where_seeds_number(1)) is not None:
+    if (where := study.where_seed_count_is(1)) is not None:
         yield f"With one seed{where}, no representation was judged better than, worse than or equivalent to another."
         if not where:
             return

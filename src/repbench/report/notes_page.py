@@ -35,9 +35,11 @@ class NotesFindings:
         for name, view in topics:
             topic = TOPICS[name]
             tables = topic.read_tables(view.experiment)
-            stem = topic.plot and file_stem(topic.plot.name, view.experiment)
+            figure = None
+            if topic.plot:
+                figure = Path(topic.folder, "figures", f"{file_stem(topic.plot.name, view.experiment)}.png")
             sentences += topic.findings(tables, view)
-            blocks += topic_blocks(topic, tables, view, Path(topic.folder, "figures", f"{stem}.png") if stem else None)
+            blocks += topic_blocks(topic, tables, view, figure)
         return cls(first.source, first.min_count, sentences, blocks)
 
     def save(self, path: StrPath, data_name: str) -> None:

@@ -53,6 +53,10 @@ class Results:
             tables.setdefault(view.experiment, {}).update(TOPICS[name].read_tables(view.experiment))
         return cls(study, tables, {path.stem: path for path in map(Path, figures)}, records, notes)
 
+    @property
+    def topics(self) -> list[tuple[Topic, View]]:
+        return [(TOPICS[name], view) for name, view in self.study.topics]
+
     def tables_for(self, view: View) -> Tables:
         """The tables of the view's experiment, and those of the whole run."""
         return {**self.tables[""], **self.tables[view.experiment]}
@@ -86,9 +90,7 @@ def opening_text(results: Results) -> str:
     """The answers as plain text, for the end of a run."""
     paragraphs = [f"{QUESTION}\n{_setting(results.study)}"]
     for view, each in zip(results.study.experiments.values(), _answers(results), strict=True):
-        entry = (
-            [f"Its config entry:\n{each.config_entry.rstrip()}"] if each.is_recommended and each.config_entry else []
-        )
+        entry = [f"Its config entry:\n{each.config_entry.rstrip()}"] if each.is_recommended else []
         paragraphs.append("\n".join([view.heading, *each.sentences, *entry]))
     return "\n\n".join(paragraphs) + "\n"
 
@@ -120,21 +122,16 @@ def _what_was_run(results: Results) -> str:
     )
 
 
-def _has_own_section(topic: Topic) -> bool:
-    return not (topic.section or topic.per_experiment)
-
-
-def _subjects(study: Study) -> Iterator[tuple[View, list[Topic]]]:
+def _subjects(results: Results) -> Iterator[tuple[View, list[Topic]]]:
     """Each experiment, and then each topic with a section of its own, with the topics that speak about it."""
-    topics = [(TOPICS[name], view) for name, view in study.topics]
-    shared = [(topic, view.experiment) for topic, view in topics if not _has_own_section(topic)]
-    for name, view in study.experiments.items():
+    shared = [(topic, view.experiment) for topic, view in results.topics if not topic.has_own_section]
+    for name, view in results.study.experiments.items():
         yield view, [topic for topic, experiment in shared if experiment in ("", name)]
-    yield from ((view, [topic]) for topic, view in topics if _has_own_section(topic))
+    yield from ((view, [topic]) for topic, view in results.topics if topic.has_own_section)
 
 
 def _findings(results: Results) -> Iterator[tuple[str, list[str]]]:
-    for view, topics in _subjects(results.study):
+    for view, topics in _subjects(results):
         tables = results.tables_for(view)
         if view.experiment and not tables["differences"].filter(~IS_BASELINE)["value"].count():
             yield view.heading, ["No outcome could be scored."]
@@ -146,7 +143,7 @@ def _cautions(results: Results) -> list[str]:
     """What a reader must know before any finding."""
     of_topics = [
         sentence
-        for view, topics in _subjects(results.study)
+        for view, topics in _subjects(results)
         for topic in topics
         for sentence in topic.cautions(results.tables_for(view), view)
     ]
@@ -158,13 +155,13 @@ def _general_cautions(study: Study, skipped: pl.DataFrame) -> Iterator[str]:
         yield "The data is synthetic. The findings show that the workflow runs, and say nothing about real patients."
     if study.size in SMALL_SIZES:
         yield f"The models are small (size {study.size}), and may rank the arms differently than large ones would."
-    if (where := study.where_seeds_number(1)) is not None:
+    if (where := study.where_seed_count_is(1)) is not None:
         yield (
             f"Each arm{where} was trained once. Intervals and tests allow for the choice of held-out "
             f"{study.view.resample}, but not for the training seed, which alone can make two copies of one arm differ. "
             f"So there are no verdicts{where}, and every number only describes these models. Run three or more seeds."
         )
-    if (where := study.where_seeds_number(2)) is not None:
+    if (where := study.where_seed_count_is(2)) is not None:
         yield f"Each arm{where} was trained with only 2 seeds, so only a large difference can get a verdict."
     if len(arms := skipped["arm"].unique(maintain_order=True)):
         yield (
@@ -176,20 +173,18 @@ def _general_cautions(study: Study, skipped: pl.DataFrame) -> Iterator[str]:
 def _topic_sections(results: Results) -> Iterator[FilledSection]:
     """The sections in the order of their first topics. In each, an experiment's figures come before its tables."""
     sections: dict[Section, dict[str, list[PrintedTable | Picture]]] = {}
-    for name, view in results.study.topics:
-        if blocks := list(_blocks(results, TOPICS[name], view)):
-            sections.setdefault(_section_of(name, view), {}).setdefault(view.experiment, []).extend(blocks)
+    for topic, view in results.topics:
+        if blocks := list(_blocks(results, topic, view)):
+            sections.setdefault(_section_of(topic, view), {}).setdefault(view.experiment, []).extend(blocks)
     for section, by_experiment in sections.items():
-        content: list[Block] = []
-        if section.introduction:
-            content.append(section.introduction(results.study))
+        content: list[Block] = [section.introduction(results.study)] if section.introduction else []
         for blocks in by_experiment.values():
             content += sorted(blocks, key=lambda block: isinstance(block, PrintedTable))
         yield FilledSection(section.question, content)
 
 
-def _section_of(name: str, view: View) -> Section:
-    if _has_own_section(topic := TOPICS[name]):
+def _section_of(topic: Topic, view: View) -> Section:
+    if topic.has_own_section:
         return Section(topic.question.format(title=view.title, source=view.source))
     return topic.section or Section(f"How does each arm of {view.experiment} do on each outcome?")
 
@@ -211,9 +206,9 @@ def _print_skipped(results: Results) -> PrintedTable:
     skipped = results.tables[""]["skipped"].group_by("experiment", "reason", maintain_order=True).agg("arm")
     rows = [(f"In {experiment}, {listed(arms)}", why) for experiment, why, arms in skipped.rows()]
     rows += results.study.not_made
-    for name, view in results.study.topics:
-        if (plot := TOPICS[name].plot) and (why := results.why_blank(plot, view)):
-            rows.append((TOPICS[name].title.format(experiment=view.experiment), why))
+    for topic, view in results.topics:
+        if topic.plot and (why := results.why_blank(topic.plot, view)):
+            rows.append((topic.title.format(experiment=view.experiment), why))
     return PrintedTable("Skipped", "Arms, figures and analyses that this run lacks.", ["What", "Why"], rows)
 
 
@@ -231,7 +226,7 @@ def _methods(results: Results) -> FilledSection:
     study = results.study
     scores = (results.tables[name]["differences"].drop_nulls("value") for name in study.experiments)
     scored = {outcome for table in scores for outcome in table["outcome"]}
-    of_topics = (sentence for name, view in study.topics for sentence in TOPICS[name].methods(view))
+    of_topics = (sentence for topic, view in results.topics for sentence in topic.methods(view))
     return FilledSection("What were the methods?", [" ".join([methods(study, scored), *dict.fromkeys(of_topics)])])
 
 

@@ -36,10 +36,8 @@ def preflight_page(
 ) -> Preflight:
     """Fill the page from aggregate tables. `run` holds the few settings that the page states."""
     min_count = run["min_count"]
-    notes = pl.Series(
-        [_masked_outcome_note(row, min_count) for row in tables["outcomes"].iter_rows(named=True)], dtype=pl.String
-    )
-    tables = {**tables, "outcomes": tables["outcomes"].with_columns(note=notes)}
+    notes = [_masked_outcome_note(row, min_count) for row in tables["outcomes"].to_dicts()]
+    tables = {**tables, "outcomes": tables["outcomes"].with_columns(note=pl.Series(notes, dtype=pl.String))}
     advice = list(all_advice(tables, run))
     blockers, limits, fixes, remarks = ([each.text for each in advice if each.weight == weight] for weight in Weight)
     to_fix = [*blockers, *limits, *fixes]

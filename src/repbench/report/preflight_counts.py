@@ -118,8 +118,9 @@ def _relate_outcomes(
     first_with: dict[tuple[int, ...], dict[str, Any]] = {}
     for row in outcomes:
         first = first_with.setdefault(tuple(row[name].value for name in ELIGIBILITY), row)
-        for name in ELIGIBILITY if first is not row else ():
-            suppression.adds_up([first[name]], [row[name]])
+        if first is not row:
+            for name in ELIGIBILITY:
+                suppression.adds_up([first[name]], [row[name]])
 
 
 def _relate_thresholds(suppression: CellSuppression, outcomes: Rows, definitions: Mapping[str, Outcome]) -> None:

@@ -119,6 +119,10 @@ class Topic:
         return "results/notes" if self.for_notes else "results"
 
     @property
+    def has_own_section(self) -> bool:
+        return not (self.section or self.per_experiment)
+
+    @property
     def printed_tables(self) -> list[str]:
         return [name for name, table in self.tables.items() if table.printer or table.joint_printer]
 
@@ -138,9 +142,11 @@ class Topic:
 
     def write_tables(self, view: View, arguments: Mapping[str, Any]) -> None:
         """Run the job if there is one, write its tables as CSV, and print them in LaTeX."""
-        computed = validate_call(self.job.compute)(**arguments) if self.job else {}
-        for name in self.tables if self.job else ():
-            write_table(computed[name], self.table_path(name, view.experiment), view.data_name)
+        computed: Tables = {}
+        if self.job:
+            computed = validate_call(self.job.compute)(**arguments)
+            for name in self.tables:
+                write_table(computed[name], self.table_path(name, view.experiment), view.data_name)
         # Printing from the files gives the same text as the page, which reads them too.
         tables = {**computed, **self.read_tables(view.experiment)}
         for name in self.printed_tables:

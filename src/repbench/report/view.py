@@ -148,10 +148,12 @@ class Study(FrozenModel):
     learning_rates: dict[str, tuple[float, ...]]  # By arm.
     tasks: dict[str, str]  # By outcome.
 
-    def where_seeds_number(self, count: int) -> str | None:
+    def where_seed_count_is(self, count: int) -> str | None:
         """Words such as " in exp1" for the experiments with this many seeds: empty if all have, and None if none."""
         names = [name for name, seeds in self.seeds.items() if len(seeds) == count]
-        return None if not names else "" if len(names) == len(self.seeds) else f" in {listed(names)}"
+        if not names:
+            return None
+        return "" if len(names) == len(self.seeds) else f" in {listed(names)}"
 
     @property
     def arms(self) -> dict[str, Arm]:

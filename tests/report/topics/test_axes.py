@@ -22,7 +22,7 @@ def means(predictions, include_few_cases=False, seeds=1):
     scores = list(
         outcome_scores({arm: [each] * seeds for arm, each in predictions.items()}, tasks, bootstrap, "subject_id", 11)
     )
-    return axis_means(scores, PAIR, "plain", bootstrap, include_few_cases).filter(axis="fused", metric="auroc")
+    return axis_means(scores, PAIR, "plain", bootstrap, include_few_cases, ["binary"]).filter(axis="fused")
 
 
 def test_each_axis_compares_arms_that_are_alike_on_the_others():

@@ -6,7 +6,7 @@ from repbench.report.topics.definitions import compute_tables
 
 
 def definitions_table(*arguments):
-    return compute_tables(*arguments)["outcome_definitions"]
+    return compute_tables(*arguments, has_end=False)["outcome_definitions"]
 
 
 def test_definitions_follow_the_config_and_name_no_file():

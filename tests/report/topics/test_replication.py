@@ -31,7 +31,8 @@ def published_axes(real_data, experiment):
         by_seed = {arm: np.array([each.value]) for arm, each in by_arm.items()}
         scores.append(OutcomeScores(metric, False, by_arm, outcome, by_seed, 100))
     view = PAPER.scope(experiment).view
-    return axis_means(scores, view.arms, view.reference, Resampler(np.arange(2), PAPER.plan.settings.statistics), True)
+    resampler = Resampler(np.arange(2), PAPER.plan.settings.statistics)
+    return axis_means(scores, view.arms, view.reference, resampler, True, ["binary", "regression"])
 
 
 def test_the_best_arms_are_those_of_tables_1_and_2(real_data):

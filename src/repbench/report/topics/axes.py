@@ -63,7 +63,7 @@ def axis_means(
     reference: str,
     resampler: Resampler,
     include_few_cases: bool,
-    tasks: Collection[str] = tuple(MAIN_METRIC_BY_TASK),
+    tasks: Collection[str],
 ) -> pl.DataFrame:
     """Each level's mean score, and its verdict against the reference's level. The last axis, `arm`, has each arm."""
     from repbench.evaluation.scores import fill_undefined_resamples
@@ -76,12 +76,11 @@ def axis_means(
     ]
     comparisons: list[Comparison] = []
     for contrast in [*contrasts(arms), Contrast("arm", {name: [name] for name in arms}, [])]:
-        baseline = next((level for level, names in contrast.levels.items() if reference in names), None)
+        with_reference = (level for level, names in contrast.levels.items() if reference in names)
+        baseline = next(with_reference, next(iter(contrast.levels)))
         for metric in (metric for task, metric in MAIN_METRIC_BY_TASK.items() if task in tasks):
             of_metric = [each for each in usable if each.metric == metric]
-            comparisons += _compare_levels(
-                contrast, baseline or next(iter(contrast.levels)), metric, of_metric, list(arms), resampler
-            )
+            comparisons += _compare_levels(contrast, baseline, metric, of_metric, list(arms), resampler)
     return build_table(COLUMNS, map(_table_row, comparisons, with_verdicts(comparisons, resampler.settings)))
 
 
@@ -158,9 +157,10 @@ def print_axes(table: pl.DataFrame, view: View) -> PrintedTable:
 def draw_axes(table: pl.DataFrame, view: View) -> Figure:
     from matplotlib.ticker import MaxNLocator
 
-    title, along_axes = f"{view.title}, one axis at a time", table.filter(pl.col("axis") != "arm")
-    table = along_axes if len(along_axes) else table
-    shown = rows_by_metric(table)
+    # The arms are drawn one by one only if they can be compared along no axis.
+    if len(along_axes := table.filter(pl.col("axis") != "arm")):
+        table = along_axes
+    title, shown = f"{view.title}, one axis at a time", rows_by_metric(table)
     if not shown:
         return empty_figure(view, title, table["note"][0])
     levels = next(iter(shown.values())).to_dicts()

@@ -62,11 +62,11 @@ def against_baselines(experiment: str, tables: Tables) -> tuple[bool, str] | Non
         )
     by_standing: dict[str, list[str]] = {}
     for row in overall.to_dicts():
-        is_tested = row["delta"] is not None
-        standing = f"is {VERDICT_WORDS[row['verdict']]}" if is_tested else "could not be tested against"
-        by_standing.setdefault(standing, []).append(
-            row["reference"] + (f" ({format_difference(row)})" if is_tested else "")
-        )
+        if row["delta"] is None:
+            standing, name = "could not be tested against", row["reference"]
+        else:
+            standing, name = f"is {VERDICT_WORDS[row['verdict']]}", f"{row['reference']} ({format_difference(row)})"
+        by_standing.setdefault(standing, []).append(name)
     parts = "; it ".join(f"{standing} {listed(names)}" for standing, names in by_standing.items())
     caveat = _why_lead_may_not_be_pretraining(tables, overall) if verdicts == {BETTER} else ""
     beats = verdicts == {BETTER} and not caveat

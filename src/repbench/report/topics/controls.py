@@ -60,12 +60,9 @@ def compute_tables(predictions: ArmFiles, samples: Path, scoring: dict[str, Any]
 
 def controls_table(verdicts: pl.DataFrame, randomized: str, freqmatched: str) -> pl.DataFrame:
     """Add each outcome's reading to the verdicts on the mapped arm against each control."""
-    verdict_of = {
-        (outcome, control): verdict for outcome, control, verdict in verdicts["outcome", "reference", "verdict"].rows()
-    }
-    readings = {
-        outcome: reading(verdict_of[outcome, randomized], verdict_of[outcome, freqmatched]) for outcome, _ in verdict_of
-    }
+    against_randomized = dict(verdicts.filter(reference=randomized)["outcome", "verdict"].rows())
+    against_freqmatched = dict(verdicts.filter(reference=freqmatched)["outcome", "verdict"].rows())
+    readings = {name: reading(against_randomized[name], against_freqmatched[name]) for name in against_randomized}
     table = verdicts.with_columns(reading=pl.col("outcome").replace_strict(readings))
     return table.sort(pl.col("outcome").cast(pl.Enum(list(readings))), maintain_order=True)
 
@@ -95,10 +92,8 @@ def findings(tables: Tables, view: View) -> Iterator[str]:
     tested = tables["controls"].drop_nulls("ci_low").unique("outcome", maintain_order=True)
     for row in tested.filter(IS_OVERALL).to_dicts():
         readings = tested.filter(~IS_OVERALL)["reading"].to_list()
-        parts = "".join(
-            f" On {counted(readings.count(text), 'outcome')}, {text}." for text in READINGS if text in readings
-        )
-        yield f"The arm {row['arm']} against its two controls. Overall, {row['reading']}.{parts}"
+        parts = (f" On {counted(readings.count(text), 'outcome')}, {text}." for text in READINGS if text in readings)
+        yield f"The arm {row['arm']} against its two controls. Overall, {row['reading']}.{''.join(parts)}"
 
 
 TOPIC = Topic(

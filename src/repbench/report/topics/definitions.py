@@ -36,13 +36,12 @@ def compute_tables(
     concepts: Mapping[str, Concept],
     hours: list[float],
     protocol: Protocol,
-    has_end: bool = False,
+    has_end: bool,
 ) -> Tables:
     rows, at_hour = [], f"{hours[0]:g} h" if len(hours) == 1 else "the prediction time"
     for name, outcome in outcomes.items():
-        definition, left_out = _in_words(
-            outcome, concepts, "discharge" if outcome.is_at_discharge else at_hour, protocol
-        )
+        prediction_time = "discharge" if outcome.is_at_discharge else at_hour
+        definition, left_out = _in_words(outcome, concepts, prediction_time, protocol)
         if outcome.horizon_hours and (has_end or outcome.looks_past_discharge):
             censored = "A horizon past the end of the data" if has_end else "Nobody is censored, as data_end is not set"
             left_out = f"{left_out}. {censored}" if left_out else censored
@@ -100,16 +99,11 @@ def _in_words(
             return label, _stays_left_out(outcome, prediction_time, protocol)
         case "onset":
             verb = "began" if protocol.onset_time == "began" else "was recorded"
-            return (
-                f"{outcome.concept} first {verb} {late}; absence is negative",
-                f"It {verb} by {prediction_time}",
-            )
+            return f"{outcome.concept} first {verb} {late}; absence is negative", f"It {verb} by {prediction_time}"
         case "threshold":
             tests = (f"{name} {sign} {limit:g} {unit(name)}".strip() for name, sign, limit in outcome.conditions)
-            return (
-                f"{' or '.join(tests)} {late}",
-                f"Met by {prediction_time}, or not measured after it{unless_gone}{bounds}",
-            )
+            left_out = f"Met by {prediction_time}, or not measured after it{unless_gone}{bounds}"
+            return f"{' or '.join(tests)} {late}", left_out
         case "max" | "min":
             named = f"{outcome.concept} ({unit(outcome.concept)})" if unit(outcome.concept) else outcome.concept
             extreme = "Highest" if outcome.kind == "max" else "Lowest"
@@ -121,14 +115,13 @@ def _in_words(
 def _stays_left_out(outcome: Outcome, prediction_time: str, protocol: Protocol) -> str | None:
     if protocol.settled_outcomes == "label":
         return "No spell, or one without an end" if outcome.between else None
-    reasons = (
-        [f"No spell open at {prediction_time}", "one without an end"]
-        if outcome.between
-        else [f"Ended by {prediction_time}"]
-    )
+    if outcome.between:
+        reasons = f"No spell open at {prediction_time}, or one without an end"
+    else:
+        reasons = f"Ended by {prediction_time}"
     if outcome.over_hours:
-        reasons.append(f"{outcome.over_hours:g} hours reached by {prediction_time}")
-    return ", or ".join(reasons)
+        reasons += f", or {outcome.over_hours:g} hours reached by {prediction_time}"
+    return reasons
 
 
 def print_definitions(table: pl.DataFrame, view: View) -> PrintedTable:

@@ -106,7 +106,7 @@ class TrainedArm:
         layout = self.tokenizer.vocabulary.layout
         return self.embeddings[layout.first_value_token : layout.first_value_token + layout.value_tokens]
 
-    def named(self, concept: str, code: str) -> dict[str, str | None]:
+    def code_columns(self, concept: str, code: str) -> dict[str, Any]:
         """The columns that say which measurement a row is of."""
         row = self.counts.codes.row(by_predicate=pl.col("code") == code, named=True)
         return {"concept": concept, "code": code, "description": row.get("description")}
@@ -153,7 +153,7 @@ def geometry_table(arms: Mapping[str, TrainedArm], concepts: Mapping[str, Concep
             bins = reachable_bins(np.array(tokenizer.breakpoints[code], np.float32))
             tokens = tokenizer.vocabulary.fused_tokens[tokenizer.codes.index(code), bins]
             points = _principal_components(trained.embeddings[tokens], bins)
-            rows += [{**key, **trained.named(concept, code), **point} for point in points]
+            rows += [{**key, **trained.code_columns(concept, code), **point} for point in points]
         if not measurements:
             rows.append(key | {"note": NO_CODE})
     return build_table(GEOMETRY_COLUMNS, rows)
@@ -176,11 +176,12 @@ def boundary_table(arms: Mapping[str, TrainedArm], concepts: Mapping[str, Concep
     """How well a probe tells each code's normal bins from the others. `majority` always guesses the commoner class."""
     rows: list[dict[str, Any]] = []
     for arm, trained in arms.items():
-        key, measurements = {"arm": arm, "bins": trained.tokenizer.spec.bins}, trained.measurements(concepts, min_count)
         probes = [
-            {**key, **trained.named(name, code), **_probe(trained, code, concepts[name])} for name, code in measurements
+            trained.code_columns(name, code) | _probe(trained, code, concepts[name])
+            for name, code in trained.measurements(concepts, min_count)
         ]
-        rows += probes or [key | {"note": NO_CODE}]
+        key = {"arm": arm, "bins": trained.tokenizer.spec.bins}
+        rows += [key | probe for probe in probes or [{"note": NO_CODE}]]
     return build_table(BOUNDARY_COLUMNS, rows)
 
 
@@ -221,6 +222,7 @@ def bin_midpoints(breakpoints: list[float], values: pl.DataFrame) -> Array:
 
 
 def leave_one_out_accuracy(vectors: Array, labels: Array) -> float:
+    """The accuracy of a logistic probe, on labels that hold both classes."""
     from sklearn.decomposition import PCA
     from sklearn.linear_model import LogisticRegression
     from sklearn.preprocessing import StandardScaler
@@ -231,7 +233,7 @@ def leave_one_out_accuracy(vectors: Array, labels: Array) -> float:
     for row in range(len(labels)):
         rest = np.arange(len(labels)) != row
         # A bin that is alone in its class can't be told from the rest.
-        if labels[row] in labels[rest] and (~labels[row]) in labels[rest]:
+        if labels[row] in labels[rest]:
             model = LogisticRegression(max_iter=1000).fit(features[rest], labels[rest])
             correct += model.predict(features[[row]])[0] == labels[row]
     return float(correct / len(labels))

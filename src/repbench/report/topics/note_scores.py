@@ -43,10 +43,8 @@ def compute_tables(metrics: list[Path], comparisons: list[Path], verdicts: list[
 
 def scores_table(metrics: pl.DataFrame, comparisons: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFrame:
     """Each score beside its difference from the reference's. All seeds of an arm share its verdict on AUROC."""
-    differences = comparisons.rename({"ci_low": "delta_low", "ci_high": "delta_high"})
-    scores = metrics.join(
-        differences.select(*KEY, "seed", *TEST_COLUMNS), [*KEY, "seed"], "left", maintain_order="left"
-    )
+    tests = comparisons.rename({"ci_low": "delta_low", "ci_high": "delta_high"}).select(*KEY, "seed", *TEST_COLUMNS)
+    scores = metrics.join(tests, [*KEY, "seed"], "left", maintain_order="left")
     return scores.join(verdicts.select(*KEY, "verdict"), KEY, "left", maintain_order="left")
 
 

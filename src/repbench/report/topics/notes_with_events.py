@@ -16,7 +16,7 @@ from repbench.report.topics.verdicts import print_verdicts, verdict_findings
 from repbench.report.view import View
 from repbench.studies.notes_with_events.features import EVENTS, FEATURES
 
-COUNT_COLUMNS = columns(pl.String, "unit reason") | columns(pl.Int64, "count") | columns(pl.Int64, "patients")
+COUNT_COLUMNS = columns(pl.String, "unit reason") | columns(pl.Int64, "count patients")
 
 
 def print_counts(table: pl.DataFrame, view: View) -> PrintedTable:

@@ -21,12 +21,13 @@ STANDINGS = {BETTER: "shown better", WORSE: "shown worse", EQUIVALENT: "equivale
 STYLES = {"candidate": Style(BLUE, "o"), "arm": Style(GREY, "o"), "baseline": Style(GREEN, "D")}
 LEGEND = {"candidate": "the tuning split's choice", "arm": "another representation", "baseline": "a baseline"}
 LABEL_CHARACTERS = 62
+Kind = Literal["candidate", "arm", "baseline"]
 
 
 class Ranked(NamedTuple):
     name: str
     words: str
-    kind: Literal["candidate", "arm", "baseline"]
+    kind: Kind
     value: float
     low: float
     high: float
@@ -42,11 +43,12 @@ def ranked_rows(table: pl.DataFrame, view: View) -> list[Ranked]:
     words, rows = in_words(view), []
     for row in table.drop_nulls("value").to_dicts():
         name, value = row["arm"], row["value"]
-        ends = (value if row[end] is None else row[end] for end in ("ci_low", "ci_high"))
-        kind = "candidate" if name == row["candidate"] else "baseline" if name in BASELINES else "arm"
-        choice = "recommended" if row["recommended"] else "candidate"
-        standing = choice if kind == "candidate" else STANDINGS.get(row["verdict"], "")
-        rows.append(Ranked._make((name, words[name], kind, value, *ends, row["verdict"], standing)))
+        low, high = (value if row[end] is None else row[end] for end in ("ci_low", "ci_high"))
+        kind: Kind = "baseline" if name in BASELINES else "arm"
+        standing = STANDINGS.get(row["verdict"], "")
+        if name == row["candidate"]:
+            kind, standing = "candidate", "recommended" if row["recommended"] else "candidate"
+        rows.append(Ranked(name, words[name], kind, value, low, high, row["verdict"], standing))
     return rows
 
 

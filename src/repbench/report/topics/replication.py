@@ -53,11 +53,7 @@ def compute_tables(sources: dict[str, Path], paper: dict[str, Any]) -> Tables:
 def replication_tables(tables: Tables, published: PaperResults) -> dict[str, pl.DataFrame]:
     """Compare what both have. A score is compared for the paper's best arm, whether or not that is our best."""
     prevalences = [
-        {
-            **row,
-            "ours": row["positive"] / row["eligible"] if row["eligible"] else None,
-            "paper": theirs[0] / theirs[1],
-        }
+        row | {"ours": row["positive"] / row["eligible"] if row["eligible"] else None, "paper": theirs[0] / theirs[1]}
         for row in tables["outcome_counts"].to_dicts()
         if (theirs := published.counts.get(row["cohort"], {}).get(row["outcome"]))
     ]

@@ -31,9 +31,10 @@ EDGES = np.linspace(0, Z_LIMIT, 21)
 
 def one_arm_per_xval_encoder(arms: Mapping[str, Arm]) -> list[str]:
     """An arm for each kind of xVal encoder, with time tokens if there is one."""
-    ordered = sorted(arms, key=lambda name: arms[name].time != "tokens")
-    encoders = (name for name, encoder in ENCODERS.items() if encoder.reads == "z_scores")
-    return [name for encoder in encoders for name in [name for name in ordered if arms[name].encoder == encoder][:1]]
+    chosen: dict[str, str] = {}
+    for name in sorted(arms, key=lambda name: arms[name].time != "tokens"):
+        chosen.setdefault(arms[name].encoder, name)
+    return [chosen[name] for name, encoder in ENCODERS.items() if encoder.reads == "z_scores" and name in chosen]
 
 
 def compute_tables(checkpoints: dict[str, Path], timelines: dict[str, Path], min_count: int) -> Tables:
