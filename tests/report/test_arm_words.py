@@ -45,7 +45,9 @@ def test_every_key_of_an_arm_shows_in_its_words(key):
 
 def test_only_equal_arms_need_their_names():
     settings = plan().settings
+    assert {"exp1", "exp2", "exp3", "frontier"} <= set(settings.experiment_definitions)
     for experiment in settings.experiment_definitions.values():
         words = describe_arms({name: settings.arms[name] for name in experiment.arms})
+        assert list(words) == list(experiment.arms)
         assert not [text for name, text in words.items() if f"({name})" in text]
     assert describe_arms({"a": Arm(), "b": Arm()})["b"] == "Values in 10 bins, in a token after their code (b)"

@@ -117,7 +117,9 @@ def tables_of(arms, filled):
 @pytest.mark.parametrize(("count", "filled"), [(2, True), (40, True), (2, False)])
 def test_every_figure_of_an_experiment_fits_its_page_and_names_its_arms_or_the_reason(count, filled):
     arms = {f"arm_{number}": Arm(bins=number + 2) for number in range(count)}
-    for kind, table in tables_of(arms, filled).items():
+    tables = tables_of(arms, filled)
+    assert {"sweep", "axes", "differences", "ranking", "loss"} <= set(tables)
+    for kind, table in tables.items():
         with matplotlib.rc_context(MATPLOTLIB_SETTINGS):
             figure = PLOTS[kind].draw(table, view(arms, r"$\odd{ name"))
             figure.draw_without_rendering()
@@ -150,6 +152,7 @@ def test_a_level_of_an_axis_looks_as_its_arms_do():
         ("exp3", "code_map", 0),
     ):
         arms = arms_of(experiment)
+        assert len({level_style(arm, axis)[part] for arm in arms.values()}) > 1
         assert [level_style(arm, axis)[part] for arm in arms.values()] == [
             style[part] for style in arm_styles(arms).values()
         ]

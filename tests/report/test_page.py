@@ -126,10 +126,9 @@ def test_a_difference_is_stated_or_marked_only_by_its_verdict(tmp_path):
     for claim in claims:
         assert (claim in worse, claim in undetermined, claim in one_seed) == (True, False, False)
     assert "every verdict is undetermined" in undetermined
-    assert not re.search(
-        r"\b(is|are) (better|worse|equivalent)\b",
-        one_seed.partition("Is pretraining better than no")[0].partition("Which differences")[0],
-    )
+    findings = one_seed.partition("Is pretraining better than no")[0].partition("Which differences")[0]
+    assert "What was run, and what else was found?" in findings
+    assert not re.search(r"\b(is|are) (better|worse|equivalent)\b", findings)
     # The one row that is always marked is a training run's.
     assert [page.count('class="warn marked"') for page in pages] == [1 + 3 + 1, 1, 1]
     for text in ("The data is synthetic", "trained once", "counting tokens for soft_none", "could not support other"):
@@ -249,7 +248,7 @@ def test_the_page_opens_with_the_answer_in_words_and_all_else_is_folded(tmp_path
     assert Arm(**entry["arms"]["soft_none"]) == made.study.arms["soft_none"]
     assert "We recommend the tuning split's choice" in after
     assert not re.search('<img|<table|class="question" open', opening + re.sub("<(img|table).*", "", folded))
-    assert all(heading.endswith("?") for heading in re.findall("<h2>(.*?)</h2>", folded))
+    assert {heading[-1] for heading in re.findall("<h2>(.*?)</h2>", folded)} == {"?"}
     assert "Train on: Values in 10 blended bins" in opening_text(made)
 
 

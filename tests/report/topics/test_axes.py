@@ -35,9 +35,9 @@ def test_each_axis_compares_arms_that_are_alike_on_the_others():
         "fused": [6, 6],
     }
     assert not list(contrasts({"a": Arm(), "b": Arm(bins=20, fused=True)}))
-    assert not any(
-        each.left_out for name in ("exp1", "exp2", "exp3") for each in contrasts(report_plan().scope(name).arms)
-    )
+    shipped = [each for name in ("exp1", "exp2", "exp3") for each in contrasts(report_plan().scope(name).arms)]
+    assert {each.axis for each in shipped} == {"bins", "anchoring", "fused", "encoder", "time", "code_map"}
+    assert not any(each.left_out for each in shipped)
     anchored = {"a": Arm(bins=20), "b": Arm(bins=20, anchoring=(5, 10, 5)), "c": Arm(bins=20, anchoring=(8, 4, 8))}
     assert [each.left_out for each in contrasts(anchored)] == [["c"]]
     published = {each.axis: each.also_differs for each in contrasts(report_plan("paper.yaml").scope("exp2").arms)}

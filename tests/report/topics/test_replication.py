@@ -98,9 +98,10 @@ def test_the_printed_counts_are_the_released_ones(real_data):
 def test_the_printed_models_follow_from_their_vocabularies():
     assert list(PRINTED.models) == PAPER.plan.arms
     extra = {"soft": 10_240, "xval": 1_025}
-    for arm, (vocabulary, parameters) in PRINTED.models.items():
-        if "affine" not in arm:
-            assert parameters == 67_126_272 + 1024 * vocabulary + extra.get(arm.split("_")[0], 0)
+    plain = {arm: sizes for arm, sizes in PRINTED.models.items() if "affine" not in arm}
+    assert {"deciles_unfused", "soft_rope", "xval_tt"} <= set(plain)
+    for arm, (vocabulary, parameters) in plain.items():
+        assert parameters == 67_126_272 + 1024 * vocabulary + extra.get(arm.split("_")[0], 0)
 
 
 def test_only_scores_outside_the_papers_interval_are_marked():
