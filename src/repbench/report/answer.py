@@ -1,7 +1,6 @@
 """The report's opening, for one experiment: which arm to train on, how sure that is, and its config entry."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -19,20 +18,25 @@ CLAIMS = {
     EQUIVALENT: "It is equivalent to {}.",
     UNDETERMINED: "It is unclear whether it beats {}.",
 }
+ONE_SEED = "Not at all, since each was trained with only one seed."
 TICK_STEPS, MAX_TICKS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5), 5
 
 
-@dataclass(frozen=True)
 class Answer:
-    title: str
-    is_recommended: bool
-    candidate: str  # In words. Like the other texts, it is empty if there is none.
-    certainty: str
-    what_would_settle_it: str
-    config_entry: str
-    rows: Sequence[Ranked]
-    what_is_scored: str
-    caption: str
+    """The texts and the ranking that the page prints. A text is empty where there is nothing to say."""
+
+    def __init__(self, ranking: pl.DataFrame, recommended: pl.DataFrame, view: View, seeds: int) -> None:
+        choice = next(iter(recommended.filter(experiment=view.experiment).to_dicts()), {})
+        self.title, self.is_recommended = view.title, bool(choice.get("arm"))
+        self.rows, self.caption = ranked_rows(ranking, view), how_to_read(ranking, view)
+        self.what_is_scored = what_is_scored(ranking, view) if self.rows else ""
+        self.what_would_settle_it = f"{note[0].upper()}{note[1:]}." if (note := choice.get("note")) else ""
+        self.candidate = self.certainty = self.config_entry = ""
+        if name := choice.get("candidate"):
+            self.candidate = in_words(view)[name]
+            self.certainty = " ".join(_claims(self.rows)) if seeds > 1 else ONE_SEED
+            keys = view.arms[name].model_dump(mode="json", exclude_defaults=True)
+            self.config_entry = yaml.safe_dump({"arms": {name: keys}}, sort_keys=False)
 
     @property
     def headline(self) -> tuple[str, str]:
@@ -65,28 +69,6 @@ class Answer:
         """Where a score lies along the figure's axis."""
         low, high = self._axis
         return f"{(value - low) / (high - low):.1%}"
-
-
-def answer(ranking: pl.DataFrame, recommended: pl.DataFrame, view: View, seeds: int) -> Answer:
-    choice = next(iter(recommended.filter(experiment=view.experiment).to_dicts()), {})
-    candidate, rows = choice.get("candidate"), ranked_rows(ranking, view)
-    certainty = " ".join(_claims(rows)) if seeds > 1 else "Not at all, since each was trained with only one seed."
-    return Answer(
-        title=view.title,
-        is_recommended=bool(choice.get("arm")),
-        candidate=in_words(view)[candidate] if candidate else "",
-        certainty=certainty if candidate else "",
-        what_would_settle_it=f"{note[0].upper()}{note[1:]}." if (note := choice.get("note")) else "",
-        config_entry=_config_entry(candidate, view) if candidate else "",
-        rows=rows,
-        what_is_scored=what_is_scored(ranking, view) if rows else "",
-        caption=how_to_read(ranking, view),
-    )
-
-
-def _config_entry(name: str, view: View) -> str:
-    keys = view.arms[name].model_dump(mode="json", exclude_defaults=True)
-    return yaml.safe_dump({"arms": {name: keys}}, sort_keys=False)
 
 
 def _claims(rows: Sequence[Ranked]) -> Iterator[str]:

@@ -10,7 +10,7 @@ import polars as pl
 from repbench.io.files import StrPath
 from repbench.io.frames import read_table
 from repbench.io.schemas import IS_BASELINE
-from repbench.report.answer import Answer, answer
+from repbench.report.answer import Answer
 from repbench.report.html import render
 from repbench.report.methods import methods
 from repbench.report.notes_page import NotesFindings
@@ -98,7 +98,7 @@ def opening_text(results: Results) -> str:
 def _answers(results: Results) -> list[Answer]:
     study, recommended = results.study, results.tables[""]["recommended"]
     return [
-        answer(results.tables[name]["ranking"], recommended, view, len(study.seeds[name]))
+        Answer(results.tables[name]["ranking"], recommended, view, len(study.seeds[name]))
         for name, view in study.experiments.items()
     ]
 

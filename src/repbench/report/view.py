@@ -1,6 +1,5 @@
 """The names and settings that figures, printed tables and sentences need besides their numbers."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
@@ -58,9 +57,6 @@ class View(FrozenModel):
         """Whether a row of scores rests on few cases. A patient with several admissions is one case."""
         return (pl.coalesce("case_patients", "cases") < self.min_cases).fill_null(False)
 
-    def has_few_cases(self, row: Mapping[str, Any]) -> bool:
-        return any(row[name] is not None and row[name] < self.min_cases for name in ("case_patients", "cases"))
-
     @property
     def percent(self) -> str:
         return f"{100 * self.confidence:g}%"
@@ -87,9 +83,10 @@ class View(FrozenModel):
         """The outcome's title."""
         return "Overall" if name == OVERALL else self.outcome_titles.get(name, name)
 
-    def flagged_outcome(self, row: Mapping[str, Any]) -> str:
-        """The title of the row's outcome, with a dagger if its score rests on few cases."""
-        return self.outcome(row["outcome"]) + (f" {DAGGER}" if self.has_few_cases(row) else "")
+    def flagged_outcomes(self, scores: pl.DataFrame) -> list[str]:
+        """The title of each row's outcome, with a dagger if its score rests on few cases."""
+        rows = scores.select("outcome", self.few_cases).rows()
+        return [f"{self.outcome(name)} {DAGGER}" if few_cases else self.outcome(name) for name, few_cases in rows]
 
 
 class NotesView(View):

@@ -63,7 +63,7 @@ def print_best(table: pl.DataFrame, view: View, metric: str) -> PrintedTable:
     table = table.with_row_index().sort(pl.col("index").min().over("outcome"), "index")
     ends = ("lowest", "highest") if has_seeds else ("ci_low", "ci_high")
     cells = {
-        "Outcome": map(view.flagged_outcome, table.to_dicts()),
+        "Outcome": view.flagged_outcomes(table),
         "Experiment": table["experiment"],
         "Arm": (f"{arm} (tied with {n - 1} more)" if n > 1 else arm or DASH for arm, n in table["arm", "tied"].rows()),
         SHORT_METRIC_TITLES[metric]: map(score, *table.select("value", *ends)),

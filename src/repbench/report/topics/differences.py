@@ -31,7 +31,7 @@ def compute_tables(metrics: list[Path], comparisons: list[Path], verdicts: Path,
 
 def print_scores(table: pl.DataFrame, view: View) -> PrintedTable:
     cells = {
-        "Outcome": map(view.flagged_outcome, table.to_dicts()),
+        "Outcome": view.flagged_outcomes(table),
         "Arm": table["arm"],
         "Seed": table["seed"],
         "Metric": map(SHORT_METRIC_TITLES.get, table["metric"]),
@@ -61,12 +61,12 @@ def findings(tables: Tables, view: View) -> Iterator[str]:
 def weak_outcomes(scores: pl.DataFrame, view: View) -> Iterator[tuple[str, str]]:
     """Each reason for which scores are missing or uncertain, with the outcomes that it applies to."""
     outcomes_by_reason: dict[str, dict[str, None]] = {}
-    for row in scores.to_dicts():
+    for row in scores.with_columns(few_cases=view.few_cases).to_dicts():
         notes = [note for note in (masked_note(row["note"], view.min_count) or "").split("; ") if note]
         if row["value"] is None:
             reasons = [f"no score: {'; '.join(notes)}"]
         else:
-            reasons = [f"fewer than {view.min_cases} held-out cases"] * view.has_few_cases(row)
+            reasons = [f"fewer than {view.min_cases} held-out cases"] if row["few_cases"] else []
             reasons += [note for note in notes if note != SOME_UNDEFINED]
         for reason in reasons:
             outcomes_by_reason.setdefault(reason, {})[view.outcome(row["outcome"])] = None
@@ -117,7 +117,7 @@ def _draw_block(axes: Axes, cells: pl.DataFrame, arms: Sequence[str], outcomes: 
             axes.add_patch(Rectangle((x - 0.48, y - 0.46), 0.96, 0.92, color=shade, lw=0))
             text, colour = f"{text}*", BLACK
         axes.text(x, y, text, ha="center", va="center", fontsize=6.5, color=colour, in_layout=False)
-    banded_rows(axes, [view.flagged_outcome(row) for row in outcomes.to_dicts()])
+    banded_rows(axes, view.flagged_outcomes(outcomes))
     if 0 < (binary := len(outcomes.filter(metric="auroc"))) < len(outcomes):
         axes.axhline(binary - 0.5, color=GREY, lw=0.8)
     axes.grid(False)

@@ -82,7 +82,7 @@ def _compare_scores(metrics: pl.DataFrame, published: PaperResults) -> Iterator[
 
 def print_scores(table: pl.DataFrame, view: View) -> PrintedTable:
     cells = {
-        "Outcome": map(view.flagged_outcome, table.to_dicts()),
+        "Outcome": view.flagged_outcomes(table),
         "Experiment": table["experiment"],
         "Arm": table["arm"],
         "Seed": table["seed"],
