@@ -134,7 +134,8 @@ def draw_means(table: pl.DataFrame, view: View) -> Figure:
     figure, body = new_figure(view, f"{view.title}, by readout", 0.7 + 0.4 * len(arms), caption, legend)
     grid = panels(body, len(groups))
     for axes, (title, rows) in zip(grid, groups.items(), strict=True):
-        probes = rows.unique("arm", keep="first").select("arm", readout=pl.lit(PROBE), value="probe")
+        firsts = rows.unique("arm", keep="first", maintain_order=True)
+        probes = firsts.select("arm", readout=pl.lit(PROBE), value="probe")
         by_readout = pl.concat([probes, rows], how="diagonal").partition_by("readout", maintain_order=True)
         for position, points in enumerate(by_readout):
             style = STYLES[points["readout"][0]]
