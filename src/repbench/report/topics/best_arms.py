@@ -8,7 +8,7 @@ import polars as pl
 from repbench.evaluation.tables import VERDICTS, columns
 from repbench.io.frames import read_table
 from repbench.io.schemas import IS_BASELINE, MAIN_METRIC_BY_TASK, METRICS
-from repbench.report.printing import PrintedTable
+from repbench.report.printing import Cells, PrintedTable
 from repbench.report.topic import Job, Section, Table, Tables, Topic
 from repbench.report.view import METRIC_TITLES, SHORT_METRIC_TITLES, View
 from repbench.report.wording import DASH, score
@@ -62,7 +62,7 @@ def print_best(table: pl.DataFrame, view: View, metric: str) -> PrintedTable:
     has_seeds = (table["seeds"] > 1).any()
     table = table.with_row_index().sort(pl.col("index").min().over("outcome"), "index")
     ends = ("lowest", "highest") if has_seeds else ("ci_low", "ci_high")
-    cells = {
+    cells: Cells = {
         "Outcome": view.flagged_outcomes(table),
         "Experiment": table["experiment"],
         "Arm": (f"{arm} (tied with {n - 1} more)" if n > 1 else arm or DASH for arm, n in table["arm", "tied"].rows()),

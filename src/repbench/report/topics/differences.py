@@ -13,7 +13,7 @@ from repbench.io.frames import read_table
 from repbench.io.schemas import IS_BASELINE
 from repbench.report.canvas import Axes, Figure, banded_rows, empty_figure, new_figure
 from repbench.report.masking import SOME_UNDEFINED, masked_note
-from repbench.report.printing import PrintedTable, difference_cells, score_cells
+from repbench.report.printing import Cells, PrintedTable, difference_cells, score_cells
 from repbench.report.scope import Scope
 from repbench.report.style import BLACK, GREY
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
@@ -30,7 +30,7 @@ def compute_tables(metrics: list[Path], comparisons: list[Path], verdicts: Path,
 
 
 def print_scores(table: pl.DataFrame, view: View) -> PrintedTable:
-    cells = {
+    cells: Cells = {
         "Outcome": view.flagged_outcomes(table),
         "Arm": table["arm"],
         "Seed": table["seed"],

@@ -11,7 +11,7 @@ from repbench.config.yaml_files import read_yaml
 from repbench.evaluation.tables import IS_HEADLINE, Schema, build_table, columns
 from repbench.io.frames import read_table
 from repbench.io.schemas import METRICS
-from repbench.report.printing import PrintedTable, score_cells
+from repbench.report.printing import Cells, PrintedTable, score_cells
 from repbench.report.topic import Job, Section, Table, Tables, Topic
 from repbench.report.topics import cohorts, models
 from repbench.report.view import Study, View
@@ -81,7 +81,7 @@ def _compare_scores(metrics: pl.DataFrame, published: PaperResults) -> Iterator[
 
 
 def print_scores(table: pl.DataFrame, view: View) -> PrintedTable:
-    cells = {
+    cells: Cells = {
         "Outcome": view.flagged_outcomes(table),
         "Experiment": table["experiment"],
         "Arm": table["arm"],
