@@ -62,3 +62,9 @@ def test_an_experiment_is_repeated_with_each_backbone_and_size():
 def test_a_repeat_never_replaces_a_users_arm():
     with pytest.raises(RepbenchError, match="need the name meds_qwen3, which is taken"):
         plan(experiments=["exp3"], other_backbones=["qwen3"], arms={"meds_qwen3": {"bins": 3}})
+
+
+def test_the_same_scores_give_the_same_agreement_to_the_last_digit():
+    probed, other = (scores(dict(enumerate(values))) for values in np.random.default_rng(0).random((2, 9, 3)))
+    found = [compare_rankings(probed, other) for _ in range(30)]
+    assert found == [found[0]] * 30

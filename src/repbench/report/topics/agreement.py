@@ -55,13 +55,13 @@ def compare_rankings(probed: pl.DataFrame, other: pl.DataFrame) -> dict[str, Any
     both = both.filter(pl.count("value").over("outcome") == pl.struct("is_probe", "seed", "arm").n_unique())
     if len(arms) < 2 or both.is_empty():
         return {"arms": len(arms), "note": "no outcome with enough cases has a score for two arms on both sides"}
-    means = both.group_by("is_probe", "seed", "arm").agg(pl.mean("value").round(12)).sort("arm")
+    means = both.group_by("is_probe", "seed", "arm").agg(pl.mean("value").round(12)).sort("seed", "arm")
     ours, theirs = (
-        {seed: rows["value"].to_numpy() for (seed,), rows in means.filter(is_probe=side).group_by("seed")}
+        {rows["seed"][0]: rows["value"].to_numpy() for rows in means.filter(is_probe=side).partition_by("seed")}
         for side in (True, False)
     )
     # Two readouts of one seed share its luck, which would flatter them beside two seeds.
-    seeds = [(one, two) for one, two in product(sorted(ours), theirs) if one != two] or list(product(ours, theirs))
+    seeds = [(one, two) for one, two in product(ours, theirs) if one != two] or list(product(ours, theirs))
     shares = [pair_agreement(ours[one], theirs[two]) for one, two in seeds]
     own = [pair_agreement(ours[one], ours[two]) for one, two in product(ours, ours) if one < two]
     # Where the other side ties at the top, one of those arms is picked at random.
