@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 DASH = "\N{EN DASH}"  # Stands for a missing value.
 DAGGER = "\N{DAGGER}"  # Marks a score that rests on few cases.
+NO_MEAN = "no outcome has enough held-out cases and a score in every arm"
 NO_GO = "No-go."  # The preflight page's decision, which the console looks for.
 
 
@@ -22,12 +23,14 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{float(f'{value:.{digits}g}'):,.12f}".rstrip("0").rstrip(".")
 
 
-def percent(part: float, total: float = 1) -> str:
+def percent(part: float | None, total: float = 1) -> str:
     """A percentage to one decimal. It is never rounded to 0% or to 100%.
 
     >>> percent(1, 3), percent(1, 10**6), percent(99_999, 100_000)
     ('33.3%', '<0.1%', '>99.9%')
     """
+    if part is None:
+        return DASH
     if part in (0, total):
         return f"{part / total:.0%}"
     return "<0.1%" if part / total < 0.001 else ">99.9%" if part / total > 0.999 else f"{part / total:.1%}"

@@ -31,7 +31,8 @@ def published_axes(real_data, experiment):
         by_seed = {arm: np.array([each.value]) for arm, each in by_arm.items()}
         scores.append(OutcomeScores(metric, False, by_arm, outcome, by_seed, 100))
     view = PAPER.scope(experiment).view
-    return axis_means(scores, view.arms, view.reference, Resampler(np.arange(2), PAPER.plan.settings.statistics), True)
+    resampler = Resampler(np.arange(2), PAPER.plan.settings.statistics)
+    return axis_means(scores, view.arms, view.reference, resampler, True, ["binary", "regression"])
 
 
 def test_the_best_arms_are_those_of_tables_1_and_2(real_data):
@@ -97,9 +98,10 @@ def test_the_printed_counts_are_the_released_ones(real_data):
 def test_the_printed_models_follow_from_their_vocabularies():
     assert list(PRINTED.models) == PAPER.plan.arms
     extra = {"soft": 10_240, "xval": 1_025}
-    for arm, (vocabulary, parameters) in PRINTED.models.items():
-        if "affine" not in arm:
-            assert parameters == 67_126_272 + 1024 * vocabulary + extra.get(arm.split("_")[0], 0)
+    plain = {arm: sizes for arm, sizes in PRINTED.models.items() if "affine" not in arm}
+    assert {"deciles_unfused", "soft_rope", "xval_tt"} <= set(plain)
+    for arm, (vocabulary, parameters) in plain.items():
+        assert parameters == 67_126_272 + 1024 * vocabulary + extra.get(arm.split("_")[0], 0)
 
 
 def test_only_scores_outside_the_papers_interval_are_marked():

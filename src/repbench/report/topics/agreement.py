@@ -1,6 +1,5 @@
 """`agreement`: how well other ways to score the arms rank them as the probe does, beside how well its own seeds do."""
 
-from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,14 +12,14 @@ from repbench.config.readouts import PROBE, READOUT_TITLES
 from repbench.config.settings import Repeat
 from repbench.evaluation.tables import IS_HEADLINE, build_table, columns
 from repbench.io.frames import read_table
-from repbench.report.canvas import Figure, banded_rows, empty_figure, new_figure
+from repbench.report.canvas import Figure, banded_rows, draw_interval, empty_figure, new_figure
 from repbench.report.printing import Cells, PrintedTable
 from repbench.report.scope import Scope
 from repbench.report.style import BLACK, BLUE, GUIDE_LINE, Style
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
 from repbench.report.topics import readouts, screen
 from repbench.report.view import View
-from repbench.report.wording import DASH, percent
+from repbench.report.wording import percent
 
 COLUMNS = (
     columns(pl.String, "experiment axis level")
@@ -56,13 +55,13 @@ def compare_rankings(probed: pl.DataFrame, other: pl.DataFrame) -> dict[str, Any
     both = both.filter(pl.count("value").over("outcome") == pl.struct("is_probe", "seed", "arm").n_unique())
     if len(arms) < 2 or both.is_empty():
         return {"arms": len(arms), "note": "no outcome with enough cases has a score for two arms on both sides"}
-    means = both.group_by("is_probe", "seed", "arm").agg(pl.mean("value").round(12)).sort("arm")
+    means = both.group_by("is_probe", "seed", "arm").agg(pl.mean("value").round(12)).sort("seed", "arm")
     ours, theirs = (
-        {seed: rows["value"].to_numpy() for (seed,), rows in means.filter(is_probe=side).group_by("seed")}
+        {rows["seed"][0]: rows["value"].to_numpy() for rows in means.filter(is_probe=side).partition_by("seed")}
         for side in (True, False)
     )
     # Two readouts of one seed share its luck, which would flatter them beside two seeds.
-    seeds = [(one, two) for one, two in product(sorted(ours), theirs) if one != two] or list(product(ours, theirs))
+    seeds = [(one, two) for one, two in product(ours, theirs) if one != two] or list(product(ours, theirs))
     shares = [pair_agreement(ours[one], theirs[two]) for one, two in seeds]
     own = [pair_agreement(ours[one], ours[two]) for one, two in product(ours, ours) if one < two]
     # Where the other side ties at the top, one of those arms is picked at random.
@@ -114,25 +113,20 @@ def _title(row: dict[str, Any]) -> str:
 
 
 def print_agreement(table: pl.DataFrame, view: View) -> PrintedTable:
-    def shares(column: str) -> Iterator[str]:
-        return (DASH if share is None else percent(share) for share in table[column])
-
     cells: Cells = {
         "Experiment": table["experiment"],
         "Compared with the probe": map(_title, table.to_dicts()),
         "Arms": table["arms"],
         "Outcomes": table["outcomes"],
-        "Agreement": shares("agreement"),
-        "Between the probe's seeds": shares("seed_agreement"),
-        "Same best arm": shares("same_best"),
+        "Agreement": map(percent, table["agreement"]),
+        "Between the probe's seeds": map(percent, table["seed_agreement"]),
+        "Same best arm": map(percent, table["same_best"]),
         "Note": table["note"],
     }
     return PrintedTable.from_columns(view.title, MEANING, cells)
 
 
 def draw_agreement(table: pl.DataFrame, view: View) -> Figure:
-    from matplotlib.ticker import PercentFormatter
-
     if (table := table.drop_nulls("agreement")).is_empty():
         return empty_figure(view, view.title, "no two arms can be compared")
     caption, legend = MEANING, {"with the probe": OURS}
@@ -142,11 +136,10 @@ def draw_agreement(table: pl.DataFrame, view: View) -> Figure:
     figure, body = new_figure(view, view.title, 0.6 + 0.25 * len(table), caption, legend)
     axes, y = body.add_subplot(), range(len(table))
     axes.axvline(0.5, **GUIDE_LINE)
-    axes.hlines(y, table["lowest"], table["highest"], color=OURS.colour, lw=0.8)
-    axes.plot(table["agreement"], y, OURS.marker, color=OURS.colour, ms=5)
+    draw_interval(axes, y, table["agreement"], table["lowest"], table["highest"], OURS, lw=0.8, ms=5)
     axes.plot(table["seed_agreement"].to_numpy(), y, SEEDS.marker, color=SEEDS.colour, ms=12, mew=1.5)
     banded_rows(axes, [f"{row['experiment']}: {_title(row)} ({row['arms']} arms)" for row in table.to_dicts()])
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.xaxis.set_major_formatter("{x:.0%}")
     axes.set(xlim=(-0.02, 1.02), xlabel="Pairs of arms in the same order")
     return figure
 

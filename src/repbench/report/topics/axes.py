@@ -12,16 +12,28 @@ import polars as pl
 from repbench.config.arms import Arm
 from repbench.evaluation.tables import build_table, columns
 from repbench.evaluation.terms import BETTER, ONE_SEED, UNDETERMINED, WORSE
-from repbench.io.frames import read_frame
 from repbench.io.schemas import MAIN_METRIC_BY_TASK
-from repbench.report.canvas import Axes, Figure, banded_rows, empty_figure, new_figure, rows_by_metric
+from repbench.report.canvas import (
+    Figure,
+    banded_rows,
+    draw_interval,
+    empty_figure,
+    new_figure,
+    panels,
+    rows_by_metric,
+)
 from repbench.report.contrasts import Contrast, axis_title, contrasts
-from repbench.report.printing import Cells, PrintedTable, rows_where, score_cells
-from repbench.report.scope import SAMPLES, Scope
+from repbench.report.job_inputs import (
+    ArmFiles,
+    read_scores,
+    scoring_inputs,
+    scoring_params,
+)
+from repbench.report.printing import Cells, PrintedTable, score_cells
 from repbench.report.style import GREY, GUIDE_LINE, Style, arm_styles, level_style
 from repbench.report.topic import Job, Plot, Table, Tables, Topic
 from repbench.report.view import METRIC_TITLES, SHORT_METRIC_TITLES, View
-from repbench.report.wording import counted, p_value, score
+from repbench.report.wording import NO_MEAN, counted, p_value, score
 
 if TYPE_CHECKING:
     from repbench.evaluation.resampling import Resampler
@@ -35,31 +47,10 @@ COLUMNS = (
     | columns(pl.Float64, "value ci_low ci_high delta delta_low delta_high p p_adjusted verdict_low verdict_high")
     | columns(pl.String, "verdict note")
 )
-NO_MEAN = "no outcome has enough held-out cases and a score in every arm"
-Predictions = dict[str, dict[int, Path]]  # The files, by arm and seed.
-
-
-def read_scores(
-    predictions: Predictions, samples: Path, scoring: Mapping[str, Any]
-) -> tuple[list[OutcomeScores], Resampler]:
-    """Score each arm on each outcome, in every resample of the held-out split."""
-    from repbench.evaluation.held_out import held_out_scores, read_predictions
-
-    folders = {arm: [path.parent for path in paths.values()] for arm, paths in predictions.items()}
-    return held_out_scores(read_predictions(folders), read_frame(samples, "samples"), **scoring)
-
-
-def scoring_inputs(scope: Scope) -> dict[str, Any]:
-    return {"predictions": scope.arm_files("predictions.parquet"), "samples": SAMPLES}
-
-
-def scoring_params(scope: Scope) -> dict[str, Any]:
-    scoring = {"tasks": scope.tasks, "resampling": scope.resampling, "min_cases": scope.view.min_cases}
-    return {"scoring": scoring, "view": scope.view}
 
 
 def compute_tables(
-    predictions: Predictions, samples: Path, scoring: dict[str, Any], view: View, include_few_cases: bool
+    predictions: ArmFiles, samples: Path, scoring: dict[str, Any], view: View, include_few_cases: bool
 ) -> Tables:
     scores, resampler = read_scores(predictions, samples, scoring)
     tasks = scoring["tasks"].values()
@@ -72,7 +63,7 @@ def axis_means(
     reference: str,
     resampler: Resampler,
     include_few_cases: bool,
-    tasks: Collection[str] = tuple(MAIN_METRIC_BY_TASK),
+    tasks: Collection[str],
 ) -> pl.DataFrame:
     """Each level's mean score, and its verdict against the reference's level. The last axis, `arm`, has each arm."""
     from repbench.evaluation.scores import fill_undefined_resamples
@@ -85,12 +76,11 @@ def axis_means(
     ]
     comparisons: list[Comparison] = []
     for contrast in [*contrasts(arms), Contrast("arm", {name: [name] for name in arms}, [])]:
-        baseline = next((level for level, names in contrast.levels.items() if reference in names), None)
+        with_reference = (level for level, names in contrast.levels.items() if reference in names)
+        baseline = next(with_reference, next(iter(contrast.levels)))
         for metric in (metric for task, metric in MAIN_METRIC_BY_TASK.items() if task in tasks):
             of_metric = [each for each in usable if each.metric == metric]
-            comparisons += _compare_levels(
-                contrast, baseline or next(iter(contrast.levels)), metric, of_metric, list(arms), resampler
-            )
+            comparisons += _compare_levels(contrast, baseline, metric, of_metric, list(arms), resampler)
     return build_table(COLUMNS, map(_table_row, comparisons, with_verdicts(comparisons, resampler.settings)))
 
 
@@ -148,7 +138,7 @@ def print_axes(table: pl.DataFrame, view: View) -> PrintedTable:
         "Metric": map(SHORT_METRIC_TITLES.get, table["metric"]),
         "Arms": table["arms"].str.split(" ").list.len(),
         "Outcomes": table["outcomes"],
-        "Mean": score_cells(table, "value", "ci"),
+        "Mean": score_cells(table),
         "Less the baseline": score_cells(table, "delta", "verdict" if has_verdicts else "delta", "+"),
         **({"Adjusted p": map(p_value, table["p_adjusted"]), "Verdict": table["verdict"]} if has_verdicts else {}),
         "Note": table["note"],
@@ -160,29 +150,30 @@ def print_axes(table: pl.DataFrame, view: View) -> PrintedTable:
         caption += f"There is no verdict{f': {ONE_SEED}' if table['delta'].count() else ''}."
     if table["thin_outcomes"].sum():
         caption += f" Some rest on the cases of under {view.min_cases} patients, so the intervals may be too narrow."
-    marked = rows_where(table["verdict"] != UNDETERMINED)
+    marked = table["verdict"] != UNDETERMINED
     return PrintedTable.from_columns(f"{view.title}, means along each axis", caption, cells, marked)
 
 
 def draw_axes(table: pl.DataFrame, view: View) -> Figure:
     from matplotlib.ticker import MaxNLocator
 
-    title, along_axes = f"{view.title}, one axis at a time", table.filter(pl.col("axis") != "arm")
-    table = along_axes if len(along_axes) else table
-    shown = rows_by_metric(table)
+    # The arms are drawn one by one only if they can be compared along no axis.
+    if len(along_axes := table.filter(pl.col("axis") != "arm")):
+        table = along_axes
+    title, shown = f"{view.title}, one axis at a time", rows_by_metric(table)
     if not shown:
         return empty_figure(view, title, table["note"][0])
     levels = next(iter(shown.values())).to_dicts()
     figure, body = new_figure(view, title, 0.9 + 0.24 * len(levels), _caption(table, view))
-    grid = body.subplots(1, 2 * len(shown), squeeze=False)[0]
+    grid = panels(body, 2 * len(shown))
     for means, deltas, (metric, rows) in zip(grid[::2], grid[1::2], shown.items(), strict=True):
         for y, row in enumerate(rows.to_dicts()):
             style = _row_style(row, view)
-            _draw_interval(means, y, row["value"], row["ci_low"], row["ci_high"], style, filled=True)
+            draw_interval(means, y, row["value"], row["ci_low"], row["ci_high"], style, lw=1, ms=4.5)
             if row["delta"] is not None:
                 ends = "delta" if row["verdict_low"] is None else "verdict"
-                differs = row["verdict"] in (BETTER, WORSE)
-                _draw_interval(deltas, y, row["delta"], row[f"{ends}_low"], row[f"{ends}_high"], style, differs)
+                low, high, differs = row[f"{ends}_low"], row[f"{ends}_high"], row["verdict"] in (BETTER, WORSE)
+                draw_interval(deltas, y, row["delta"], low, high, style, lw=1, ms=4.5, filled=differs)
         deltas.axvline(0, **GUIDE_LINE)
         means.set(title=f"Mean {SHORT_METRIC_TITLES[metric]}", xlabel=f"over {counted(rows['outcomes'][0], 'outcome')}")
         deltas.set(title="Difference", xlabel="from the baseline")
@@ -224,11 +215,6 @@ def _row_style(row: dict[str, Any], view: View) -> Style:
     if row["axis"] == "arm":
         return arm_styles(view.arms)[row["level"]]
     return level_style(view.arms[row["arms"].split()[0]], row["axis"])
-
-
-def _draw_interval(axes: Axes, y: int, value: float, low: float, high: float, style: Style, filled: bool) -> None:
-    axes.hlines(y, low, high, color=style.colour, lw=1)
-    axes.plot(value, y, style.marker, mec=style.colour, mfc=style.colour if filled else "white", ms=4.5)
 
 
 def findings(tables: Tables, view: View) -> Iterator[str]:

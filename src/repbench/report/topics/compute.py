@@ -7,15 +7,17 @@ import polars as pl
 from repbench.config.arms import Budget
 from repbench.evaluation.tables import columns
 from repbench.io.frames import read_table
-from repbench.io.storage import read_json
-from repbench.report.canvas import Axes, Figure, empty_figure, new_figure, rows_by_metric
-from repbench.report.printing import PrintedTable
+from repbench.report.canvas import Axes, Figure, empty_figure, new_figure, panels, rows_by_metric
+from repbench.report.job_inputs import (
+    ArmFiles,
+    read_trainings,
+)
+from repbench.report.printing import Cells, PrintedTable, score_cells
 from repbench.report.style import GREY, LIGHT_GREY, Style, arm_styles
 from repbench.report.topic import Job, Plot, Section, Table, Tables, Topic
 from repbench.report.topics.axes import COLUMNS as AXES_COLUMNS
-from repbench.report.topics.axes import NO_MEAN
 from repbench.report.view import SHORT_METRIC_TITLES, View
-from repbench.report.wording import counted, integer, number, score
+from repbench.report.wording import NO_MEAN, counted, integer, number
 
 COLUMNS = (
     columns(pl.String, "arm metric")
@@ -24,31 +26,27 @@ COLUMNS = (
 )
 
 
-def compute_tables(axis_means: Path, trainings: dict[str, dict[int, Path]]) -> Tables:
+def compute_tables(axis_means: Path, trainings: ArmFiles) -> Tables:
     """Join each arm's mean scores to what one of its trainings spent, on average over seeds."""
-    runs = pl.DataFrame([read_json(path, "training") for paths in trainings.values() for path in paths.values()])
+    runs = pl.DataFrame(read_trainings(trainings))
     spent = runs.group_by("arm").agg(pl.mean("parameters", "train_tokens", "flops"))
     means = read_table(axis_means, AXES_COLUMNS).filter(axis="arm").rename({"level": "arm"})
     joined = means.join(spent, on="arm", maintain_order="left")
-    return {"compute": joined.select(pl.col(name).cast(dtype) for name, dtype in COLUMNS.items())}
+    return {"compute": joined.select(*COLUMNS).cast(pl.Schema(COLUMNS))}
 
 
 def print_compute(table: pl.DataFrame, view: View) -> PrintedTable:
-    rows = [
-        [
-            arm,
-            integer(parameters),
-            integer(tokens),
-            number(flops / 1e12, 3),
-            SHORT_METRIC_TITLES[metric],
-            integer(outcomes),
-            score(*mean),
-        ]
-        for arm, metric, parameters, tokens, outcomes, flops, *mean in table.rows()
-    ]
+    cells: Cells = {
+        "Arm": table["arm"],
+        "Parameters": map(integer, table["parameters"]),
+        "Training tokens": map(integer, table["train_tokens"]),
+        "TFLOP": (number(flops / 1e12, 3) for flops in table["flops"]),
+        "Metric": map(SHORT_METRIC_TITLES.get, table["metric"]),
+        "Outcomes": map(integer, table["outcomes"]),
+        "Mean": score_cells(table),
+    }
     caption = f"What one pretraining spent, and the mean score over outcomes and seeds, with {view.interval}."
-    headings = ["Arm", "Parameters", "Training tokens", "TFLOP", "Metric", "Outcomes", "Mean"]
-    return PrintedTable(f"{view.title}, score against compute", caption, headings, rows, is_detail=True)
+    return PrintedTable.from_columns(f"{view.title}, score against compute", caption, cells, is_detail=True)
 
 
 def draw_compute(table: pl.DataFrame, view: View) -> Figure:
@@ -63,9 +61,9 @@ def draw_compute(table: pl.DataFrame, view: View) -> Figure:
     )
     figure, body = new_figure(view, title, 2.8, caption, styles)
     alike: dict[object, list[str]] = {}
-    for name, axes_of_arm in view.arms.items():
-        alike.setdefault(axes_of_arm.model_copy(update={"budget": Budget()}), []).append(name)
-    for axes, (metric, rows) in zip(body.subplots(1, len(shown), squeeze=False)[0], shown.items(), strict=True):
+    for name, settings in view.arms.items():
+        alike.setdefault(settings.model_copy(update={"budget": Budget()}), []).append(name)
+    for axes, (metric, rows) in zip(panels(body, len(shown)), shown.items(), strict=True):
         for names in alike.values():
             line = rows.filter(pl.col("arm").is_in(names)).sort("flops")
             axes.plot(line["flops"], line["value"], color=GREY, lw=0.6, zorder=1)
@@ -91,10 +89,8 @@ def draw_means(axes: Axes, rows: pl.DataFrame, style: Style, line: str = "") -> 
 
 
 def label_means(axes: Axes, metric: str, rows: pl.DataFrame, x_label: str) -> None:
-    from matplotlib.ticker import NullLocator
-
     axes.set(xlabel=x_label, title=f"Mean {SHORT_METRIC_TITLES[metric]} over {counted(rows['outcomes'][0], 'outcome')}")
-    axes.xaxis.set_minor_locator(NullLocator())
+    axes.minorticks_off()
     axes.grid(axis="y", color=LIGHT_GREY, lw=0.4)
 
 

@@ -10,10 +10,15 @@ import polars as pl
 from repbench.config.arms import CONTROL_MAPS, Arm
 from repbench.evaluation.tables import VERDICTS, columns
 from repbench.evaluation.terms import BETTER, EQUIVALENT, IS_OVERALL, UNDETERMINED, WORSE
+from repbench.report.job_inputs import (
+    ArmFiles,
+    read_scores,
+    scoring_inputs,
+    scoring_params,
+)
 from repbench.report.printing import PrintedTable
 from repbench.report.scope import Scope, find_variant
 from repbench.report.topic import Job, Table, Tables, Topic
-from repbench.report.topics.axes import Predictions, read_scores, scoring_inputs, scoring_params
 from repbench.report.topics.verdicts import print_verdicts
 from repbench.report.view import View
 from repbench.report.wording import counted
@@ -43,7 +48,7 @@ def skip_reason(scope: Scope) -> str | None:
     return None if mapped_and_controls(scope.arms) else "it did not run the mapped arm with both of its controls"
 
 
-def compute_tables(predictions: Predictions, samples: Path, scoring: dict[str, Any], view: View) -> Tables:
+def compute_tables(predictions: ArmFiles, samples: Path, scoring: dict[str, Any], view: View) -> Tables:
     from repbench.evaluation.verdicts import pair_comparisons, verdicts_table
 
     mapped, *controls = mapped_and_controls(view.arms)
@@ -55,12 +60,9 @@ def compute_tables(predictions: Predictions, samples: Path, scoring: dict[str, A
 
 def controls_table(verdicts: pl.DataFrame, randomized: str, freqmatched: str) -> pl.DataFrame:
     """Add each outcome's reading to the verdicts on the mapped arm against each control."""
-    verdict_of = {
-        (outcome, control): verdict for outcome, control, verdict in verdicts["outcome", "reference", "verdict"].rows()
-    }
-    readings = {
-        outcome: reading(verdict_of[outcome, randomized], verdict_of[outcome, freqmatched]) for outcome, _ in verdict_of
-    }
+    against_randomized = dict(verdicts.filter(reference=randomized)["outcome", "verdict"].rows())
+    against_freqmatched = dict(verdicts.filter(reference=freqmatched)["outcome", "verdict"].rows())
+    readings = {name: reading(against_randomized[name], against_freqmatched[name]) for name in against_randomized}
     table = verdicts.with_columns(reading=pl.col("outcome").replace_strict(readings))
     return table.sort(pl.col("outcome").cast(pl.Enum(list(readings))), maintain_order=True)
 
@@ -90,10 +92,8 @@ def findings(tables: Tables, view: View) -> Iterator[str]:
     tested = tables["controls"].drop_nulls("ci_low").unique("outcome", maintain_order=True)
     for row in tested.filter(IS_OVERALL).to_dicts():
         readings = tested.filter(~IS_OVERALL)["reading"].to_list()
-        parts = "".join(
-            f" On {counted(readings.count(text), 'outcome')}, {text}." for text in READINGS if text in readings
-        )
-        yield f"The arm {row['arm']} against its two controls. Overall, {row['reading']}.{parts}"
+        parts = (f" On {counted(readings.count(text), 'outcome')}, {text}." for text in READINGS if text in readings)
+        yield f"The arm {row['arm']} against its two controls. Overall, {row['reading']}.{''.join(parts)}"
 
 
 TOPIC = Topic(

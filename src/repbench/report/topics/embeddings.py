@@ -18,9 +18,18 @@ from repbench.config.concepts import Concept
 from repbench.config.patterns import matching
 from repbench.evaluation.tables import build_table, columns
 from repbench.io.files import StrPath
-from repbench.report.canvas import Figure, banded_rows, dodge, empty_figure, new_figure, panels, say_why_empty
+from repbench.report.canvas import (
+    Figure,
+    banded_rows,
+    dodge,
+    draw_interval,
+    empty_figure,
+    new_figure,
+    panels,
+    say_why_empty,
+)
 from repbench.report.masking import Array
-from repbench.report.printing import PrintedTable
+from repbench.report.printing import Cells, PrintedTable
 from repbench.report.scope import Scope, find_variant
 from repbench.report.style import BLACK, level_style
 from repbench.report.topic import REPRESENTATIONS, Job, Plot, Table, Tables, Topic
@@ -97,7 +106,7 @@ class TrainedArm:
         layout = self.tokenizer.vocabulary.layout
         return self.embeddings[layout.first_value_token : layout.first_value_token + layout.value_tokens]
 
-    def named(self, concept: str, code: str) -> dict[str, str | None]:
+    def code_columns(self, concept: str, code: str) -> dict[str, Any]:
         """The columns that say which measurement a row is of."""
         row = self.counts.codes.row(by_predicate=pl.col("code") == code, named=True)
         return {"concept": concept, "code": code, "description": row.get("description")}
@@ -144,7 +153,7 @@ def geometry_table(arms: Mapping[str, TrainedArm], concepts: Mapping[str, Concep
             bins = reachable_bins(np.array(tokenizer.breakpoints[code], np.float32))
             tokens = tokenizer.vocabulary.fused_tokens[tokenizer.codes.index(code), bins]
             points = _principal_components(trained.embeddings[tokens], bins)
-            rows += [{**key, **trained.named(concept, code), **point} for point in points]
+            rows += [{**key, **trained.code_columns(concept, code), **point} for point in points]
         if not measurements:
             rows.append(key | {"note": NO_CODE})
     return build_table(GEOMETRY_COLUMNS, rows)
@@ -167,11 +176,12 @@ def boundary_table(arms: Mapping[str, TrainedArm], concepts: Mapping[str, Concep
     """How well a probe tells each code's normal bins from the others. `majority` always guesses the commoner class."""
     rows: list[dict[str, Any]] = []
     for arm, trained in arms.items():
-        key, measurements = {"arm": arm, "bins": trained.tokenizer.spec.bins}, trained.measurements(concepts, min_count)
         probes = [
-            {**key, **trained.named(name, code), **_probe(trained, code, concepts[name])} for name, code in measurements
+            trained.code_columns(name, code) | _probe(trained, code, concepts[name])
+            for name, code in trained.measurements(concepts, min_count)
         ]
-        rows += probes or [key | {"note": NO_CODE}]
+        key = {"arm": arm, "bins": trained.tokenizer.spec.bins}
+        rows += [key | probe for probe in probes or [{"note": NO_CODE}]]
     return build_table(BOUNDARY_COLUMNS, rows)
 
 
@@ -212,6 +222,7 @@ def bin_midpoints(breakpoints: list[float], values: pl.DataFrame) -> Array:
 
 
 def leave_one_out_accuracy(vectors: Array, labels: Array) -> float:
+    """The accuracy of a logistic probe, on labels that hold both classes."""
     from sklearn.decomposition import PCA
     from sklearn.linear_model import LogisticRegression
     from sklearn.preprocessing import StandardScaler
@@ -222,7 +233,7 @@ def leave_one_out_accuracy(vectors: Array, labels: Array) -> float:
     for row in range(len(labels)):
         rest = np.arange(len(labels)) != row
         # A bin that is alone in its class can't be told from the rest.
-        if labels[row] in labels[rest] and (~labels[row]) in labels[rest]:
+        if labels[row] in labels[rest]:
             model = LogisticRegression(max_iter=1000).fit(features[rest], labels[rest])
             correct += model.predict(features[[row]])[0] == labels[row]
     return float(correct / len(labels))
@@ -233,21 +244,20 @@ def _code_title(row: Mapping[str, Any]) -> str:
 
 
 def print_boundary(table: pl.DataFrame, view: View) -> PrintedTable:
-    rows = [
-        [
-            row["concept"] or DASH,
-            _code_title(row) if row["code"] else DASH,
-            DASH if row["low"] is None else f"{number(row['low'])} to {number(row['high'])}",
-            str(row["bins"]),
-            integer(row["abnormal_bins"]),
-            *(DASH if row[name] is None else percent(row[name]) for name in ("accuracy", "majority")),
-            row["note"] or "",
-        ]
-        for row in table.to_dicts()
-    ]
+    cells: Cells = {
+        "Concept": table["concept"].fill_null(DASH),
+        "Code": (_code_title(row) if row["code"] else DASH for row in table.to_dicts()),
+        "Reference range": (
+            DASH if low is None else f"{number(low)} to {number(high)}" for low, high in table["low", "high"].rows()
+        ),
+        "Bins": table["bins"],
+        "Abnormal": map(integer, table["abnormal_bins"]),
+        "Accuracy": map(percent, table["accuracy"]),
+        "Guessing": map(percent, table["majority"]),
+        "Note": table["note"],
+    }
     caption = "Leave-one-out accuracy on the shared bins' embeddings, beside that of guessing the commoner class."
-    headings = ["Concept", "Code", "Reference range", "Bins", "Abnormal", "Accuracy", "Guessing", "Note"]
-    return PrintedTable("Normal against abnormal bins", caption, headings, rows)
+    return PrintedTable.from_columns("Normal against abnormal bins", caption, cells)
 
 
 def draw_geometry(table: pl.DataFrame, view: View) -> Figure:
@@ -281,8 +291,6 @@ def draw_geometry(table: pl.DataFrame, view: View) -> Figure:
 
 
 def draw_boundary(table: pl.DataFrame, view: View) -> Figure:
-    from matplotlib.ticker import PercentFormatter
-
     scored = table.drop_nulls("accuracy")
     if scored.is_empty():
         return empty_figure(view, view.title, "; ".join(table["note"].unique(maintain_order=True)))
@@ -298,11 +306,10 @@ def draw_boundary(table: pl.DataFrame, view: View) -> Figure:
     for position, (arm, style) in enumerate(styles.items()):
         rows = scored.filter(arm=arm)
         y = np.array([list(names).index(code) for code in rows["code"]]) + dodge(position, len(styles), 0.84)
-        axes.hlines(y, rows["majority"], rows["accuracy"], color=style.colour, lw=0.6)
-        axes.plot(rows["accuracy"], y, style.marker, color=style.colour, ms=4)
+        draw_interval(axes, y, rows["accuracy"], rows["majority"], rows["accuracy"], style, lw=0.6, ms=4)
         axes.plot(rows["majority"], y, "|", color=BLACK, ms=5, mew=0.7)
     banded_rows(axes, [f"{row['concept']}\n{textwrap.fill(_code_title(row), 40)}" for row in names.values()])
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.xaxis.set_major_formatter("{x:.0%}")
     axes.set(xlabel="Accuracy", xlim=(None, 1.01))
     return figure
 

@@ -1,13 +1,15 @@
 """`models` and `training`: each arm's size, and how each of its seeds trained. The paper's Table 6."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import polars as pl
 
 from repbench.evaluation.tables import columns
-from repbench.io.storage import read_json
-from repbench.report.printing import PrintedTable, rows_where
+from repbench.report.job_inputs import (
+    ArmFiles,
+    read_trainings,
+)
+from repbench.report.printing import Cells, PrintedTable
 from repbench.report.topic import DATA_AND_MODELS, Job, Table, Tables, Topic
 from repbench.report.view import View
 from repbench.report.wording import integer, listed, number, score
@@ -27,15 +29,13 @@ LOSSES = ("tuning_loss", "tuning_token_loss", "unigram_loss")
 LEARNED_NOTHING = pl.col("tuning_token_loss") >= pl.col("unigram_loss")
 
 
-def compute_tables(trainings: dict[str, dict[int, Path]], tokenizations: dict[str, str]) -> Tables:
-    records = [read_json(path, "training") for paths in trainings.values() for path in paths.values()]
-    runs = pl.DataFrame(records, schema_overrides=dict.fromkeys(LOSSES, pl.Float64))
+def compute_tables(trainings: ArmFiles, tokenizations: dict[str, str]) -> Tables:
+    runs = pl.DataFrame(read_trainings(trainings), schema_overrides=dict.fromkeys(LOSSES, pl.Float64))
     # An arm's seeds differ in size only under a budget in tokens or FLOPs, so the first stands for all.
     first_seeds = runs.unique("arm", keep="first", maintain_order=True)
+    models = first_seeds.with_columns(tokenization=pl.col("arm").replace_strict(tokenizations))
     return {
-        "models": first_seeds.with_columns(tokenization=pl.col("arm").replace_strict(tokenizations)).select(
-            *MODEL_COLUMNS
-        ),
+        "models": models.select(*MODEL_COLUMNS),
         "training": runs.select("arm", "seed", "learning_rate", "steps", *LOSSES, "train_tokens", "flops"),
     }
 
@@ -47,16 +47,19 @@ def print_models(table: pl.DataFrame, view: View) -> PrintedTable:
 
 
 def print_training(table: pl.DataFrame, view: View) -> PrintedTable:
-    rows = [
-        [arm, str(seed), integer(steps), number(rate), score(loss), score(unigram)]
-        for arm, seed, steps, rate, loss, unigram in table.rows()
-    ]
+    cells: Cells = {
+        "Arm": table["arm"],
+        "Seed": table["seed"],
+        "Steps": map(integer, table["steps"]),
+        "Learning rate": map(number, table["learning_rate"]),
+        "Tuning loss": map(score, table["tuning_token_loss"]),
+        "Unigram loss": map(score, table["unigram_loss"]),
+    }
     caption = (
         "Next-token loss on the tuning split, beside that of a model that knows only how often each token occurs. "
         "A marked run's loss is not below that."
     )
-    headings = ["Arm", "Seed", "Steps", "Learning rate", "Tuning loss", "Unigram loss"]
-    return PrintedTable("Training runs", caption, headings, rows, rows_where(table.select(LEARNED_NOTHING).to_series()))
+    return PrintedTable.from_columns("Training runs", caption, cells, marked=table.select(LEARNED_NOTHING).to_series())
 
 
 def cautions(tables: Tables, view: View) -> Iterator[str]:

@@ -9,25 +9,25 @@ from repbench.config.baselines import BASELINES
 from repbench.evaluation.tables import RANKING
 from repbench.evaluation.terms import BETTER, EQUIVALENT, UNDETERMINED, UNTRAINED, WORSE
 from repbench.report.arm_words import describe_arms
-from repbench.report.canvas import Figure, banded_rows, empty_figure, new_figure
-from repbench.report.printing import Cells, PrintedTable, score_cells
+from repbench.report.canvas import Figure, banded_rows, draw_interval, empty_figure, new_figure
+from repbench.report.printing import Cells, PrintedTable, difference_cells, score_cells
 from repbench.report.style import BLUE, GREEN, GREY, Style
 from repbench.report.topic import Plot, Table, Topic
-from repbench.report.topics.axes import NO_MEAN
 from repbench.report.topics.verdicts import VERDICT_SECTION
 from repbench.report.view import View
-from repbench.report.wording import counted
+from repbench.report.wording import NO_MEAN, counted
 
 STANDINGS = {BETTER: "shown better", WORSE: "shown worse", EQUIVALENT: "equivalent", UNDETERMINED: "unclear"}
 STYLES = {"candidate": Style(BLUE, "o"), "arm": Style(GREY, "o"), "baseline": Style(GREEN, "D")}
 LEGEND = {"candidate": "the tuning split's choice", "arm": "another representation", "baseline": "a baseline"}
 LABEL_CHARACTERS = 62
+Kind = Literal["candidate", "arm", "baseline"]
 
 
 class Ranked(NamedTuple):
     name: str
     words: str
-    kind: Literal["candidate", "arm", "baseline"]
+    kind: Kind
     value: float
     low: float
     high: float
@@ -43,11 +43,12 @@ def ranked_rows(table: pl.DataFrame, view: View) -> list[Ranked]:
     words, rows = in_words(view), []
     for row in table.drop_nulls("value").to_dicts():
         name, value = row["arm"], row["value"]
-        ends = (value if row[end] is None else row[end] for end in ("ci_low", "ci_high"))
-        kind = "candidate" if name == row["candidate"] else "baseline" if name in BASELINES else "arm"
-        choice = "recommended" if row["recommended"] else "candidate"
-        standing = choice if kind == "candidate" else STANDINGS.get(row["verdict"], "")
-        rows.append(Ranked._make((name, words[name], kind, value, *ends, row["verdict"], standing)))
+        low, high = (value if row[end] is None else row[end] for end in ("ci_low", "ci_high"))
+        kind: Kind = "baseline" if name in BASELINES else "arm"
+        standing = STANDINGS.get(row["verdict"], "")
+        if name == row["candidate"]:
+            kind, standing = "candidate", "recommended" if row["recommended"] else "candidate"
+        rows.append(Ranked(name, words[name], kind, value, low, high, row["verdict"], standing))
     return rows
 
 
@@ -78,8 +79,8 @@ def print_ranking(table: pl.DataFrame, view: View) -> PrintedTable:
     cells: Cells = {
         "Arm": table["arm"],
         "What it is": map(in_words(view).get, table["arm"]),
-        "Score": score_cells(table, "value", "ci"),
-        "Less the candidate's": score_cells(table, "delta", "delta", "+"),
+        "Score": score_cells(table),
+        "Less the candidate's": difference_cells(table),
         "Verdict": table["verdict"],
     }
     text = caption(table, view) if len(table) else ""
@@ -95,9 +96,7 @@ def draw_ranking(table: pl.DataFrame, view: View) -> Figure:
     figure, body = new_figure(view, view.title, 0.4 + (0.06 + 0.11 * lines) * len(rows), caption(table, view), legend)
     axes = body.add_subplot()
     for y, row in enumerate(rows):
-        colour, marker = STYLES[row.kind]
-        axes.hlines(y, row.low, row.high, color=colour, lw=1.4)
-        axes.plot(row.value, y, marker, color=colour, ms=5)
+        draw_interval(axes, y, row.value, row.low, row.high, STYLES[row.kind], lw=1.4, ms=5)
         axes.text(1.02, y, f"{row.value:.3f}  {row.standing}", va="center", transform=axes.get_yaxis_transform())
     banded_rows(axes, labels)
     for label, row in zip(axes.get_yticklabels(), rows, strict=True):

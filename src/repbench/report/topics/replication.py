@@ -11,7 +11,7 @@ from repbench.config.yaml_files import read_yaml
 from repbench.evaluation.tables import IS_HEADLINE, Schema, build_table, columns
 from repbench.io.frames import read_table
 from repbench.io.schemas import METRICS
-from repbench.report.printing import PrintedTable, rows_where, score_cells
+from repbench.report.printing import Cells, PrintedTable, score_cells
 from repbench.report.topic import Job, Section, Table, Tables, Topic
 from repbench.report.topics import cohorts, models
 from repbench.report.view import Study, View
@@ -53,11 +53,7 @@ def compute_tables(sources: dict[str, Path], paper: dict[str, Any]) -> Tables:
 def replication_tables(tables: Tables, published: PaperResults) -> dict[str, pl.DataFrame]:
     """Compare what both have. A score is compared for the paper's best arm, whether or not that is our best."""
     prevalences = [
-        {
-            **row,
-            "ours": row["positive"] / row["eligible"] if row["eligible"] else None,
-            "paper": theirs[0] / theirs[1],
-        }
+        row | {"ours": row["positive"] / row["eligible"] if row["eligible"] else None, "paper": theirs[0] / theirs[1]}
         for row in tables["outcome_counts"].to_dicts()
         if (theirs := published.counts.get(row["cohort"], {}).get(row["outcome"]))
     ]
@@ -85,8 +81,8 @@ def _compare_scores(metrics: pl.DataFrame, published: PaperResults) -> Iterator[
 
 
 def print_scores(table: pl.DataFrame, view: View) -> PrintedTable:
-    cells = {
-        "Outcome": map(view.flagged_outcome, table.to_dicts()),
+    cells: Cells = {
+        "Outcome": view.flagged_outcomes(table),
         "Experiment": table["experiment"],
         "Arm": table["arm"],
         "Seed": table["seed"],
@@ -99,8 +95,7 @@ def print_scores(table: pl.DataFrame, view: View) -> PrintedTable:
         "interval. That interval allows for neither another split nor another seed, so a faithful replication will "
         f"also fall outside some. {view.dagger_note}"
     )
-    marked = rows_where(table["position"] != INSIDE)
-    return PrintedTable.from_columns("Scores beside the paper's", caption, cells, marked)
+    return PrintedTable.from_columns("Scores beside the paper's", caption, cells, marked=table["position"] != INSIDE)
 
 
 def print_sizes(table: pl.DataFrame, view: View) -> PrintedTable:

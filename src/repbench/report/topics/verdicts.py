@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from repbench.evaluation.tables import VERDICTS
 from repbench.evaluation.terms import BETTER, EQUIVALENT, IS_OVERALL, ONE_SEED, UNDETERMINED, WORSE
 from repbench.io.schemas import IS_BASELINE
 from repbench.report.canvas import Axes, Figure, banded_rows, empty_figure, new_figure
-from repbench.report.printing import PrintedTable, rows_where, score_cells
+from repbench.report.printing import PrintedTable, score_cells
 from repbench.report.scope import Scope
 from repbench.report.style import BLUE, GUIDE_LINE, LIGHT_GREY, SKY, VERMILION, Style
 from repbench.report.topic import Plot, Section, Table, Tables, Topic
@@ -52,7 +53,7 @@ def print_verdicts(table: pl.DataFrame, view: View, subject: str = "verdicts") -
         )
     else:
         caption += f"With {view.interval}. There is no verdict: {ONE_SEED}."
-    marked = rows_where(table["verdict"] != UNDETERMINED)
+    marked = table["verdict"] != UNDETERMINED
     return PrintedTable.from_columns(f"{view.title}, {subject}", caption, cells, marked)
 
 
@@ -115,9 +116,8 @@ def frame_differences(axes: Axes, rows: pl.DataFrame, labels: list[str]) -> None
 
     (low, high), (lowest, highest) = ends("delta", "patients_low", "patients_high"), ends("ci_low", "ci_high")
     room = (high - low) or 1
-    axes.set_xlim(
-        max(min(low, lowest), low - room / 2) - room / 25, min(max(high, highest), high + room / 2) + room / 25
-    )
+    left, right = np.clip(lowest, low - room / 2, low), np.clip(highest, high, high + room / 2)
+    axes.set_xlim(left - room / 25, right + room / 25)
     if rows["ci_low"].count():
         axes.axvspan(-margin, margin, color=LIGHT_GREY, lw=0, zorder=0.4)
     axes.axvline(0, **GUIDE_LINE)
