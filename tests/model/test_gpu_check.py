@@ -93,6 +93,17 @@ def test_muon_adds_its_time_to_each_step_of_each_training():
     assert (with_muon["muon_share"], without["muon_share"]) == (pytest.approx(hours / with_muon["gpu_hours"]), 0)
 
 
+@pytest.mark.parametrize(("carry", "microseconds"), [("nothing", 1), ("summary", 4)])
+def test_the_fastest_gpu_still_waits_for_a_forecasts_batches(carry, microseconds):
+    architecture = replace(MUON.architecture, objective="forecast", positions="timestamps", carry=carry)
+    fast, slow = (
+        arm_cost(TIMELINES, TIMELINES, replace(MUON, architecture=architecture), [0, 1], 0, Speed(tflops, tflops))
+        for tflops in (1e6, 1e-6)
+    )
+    assert fast["gpu_hours"] * 3600e6 == pytest.approx(microseconds * fast["all_tokens"])
+    assert slow["gpu_hours"] * 3600e6 == pytest.approx(slow["flops"])
+
+
 @pytest.mark.workflow
 def test_every_training_waits_for_its_check_and_the_preflight_page_alone_does_not(tmp_path):
     output = succeeded(snakemake(tmp_path, "all", "notes", "--dry-run", *GIVEN_A_GPU, experiments="[exp1]"))

@@ -54,7 +54,9 @@ def preflight(folder, data, min_count, **changes):
         "outcomes": data.labelled().summary.filter(pl.col("outcome").is_in(list(OUTCOMES))),
         "tokenizations": pl.DataFrame([tokenization_summary(tokenizer, *timelines, [data.tokenized(tokenizer)[0][1]])]),
         "thresholds": threshold_survival(tokenizer, counts, OUTCOMES, data.site.concepts),
-        "cost": pl.DataFrame([{"arm": "a", **sizes, "muon_share": 0.0, "tflops": 1, "measured_on": None}]),
+        "cost": pl.DataFrame([{"arm": "a", **sizes, "muon_share": 0.0, "tflops": 1, "measured_on": None}]).with_columns(
+            flops=3.6e18
+        ),
     }
     run = {"data": "ward", "site": "s", "size": "tiny", "context": 64, "confidence": 0.95, "readouts": []}
     run |= {"prediction_times": plan().prediction_times, "histories": ["admission"], "coding_delay_days": 30}

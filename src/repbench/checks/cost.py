@@ -7,9 +7,11 @@ from typing import Any
 from repbench.io.timelines import Timelines
 from repbench.model.network import count_parameters
 from repbench.model.schedule import build_schedule, extraction_flops, muon_flops
-from repbench.model.settings import Training
+from repbench.model.settings import Architecture, Training
 
 ASSUMED_TFLOPS = 100.0
+# One core prepares a forecast's targets and the carried values, and a fast GPU waits for it. From the MIMIC-IV demo.
+FORECAST_SECONDS_PER_TOKEN, CARRY_SECONDS_PER_TOKEN = 1e-6, 3e-6
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,11 @@ def arm_cost(
 ) -> dict[str, Any]:
     """A row of the cost table: the arm's size, and the GPU hours of all its seeds and search trials."""
     schedule, trainings = build_schedule(timelines, training, seeds[0]), len(seeds) + trials
-    extraction = extraction_flops(training.architecture, early)
-    muon_hours = _hours(muon_flops(training) * len(schedule.steps) * trainings, speed.muon_tflops)
-    hours = _hours(schedule.flops * trainings + extraction * len(seeds), speed.tflops) + muon_hours
+    flops = schedule.flops * trainings + extraction_flops(training.architecture, early) * len(seeds)
+    in_muon = muon_flops(training) * len(schedule.steps) * trainings
+    muon_hours = _hours(in_muon, speed.muon_tflops)
+    preparing_hours = _seconds_to_prepare_a_token(training.architecture) * schedule.tokens * trainings / 3600
+    hours = max(_hours(flops, speed.tflops) + muon_hours, preparing_hours)
     return {
         "vocab_size": timelines.layout.vocab_size,
         "parameters": count_parameters(training.architecture, timelines.layout),
@@ -47,7 +51,13 @@ def arm_cost(
         "muon_share": muon_hours / hours,
         "tflops": speed.tflops,
         "measured_on": speed.measured_on,
+        "flops": flops + in_muon,
     }
+
+
+def _seconds_to_prepare_a_token(architecture: Architecture) -> float:
+    forecasts, carries = architecture.objective in ("forecast", "both"), architecture.carry != "nothing"
+    return forecasts * FORECAST_SECONDS_PER_TOKEN + carries * CARRY_SECONDS_PER_TOKEN
 
 
 def _hours(flops: float, tflops: float) -> float:

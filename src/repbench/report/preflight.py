@@ -93,7 +93,7 @@ def _cost(cost: pl.DataFrame, readouts: Sequence[str]) -> str:
     time = "Under 0.01 GPU hours" if hours < 0.01 else f"About {number(float(hours), 2)} GPU hours"
     speed = f"at the speed measured on the {card}" if (card := cost["measured_on"][0]) else "at an assumed speed"
     left_out = f" That leaves out {listed(readouts)}, which can cost more." if readouts else ""
-    core_hours = float((cost["gpu_hours"] * cost["tflops"]).sum()) / CORE_TFLOPS
+    core_hours = float(cost["flops"].sum()) / (CORE_TFLOPS * 1e12 * 3600)
     on_cpu = f"roughly {number(core_hours, 1)} core-hours" if core_hours > 0.1 else "a few minutes"
     return f"{time} {speed}, for {trainings} of {counted(len(cost), 'arm')}. On a CPU, {on_cpu}.{left_out}"
 
