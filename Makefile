@@ -29,10 +29,9 @@ test: install
 	$(PYTEST)
 
 test-workflow: install
-	$(PYTEST) -m 'workflow and not slow and not slurm'
+	$(PYTEST) -m 'workflow and not slurm'
 
-test-all: install
-	$(PYTEST) -m 'not slurm'
+test-all: test test-workflow
 
 # The quick tests on the lowest versions that pyproject.toml admits, in an environment that is deleted afterwards.
 test-floors:

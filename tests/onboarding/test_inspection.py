@@ -93,7 +93,6 @@ def test_the_draft_for_eicu_gives_the_shipped_sites_labels(real_data, tmp_path):
 
 
 @pytest.mark.workflow
-@pytest.mark.slow
 def test_from_inspect_to_a_first_result(drafted, tmp_path):
     data, draft, _ = drafted
     events = pl.read_csv(data / "data" / "events.csv", try_parse_dates=True, infer_schema_length=None)

@@ -89,7 +89,6 @@ def start(folder, *arguments, **config):
 
 
 @pytest.mark.workflow
-@pytest.mark.slow
 def test_a_full_disk_and_then_a_kill_in_each_stage_change_no_prediction(results, tmp_path):
     target, config = f"{RUN}/predictions.parquet", {"shards": 2, "save_every_minutes": 0.005}
     with room_for(200_000):
@@ -116,7 +115,6 @@ def test_a_full_disk_and_then_a_kill_in_each_stage_change_no_prediction(results,
 
 
 @pytest.mark.workflow
-@pytest.mark.slow
 def test_two_ranks_save_on_a_signal_and_one_can_go_on(results, tmp_path):
     copy = shutil.copytree(results, tmp_path / "results")
     shutil.rmtree(tmp_path / RUN)

@@ -195,7 +195,6 @@ def test_another_size_sets_aside_all_that_it_does_not_share(results, tmp_path):
     assert not [name for name, path in kept.items() if path.read_bytes() != (results / name).read_bytes()]
 
 
-@pytest.mark.slow
 def test_input_files_go_by_content_and_other_data_is_never_mixed(tmp_path, simulated_meds):
     data, folder = shutil.copytree(simulated_meds, tmp_path / "data"), tmp_path / "run"
     labels, site = tmp_path / "labels.csv", write_site(tmp_path / "site.yaml")

@@ -89,7 +89,6 @@ def record_in(results):
 
 
 @pytest.mark.workflow
-@pytest.mark.slow
 def test_a_wheel_does_the_main_job(tmp_path):
     run(*PIP, "wheel", *OFFLINE, ROOT, folder=tmp_path)
     repbench, study = install(tmp_path, *tmp_path.glob("*.whl")), tmp_path / "study"
