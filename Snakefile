@@ -43,6 +43,9 @@ if settings.notes_with_events:
     include: "workflow/rules/notes_with_events.smk"
 
 
+# What all rules have in common is set here, once.
+add_code_fingerprints()
+set_conda_environments()
 place_gpu_rules()
 
 

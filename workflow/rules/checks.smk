@@ -26,12 +26,9 @@ rule audit_sample:
     log:
         "results/logs/audit/sample.log",
     priority: BEFORE_TRAINING
-    conda:
-        CPU_ENV
     resources:
         **QUICK,
     params:
-        code=code_of("audit_sample"),
         data=DATA,
         coding=plan.site.coding.as_dict(),
         sampling=settings.sampling,
@@ -54,12 +51,9 @@ rule audit:
     log:
         "results/logs/audit/{tokenization}.log",
     priority: BEFORE_TRAINING
-    conda:
-        CPU_ENV
     resources:
         **QUICK,
     params:
-        code=code_of("audit"),
         data=DATA,
         coding=plan.site.coding.as_dict(),
         window=WINDOW,
@@ -78,12 +72,9 @@ rule concepts_table:
     log:
         "results/logs/tables/concepts.log",
     priority: BEFORE_TRAINING
-    conda:
-        CPU_ENV
     resources:
         **SCAN,
     params:
-        code=code_of("concepts_table"),
         data=DATA,
         concepts=CONCEPTS,
         min_count=settings.report.min_count,
@@ -105,12 +96,9 @@ rule data_tables:
         "results/logs/tables/data.log",
     priority: BEFORE_TRAINING
     localrule: True
-    conda:
-        CPU_ENV
     resources:
         **TRIVIAL,
     params:
-        code=code_of("data_tables"),
         data=DATA,
         skipped=[list(row) for row in plan.skipped_arms],
     script:
@@ -131,12 +119,9 @@ rule tokenization_tables:
     log:
         "results/logs/tables/tokenizations.log",
     priority: BEFORE_TRAINING
-    conda:
-        CPU_ENV
     resources:
         **SCAN,
     params:
-        code=code_of("tokenization_tables"),
         data=DATA,
         outcomes=OUTCOMES,
         concepts=CONCEPTS,
@@ -154,12 +139,9 @@ rule cost_table:
     log:
         "results/logs/tables/cost.log",
     priority: BEFORE_TRAINING
-    conda:
-        CPU_ENV
     resources:
         **SCAN,
     params:
-        code=code_of("cost_table"),
         data=DATA,
         arms={arm: [timelines_of(arm), plan.training(arm), plan.search_trials(arm)] for arm in plan.arms},
         early={arm: sample_timelines_of(arm) for arm in plan.arms},
@@ -182,12 +164,9 @@ rule preflight:
         "results/logs/preflight.log",
     priority: BEFORE_TRAINING
     localrule: True
-    conda:
-        CPU_ENV
     resources:
         **TRIVIAL,
     params:
-        code=code_of("preflight"),
         outcomes=OUTCOMES,
         run={
             "data": DATA,

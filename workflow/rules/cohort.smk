@@ -15,12 +15,9 @@ rule download:
     log:
         "results/logs/download.log",
     localrule: True
-    conda:
-        CPU_ENV
     resources:
         **TRIVIAL,
     params:
-        code=code_of("download"),
         published=asdict(OPEN_DATA.download),
     script:
         "../scripts/download.py"
@@ -34,13 +31,10 @@ rule meds:
         directory("results/meds"),
     log:
         "results/logs/meds.log",
-    conda:
-        CPU_ENV
     threads: 8
     resources:
         **STAGE,
     params:
-        code=code_of("meds_dataset"),
         data=DATA,
         kind=plan.source.kind,
         folder_key="data",
@@ -68,12 +62,9 @@ rule cohort:
     log:
         "results/logs/cohort.log",
     priority: BEFORE_TRAINING
-    conda:
-        CPU_ENV
     resources:
         **QUICK,
     params:
-        code=code_of("cohort"),
         data=DATA,
         coding=plan.site.coding.as_dict(),
         pretraining={
@@ -97,12 +88,9 @@ rule events:
     log:
         "results/logs/events/{shard}.log",
     priority: BEFORE_TRAINING
-    conda:
-        CPU_ENV
     resources:
         **PER_SHARD,
     params:
-        code=code_of("events"),
         data=DATA,
         duplicates=plan.site.coding.duplicates,
     script:
@@ -125,12 +113,9 @@ rule histories:
     log:
         "results/logs/histories.log",
     priority: BEFORE_TRAINING
-    conda:
-        CPU_ENV
     resources:
         **STAGE,
     params:
-        code=code_of("histories"),
         data=DATA,
         coding=plan.site.coding.as_dict(),
         delay={"coding_delay_days": settings.coding_delay_days},
@@ -157,12 +142,9 @@ rule samples:
     log:
         "results/logs/samples.log",
     priority: BEFORE_TRAINING
-    conda:
-        CPU_ENV
     resources:
         **QUICK,
     params:
-        code=code_of("samples"),
         data=DATA,
         coding=plan.site.coding.as_dict(),
         sampling=settings.sampling,
@@ -187,12 +169,9 @@ rule labels:
     log:
         "results/logs/labels.log",
     priority: BEFORE_TRAINING
-    conda:
-        CPU_ENV
     resources:
         **SCAN,
     params:
-        code=code_of("labels"),
         data=DATA,
         outcomes=OUTCOMES,
         concepts=CONCEPTS,

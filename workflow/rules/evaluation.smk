@@ -17,13 +17,10 @@ rule probe:
         usage=f"{RUN}/usage.json",
     log:
         "results/logs/probe/{arm}/seed-{seed}.log",
-    conda:
-        CPU_ENV
     threads: size.resources.threads
     resources:
         **SCAN,
     params:
-        code=code_of("probe"),
         data=DATA,
         tasks=lambda w: plan.tasks_of_arm(w.arm),
         probes=settings.probes.penalties,
@@ -43,12 +40,9 @@ rule evaluate:
         comparisons="results/evaluation/{experiment}/seed-{seed}/comparisons.csv",
     log:
         "results/logs/evaluate/{experiment}/seed-{seed}.log",
-    conda:
-        CPU_ENV
     resources:
         **STAGE,
     params:
-        code=code_of("evaluate"),
         data=DATA,
         arms=lambda w: list(plan.folders_of(w.experiment)),
         reference=lambda w: settings.experiment_definitions[w.experiment].reference,
@@ -70,12 +64,9 @@ rule meds_evaluation:
     log:
         "results/logs/meds_evaluation/{arm}/seed-{seed}.log",
     localrule: True
-    conda:
-        CPU_ENV
     resources:
         **TRIVIAL,
     params:
-        code=code_of("meds_predictions"),
         data=DATA,
     script:
         "../scripts/meds_predictions.py"
@@ -110,12 +101,9 @@ for baseline_name, baseline_run, baseline_code in baselines_of_kind("model"):
             f"results/logs/{baseline_name}/{{fit}}/seed-{{seed}}.log",
         wildcard_constraints:
             fit=one_of(plan.shared_fits),
-        conda:
-            CPU_ENV
         resources:
             **STAGE,
         params:
-            code=code_of("baseline"),
             data=DATA,
             baseline=baseline_code,
             settings=BASELINE_SETTINGS,
@@ -136,12 +124,8 @@ for baseline_name, baseline_run, baseline_code in baselines_of_kind("model"):
         log:
             f"results/logs/shared_{baseline_name}/{{experiment}}/seed-{{seed}}.log",
         localrule: True
-        conda:
-            CPU_ENV
         resources:
             **TRIVIAL,
-        params:
-            code=code_of("copies"),
         script:
             "../scripts/copies.py"
 
@@ -161,12 +145,9 @@ for baseline_name, baseline_run, baseline_code in baselines_of_kind("features"):
             f"{baseline_run}/hidden.parquet",
         log:
             f"results/logs/{baseline_name}/{{experiment}}/seed-{{seed}}.log",
-        conda:
-            CPU_ENV
         resources:
             **STAGE,
         params:
-            code=code_of("baseline"),
             data=DATA,
             baseline=baseline_code,
             settings=BASELINE_SETTINGS,
@@ -194,13 +175,10 @@ for baseline_name, baseline_run, baseline_code in baselines_of_kind("gpu_states"
             f"{baseline_run}/hidden.parquet",
         log:
             f"results/logs/{baseline_name}_states/{{experiment}}/seed-{{seed}}.log",
-        conda:
-            GPU_ENV
         threads: size.resources.threads
         resources:
             **ON_GPU,
         params:
-            code=code_of("gpu_baseline"),
             data=DATA,
             baseline=baseline_code,
             model=lambda w: plan.model_of(plan.reference_of(w.experiment)),
@@ -269,13 +247,10 @@ rule screen:
         "results/logs/screen/{screen}.log",
     wildcard_constraints:
         screen=one_of(plan.screens),
-    conda:
-        CPU_ENV
     threads: size.resources.threads
     resources:
         **STAGE,
     params:
-        code=code_of("screen"),
         data=DATA,
         screen=screen_params,
         settings=BASELINE_SETTINGS,
@@ -302,12 +277,9 @@ rule verdicts:
         recommended="results/tables/{experiment}_recommended.csv",
     log:
         "results/logs/tables/{experiment}/verdicts.log",
-    conda:
-        CPU_ENV
     resources:
         **STAGE,
     params:
-        code=code_of("verdicts"),
         data=DATA,
         folders=lambda w: {
             name: expand(RUN, arm=folder, seed=settings.seeds_of(w.experiment))
@@ -341,12 +313,9 @@ rule verdict_tables:
     log:
         "results/logs/tables/verdicts.log",
     localrule: True
-    conda:
-        CPU_ENV
     resources:
         **TRIVIAL,
     params:
-        code=code_of("joined_tables"),
         data=DATA,
     script:
         "../scripts/joined_tables.py"
@@ -376,13 +345,10 @@ rule probing:
         "results/evaluation/{experiment}/probing/{arm}.csv",
     log:
         "results/logs/probing/{experiment}/{arm}.log",
-    conda:
-        CPU_ENV
     threads: size.resources.threads
     resources:
         **STAGE,
     params:
-        code=code_of("probing"),
         data=DATA,
         pooling=settings.probes.pooling,
         pooled=pooled_states_by_pooling,

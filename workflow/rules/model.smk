@@ -7,14 +7,11 @@ rule gpu_check:
     wildcard_constraints:
         folder="results|results/notes",
     priority: BEFORE_TRAINING + 1
-    conda:
-        GPU_ENV
     threads: TRAINING_THREADS
     resources:
         # It asks for what a training does, so that a request the cluster can't meet also fails now.
         **{**TRAINING, "runtime": growing(30)},
     params:
-        code=code_of("gpu_check"),
         settings=lambda w: gpu_check_settings(f"{w.folder}/gpu_check.json"),
     script:
         "../scripts/gpu_check.py"
@@ -33,13 +30,10 @@ rule train:
         curve=f"{RUN}/loss.csv",
     log:
         "results/logs/train/{arm}/seed-{seed}.log",
-    conda:
-        GPU_ENV
     threads: TRAINING_THREADS
     resources:
         **TRAINING,
     params:
-        code=code_of("train"),
         data=DATA,
         training=lambda w: plan.training(w.arm),
         rate=lambda w: plan.fixed_rate(w.arm),
@@ -68,14 +62,11 @@ rule search_trial:
         "results/search/{recipe}/rate-{rate}.json",
     log:
         "results/logs/search/{recipe}/rate-{rate}.log",
-    conda:
-        GPU_ENV
     threads: TRAINING_THREADS
     resources:
         **TRAINING,
     params:
         **SEARCH_PARAMS,
-        code=code_of("train"),
     script:
         "../scripts/train.py"
 
@@ -92,14 +83,11 @@ rule choose_rate:
     log:
         "results/logs/search/{recipe}/choice.log",
     localrule: not SEARCH_EXTENSIONS
-    conda:
-        GPU_ENV if SEARCH_EXTENSIONS else CPU_ENV
     threads: TRAINING_THREADS if SEARCH_EXTENSIONS else 1
     resources:
         **(EXTENDED_SEARCH if SEARCH_EXTENSIONS else TRIVIAL),
     params:
         **SEARCH_PARAMS,
-        code=code_of("train"),
         extensions={"max": SEARCH_EXTENSIONS},
     script:
         "../scripts/train.py"
@@ -115,13 +103,10 @@ rule hidden_states:
         f"{RUN}/hidden.parquet",
     log:
         "results/logs/hidden_states/{arm}/seed-{seed}.log",
-    conda:
-        GPU_ENV
     threads: size.resources.threads
     resources:
         **ON_GPU,
     params:
-        code=code_of("hidden_states"),
         data=DATA,
         pooling=settings.probes.pooling,
     script:

@@ -23,12 +23,9 @@ rule notes_synthetic:
         directory(SYNTHETIC_FOLDER),
     log:
         "results/notes/logs/synthetic.log",
-    conda:
-        CPU_ENV
     resources:
         **STAGE,
     params:
-        code=code_of("notes_synthetic"),
         source=lambda _: this_run.notes_source,
     script:
         "../scripts/notes_synthetic.py"
@@ -42,12 +39,9 @@ rule notes_corpus:
         directory("results/notes/corpus"),
     log:
         "results/notes/logs/corpus.log",
-    conda:
-        CPU_ENV
     resources:
         **STAGE,
     params:
-        code=code_of("notes_corpus"),
         data=NOTES_DATA,
         kind=notes_plan.reader,
         reading=notes_plan.source_reading.as_dict(),
@@ -65,12 +59,9 @@ rule notes_task:
         directory("results/notes/tasks/{task}"),
     log:
         "results/notes/logs/tasks/{task}.log",
-    conda:
-        CPU_ENV
     resources:
         **STAGE,
     params:
-        code=code_of("notes_task"),
         data=NOTES_DATA,
         kind=notes_plan.reader,
         reading=notes_plan.source_reading.as_dict(),
@@ -92,12 +83,9 @@ rule notes_pretrained:
     wildcard_constraints:
         part="tokenizer|bert",
     localrule: True
-    conda:
-        CPU_ENV
     resources:
         **TRIVIAL,
     params:
-        code=code_of("notes_pretrained"),
         location=lambda w: notes_plan.pretrained[w.pretrained],
         files=lambda w: this_run.notes_digests.get(f"model {notes_plan.pretrained[w.pretrained]}"),
     script:
@@ -115,12 +103,9 @@ rule notes_tokens:
         "results/notes/logs/tokens/{units}.log",
     wildcard_constraints:
         units=one_of([WORDS, *notes_plan.pretrained]),
-    conda:
-        CPU_ENV
     resources:
         **STAGE,
     params:
-        code=code_of("notes_tokens"),
         data=NOTES_DATA,
     script:
         "../scripts/notes_tokens.py"
@@ -157,12 +142,9 @@ rule notes_vectors:
         "results/notes/logs/vectors/{task}/{notes_arm}.log",
     wildcard_constraints:
         notes_arm=one_of(name for name, arm in NOTES_ARMS.items() if arm.model == "han"),
-    conda:
-        CPU_ENV
     resources:
         **STAGE,
     params:
-        code=code_of("notes_vectors"),
         data=NOTES_DATA,
         location=lambda w: NOTES_ARMS[w.notes_arm].vectors,
         files=lambda w: {"digests": this_run.notes_digests.get(f"model {NOTES_ARMS[w.notes_arm].vectors}")},
@@ -184,13 +166,10 @@ rule notes_train:
         "results/notes/logs/train/{task}/{notes_arm}/seed-{seed}.log",
     wildcard_constraints:
         notes_arm=one_of(name for name, arm in NOTES_ARMS.items() if arm.model != "tfidf"),
-    conda:
-        GPU_ENV
     threads: TRAINING_THREADS
     resources:
         **TRAINING,
     params:
-        code=code_of("notes_train"),
         data=NOTES_DATA,
         training=lambda w: notes_plan.training(w.task, w.notes_arm),
         resume="results/notes/resume/{task}/{notes_arm}",
@@ -236,12 +215,9 @@ rule notes_tfidf:
         "results/notes/logs/train/{task}/{notes_arm}/seed-{seed}.log",
     wildcard_constraints:
         notes_arm=one_of(name for name, arm in NOTES_ARMS.items() if arm.model == "tfidf"),
-    conda:
-        CPU_ENV
     resources:
         **STAGE,
     params:
-        code=code_of("notes_tfidf"),
         data=NOTES_DATA,
         reading=lambda w: notes_plan.reading(w.task, w.notes_arm),
         grid=lambda w: notes_plan.search_grid(w.notes_arm),
@@ -262,12 +238,9 @@ rule notes_choices:
     log:
         "results/notes/logs/choices.log",
     localrule: True
-    conda:
-        CPU_ENV
     resources:
         **TRIVIAL,
     params:
-        code=code_of("notes_choices"),
         data=NOTES_DATA,
         runs=[{"task": key["task"], "arm": key["notes_arm"], "seed": key["seed"]} for key in notes_plan.trainings],
         tuned=notes_plan.tunes_thresholds,

@@ -24,12 +24,9 @@ rule notes_evaluate:
         comparisons=f"{NOTES_SCORES}/comparisons.csv",
     log:
         "results/notes/logs/evaluate/{notes_experiment}/{task}/seed-{seed}.log",
-    conda:
-        CPU_ENV
     resources:
         **STAGE,
     params:
-        code=code_of("notes_evaluate"),
         data=NOTES_DATA,
         arms=lambda w: notes_plan.arms_of(w.notes_experiment),
         reference=lambda w: settings.notes_experiment_definitions[w.notes_experiment].reference,
@@ -55,12 +52,9 @@ rule notes_verdicts:
         "results/notes/tables/{notes_experiment}_verdicts.csv",
     log:
         "results/notes/logs/verdicts/{notes_experiment}.log",
-    conda:
-        CPU_ENV
     resources:
         **STAGE,
     params:
-        code=code_of("notes_verdicts"),
         data=NOTES_DATA,
         tasks=lambda w: notes_plan.tasks_of(w.notes_experiment),
         arms=lambda w: notes_plan.arms_of(w.notes_experiment),
@@ -88,12 +82,9 @@ rule notes_page:
     log:
         "results/notes/logs/report.log",
     localrule: True
-    conda:
-        CPU_ENV
     resources:
         **TRIVIAL,
     params:
-        code=code_of("notes_page"),
         data=NOTES_DATA,
         topics=lambda _: [[entry.name, entry.view.as_dict()] for entry in report_plan.made(for_notes=True)],
         is_pilot=bool(settings.max_patients),

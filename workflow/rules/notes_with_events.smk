@@ -14,12 +14,9 @@ rule early_notes:
     log:
         "results/logs/with_notes/early.log",
     priority: BEFORE_TRAINING
-    conda:
-        CPU_ENV
     resources:
         **STAGE,
     params:
-        code=code_of("early_notes"),
         data=DATA,
         kind=notes_plan.reader,
         encoding=notes_plan.source_reading.encoding,
@@ -44,13 +41,10 @@ rule note_states:
         "results/with_notes/hidden.parquet",
     log:
         "results/logs/with_notes/states.log",
-    conda:
-        GPU_ENV
     threads: size.resources.threads
     resources:
         **ON_GPU,
     params:
-        code=code_of("note_states"),
         data=DATA,
     script:
         "../scripts/note_states.py"
@@ -68,13 +62,10 @@ rule notes_with_events:
         predictions=directory("results/with_notes/predictions"),
     log:
         "results/logs/with_notes/probe.log",
-    conda:
-        CPU_ENV
     threads: size.resources.threads
     resources:
         **STAGE,
     params:
-        code=code_of("notes_with_events"),
         data=DATA,
         seeds=list(settings.seeds),
         tasks=plan.tasks_of_arm(EVENT_ARM),

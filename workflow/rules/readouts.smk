@@ -21,14 +21,11 @@ rule finetune_search:
         "results/logs/{readout}/{arm}/search.log",
     wildcard_constraints:
         readout=TUNED,
-    conda:
-        GPU_ENV
     threads: TRAINING_THREADS
     resources:
         **{**TRAINING, "runtime": growing(size.resources.training_minutes * len(settings.finetuning.learning_rates))},
     params:
         **FINETUNING_PARAMS,
-        code=code_of("finetune"),
         seed=lambda w: first_seed_of(w.arm),
         search={"rates": list(settings.finetuning.learning_rates), "extensions": SEARCH_EXTENSIONS},
         # The folder of that seed's own job, which so finds the best trial finished.
@@ -50,14 +47,11 @@ rule finetune:
         "results/logs/{readout}/{arm}/seed-{seed}.log",
     wildcard_constraints:
         readout=TUNED,
-    conda:
-        GPU_ENV
     threads: TRAINING_THREADS
     resources:
         **TRAINING,
     params:
         **FINETUNING_PARAMS,
-        code=code_of("finetune"),
         seed=lambda w: int(w.seed),
         all_tasks=lambda w: plan.tasks_of_arm(w.arm),
         resume="results/resume/{readout}/{arm}/seed-{seed}",
@@ -81,13 +75,10 @@ rule zero_shot:
         "results/logs/{readout}/{arm}/seed-{seed}.log",
     wildcard_constraints:
         readout="zero_shot",
-    conda:
-        GPU_ENV
     threads: size.resources.threads
     resources:
         **{**ON_GPU, "runtime": TRAINING["runtime"]},
     params:
-        code=code_of("zero_shot"),
         data=DATA,
         outcomes=lambda w: {name: OUTCOMES[name] for name in plan.tasks_of_arm(w.arm)},
         concepts=CONCEPTS,

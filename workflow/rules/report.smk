@@ -31,13 +31,10 @@ for name, topic in TOPICS.items():
         log:
             str(Path(topic.folder, "logs/report", wildcard, f"{name}.log")),
         localrule: job_size == "local"
-        conda:
-            CPU_ENV
         threads: size.resources.threads if job_size == "model" else 1
         resources:
             **RESOURCES_OF_SIZE[job_size],
         params:
-            code=code_of("topic_tables"),
             topic=name,
             view=from_topic(name, lambda entry: entry.view.as_dict()),
             arguments=from_topic(name, lambda entry: entry.job_arguments),
@@ -61,12 +58,9 @@ rule figure:
     wildcard_constraints:
         figure=one_of(FIGURES),
     localrule: True
-    conda:
-        CPU_ENV
     resources:
         **TRIVIAL,
     params:
-        code=code_of("figure"),
         topic=lambda w: FIGURES[w.figure].name,
         view=lambda w: FIGURES[w.figure].view.as_dict(),
     script:
@@ -105,12 +99,9 @@ rule report_page:
     log:
         "results/logs/report.log",
     localrule: True
-    conda:
-        CPU_ENV
     resources:
         **TRIVIAL,
     params:
-        code=code_of("report_page"),
         study=lambda _: report_plan.study().as_dict(),
         notes=notes_for_report,
         # The page prints these, and no fingerprint covers them.

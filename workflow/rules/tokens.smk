@@ -11,12 +11,9 @@ rule training_counts:
     log:
         "results/logs/training_counts/{counts}.log",
     priority: BEFORE_TRAINING
-    conda:
-        CPU_ENV
     resources:
         **QUICK,
     params:
-        code=code_of("training_counts"),
         data=DATA,
         cohort=lambda w: plan.training_counts[w.counts].cohort,
         min_patients=settings.protocol.min_code_patients,
@@ -33,12 +30,9 @@ rule vocabulary:
     log:
         "results/logs/vocabulary/{tokenization}.log",
     priority: BEFORE_TRAINING
-    conda:
-        CPU_ENV
     resources:
         **QUICK,
     params:
-        code=code_of("vocabulary"),
         data=DATA,
         spec=lambda w: plan.tokenizations[w.tokenization].as_dict(),
         categories=lambda w: plan.items_for(w.tokenization),
@@ -60,12 +54,9 @@ rule code_vectors:
         "results/logs/code_vectors/{tokenization}.log",
     priority: BEFORE_TRAINING
     localrule: True
-    conda:
-        CPU_ENV
     resources:
         **QUICK,
     params:
-        code=code_of("code_vectors"),
         data=DATA,
         encoder=plan.text_encoder,
     script:
@@ -84,13 +75,10 @@ rule timelines:
     log:
         "results/logs/timelines/{tokenization}.log",
     priority: BEFORE_TRAINING
-    conda:
-        CPU_ENV
     threads: SHARD_THREADS
     resources:
         **ALL_SHARDS,
     params:
-        code=code_of("timelines"),
         data=DATA,
     script:
         "../scripts/timelines.py"
@@ -108,12 +96,9 @@ rule sample_timelines:
     log:
         "results/logs/sample_timelines/{tokenization}.log",
     priority: BEFORE_TRAINING
-    conda:
-        CPU_ENV
     resources:
         **STAGE,
     params:
-        code=code_of("sample_timelines"),
         data=DATA,
         window=WINDOW,
     script:

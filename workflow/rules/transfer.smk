@@ -130,12 +130,9 @@ rule transfer_overlap:
     log:
         "results/logs/transfer/overlap.log",
     priority: BEFORE_TRAINING
-    conda:
-        CPU_ENV
     resources:
         **STAGE,
     params:
-        code=code_of("transfer_overlap"),
         data=second.data_name,
         first_data=DATA,
     script:
@@ -157,12 +154,9 @@ rule transfer_timelines:
     log:
         "results/logs/transfer/timelines/{tokenization}.log",
     priority: BEFORE_TRAINING
-    conda:
-        CPU_ENV
     resources:
         **SCAN,
     params:
-        code=code_of("transfer_timelines"),
         data=second.data_name,
         concepts={"first": CONCEPTS, "second": SECOND_CONCEPTS},
         item_lists=lambda _: second.item_lists,
@@ -215,12 +209,9 @@ rule transfer_tables:
         coverage="results/tables/transfer_coverage.csv",
     log:
         "results/logs/tables/transfer.log",
-    conda:
-        CPU_ENV
     resources:
         **STAGE,
     params:
-        code=code_of("transfer_tables"),
         data=report_plan.entry("transfer").view.data_name,
         code_maps={arm: settings.arms[arm].code_map for arm in plan.transfer_arms},
         arms={

@@ -47,9 +47,11 @@ config.update(settings.model_dump(include={"demo_url", "save_every_minutes", "te
 config.update(data=str(plan.source.folder))
 
 
-def code_of(script):
-    """The script's fingerprint, which each rule has among its params."""
-    return this_run.code[script]
+def add_code_fingerprints():
+    """Give each rule its script's fingerprint as the param `code`, so that a change to that code reruns its jobs."""
+    for each in workflow.rules:
+        if each.script:
+            each.set_params(code=this_run.code[Path(each.script).stem])
 
 
 def one_of(names):

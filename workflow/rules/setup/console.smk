@@ -68,8 +68,9 @@ def start_console():
     for job in workflow.dag.needrun_jobs():
         if job.log:
             stage = STAGES.get(Path(str(job.rule.snakefile)).stem, stages[-1])
-            runs_a_model = "gpu_required" in job.rule.resources.keys()
-            jobs[workflow.dag.jobid(job)] = Job(str(job.log[0]), job.rule.name, stage, runs_a_model)
+            jobs[workflow.dag.jobid(job)] = Job(
+                str(job.log[0]), job.rule.name, stage, runs_a_model=is_gpu_rule(job.rule)
+            )
     pages = [str(file) for job in workflow.dag.jobs for file in job.output if file.endswith(".html")]
     reports = sorted((page for page in pages if page.endswith("report.html")), key=len, reverse=True)
     in_order = sorted(jobs.values(), key=lambda job: stages.index(job.stage))

@@ -94,7 +94,8 @@ def gpu_check_settings(path):
         name: {"architecture": architecture, **settings.recipes[name].model_dump(exclude={"search_arm", "search_seed"})}
         for name in recipes
     }
-    return {"trainings": trainings, "torch": version("torch"), "needs_gpu": needs_gpu(), "code": code_of("gpu_check")}
+    code = this_run.code["gpu_check"]
+    return {"trainings": trainings, "torch": version("torch"), "needs_gpu": needs_gpu(), "code": code}
 
 
 def after_gpu_check(path):

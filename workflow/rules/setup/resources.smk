@@ -20,8 +20,18 @@ def needs_gpu(wildcards=None):
     return int(bool(expected and settings.gpus and not settings.allow_cpu))
 
 
-def gpu_env(wildcards):
-    return str(WORKFLOW / "envs" / "gpu.yaml") if needs_gpu() else CPU_ENV
+def is_gpu_rule(candidate):
+    """Whether the rule runs a model, and so takes its resources from ON_GPU or TRAINING."""
+    return "gpu_required" in candidate.resources.keys()
+
+
+def set_conda_environments():
+    """Every script runs in envs/cpu.yaml, except that of a GPU rule in a run that needs GPUs."""
+    cpu, gpu = (str(WORKFLOW / "envs" / name) for name in ("cpu.yaml", "gpu.yaml"))
+    for each in workflow.rules:
+        if each.script:
+            # A function, because the executor is not yet known while the rules are read.
+            each.conda_env = (lambda wildcards: gpu if needs_gpu() else cpu) if is_gpu_rule(each) else cpu
 
 
 def place_gpu_rules():
@@ -29,10 +39,9 @@ def place_gpu_rules():
     given = workflow.resource_settings._parsed_overwrite_resources
     training, extraction = (dict(given.get(name, {}).items()) for name in ("train", "hidden_states"))
     shared = {key: value for key, value in training.items() if key in extraction and value.raw == extraction[key].raw}
-    for candidate in workflow.rules:
-        if "gpu_required" in candidate.resources.keys():
-            for key in shared.keys() - given.get(candidate.name, {}).keys():
-                candidate.resources[key] = shared[key]
+    for gpu_rule in filter(is_gpu_rule, workflow.rules):
+        for key in shared.keys() - given.get(gpu_rule.name, {}).keys():
+            gpu_rule.resources[key] = shared[key]
 
 
 def minutes_for(shards, minutes_per_shard):
@@ -45,9 +54,7 @@ def scaled(shards, minutes_per_shard):
     return {**STAGE, "runtime": growing(min(size.resources.minutes, minutes_for(shards, minutes_per_shard)))}
 
 
-CPU_ENV = str(WORKFLOW / "envs" / "cpu.yaml")
-GPU_ENV = gpu_env
-
+# For a job that reads only small tables, and for one that gets all that the size allows.
 TRIVIAL = {"mem_mb": 2000, "runtime": 10}
 STAGE = {"mem_mb": growing(size.resources.mem_mb), "runtime": growing(size.resources.minutes)}
 
