@@ -107,7 +107,7 @@ for baseline_name, baseline_run, baseline_code in baselines_of_kind("model"):
             data=DATA,
             baseline=baseline_code,
             settings=BASELINE_SETTINGS,
-            reference=lambda w: plan.shared_fits[w.fit].reads,
+            reads=lambda w: plan.shared_fits[w.fit].reads,
             tasks=lambda w: plan.shared_fits[w.fit].tasks,
         script:
             "../scripts/baseline.py"
@@ -151,11 +151,7 @@ for baseline_name, baseline_run, baseline_code in baselines_of_kind("features"):
             data=DATA,
             baseline=baseline_code,
             settings=BASELINE_SETTINGS,
-            reference=lambda w: reference_spec(w).as_dict(),
-            categories=lambda w: plan.items_for(reference_tokenization(w)),
-            ranged_concepts=lambda w: plan.ranged_concepts_for(reference_tokenization(w)),
-            fitting=lambda w: fit_options(reference_tokenization(w)),
-            binning_code=lambda w: plan.user_code.get(reference_spec(w).binning),
+            tokenizer=lambda w: tokenizer_params(reference_spec(w), reference_spec(w).name),
             window=WINDOW,
         script:
             "../scripts/baseline.py"

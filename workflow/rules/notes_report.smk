@@ -12,13 +12,9 @@ rule notes_evaluate:
             rules.notes_task.output[0],
             task=[task for task in notes_plan.tasks_of(w.notes_experiment) if task != w.task],
         ),
-        predictions=lambda w: expand(
-            f"{NOTES_RUN}/predictions.parquet", notes_arm=notes_plan.arms_of(w.notes_experiment), **w
-        ),
-        outcomes=lambda w: expand(f"{NOTES_RUN}/outcomes.csv", notes_arm=notes_plan.arms_of(w.notes_experiment), **w),
-        thresholds=lambda w: expand(
-            f"{NOTES_RUN}/thresholds.csv", notes_arm=notes_plan.arms_of(w.notes_experiment), **w
-        ),
+        predictions=notes_experiment_files("predictions.parquet"),
+        outcomes=notes_experiment_files("outcomes.csv"),
+        thresholds=notes_experiment_files("thresholds.csv"),
     output:
         metrics=f"{NOTES_SCORES}/metrics.csv",
         comparisons=f"{NOTES_SCORES}/comparisons.csv",

@@ -34,11 +34,7 @@ rule vocabulary:
         **QUICK,
     params:
         data=DATA,
-        spec=lambda w: plan.tokenizations[w.tokenization].as_dict(),
-        categories=lambda w: plan.items_for(w.tokenization),
-        ranged_concepts=lambda w: plan.ranged_concepts_for(w.tokenization),
-        fitting=lambda w: fit_options(w.tokenization),
-        binning_code=lambda w: plan.user_code.get(plan.tokenizations[w.tokenization].binning),
+        tokenizer=lambda w: tokenizer_params(plan.tokenizations[w.tokenization], w.tokenization),
     script:
         "../scripts/vocabulary.py"
 

@@ -22,12 +22,13 @@ from repbench.tokens.fit import fit_tokenizer
 with job(snakemake):
     inputs, output, params = snakemake.input, snakemake.output, snakemake.params
     name, kind, import_path, fingerprint = params.baseline
-    reference, tokenizing = Tokenization(**params.reference), None
     if kind == "features":
         counts = TrainingCounts.load(Path(inputs.counts))
-        ranged = [Concept(**concept) for concept in params.ranged_concepts]
-        fit = partial(fit_tokenizer, counts, items=params.categories, ranged=ranged, **params.fitting)
-        tokenizing = Tokenizing(fit, Window(**params.window))
+        ranged = [Concept(**concept) for concept in params.tokenizer["ranged_concepts"]]
+        fit = partial(fit_tokenizer, counts, ranged=ranged, **params.tokenizer["options"])
+        reference, tokenizing = Tokenization(**params.tokenizer["spec"]), Tokenizing(fit, Window(**params.window))
+    else:
+        reference, tokenizing = Tokenization(**params.reads), None
 
     baseline = import_unchanged(import_path, fingerprint)(reference, **params.settings, tokenizing=tokenizing)
     events = SampleEvents.open(inputs.samples, inputs.events, inputs.codes, reference.cohort)

@@ -24,7 +24,7 @@ with job(snakemake):
     inputs, params = snakemake.input, snakemake.params
     screen, counts = params.screen, TrainingCounts.load(Path(inputs.counts))
     spec, ranged = Tokenization(**screen["spec"]), [Concept(**concept) for concept in screen["ranged_concepts"]]
-    fit = partial(fit_tokenizer, counts, items=screen["categories"], ranged=ranged, **screen["fitting"])
+    fit = partial(fit_tokenizer, counts, ranged=ranged, **screen["options"])
     tokenizing = Tokenizing(fit, Window(**params.window))
     summaries = CodeSummaries(spec, **params.settings, tokenizing=tokenizing, within_bins=screen["within_bins"])
 

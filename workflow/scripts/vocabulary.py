@@ -8,6 +8,7 @@ from repbench.tokens.fit import fit_tokenizer
 
 with job(snakemake):
     params, counts = snakemake.params, TrainingCounts.load(Path(snakemake.input.counts))
-    ranged = [Concept(**concept) for concept in params.ranged_concepts]
-    tokenizer = fit_tokenizer(counts, Tokenization(**params.spec), params.categories, **params.fitting, ranged=ranged)
+    spec = Tokenization(**params.tokenizer["spec"])
+    ranged = [Concept(**concept) for concept in params.tokenizer["ranged_concepts"]]
+    tokenizer = fit_tokenizer(counts, spec, ranged=ranged, **params.tokenizer["options"])
     tokenizer.save(snakemake.output[0], params.data)

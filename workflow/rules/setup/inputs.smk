@@ -49,27 +49,26 @@ def audit_of(arm):
     return ancient(f"results/audit/{plan.tokenization_of(arm)}.json")
 
 
-def fit_options(tokenization):
-    """The other arguments of `fit_tokenizer`, as a dict: Snakemake would miss two params that swap their values."""
+def tokenizer_params(spec, tokenization):
+    """What a job needs to fit a tokenizer. `tokenization` names the arm's, and is None for a screen of exact values."""
     is_randomized = tokenization and plan.tokenizations[tokenization].code_map == "randomized"
+    # A dict, since Snakemake would miss two params that swap their values.
     return {
-        "code_map_seed": settings.code_map_seed if is_randomized else 0,
-        "min_patients": settings.protocol.min_code_patients,
-        "tied_minimum": settings.protocol.tied_minimum,
+        "spec": spec.as_dict(),
+        "ranged_concepts": plan.ranged_concepts_for(tokenization) if tokenization else [],
+        "binning_code": plan.user_code.get(spec.binning),
+        "options": {
+            "items": plan.items_for(tokenization) if tokenization else {},
+            "code_map_seed": settings.code_map_seed if is_randomized else 0,
+            "min_patients": settings.protocol.min_code_patients,
+            "tied_minimum": settings.protocol.tied_minimum,
+        },
     }
 
 
 def screen_params(wildcards):
-    """What the screen needs to fit a tokenizer of its own."""
     screen, tokenization = plan.screens[wildcards.screen]
-    return {
-        "spec": screen.spec.as_dict(),
-        "within_bins": screen.within_bins,
-        "categories": plan.items_for(tokenization) if tokenization else {},
-        "ranged_concepts": plan.ranged_concepts_for(tokenization) if tokenization else [],
-        "fitting": fit_options(tokenization),
-        "binning_code": plan.user_code.get(screen.spec.binning),
-    }
+    return {**tokenizer_params(screen.spec, tokenization), "within_bins": screen.within_bins}
 
 
 def search_arm(wildcards):
@@ -121,11 +120,10 @@ def measured_speed(wildcards):
     if {"all", GPU_CHECK} & set(workflow.dag_settings.targets or ["all"]):
         return GPU_CHECK
     try:
-        return (
-            GPU_CHECK if json.loads(Path(GPU_CHECK).read_bytes())["settings"] == gpu_check_settings(GPU_CHECK) else []
-        )
+        checked = json.loads(Path(GPU_CHECK).read_bytes())["settings"]
     except (OSError, ValueError, KeyError):
         return []
+    return GPU_CHECK if checked == gpu_check_settings(GPU_CHECK) else []
 
 
 NOTES_FINDINGS = "results/notes/tables/findings.json"
@@ -151,17 +149,13 @@ def baselines_of_kind(kind):
 
 
 def shared_fit(baseline, wildcards):
-    return expand(
-        getattr(rules, baseline).output, fit=plan.shared_fit_of(wildcards.experiment).name, seed=wildcards.seed
-    )
-
-
-def reference_tokenization(wildcards):
-    return plan.tokenization_of(plan.reference_of(wildcards.experiment))
+    fit = plan.shared_fit_of(wildcards.experiment).name
+    return expand(getattr(rules, baseline).output, fit=fit, seed=wildcards.seed)
 
 
 def reference_spec(wildcards):
-    return plan.tokenizations[reference_tokenization(wildcards)]
+    """The tokenization of the arm that the experiment's baselines follow."""
+    return plan.tokenizations[plan.tokenization_of(plan.reference_of(wildcards.experiment))]
 
 
 def first_seed_of(arm):
@@ -184,6 +178,11 @@ def pooled_states_by_pooling(wildcards):
         pooling: with_seeds(rules.pooled_states.output[0], wildcards, pooling=pooling)
         for pooling in plan.other_poolings_of(wildcards.experiment)
     }
+
+
+def notes_experiment_files(file):
+    """An input function: the file of this name for each of the experiment's arms, with the job's task and seed."""
+    return lambda w: expand(f"{NOTES_RUN}/{file}", notes_arm=notes_plan.arms_of(w.notes_experiment), **w)
 
 
 def from_topic(name, getter):
