@@ -1,6 +1,5 @@
 """What a run prints in place of Snakemake's log: its progress by stage, each warning once, and the findings."""
 
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -23,7 +22,7 @@ MAX_RUNNING_SHOWN = 8
 class Console:
     """Keeps the journal up to date, and reports on it to `stream`, if there is one."""
 
-    def __init__(self, journal: Journal, stream: TextIO | None = sys.stderr) -> None:
+    def __init__(self, journal: Journal, stream: TextIO | None) -> None:
         self.journal, self.stream = journal, stream
         self._said: set[str] = set()
         self._last_line = journal.started
@@ -68,9 +67,9 @@ class Console:
                 elapsed = status.duration(job.ended - self.journal.started)
                 self.say(f"{job.stage}: {counted(len(of_stage), 'job')} done, after {elapsed}.")
 
-    def job_failed(self, job: Job, schedulers_cause: str | None) -> None:
+    def job_failed(self, job: Job, scheduler_message: str | None) -> None:
         log = self.journal.log_of(job)
-        causes = filter(None, (log.error, schedulers_cause))
+        causes = filter(None, (log.error, scheduler_message))
         cause = " ".join(causes) or "Its log gives no cause. It may have been killed, as for its memory."
         with self._lock:
             self.journal.record(job, "failed", cause)
@@ -91,7 +90,7 @@ class Console:
                 self.say(f"\n{text}")
         else:
             failed = len(journal.in_state("failed"))
-            advice = f"{counted(failed, 'job')} failed, and `repbench status` says why. " * bool(failed)
+            advice = f"{counted(failed, 'job')} failed, and `repbench status` says why. " if failed else ""
             self.say(f"{advice}The same command goes on from here.")
 
     def close(self) -> None:

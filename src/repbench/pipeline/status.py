@@ -114,31 +114,43 @@ def overall_line(journal: Journal, logs: Logs, now: float) -> str:
 
 
 def seconds_left(journal: Journal, logs: Logs, now: float) -> float | None:
-    """Each job is taken to last as long as those of its rule have, with as many at once as so far.
+    """The time that the unfinished jobs need, with as many running at once as so far. None if it can't be told yet."""
+    durations = _expected_durations(journal, logs, now)
+    if not durations:
+        return None
+    done, running = journal.in_state("done"), journal.in_state("running")
+    remaining = [max(0, durations[job.log] - (now - job.started)) for job in running]
+    remaining += [durations[job.log] for job in journal.in_state("waiting")]
+    busy_seconds = sum(job.ended - job.started for job in done) + sum(now - job.started for job in running)
+    jobs_at_once = max(1, len(running), busy_seconds / max(1, now - journal.started))
+    # Running jobs side by side doesn't shorten the longest.
+    return max([sum(remaining) / jobs_at_once, *remaining])
+
+
+def _expected_durations(journal: Journal, logs: Logs, now: float) -> dict[str, float] | None:
+    """Each job's seconds from start to end, by its log. Where that is not known, it is that of the jobs most like it.
 
     There is no estimate until a model of each stage has shown its pace, since those jobs take most of the time.
     """
-    done, running = journal.in_state("done"), journal.in_state("running")
-    lasts = {job.log: job.ended - job.started for job in done}
-    lasts |= {
-        path: now - journal.jobs[path].started + log.seconds_left for path, log in logs.items() if log.seconds_left
-    }
-    by_kind: dict[object, list[float]] = defaultdict(list)
-    for path, seconds in lasts.items():
+    known = {job.log: job.ended - job.started for job in journal.in_state("done")}
+    for path, log in logs.items():
+        if log.seconds_left:
+            known[path] = now - journal.jobs[path].started + log.seconds_left
+    if not known:
+        return None
+    alike: dict[object, list[float]] = defaultdict(list)
+    for path, seconds in known.items():
         job = journal.jobs[path]
-        by_kind[job.rule].append(seconds)
-        by_kind[job.stage, job.runs_a_model].append(seconds)
-    usual = {key: fmean(seconds) for key, seconds in by_kind.items()}
-    typical, remaining = median(lasts.values() or [0]), []
-    for job in (*running, *journal.in_state("waiting")):
-        alike = usual.get(job.rule, usual.get((job.stage, job.runs_a_model)))
-        if not lasts or (job.stage in TRAINING_STAGES and job.runs_a_model and alike is None):
+        alike[job.rule].append(seconds)
+        alike[job.stage, job.runs_a_model].append(seconds)
+    means = {key: fmean(seconds) for key, seconds in alike.items()}
+    typical, guessed = median(known.values()), {}
+    for job in (*journal.in_state("running"), *journal.in_state("waiting")):
+        mean = means.get(job.rule, means.get((job.stage, job.runs_a_model)))
+        if mean is None and job.runs_a_model and job.stage in TRAINING_STAGES:
             return None
-        expected = lasts.get(job.log, typical if alike is None else alike)
-        remaining.append(max(0, expected - (now - job.started)) if job.state == "running" else expected)
-    busy = sum(job.ended - job.started for job in done) + sum(now - job.started for job in running)
-    at_once = max(1, len(running), busy / max(1, now - journal.started))
-    return max([sum(remaining) / at_once, *remaining])
+        guessed[job.log] = typical if mean is None else mean
+    return guessed | known
 
 
 def duration(seconds: float) -> str:
@@ -148,4 +160,6 @@ def duration(seconds: float) -> str:
     ('42 s', '3 min', '2 h 13 min', '55 h 33 min')
     """
     hours, minutes = divmod(round(seconds / 60), 60)
-    return f"{seconds:.0f} s" if seconds < 90 else f"{hours} h {minutes} min" if hours else f"{minutes} min"
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"

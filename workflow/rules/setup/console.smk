@@ -12,9 +12,9 @@ from repbench.pipeline.status import STAGES
 from repbench.report.wording import NO_GO
 
 OUTPUT = workflow.output_settings
-SNAKEMAKES_CONSOLE = next((each for each in logger.handlers if each.name == "DefaultStreamHandler"), None)
+SNAKEMAKE_CONSOLE = next((each for each in logger.handlers if each.name == "DefaultStreamHandler"), None)
 # Whoever gives one of these options wants Snakemake's own output.
-HAS_OUR_CONSOLE = SNAKEMAKES_CONSOLE and not (OUTPUT.dryrun or OUTPUT.verbose or OUTPUT.quiet or OUTPUT.printshellcmds)
+HAS_OUR_CONSOLE = SNAKEMAKE_CONSOLE and not (OUTPUT.dryrun or OUTPUT.verbose or OUTPUT.quiet or OUTPUT.printshellcmds)
 # Snakemake's words for a failed job, whose cause the console gives in one line.
 ABOUT_A_FAILURE = re.compile(
     "CalledProcessError|Exiting because a job|At least one job did not|Removing output files of failed job"
@@ -77,15 +77,15 @@ def start_console():
     is_of_notes = all(job.log.startswith(f"{RESULTS}/notes/") for job in in_order)
     journal = Journal.begin(RESULTS, this_run.notes.data_name if is_of_notes else DATA, reports or pages, in_order)
     if HAS_OUR_CONSOLE:
-        SNAKEMAKES_CONSOLE.addFilter(lambda record: False)
+        SNAKEMAKE_CONSOLE.addFilter(lambda record: False)
         if workflow.local_exec:
             os.environ[QUIET_VARIABLE] = "1"
-    console_handler.start(Console(journal, SNAKEMAKES_CONSOLE.stream if HAS_OUR_CONSOLE else None), jobs)
-    repeat_a_no_go()
+    console_handler.start(Console(journal, SNAKEMAKE_CONSOLE.stream if HAS_OUR_CONSOLE else None), jobs)
+    repeat_preflight_warning()
 
 
-def repeat_a_no_go():
-    """The preflight job warns of one when it runs, which may have been in an earlier call."""
+def repeat_preflight_warning():
+    """The preflight job warns of too few cases when it runs, which may have been in an earlier call."""
     for job in workflow.dag.jobs:
         is_earlier = job.name == "preflight" and not workflow.dag.needrun(job) and os.path.exists(job.output.text)
         if is_earlier and NO_GO in Path(job.output.text).read_text(encoding="utf-8"):
@@ -98,4 +98,4 @@ def finish_console(succeeded, log_files):
 
 
 if workflow.is_main_process and HAS_OUR_CONSOLE:
-    SNAKEMAKES_CONSOLE.addFilter(is_shown_before_start)
+    SNAKEMAKE_CONSOLE.addFilter(is_shown_before_start)

@@ -36,7 +36,8 @@ class JobMetadata(FilePersistence):
         self._max_len = os.pathconf(self.path, "PC_NAME_MAX")
         self._metadata_path = str(RESULTS.resolve() / LEDGER / "metadata")
         self._incomplete_path = str(RESULTS.resolve() / LEDGER / "incomplete")
-        self._update_needrun, self.dag.update_needrun = self.dag.update_needrun, self.update_needrun
+        self._update_needrun = self.dag.update_needrun
+        self.dag.update_needrun = self.update_needrun
         self._is_running = workflow.executor_plugin is not None and not workflow.dryrun
         if self._is_running:
             os.umask(OTHER_USERS)
@@ -44,8 +45,10 @@ class JobMetadata(FilePersistence):
             # Lock before the DAG is built, so that no other run can change what it finds.
             if self._is_running:
                 self.lock_folder()
-            self._lock_files, self.lock = self.lock if self._is_running else nullcontext, self.check_and_lock
-            self._clean, self.dag.clean = self.dag.clean, self.check_and_clean
+            # Our checks take the place of two of Snakemake's methods, and call them.
+            self._lock_files = self.lock if self._is_running else nullcontext
+            self._clean = self.dag.clean
+            self.lock, self.dag.clean = self.check_and_lock, self.check_and_clean
 
     def lock_folder(self):
         with exit_on_error():

@@ -64,6 +64,7 @@ DEFAULT_TRANSFER_SHARDS = this_run.transfer.source.shard_count() if this_run.tra
 DATA_SHARDS = max(DEFAULT_SHARDS, len(plan.shards), DEFAULT_TRANSFER_SHARDS)
 # Minutes for each such shard: eight times what the slowest rule of its kind takes in docs/benchmarks.md.
 SCAN_MINUTES, QUICK_MINUTES = 0.5, 0.1
+# For a job that reads all events or samples, and for a lighter one.
 SCAN, QUICK = scaled(DATA_SHARDS, SCAN_MINUTES), scaled(DATA_SHARDS, QUICK_MINUTES)
 
 # Only a shard of the default size or less is known to fit.

@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -109,9 +110,7 @@ class Plan(Dataset):
 
     @property
     def label_encoding(self) -> str:
-        return relevant_encoding(
-            (file for files in self.label_files.values() for file in files), self.settings.encoding
-        )
+        return relevant_encoding(chain(*self.label_files.values()), self.settings.encoding)
 
     @property
     def synthetic_patients(self) -> int:
@@ -161,7 +160,7 @@ class Plan(Dataset):
         """The kinds of prediction time that the run has, for the pages."""
         sampling = self.settings.sampling
         return {
-            "hours": sampling["observation_hours"] * self.has_admissions,
+            "hours": sampling["observation_hours"] if self.has_admissions else [],
             "at_discharge": sampling["at_discharge"] and self.has_admissions,
             "from_files": bool(self.label_files),
         }
@@ -303,10 +302,8 @@ class Plan(Dataset):
 
     def search_trials(self, arm: str) -> int:
         """How many search trials the cost estimate charges to this arm, at most."""
-        recipe = self.settings.arms[arm].recipe
-        searching = [
-            name for name in self.arms if self.settings.arms[name].recipe == recipe and not self.fixed_rate(name)
-        ]
+        arms, recipe = self.settings.arms, self.settings.arms[arm].recipe
+        searching = [name for name in self.arms if arms[name].recipe == recipe and not self.fixed_rate(name)]
         if not searching:
             return 0
         # If the search arm is not in this run, the first arm that needs the search is charged for it.
@@ -323,11 +320,13 @@ class Plan(Dataset):
 def _without_admissions(config: Mapping[str, Any], settings: Settings, data: Dataset) -> Settings:
     """The settings for data that has no admissions. There every arm reads whole histories, and labels are given."""
     if not any(outcome.file for outcome in settings.outcomes.values()):
-        patterns = list(data.site.coding.admission)
-        cause = f"No code in {data.source.name} matches the site's admission patterns {patterns}"
-        check = "Check site, or coding.admission in the site file. " * bool(patterns)
+        cause = f"The site {data.site_name} has no admissions."
+        if patterns := list(data.site.coding.admission):
+            cause = (
+                f"No code in {data.source.name} matches the site's admission patterns {patterns}. "
+                "Check site, or coding.admission in the site file."
+            )
         raise RepbenchError(
-            f"{cause if patterns else f'The site {data.site_name} has no admissions'}. {check}Data without admissions "
-            "needs an outcome of kind labels, whose file gives the prediction times."
+            f"{cause} Data without admissions needs an outcome of kind labels, whose file gives the prediction times."
         )
     return Settings.parse({**config, "history": "patient"}, "The config")

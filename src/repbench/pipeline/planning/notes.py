@@ -106,9 +106,8 @@ class NotesPlan:
         return "there is no table diagnoses_icd" if labels == "phenotypes" and "diagnoses" not in files else None
 
     def tasks_of(self, experiment: str) -> list[str]:
-        return [
-            task for task in self.settings.notes_experiment_definitions[experiment].tasks if not self.skip_reason(task)
-        ]
+        tasks = self.settings.notes_experiment_definitions[experiment].tasks
+        return [task for task in tasks if not self.skip_reason(task)]
 
     def arms_of(self, experiment: str) -> list[str]:
         return list(self.settings.notes_experiment_definitions[experiment].arms)

@@ -92,10 +92,9 @@ class Entry:
     @property
     def table_inputs(self) -> list[str]:
         self._refuse_if_impossible()
-        job = self.topic.job
-        return (
-            list(dict.fromkeys(_paths_in([job.inputs(self.scope), job.waits_for]))) if job else self.table_paths("csv")
-        )
+        if job := self.topic.job:
+            return list(dict.fromkeys(_paths_in([job.inputs(self.scope), job.waits_for])))
+        return self.table_paths("csv")
 
     @property
     def job_arguments(self) -> dict[str, Any]:
@@ -169,9 +168,8 @@ class ReportPlan:
         skipped = (name for name in self.plan.settings.experiments if name not in self.plan.experiments)
         missing = [(f"Everything of {name}", "all its arms were skipped") for name in skipped]
         missing += [(entry.title, why) for entry in self.wanted() if (why := entry.skip_reason)]
-        return missing + [
-            gap for entry in self._entries(False, self.plan.experiments) for gap in entry.topic.gaps(entry.scope)
-        ]
+        entries = self._entries(for_notes=False, experiments=self.plan.experiments)
+        return missing + [gap for entry in entries for gap in entry.topic.gaps(entry.scope)]
 
     def figures(self, for_notes: bool = False) -> dict[str, Entry]:
         """By name, every figure that can be asked for: also those of experiments that are defined but not chosen."""
@@ -192,17 +190,8 @@ class ReportPlan:
 
     def study(self) -> Study:
         plan, settings, size = self.plan, self.plan.settings, self.plan.settings.chosen_size
-        copied = (
-            "size",
-            "baselines",
-            "pretraining_hours",
-            "coding_delay_days",
-            "statistics",
-            *("readouts", "finetuning", "zero_shot", "early_stopping"),
-            "protocol",
-            "report",
-            "recipes",
-        )
+        copied = ["size", "baselines", "pretraining_hours", "coding_delay_days", "statistics", "protocol", "report"]
+        copied += ["recipes", "readouts", "finetuning", "zero_shot", "early_stopping"]
         return Study(
             **{key: getattr(settings, key) for key in copied},
             is_pilot=bool(settings.max_patients),

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -51,7 +52,7 @@ class RunPlan:
     """All plans of a run, with the digests of its code and its input files."""
 
     plan: Plan
-    code: dict[str, str]  # Fingerprints, by script.
+    code: dict[str, str]  # Fingerprints, by the name of a script or the import path of a baseline.
     source_digests: dict[str, str]
     label_digests: dict[str, dict[str, str]]  # By outcome, then by path.
     notes: NotesPlan
@@ -70,8 +71,8 @@ class RunPlan:
         transfer_files = transfer.source.files if transfer else ()
         inputs = {
             "data": plan.source.files,
-            "outcomes": [file for files in plan.label_files.values() for file in files],
-            "notes": [file for files in notes.input_files.values() for file in files],
+            "outcomes": list(chain(*plan.label_files.values())),
+            "notes": list(chain(*notes.input_files.values())),
             "transfer_data": transfer_files,
         }
         code_maps = {
@@ -80,18 +81,18 @@ class RunPlan:
         }
         # A folder outside the results may still hold links into them.
         refuse_inputs_in_results(inputs | code_maps, RESULTS)
-        found = file_digests([file for files in inputs.values() for file in files], STATE / "digests.json")
+        found = file_digests(list(chain(*inputs.values())), STATE / "digests.json")
         for tables in (plan.source.files, transfer_files, notes.note_tables, *plan.label_files.values()):
             refuse_equal_files({file: found[file] for file in tables}, plan.settings.encoding)
 
         def digests_of(data: Dataset) -> dict[str, str]:
             return {os.path.relpath(file, data.source.folder): found[file] for file in data.source.files}
 
+        scripts = sorted((workflow_folder / "workflow" / "scripts").glob("[!._]*.py"))
         baseline_code = {spec.code: module_fingerprint(spec.code) for spec in BASELINES.values()}
         return cls(
             plan=plan,
-            code=stage_fingerprints(sorted((workflow_folder / "workflow" / "scripts").glob("[!._]*.py")))
-            | baseline_code,
+            code=stage_fingerprints(scripts) | baseline_code,
             source_digests=digests_of(plan),
             label_digests={
                 name: {str(file): found[file] for file in files} for name, files in plan.label_files.items()
