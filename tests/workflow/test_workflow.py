@@ -56,6 +56,17 @@ def test_a_dry_run_shows_the_whole_dag_before_anything_exists(tmp_path):
     assert set(drawn) == set(jobs), "run: make rulegraph"
 
 
+def test_a_dry_run_blames_changed_params_only_if_they_have_changed(tmp_path):
+    def dry_run(**config):
+        return succeeded(snakemake(tmp_path, "results/cohort/stays.parquet", "--dry-run", **config)).lower()
+
+    few = "{patients: 20}"
+    assert "missing output files: results/meds" in (first := dry_run(synthetic=few))
+    assert not re.search("params have changed|provenance information", first)
+    succeeded(snakemake(tmp_path, "results/meds", synthetic=few))
+    assert "params have changed" in dry_run(synthetic=few, split_seed=2)
+
+
 def test_one_figure_needs_only_its_own_experiment(tmp_path):
     jobs = jobs_to_run(tmp_path, "results/figures/exp2_sweep.pdf")
     arms = TINY.arms_of("exp2")

@@ -129,6 +129,10 @@ class JobMetadata(FilePersistence):
         finally:
             for consumers, job, files in ancient_edges:
                 consumers[job] = files
+        # Snakemake would also say that the params have changed, of a job that has simply not run yet.
+        for job in self.dag.needrun_jobs():
+            if self.dag.reason(job).missing_output and not super().has_metadata(job):
+                self.dag.reason(job).params_changed = ParamsChange()
 
     def _input(self, job):
         """The inputs to record. The GPU check comes and goes with the hardware, which must retrain nothing."""
