@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from helpers.hospitals import ROOT
 from helpers.workflow import environment, succeeded
@@ -56,21 +57,25 @@ import sys
 from pathlib import Path
 from snakemake.api import ConfigSettings, ResourceSettings, SnakemakeApi
 
-config = ConfigSettings(config={"transfer_data": sys.argv[2], "notes_with_events": True})
+config = ConfigSettings(config={"transfer_data": sys.argv[2], "notes_with_events": True, "gpus": 2})
 with SnakemakeApi() as api:
     for rule in api.workflow(ResourceSettings(cores=1), config, snakefile=Path(sys.argv[1]))._workflow.rules:
         if rule.script:
-            print(rule.name, Path(rule.script).name, rule.params.code)
+            environment = rule.conda_env({}) if callable(rule.conda_env) else rule.conda_env
+            print(rule.name, Path(rule.script).name, rule.params.code, Path(environment).name)
 """
 
 
-def test_each_rule_has_the_fingerprint_of_its_own_script(tmp_path, simulated_meds):
+def test_each_rule_has_the_fingerprint_of_its_own_script_and_the_environment_of_its_hardware(tmp_path, simulated_meds):
     arguments = [sys.executable, "-c", PRINT_RULES, ROOT / "Snakefile", simulated_meds]
     result = subprocess.run(arguments, cwd=tmp_path, env=environment(), capture_output=True, text=True)
     succeeded(result)
     rules = [line.split() for line in result.stdout.splitlines()]
-    assert not [rule for rule, script, code in rules if code != code_fingerprint(SCRIPTS / script)]
-    assert {script for _, script, _ in rules} == {path.name for path in SCRIPTS.glob("[!_]*.py")}
+    assert not [rule for rule, script, code, _ in rules if code != code_fingerprint(SCRIPTS / script)]
+    assert {script for _, script, _, _ in rules} == {path.name for path in SCRIPTS.glob("[!_]*.py")}
+    on_gpu = yaml.safe_load((ROOT / "profiles/slurm/config.yaml").read_text())["set-resources"]
+    environments = {rule: name for rule, _, _, name in rules}
+    assert environments == dict.fromkeys(environments, "cpu.yaml") | dict.fromkeys(on_gpu, "gpu.yaml")
 
 
 def test_an_input_is_read_once_and_an_edit_shows_though_its_size_and_mtime_stay(tmp_path, monkeypatch):

@@ -87,7 +87,9 @@ def test_every_arm_has_every_metric_or_the_reason(results):
     assert metrics.filter(pl.col("value").is_null() | pl.col("ci_low").is_null())["note"].null_count() == 0
     assert metrics["value"].is_not_null().mean() > 0.9
     assert comparisons["p_adjusted"].is_null().equals(comparisons["delta"].is_null())
-    assert (comparisons["p_adjusted"] >= comparisons["p"]).all()
+    tested = comparisons.drop_nulls("delta")
+    assert len(tested) > 0
+    assert (tested["p_adjusted"] >= tested["p"]).all(ignore_nulls=False)
 
 
 def test_the_files_of_the_interface_are_there(results):
@@ -105,6 +107,7 @@ def test_the_files_of_the_interface_are_there(results):
     counts = [len(list((results / name).iterdir())) for name in ("vocab", "tokens", "samples", "arms")]
     assert counts == [N_TOKENIZATIONS, N_TOKENIZATIONS, N_TOKENIZATIONS, N_ARMS + N_BASELINES]
     drawn = [entry.figure for entry in report_plan(size="tiny").made() if entry.figure]
+    assert "exp2_sweep" in drawn
     figures = {f"{name}.{suffix}" for name in drawn for suffix in ("pdf", "png")}
     assert {path.name for path in (results / "figures").iterdir()} == figures
     splits = pl.read_parquet(run / "predictions.parquet").join(
@@ -150,7 +153,7 @@ def test_the_verdicts_agree_with_the_comparisons_and_the_report_opens_with_the_b
     assert first.read_bytes() == second.read_bytes() != third.read_bytes()
     assert re.search(r'<ul class="box warn"><li>In exp1, one seed can', (results / "report.html").read_text())
     recommended = table(results, "recommended")
-    assert (recommended["arm"].count(), recommended["note"].str.contains("one seed").all()) == (0, True)
+    assert (recommended["arm"].count(), recommended["note"].str.contains("one seed").sum()) == (0, N_EXPERIMENTS)
     assert recommended["candidate"][2] in ("meds", "mapped")
 
 
@@ -175,12 +178,15 @@ def test_the_ranking_has_each_arms_mean_over_the_outcomes_with_enough_cases(resu
     usable = scores.filter(pl.col("case_patients") >= 11, pl.col("value").is_not_null().all().over("outcome"))
     means = usable.group_by("arm").agg(pl.mean("value")).sort("value", descending=True)
     ranking = table(results, "exp2_ranking")
+    assert set(ranking["arm"]) >= set(TINY.arms_of("exp2"))
     assert ranking["arm"].equals(means["arm"])
     np.testing.assert_allclose(ranking["value"], means["value"])
 
 
 def test_timelines_take_under_four_bytes_a_token(results):
-    for name in {TINY.tokenization_of(arm) for arm in TINY.arms if TINY.settings.arms[arm].values == "bins"}:
+    binned = {TINY.tokenization_of(arm) for arm in TINY.arms if TINY.settings.arms[arm].values == "bins"}
+    assert binned
+    for name in binned:
         files = sorted((results / "tokens" / name).glob("*.arrow"))
         assert sum(file.stat().st_size for file in files) < 4 * Timelines.open(files).lengths.sum(), name
 
@@ -188,7 +194,7 @@ def test_timelines_take_under_four_bytes_a_token(results):
 def test_every_arm_beats_a_unigram_model(results):
     training = table(results, "training")
     assert len(training) == N_ARMS
-    assert (training["tuning_token_loss"] < 0.9 * training["unigram_loss"]).all()
+    assert (training["tuning_token_loss"] < 0.9 * training["unigram_loss"]).all(ignore_nulls=False)
 
 
 def test_experiment_1_shares_the_best_rate_of_its_search(results):
