@@ -39,9 +39,9 @@ def place_gpu_rules():
     given = workflow.resource_settings._parsed_overwrite_resources
     training, extraction = (dict(given.get(name, {}).items()) for name in ("train", "hidden_states"))
     shared = {key: value for key, value in training.items() if key in extraction and value.raw == extraction[key].raw}
-    for gpu_rule in filter(is_gpu_rule, workflow.rules):
-        for key in shared.keys() - given.get(gpu_rule.name, {}).keys():
-            gpu_rule.resources[key] = shared[key]
+    for each in filter(is_gpu_rule, workflow.rules):
+        for key in shared.keys() - given.get(each.name, {}).keys():
+            each.resources[key] = shared[key]
 
 
 def minutes_for(shards, minutes_per_shard):
