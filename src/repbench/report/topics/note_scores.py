@@ -62,7 +62,7 @@ def print_scores(scores: pl.DataFrame, view: NotesView) -> PrintedTable:
             rows.append(row | {title: _format_score(by_metric[metric]) for metric, title in METRIC_NAMES.items()})
     caption = (
         f"Held-out scores, with {view.interval}. {_verdict_caption(scores, view)} {DAGGER} marks fewer than "
-        f"{view.min_cases} cases, and a dash an undefined score. {view.caveats}"
+        f"{view.min_cases} cases, and a dash an undefined score. {_macro_caption(scores, view)}{view.caveats}"
     )
     headings = ["Outcome", "Arm"]
     if len(set(lengths.values())) > 1:
@@ -86,6 +86,11 @@ def _format_score(row: Mapping[str, Any]) -> str:
     if row["metric"] in ("auroc", "auprc"):
         return score(row["value"], row["ci_low"], row["ci_high"])
     return score(row["value"])
+
+
+def _macro_caption(scores: pl.DataFrame, view: NotesView) -> str:
+    is_shown = MACRO in scores["outcome"]
+    return f"A macro average is over the outcomes with {view.min_cases} or more cases. " if is_shown else ""
 
 
 def _verdict_caption(scores: pl.DataFrame, view: NotesView, marks: str = "") -> str:
@@ -143,7 +148,7 @@ def _caption(scores: pl.DataFrame, view: NotesView) -> str:
         sentences.append("Ticks are the other seeds.")
     if (scores["cases"] < view.min_cases).any():
         sentences.append(f"Open markers rest on fewer than {view.min_cases} cases.")
-    return " ".join([*sentences, view.caveats])
+    return " ".join([*sentences, _macro_caption(scores, view) + view.caveats])
 
 
 def _draw_summary(block: SubFigure, rows: pl.DataFrame, styles: Mapping[str, Style], view: NotesView) -> None:

@@ -41,7 +41,8 @@ def print_recommended(table: pl.DataFrame, view: View) -> PrintedTable:
 def findings(tables: Tables, view: View) -> Iterator[str]:
     for row in tables["recommended"].filter(experiment=view.experiment).to_dicts():
         if not row["arm"]:
-            yield f"No arm is recommended: {row['note']}."
+            named = f" The candidate is {row['candidate']}." if row["candidate"] else ""
+            yield f"No arm is recommended: {row['note']}.{named}"
             continue
         text = f"The recommended arm is {row['arm']}: the tuning split chose it, and it is better than {UNTRAINED}."
         text += f" Its overall held-out score is {score(row['value'], row['ci_low'], row['ci_high'])}."
