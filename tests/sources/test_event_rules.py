@@ -79,7 +79,7 @@ def test_each_row_is_counted_once_under_the_first_reason_that_it_meets():
     ],
 )
 def test_the_bound_that_opens_a_text(text, bound):
-    assert pl.DataFrame({"text": [text]}, {"text": pl.String}).select(bound_in("text")).item() == bound
+    assert pl.DataFrame({"text": [text]}, {"text": pl.String}).select(bound_in(pl.col("text"))).item() == bound
 
 
 def test_in_raw_tables_the_number_comes_first_then_the_value_then_the_comments(tmp_path):

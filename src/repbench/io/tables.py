@@ -21,7 +21,7 @@ from repbench.io.conversions import EXPECTED, FORM_PREFIX, NUMBER_KINDS, SQL_TYP
 from repbench.io.csv_checks import checked_csv, count_rows, refuse_ambiguous_numbers, row_too_long_error
 from repbench.io.headers import Header, corrupt_file_error, is_gzipped, read_header
 
-ROWS_PER_BLOCK = 500_000
+ROWS_PER_BLOCK = 150_000
 
 
 def sql_literal(text: object) -> str:
@@ -72,7 +72,7 @@ def connect(**settings: Any) -> duckdb.DuckDBPyConnection:
 def query_blocks(db: duckdb.DuckDBPyConnection, select: str) -> Iterator[pl.DataFrame]:
     """Run the query, and yield its rows a block at a time."""
     # With room for a whole block, DuckDB reads the next while the caller works on this one.
-    db.execute("SET streaming_buffer_size = '64MB'")
+    db.execute("SET streaming_buffer_size = '32MB'")
     try:
         yield from map(pl.DataFrame, db.sql(select).to_arrow_reader(ROWS_PER_BLOCK))
     except OSError as error:

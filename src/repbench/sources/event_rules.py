@@ -94,12 +94,14 @@ class EventRule:
 
     def with_texts(self, reading: SourceReading, result: str, *comments: str) -> "EventRule":
         """The same rule, with what the reading takes from these columns: a bound from any, a number, or a result."""
-        rule, text = self, pl.col(result)
+        # The patterns are slow, and most rows have a value already.
+        lacks_value = self.columns["numeric_value"].is_null()
+        rule, texts = self, [pl.when(lacks_value).then(column) for column in (result, *comments)]
         if reading.bounded_results == "use_bound":
-            rule = rule._with_value(pl.coalesce(map(bound_in, (result, *comments))), SourceReason.VALUE_FROM_BOUND)
+            rule = rule._with_value(pl.coalesce(map(bound_in, texts)), SourceReason.VALUE_FROM_BOUND)
         if reading.text_results == "keep":
-            rule = rule._with_value(text.str.extract(NUMBER).cast(pl.Float64), SourceReason.VALUE_FROM_TEXT)
-        return rule.with_result(reading, text)
+            rule = rule._with_value(texts[0].str.extract(NUMBER).cast(pl.Float64), SourceReason.VALUE_FROM_TEXT)
+        return rule.with_result(reading, pl.col(result))
 
     def with_result(self, reading: SourceReading, text: pl.Expr) -> "EventRule":
         return replace(self, text=text) if reading.text_results == "keep" else self
@@ -118,14 +120,14 @@ def code_from(prefix: str, *parts: str | pl.Expr) -> Code:
     return Code(pl.concat_str(pl.lit(prefix), *texts, separator=SEPARATOR))
 
 
-def bound_in(column: str) -> pl.Expr:
+def bound_in(text: pl.Expr) -> pl.Expr:
     """The bound that opens each text, or null.
 
     >>> texts = ["<0.01.  Verified.", "GREATER THAN 70,000", "> 0,5 mg/L", "<1:40", "Normal <3"]
-    >>> pl.DataFrame({"text": texts}).select(bound_in("text")).to_series().to_list()
+    >>> pl.DataFrame({"text": texts}).select(bound_in(pl.col("text"))).to_series().to_list()
     [0.01, 70000.0, 0.5, None, None]
     """
-    found = pl.col(column).str.extract_groups(BOUND).struct
+    found = text.str.extract_groups(BOUND).struct
     grouped, ungrouped = found.field("grouped"), found.field("ungrouped")
     return pl.coalesce(grouped.str.replace_all(",", ""), ungrouped.str.replace(",", ".")).cast(pl.Float64)
 
