@@ -39,7 +39,7 @@ test-floors:
 	$(PYTHON) -m venv "$$scratch"; \
 	"$$scratch/bin/python" -m pip install --quiet uv; \
 	"$$scratch/bin/uv" pip install --python "$$scratch" --resolution lowest-direct --requirement pyproject.toml; \
-	"$$scratch/bin/uv" pip install --python "$$scratch" $$(grep -E '^(hypothesis|pytest|pytest-xdist)==' requirements.lock); \
+	"$$scratch/bin/uv" pip install --python "$$scratch" $$(grep -E '^(hypothesis|meds-evaluation|pytest|pytest-xdist)==' requirements.lock); \
 	PYTHONPATH="$(CURDIR)/src" "$$scratch/bin/pytest" $(TESTS)
 
 bench: install
