@@ -34,4 +34,15 @@ def test_a_value_converts_alike_with_and_without_the_shortcut(db, kind):
     with_shortcut = convert()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(conversions, "_is_standard", lambda *_: "false")
+        patch.setattr(conversions, "USUAL_TIME", "no time")
         assert with_shortcut == convert()
+
+
+@pytest.mark.parametrize("space", [" ", "\t", "\xa0", "\u202f", "\u3000", " \t\u2003\t"])
+@pytest.mark.parametrize(("kind", "text"), [("text", "a\tb"), ("text", "a b"), ("key", "A1"), ("id", "12")])
+def test_spaces_of_any_kind_around_a_value_change_nothing(db, space, kind, text):
+    value = conversions.conversion_sql("c", "VARCHAR", kind, fail="NULL", decimal_comma=False)
+    padded, plain = db.execute(
+        f"SELECT {value} FROM (SELECT unnest(?) AS c)", [[space + text + space, text]]
+    ).fetchall()
+    assert padded == plain != (None,)

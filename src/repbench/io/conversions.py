@@ -34,6 +34,8 @@ DATE = r"\d{4}[-/]\d{1,2}[-/]\d{1,2}"
 TIME_OF_DAY = r"[ T]\d{1,2}:\d{2}(:\d{2}(\.\d+)?)?"
 MIDNIGHT = r"[ T]0?0:00(:00(\.0+)?)?"
 ZONE = r" ?(Z|UTC|[+-]\d{2}(:?\d{2})?)"
+# For LIKE. It leaves no room for a zone.
+USUAL_TIME = "____-__-__ __:__:__"
 # Put before the name of a time column, this names the column that holds its `TimeForm`.
 FORM_PREFIX = "form of "
 LAST_SECOND = timedelta(days=1, seconds=-1)
@@ -102,7 +104,7 @@ def time_form_sql(column: str, stored_type: str, local: str | None = None) -> st
         return f"CASE WHEN {column} IS NOT NULL THEN '{TimeForm.UTC}' END" if is_zoned else "NULL::VARCHAR"
     text = _trimmed(column)
     return (
-        f"CASE WHEN {column} IS NULL OR {column}::VARCHAR LIKE '____-__-__ __:__:__' THEN NULL "
+        f"CASE WHEN {column} IS NULL OR {column}::VARCHAR LIKE '{USUAL_TIME}' THEN NULL "
         f"WHEN regexp_full_match({text}, '{DATE}') THEN '{TimeForm.DATE}' "
         f"WHEN regexp_matches({text}, '{TIME_OF_DAY} ?(Z|UTC|[+-]00(:?00)?)$') THEN '{TimeForm.UTC}' "
         f"WHEN regexp_matches({text}, '{MIDNIGHT}{ZONE}$') THEN '{TimeForm.OFFSET_MIDNIGHT}' "
@@ -128,9 +130,9 @@ def _cast(value: str, kind: Kind) -> str:
 
 
 def _trimmed(column: str) -> str:
-    """A plain trim takes off every kind of space except tabs, and is three times as fast as one that lists them."""
-    text = f"{column}::VARCHAR"
-    return f"(CASE WHEN contains({text}, chr(9)) THEN trim({text}, ' ' || chr(9) || chr(160)) ELSE trim({text}) END)"
+    """SQL that takes off spaces of any kind, and tabs. `trim` leaves tabs, but is far faster than the pattern."""
+    text, ends = f"{column}::VARCHAR", r"^[\t\p{Zs}]+|[\t\p{Zs}]+$"
+    return f"(CASE WHEN contains({text}, chr(9)) THEN regexp_replace({text}, '{ends}', '', 'g') ELSE trim({text}) END)"
 
 
 def _hashed(text: str) -> str:
