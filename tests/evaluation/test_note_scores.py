@@ -173,7 +173,7 @@ def test_what_cannot_be_computed_is_empty_with_the_reason(awkward):
     assert rows["macro", "auroc"]["value"] == pytest.approx(
         np.mean([rows[name, "auroc"]["value"] for name in OUTCOMES[:2]])
     )
-    assert rows["macro", "auroc"]["note"] == "over the 2 of 3 outcomes with enough cases"
+    assert rows["macro", "auroc"]["note"] == "over the 2 of 3 outcomes with enough cases and a score"
     assert (rows["macro", "precision"]["value"], rows["macro", "precision"]["ci_low"]) == (None, None)
     assert rows["macro", "precision"]["note"].endswith("no prediction reaches the threshold for 1 of 2 outcomes")
     assert awkward[1]["p"].is_null().equals(awkward[1]["delta"].is_null())

@@ -79,8 +79,11 @@ def test_the_macro_average_is_over_the_outcomes_of_its_verdict():
         return metrics.filter(arm="han", outcome="macro", metric="auroc").select("value", "note").row(0)
 
     expected = pytest.approx(aurocs(predictions["han"], "a", "overall")[0])
-    assert macro(11) == (expected, "over the 2 of 3 outcomes with enough cases")
+    assert macro(11) == (expected, "over the 2 of 3 outcomes with enough cases and a score")
     assert comparisons_of("phenotypes", seeds=1)[0].row["value"] == expected
+    over_all, note = macro(0)
+    assert over_all == pytest.approx(aurocs(predictions["han"], *names)[0])
+    assert note.startswith("rests on only 3 cases for one outcome; the interval leaves out")
     assert macro(301) == (None, "no outcome has enough held-out cases and a score")
 
 

@@ -28,7 +28,7 @@ rule notes_evaluate:
         reference=lambda w: settings.notes_experiment_definitions[w.notes_experiment].reference,
         tuned=notes_plan.tunes_thresholds,
         statistics=settings.statistics.as_dict(),
-        min_cases=evaluation_params.min_cases,
+        min_cases=0 if settings.report.thin_outcomes_in_means else evaluation_params.min_cases,
         seeds=len(settings.seeds),
     script:
         "../scripts/notes_evaluate.py"

@@ -97,7 +97,7 @@ def macro_averages(
     min_cases: int,
     family: int = 1,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The same two tables for the mean over outcomes, which is taken over the same ones as a verdict's."""
+    """The same two tables for the mean over the outcomes with `min_cases`, which are chosen as a verdict's are."""
     scorer = _Scorer(task, resampler, unit_column)
     by_outcome = {name: {arm: scorer.score(results, name) for arm, results in arms.items()} for name in outcomes}
     headline, scores = METRICS_BY_TASK[task][0], []
@@ -114,7 +114,9 @@ def macro_averages(
         "case_patients": min((case_patients(scored.rows, task) for scored in references), default=None),
     }
     is_partial = len(usable) < len(outcomes)
-    notes = [f"over the {len(usable)} of {len(outcomes)} outcomes with enough cases"] if is_partial else []
+    notes = [f"over the {len(usable)} of {len(outcomes)} outcomes with enough cases and a score"] if is_partial else []
+    if usable and (fewest := counts["cases"] or 0) < FEW_CASES:
+        notes.append(f"{_few_cases_note(fewest)} for one outcome")
 
     metrics, comparisons = [], []
     for arm in arms:
@@ -154,7 +156,7 @@ class _Scorer:
         units = self.resampler.units(rows[self.unit_column].to_numpy())
         estimates = self.resampler.estimates(self.task, labels, rows["prediction"].to_numpy(), units)
         if cases < FEW_CASES:
-            notes.insert(0, f"rests on only {cases} {'case' if cases == 1 else 'cases'}")
+            notes.insert(0, _few_cases_note(cases))
         return Scored(rows, n, notes, cases, estimates)
 
     def metric_rows(self, scored: Scored) -> Iterator[Row]:
@@ -212,6 +214,10 @@ def _check_paired(scored: Scored, reference: Scored, arms: str, outcome: str) ->
             f"The predictions of {arms} for {outcome} differ in their samples or labels, so they can't be paired. "
             "Delete both arms' predictions.parquet and run again."
         )
+
+
+def _few_cases_note(cases: int) -> str:
+    return f"rests on only {cases} {'case' if cases == 1 else 'cases'}"
 
 
 def _undefined_note(metric: str, estimate: Estimate, has_interval: bool) -> list[str]:

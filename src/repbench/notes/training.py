@@ -132,6 +132,7 @@ class NotesTraining(TrainingTask):
         self.loss_sum += loss
         if (step + 1) % self.steps_per_epoch == 0:
             loss, tuning_loss = self.loss_sum / self.steps_per_epoch, None
+            log.info("Epoch %s: loss %.4f", len(self.epochs) + 1, loss)
             if self.examples.can_tune():
                 shard = ranks.shard(self.tuning_rows)
                 total = ranks.all_reduce(_summed_loss(self.logits(shard), self.labels[shard])).item()

@@ -89,8 +89,11 @@ def _format_score(row: Mapping[str, Any]) -> str:
 
 
 def _macro_caption(scores: pl.DataFrame, view: NotesView) -> str:
-    is_shown = MACRO in scores["outcome"]
-    return f"A macro average is over the outcomes with {view.min_cases} or more cases. " if is_shown else ""
+    if (macro := scores.filter(outcome=MACRO)).is_empty():
+        return ""
+    if (macro["case_patients"] < view.min_cases).any():
+        return "A macro average includes outcomes with few cases, which its verdict leaves out. "
+    return f"A macro average is over the outcomes with {view.min_cases} or more cases. "
 
 
 def _verdict_caption(scores: pl.DataFrame, view: NotesView, marks: str = "") -> str:
