@@ -16,7 +16,7 @@ from repbench.io.schemas import PROBES
 from repbench.notes.predictions import NOT_TUNED, THRESHOLDS, best_threshold, read_thresholds, tune_thresholds
 from repbench.report.printing import latex
 from repbench.report.topics.note_cohorts import LABEL_COLUMNS, print_labels
-from repbench.report.topics.note_scores import draw_scores, print_scores, scores_table
+from repbench.report.topics.note_scores import draw_scores, findings, print_scores, scores_table
 from repbench.report.view import NotesView
 
 STATISTICS = Statistics(resamples=200, seed=1, confidence=0.95)
@@ -192,6 +192,19 @@ def test_the_figure_and_the_table_hold_up_with_empty_scores(awkward, outcomes, t
     sheet = print_scores(scores, view)
     assert [row[1:3] for row in sheet.rows] == [["htn", "22/50/64"], ["timid", "6/50/64"]] * len(outcomes)
     assert "$b" not in latex(sheet, view, "t").replace(r"\$", "")
+
+
+def test_without_an_outcome_with_enough_cases_the_findings_rank_no_model():
+    rng = np.random.default_rng(0)
+    labels = np.arange(40)[:, None] < [4, 10]
+    tables = scored(labels, htn=noisy(labels, rng), han=noisy(labels, rng))
+    metrics, comparisons = (table.with_columns(task=pl.lit("own")) for table in tables)
+    scores = scores_table(metrics, with_adjusted_p(comparisons), pl.DataFrame(schema=NOTE_VERDICTS))
+    assert scores.filter(metric="auroc")["value"].count() == 4
+    view = NotesView(data_name="x", reference="htn", task_titles={"own": "Own"})
+    assert list(findings({"scores": scores}, view)) == [
+        "Own: no outcome has enough held-out cases to compare the models."
+    ]
 
 
 def test_small_counts_of_labels_are_masked_also_as_a_complement():

@@ -49,7 +49,7 @@ def test_a_rebuild_to_the_same_bytes_exports(copy):
 
 def test_the_same_weights_are_saved_as_the_same_bytes(probed, tmp_path):
     stored = probed.parent / RUN / "checkpoint"
-    expected = {path.name: path.read_bytes() for path in stored.iterdir()}
+    expected = {path.name: path.read_bytes() for path in stored.glob("[!.]*")}
     assert "model.safetensors" in expected
     for _ in range(12):
         save_checkpoint(load_checkpoint(stored), tmp_path / "again", "synthetic")

@@ -29,6 +29,8 @@ def finished(tmp_path_factory):
         "notes_bert": small_bert(folder / "my bert"),
         "notes_experiment_definitions": "{models: {tasks: [phenotypes, own]}}",
         "sizes": "{tiny: {notes: {most_epochs: 1, synthetic_patients: 100}}}",
+        # About ten patients are held out, so no outcome has enough cases.
+        "report": "{thin_outcomes_in_means: true}",
     }
     succeeded(snakemake(folder, "results/meds", synthetic="{patients: 20, seed: 5}"))
     succeeded(snakemake(folder, "notes", **settings))
@@ -41,10 +43,7 @@ def test_every_arm_has_predictions_scores_tables_and_a_figure(finished):
     metrics, comparisons = pl.read_csv(notes / "metrics.csv"), pl.read_csv(notes / "comparisons.csv")
     assert metrics.columns[: len(METRICS)] == list(METRICS)
     assert metrics.select("arm", "outcome", "metric").n_unique() == len(metrics) == len(ARMS) * N_OUTCOMES * N_METRICS
-    assert metrics.filter(metric="auroc").drop_nulls("value")["arm"].unique(maintain_order=True).to_list() == ARMS
-    # Of 100 patients, about ten are held out.
-    assert set(metrics.filter(outcome="macro")["note"]) == {"no outcome has enough held-out cases and a score"}
-    assert "no outcome has enough held-out cases to compare" in (notes / "report.html").read_text()
+    assert metrics.filter(outcome="macro", metric="auroc")["value"].count() == len(ARMS)
     assert metrics.filter(pl.col("value").is_null())["note"].null_count() == 0
     assert (len(comparisons), set(comparisons["reference"]), set(metrics["data"])) == (
         (len(ARMS) - 1) * N_OUTCOMES * N_METRICS,
