@@ -7,8 +7,6 @@ import subprocess
 import pytest
 import torch
 
-from repbench.cli import main
-
 pytest.importorskip("snakemake")
 
 import polars as pl
@@ -18,6 +16,7 @@ from helpers.models import relative_error
 from helpers.note_models import SMALL, built, patients
 from helpers.notes import small_bert
 from helpers.workflow import command, environment, snakemake, succeeded
+from repbench.cli import main
 from repbench.training.device import autocast
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
@@ -66,7 +65,8 @@ def runs(tmp_path_factory):
 
 
 def test_every_training_ran_on_the_gpu(runs):
-    logs = [log.read_text() for log in runs[0].rglob("*.log")]
+    # The GPU check logs its own few trainings.
+    logs = [log.read_text() for log in runs[0].rglob("*.log") if log.name != "gpu_check.log"]
     devices = [line.split()[-1] for log in logs for line in log.splitlines() if " steps at rate " in line]
     # Each arm is pretrained, fine-tuned and trained from scratch. Four models of notes are neural.
     assert devices == [str(GPU)] * (3 * len(ARMS) + 4)
