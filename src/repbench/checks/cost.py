@@ -56,8 +56,8 @@ def arm_cost(
 
 
 def _seconds_to_prepare_a_token(architecture: Architecture) -> float:
-    forecasts, carries = architecture.objective in ("forecast", "both"), architecture.carry != "nothing"
-    return forecasts * FORECAST_SECONDS_PER_TOKEN + carries * CARRY_SECONDS_PER_TOKEN
+    for_targets = FORECAST_SECONDS_PER_TOKEN if architecture.forecasts else 0
+    return for_targets + (CARRY_SECONDS_PER_TOKEN if architecture.carry != "nothing" else 0)
 
 
 def _hours(flops: float, tflops: float) -> float:

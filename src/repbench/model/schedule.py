@@ -67,8 +67,8 @@ def forward_flops(architecture: Architecture, logits: int, lengths: NDArray[Any]
 
 def epoch_flops(architecture: Architecture, layout: Layout, epoch: Epoch) -> NDArray[np.float64]:
     """The FLOPs of a forward pass on each sequence, with the objective's heads and any carried values."""
-    (lengths, _), objective = epoch.sizes(), architecture.objective
-    forecasts, logits = objective in ("forecast", "both"), 0 if objective == "forecast" else layout.vocab_size
+    (lengths, _), forecasts = epoch.sizes(), architecture.forecasts
+    logits = 0 if architecture.objective == "forecast" else layout.vocab_size
     if architecture.positions == "events" and not forecasts:
         return forward_flops(architecture, logits, lengths)
     timestamps, codes = np.array([_timestamps_and_codes(epoch[index], layout) for index in range(len(epoch))]).T

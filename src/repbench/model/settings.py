@@ -25,6 +25,10 @@ class Architecture:
     positions: str = "events"
     carry: str = "nothing"
 
+    @property
+    def forecasts(self) -> bool:
+        return self.objective in ("forecast", "both")
+
 
 @dataclass(frozen=True)
 class Training:
