@@ -69,7 +69,7 @@ class LabelTables:
 
 class _Note(NamedTuple):
     text: str | None
-    fix_site: bool = False  # Whether a change to the site file would give the outcome labels.
+    fix_site: bool = False  # Whether the cause is in a concept's values, such as a wrong unit or unclear zeros.
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,7 @@ def macro_averages(
     min_cases: int,
     family: int = 1,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The same two tables for the mean over the outcomes with `min_cases`, which are chosen as a verdict's are."""
+    """The same two tables for the mean over outcomes. Like a verdict, it leaves out those with under `min_cases`."""
     scorer = _Scorer(task, resampler, unit_column)
     by_outcome = {name: {arm: scorer.score(results, name) for arm, results in arms.items()} for name in outcomes}
     headline, scores = METRICS_BY_TASK[task][0], []

@@ -17,7 +17,7 @@ from repbench.io.frames import read_frame
 UNIT_COLUMNS = {"patients": "subject_id", "admissions": "admission_id"}
 
 
-def read_predictions(folders: Mapping[str, Sequence[StrPath]]) -> dict[str, list[pl.DataFrame]]:
+def read_prediction_folders(folders: Mapping[str, Sequence[StrPath]]) -> dict[str, list[pl.DataFrame]]:
     """Each arm's predictions by seed, from its folders such as results/arms/ARM/seed-42."""
     return {
         arm: [read_frame(Path(folder, "predictions.parquet"), "predictions") for folder in by_seed]

@@ -34,7 +34,7 @@ DATE = r"\d{4}[-/]\d{1,2}[-/]\d{1,2}"
 TIME_OF_DAY = r"[ T]\d{1,2}:\d{2}(:\d{2}(\.\d+)?)?"
 MIDNIGHT = r"[ T]0?0:00(:00(\.0+)?)?"
 ZONE = r" ?(Z|UTC|[+-]\d{2}(:?\d{2})?)"
-# For LIKE. It leaves no room for a zone.
+# A LIKE pattern for 2180-07-23 14:30:00. A time of this shape has no zone.
 USUAL_TIME = "____-__-__ __:__:__"
 # Put before the name of a time column, this names the column that holds its `TimeForm`.
 FORM_PREFIX = "form of "

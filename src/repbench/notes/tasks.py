@@ -202,8 +202,8 @@ def _without_copies(
         .agg(pl.sum("characters"), pl.col("digest").hash().bitwise_xor())
     )
     is_copy = pl.col("subject_id").is_in(records.filter(is_long, _in_earlier_split())["subject_id"].implode())
-    is_form = pl.n_unique("subject_id").over("digest") > MAX_PATIENTS_PER_COPY
-    tests = {NoteReason.COPIED_PATIENT: is_copy, NoteReason.COPIED_TEXT: is_long & _in_earlier_split() & ~is_form}
+    is_template = pl.n_unique("subject_id").over("digest") > MAX_PATIENTS_PER_COPY
+    tests = {NoteReason.COPIED_PATIENT: is_copy, NoteReason.COPIED_TEXT: is_long & _in_earlier_split() & ~is_template}
     patients = counts.exclude(patients, "patients", {PatientReason.COPY: is_copy})
     return patients, counts.exclude(notes, "notes", tests)
 

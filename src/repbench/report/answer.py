@@ -18,7 +18,7 @@ CLAIMS = {
     EQUIVALENT: "It is equivalent to {}.",
     UNDETERMINED: "It is unclear whether it beats {}.",
 }
-ONE_SEED = "Not at all, since each was trained with only one seed."
+CERTAINTY_OF_ONE_SEED = "Not at all, since each was trained with only one seed."
 TICK_STEPS, MAX_TICKS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5), 5
 
 
@@ -34,7 +34,7 @@ class Answer:
         self.candidate = self.certainty = self.config_entry = ""
         if name := choice.get("candidate"):
             self.candidate = in_words(view)[name]
-            self.certainty = " ".join(_claims(self.rows)) if seeds > 1 else ONE_SEED
+            self.certainty = " ".join(_claims(self.rows)) if seeds > 1 else CERTAINTY_OF_ONE_SEED
             keys = view.arms[name].model_dump(mode="json", exclude_defaults=True)
             self.config_entry = yaml.safe_dump({"arms": {name: keys}}, sort_keys=False)
 

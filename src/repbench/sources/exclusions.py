@@ -29,7 +29,7 @@ KEPT = Kept.UNCHANGED
 
 
 def is_kept(reason: str) -> bool:
-    """False for a remark that counts kept rows a second time."""
+    """Whether the rows stay. It is False for "among those kept", whose rows another reason has counted already."""
     return reason.startswith(KEPT)
 
 

@@ -23,12 +23,7 @@ from repbench.report.canvas import (
     rows_by_metric,
 )
 from repbench.report.contrasts import Contrast, axis_title, contrasts
-from repbench.report.job_inputs import (
-    ArmFiles,
-    read_scores,
-    scoring_inputs,
-    scoring_params,
-)
+from repbench.report.job_inputs import ArmFiles, read_scores, scoring_inputs, scoring_params
 from repbench.report.printing import Cells, PrintedTable, score_cells
 from repbench.report.style import GREY, GUIDE_LINE, Style, arm_styles, level_style
 from repbench.report.topic import Job, Plot, Table, Tables, Topic

@@ -11,10 +11,7 @@ import polars as pl
 from repbench.evaluation.tables import build_table, columns
 from repbench.io.schemas import by_outcome
 from repbench.report.canvas import PAGE_WIDTH, Figure, empty_figure, new_figure, panels
-from repbench.report.job_inputs import (
-    ArmFiles,
-    read_predictions,
-)
+from repbench.report.job_inputs import ArmFiles, read_predictions
 from repbench.report.masking import in_bins, merged_bins
 from repbench.report.style import GUIDE_LINE, arm_styles
 from repbench.report.topic import Job, Plot, Table, Tables, Topic

@@ -8,10 +8,7 @@ from repbench.config.arms import Budget
 from repbench.evaluation.tables import columns
 from repbench.io.frames import read_table
 from repbench.report.canvas import Axes, Figure, empty_figure, new_figure, panels, rows_by_metric
-from repbench.report.job_inputs import (
-    ArmFiles,
-    read_trainings,
-)
+from repbench.report.job_inputs import ArmFiles, read_trainings
 from repbench.report.printing import Cells, PrintedTable, score_cells
 from repbench.report.style import GREY, LIGHT_GREY, Style, arm_styles
 from repbench.report.topic import Job, Plot, Section, Table, Tables, Topic

@@ -10,12 +10,7 @@ import polars as pl
 from repbench.config.arms import CONTROL_MAPS, Arm
 from repbench.evaluation.tables import VERDICTS, columns
 from repbench.evaluation.terms import BETTER, EQUIVALENT, IS_OVERALL, UNDETERMINED, WORSE
-from repbench.report.job_inputs import (
-    ArmFiles,
-    read_scores,
-    scoring_inputs,
-    scoring_params,
-)
+from repbench.report.job_inputs import ArmFiles, read_scores, scoring_inputs, scoring_params
 from repbench.report.printing import PrintedTable
 from repbench.report.scope import Scope, find_variant
 from repbench.report.topic import Job, Table, Tables, Topic

@@ -12,12 +12,7 @@ from repbench.evaluation.tables import build_table, columns
 from repbench.evaluation.terms import UNDETERMINED, UNTRAINED
 from repbench.io.schemas import IS_BASELINE
 from repbench.report.canvas import Figure, banded_rows, empty_figure, new_figure, panels
-from repbench.report.job_inputs import (
-    ArmFiles,
-    read_scores,
-    read_trainings,
-    scoring_params,
-)
+from repbench.report.job_inputs import ArmFiles, read_scores, read_trainings, scoring_params
 from repbench.report.printing import PrintedTable, difference_cells
 from repbench.report.scope import SAMPLES, Scope, find_variant
 from repbench.report.style import BLUE, GREEN, GREY, ORANGE, Style

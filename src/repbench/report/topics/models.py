@@ -5,10 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from repbench.evaluation.tables import columns
-from repbench.report.job_inputs import (
-    ArmFiles,
-    read_trainings,
-)
+from repbench.report.job_inputs import ArmFiles, read_trainings
 from repbench.report.printing import Cells, PrintedTable
 from repbench.report.topic import DATA_AND_MODELS, Job, Table, Tables, Topic
 from repbench.report.view import View

@@ -12,11 +12,7 @@ from repbench.config.settings import OVERALL
 from repbench.evaluation.tables import Row, build_table, columns
 from repbench.io.frames import read_frame
 from repbench.report.canvas import Figure, dodge, empty_figure, new_figure, panels
-from repbench.report.job_inputs import (
-    ArmFiles,
-    read_predictions,
-    scoring_params,
-)
+from repbench.report.job_inputs import ArmFiles, read_predictions, scoring_params
 from repbench.report.scope import SAMPLES
 from repbench.report.style import GREY, LIGHT_GREY, Style, arm_styles
 from repbench.report.topic import Job, Plot, Table, Tables, Topic

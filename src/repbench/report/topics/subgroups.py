@@ -12,11 +12,7 @@ from repbench.evaluation.tables import RECOMMENDED, build_table, columns
 from repbench.evaluation.terms import FAILS, HOLDS, UNDETERMINED, UNTRAINED
 from repbench.io.frames import read_frame, read_table
 from repbench.io.schemas import METRICS
-from repbench.report.job_inputs import (
-    ArmFiles,
-    read_predictions,
-    scoring_params,
-)
+from repbench.report.job_inputs import ArmFiles, read_predictions, scoring_params
 from repbench.report.printing import Cells, PrintedTable, difference_cells
 from repbench.report.scope import SAMPLES, Scope
 from repbench.report.topic import Job, Section, Table, Tables, Topic, read_joined

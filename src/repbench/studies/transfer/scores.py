@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from repbench.config.settings import OVERALL
-from repbench.evaluation.held_out import held_out_scores, read_predictions
+from repbench.evaluation.held_out import held_out_scores, read_prediction_folders
 from repbench.evaluation.probes import apply_probes
 from repbench.evaluation.resampling import Resampler
 from repbench.evaluation.scores import OutcomeScores, mean_over_outcomes, with_enough_cases
@@ -28,7 +28,7 @@ def score_transfer(
     resampling: Mapping[str, Any],
 ) -> Iterator[Row]:
     """One arm's rows of the transfer table, from its folder for each seed at each site."""
-    predictions = read_predictions({FIRST_SITE: first_folders, REFITTED: second_folders})
+    predictions = read_prediction_folders({FIRST_SITE: first_folders, REFITTED: second_folders})
     predictions[FROZEN] = []
     for first, second in zip(first_folders, second_folders, strict=True):
         weights = read_frame(Path(first, "weights.parquet"), "probe_weights")
